@@ -1,0 +1,76 @@
+# Sourced by the other scripts. It installs what they need inside the checkout, and puts it on PATH:
+# .venv with this package, and in .tools the pinned Pi, plus any of Node, tmux, rg and fd that PATH lacks.
+#
+# PI_VERSION, TMUX_VERSION and PYTHON_VERSION choose other versions; `latest` is the newest.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+mkdir -p "$tools"
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# at_least VERSION COMMAND...: the command runs, and the first number it prints is VERSION or above.
+at_least() {
+    local wanted=$1 found
+    shift
+    found=$("$@" 2>/dev/null | grep -Eo '[0-9]+\.[0-9]+' | head -n 1) && [ -n "$found" ] || return 1
+    [ "$(printf '%s\n' "$wanted" "$found" | sort -t. -k1,1n -k2,2n | head -n 1)" = "$wanted" ]
+}
+
+# from_conda FOLDER SPEC WHAT: install a conda-forge package in its own folder, and put it first on PATH.
+from_conda() {
+    local prefix=$tools/$1 conda
+    if [ ! -e "$prefix/.ready" ]; then
+        conda=$(command -v micromamba || command -v conda) ||
+            die "$3 is needed. Install it, or install micromamba or conda so that this script can."
+        echo "Installing $3 from conda-forge into $prefix" >&2
+        rm -rf "$prefix"
+        "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >&2 ||
+            die "could not install $3 from conda-forge; install it yourself."
+        touch "$prefix/.ready"
+    fi
+    PATH=$prefix/bin:$PATH
+}
+
+pinned() {
+    if [ "$2" = latest ]; then echo "$1"; else echo "$1=$2"; fi
+}
+
+at_least 22.19 node --version || from_conda node 'nodejs>=22.19' 'Node 22.19 or newer'
+command -v rg >/dev/null || from_conda rg ripgrep ripgrep
+command -v fd >/dev/null || command -v fdfind >/dev/null || from_conda fd fd-find fd
+if [ -n "${TMUX_VERSION:-}" ]; then
+    from_conda "tmux-$TMUX_VERSION" "$(pinned tmux "$TMUX_VERSION")" "tmux $TMUX_VERSION"
+else
+    at_least 3.2 tmux -V || from_conda tmux tmux 'tmux 3.2 or newer'
+fi
+
+venv=$root/.venv
+if [ -n "${PYTHON_VERSION:-}" ]; then
+    from_conda "python-$PYTHON_VERSION" "$(pinned python "$PYTHON_VERSION")" "Python $PYTHON_VERSION"
+    venv=$tools/venv-$PYTHON_VERSION
+elif [ ! -e "$venv" ]; then
+    at_least 3.11 python3 --version || from_conda python 'python>=3.11' 'Python 3.11 or newer'
+fi
+if ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
+    echo "Installing the package and its tools into $venv" >&2
+    [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --editable "$root[dev]" >&2
+    cp "$root/pyproject.toml" "$venv/installed.toml"
+fi
+
+pinned_pi=1.10.0
+pi_folder=$tools/pi-${PI_VERSION:-$pinned_pi}
+if [ ! -e "$pi_folder/.ready" ]; then
+    echo "Installing Pi into $pi_folder" >&2
+    npm install --prefix "$pi_folder" --ignore-scripts --no-audit --no-fund --loglevel error \
+        "@earendil-works/pi-coding-agent@${PI_VERSION:-$pinned_pi}" typescript@5.9 @types/node@22 >&2
+    touch "$pi_folder/.ready"
+fi
+
+export PATH=$venv/bin:$pi_folder/node_modules/.bin:$PATH
+# Without stored bytecode, every command of an editable install would compile the package anew.
+python -m compileall -q "$root/subagent_cli"

@@ -1,0 +1,47 @@
+"""The `subagent` command. It parses, calls the library and prints; nothing else prints."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+import typer
+
+from ..core.errors import InputError, SubagentError, WaitTimeoutError
+from . import output
+from .app import app
+
+
+def main() -> NoReturn:
+    output.prepare()
+    try:
+        status = _run()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 1
+    except OSError as error:
+        output.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        status = 1
+    with suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)  # An orderly end of the interpreter takes longer than passing an answer on.
+
+
+def _run() -> int:
+    try:
+        return int(app(prog_name="subagent", standalone_mode=False) or 0)
+    except SubagentError as error:
+        output.error(str(error))
+        return exit_status(error)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        output.error(f"{error.format_message()}\nSee `{context.command_path if context else 'subagent'} --help`.")
+        return 2
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except SystemExit as request:
+        return 1 if isinstance(request.code, str) else request.code or 0
+
+
+def exit_status(error: SubagentError) -> int:
+    return 124 if isinstance(error, WaitTimeoutError) else 2 if isinstance(error, InputError) else 1

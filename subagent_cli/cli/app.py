@@ -1,0 +1,96 @@
+"""The table of commands. Only the one that is asked for is imported and built."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from .parameters import SessionName
+
+# Each command is the function of its name in the module given here.
+_COMMANDS = {
+    "spawn": "spawn",
+    "send": "send",
+    "wait": "wait",
+    "status": "status",
+    "list": "status",
+    "attach": "control",
+    "rename": "control",
+    "abort": "control",
+    "stop": "control",
+    "resume": "control",
+    "rm": "control",
+    "doctor": "doctor",
+}
+
+_HELP = """Run Pi coding agents as children, each in a detached tmux session.
+
+\b
+Examples:
+  subagent spawn --name review "Review the current diff"
+  subagent send review "Focus on error handling"
+  subagent wait review > report.md
+  subagent rm review
+"""
+_MARKUP: typer.core.MarkupMode = "rich" if sys.stdout and sys.stdout.isatty() else None
+_NOT_AN_OPTION = "\0"  # No real argument can hold this.
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Text such as `-v is broken` or `- item` is never an option, since no option's name holds a space."""
+        marked = [_NOT_AN_OPTION * (arg[:1] == "-" and len(arg.partition("=")[0].split()) > 1) + arg for arg in args]
+        rest = super().parse_args(ctx, marked)
+        ctx.params = {name: _unmarked(value) for name, value in ctx.params.items()}
+        return rest
+
+
+def _unmarked(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_unmarked(each) for each in value]
+    return value.removeprefix(_NOT_AN_OPTION) if isinstance(value, str) else value
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            self.commands = dict.fromkeys(_COMMANDS, self)  # Typer suggests the nearest of these names.
+            return None
+        module = import_module(f"{__package__}.{_COMMANDS[cmd_name]}")
+        single = typer.Typer(add_completion=False, rich_markup_mode=_MARKUP)
+        single.command(cmd_name, cls=_Command)(getattr(module, f"{cmd_name}_command"))
+        return typer.main.get_command(single)
+
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    help=_HELP,
+    rich_markup_mode=_MARKUP,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"subagent {version('subagent-cli')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    session: SessionName = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    if session:
+        os.environ["SUBAGENT_SESSION"] = session

@@ -1,0 +1,23 @@
+"""`subagent doctor`."""
+
+from ..doctor import diagnose
+from . import output
+from .parameters import Json, SessionName
+
+
+def doctor_command(as_json: Json = False, session: SessionName = None) -> int:
+    """Check tmux, Node, Pi, its models, the config and the state folder, and say how to fix each failure.
+
+    \b
+    Example:
+      subagent doctor
+    """
+    checks = diagnose()
+    if as_json:
+        output.emit(checks)
+    for check in () if as_json else checks:
+        mark, colour = ("ok", "green") if check.ok else ("FAIL", "red") if check.required else ("warn", "yellow")
+        print(output.paint(f"{mark:4}", colour), f"{check.name:9}", output.inert(check.detail))
+        if check.fix:
+            print(f"{'fix:':>14} {check.fix}")
+    return 0 if all(check.ok for check in checks if check.required) else 1

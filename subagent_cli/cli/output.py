@@ -1,0 +1,90 @@
+"""Printing. Results go to stdout and all else to stderr; colour appears only on a terminal."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+# A child's text is shown on a terminal, not obeyed: control characters become their Unicode pictures.
+_VISIBLE = {code: chr(0x2400 + code) for code in range(0x20)} | {code: f"\\x{code:02x}" for code in range(0x7F, 0xA0)}
+_VISIBLE_IN_TEXT = {code: shown for code, shown in _VISIBLE.items() if chr(code) not in "\n\t"}
+
+STATE_COLOURS = {
+    "queued": "blue",
+    "starting": "cyan",
+    "busy": "cyan",
+    "blocked": "yellow",
+    "idle": "green",
+    "interrupted": "yellow",
+    "stopped": "white",
+    "failed": "red",
+}
+
+
+def prepare() -> None:
+    for name in ("stdout", "stderr"):
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace", write_through=False)
+        else:
+            setattr(sys, name, io.StringIO())  # It was closed.
+
+
+def inert(text: str) -> str:
+    """One line that cannot move the cursor."""
+    return text if text.isprintable() else text.translate(_VISIBLE)
+
+
+def shown(text: str) -> str:
+    """Lines that cannot move the cursor."""
+    return text.translate(_VISIBLE_IN_TEXT)
+
+
+def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
+    if not (stream or sys.stdout).isatty() or os.environ.get("NO_COLOR"):
+        return text
+    import typer
+
+    return typer.style(text, dim=True) if colour == "dim" else typer.style(text, fg=colour)
+
+
+def result(text: str) -> None:
+    print(shown(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def emit(value: object) -> None:
+    """One line of JSON."""
+    print(json.dumps(value, default=vars), flush=True)
+
+
+def hint(text: str) -> None:
+    print(paint(shown(text), "dim", sys.stderr), file=sys.stderr)
+
+
+def error(text: str) -> None:
+    print(paint("error:", "red", sys.stderr), shown(text), file=sys.stderr)
+
+
+def warning(text: str) -> None:
+    print(paint("warning:", "yellow", sys.stderr), shown(text), file=sys.stderr)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Aligned columns. On a terminal they are fitted to its width."""
+    if sys.stdout.isatty():
+        from .views import print_table
+
+        print_table(header, rows)
+        return
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    layout = "  ".join(f"{{:{width}}}" for width in widths)
+    print("\n".join(inert(layout.format(*row).rstrip()) for row in (header, *rows)))
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+
+
+def stop_hint(handle: str) -> None:
+    hint(f"Use `subagent stop {handle}` to stop this subagent when it is no longer needed.")

@@ -1,0 +1,53 @@
+"""Arguments and options that several commands share."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..session import Session
+
+
+def _complete_run(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+    session = Session(ctx.params.get("session"))
+    statuses = session.statuses(all_sessions=not session.is_named)
+    handles = [(status.handle, status.state) for status in statuses]
+    names = [(status.name, status.state) for status in statuses if status.name and status.session == session.name]
+    return [choice for choice in handles + names if choice[0].startswith(incomplete)]
+
+
+Handle = Annotated[str, typer.Argument(metavar="RUN", help="A handle or a name.", autocompletion=_complete_run)]
+Handles = Annotated[
+    list[str] | None, typer.Argument(metavar="RUN...", help="Handles or names.", autocompletion=_complete_run)
+]
+SessionName = Annotated[
+    str | None,
+    typer.Option("--session", metavar="NAME", help="The owner of runs: SUBAGENT_SESSION, PI_SESSION_ID or `shell`."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Files = Annotated[
+    list[str] | None, typer.Option("--file", "-f", metavar="PATH", help="Add a text file or an image. Repeatable.")
+]
+Timeout = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="Stop waiting after, say, 90s or 10m, and exit 124. The child works on."),
+]
+
+
+def read_prompts(words: Sequence[str], prompts: Sequence[str] = ()) -> list[str]:
+    """Bare words make one prompt. Standard input is read only for an explicit `-`."""
+    from ..message import TEXT_LIMIT
+    from ..store.files import MIB, decode_text
+
+    text = [word for word in words if word != "-"]
+    found = [*([" ".join(text)] if text else []), *(word for word in words if word == "-"), *prompts]
+    if found.count("-") > 1:
+        raise InputError("standard input can be read only once; give - once")
+    if "-" in found:
+        data = sys.stdin.buffer.read(TEXT_LIMIT + 1) if sys.stdin else b""
+        if len(data) > TEXT_LIMIT:
+            raise InputError(f"standard input is over the limit of {TEXT_LIMIT // MIB} MiB")
+        found[found.index("-")] = decode_text(data, "standard input")
+    return found

@@ -1,0 +1,45 @@
+"""`subagent send`."""
+
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..run import seconds
+from ..session import Session
+from . import output
+from .parameters import Files, Handle, Json, SessionName, Timeout, read_prompts
+
+
+def send_command(
+    run: Handle,
+    words: Annotated[list[str] | None, typer.Argument(metavar="MESSAGE...", help="The text; - reads stdin.")] = None,
+    follow_up: Annotated[bool, typer.Option("--follow-up", help="Make it a turn of its own, after this one.")] = False,
+    files: Files = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Print the answer of the turn that takes it.")] = False,
+    timeout: Timeout = None,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> int:
+    """Send a message: it starts a turn, or steers the open one.
+
+    \b
+    Examples:
+      subagent send review "Focus on error handling"
+      subagent send review --follow-up --wait "Then summarize"
+    """
+    if timeout and not wait:
+        raise InputError("--timeout needs --wait")
+    limit = seconds(timeout)
+    receipt = Session(session).get(run).send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
+    if wait:
+        from .answers import Progress, show_turn
+
+        with Progress() as progress:
+            turn = receipt.wait(limit, progress=progress)
+        return show_turn(turn, as_json=as_json)
+    if as_json:
+        output.emit({"handle": receipt.handle, "delivery": receipt.delivery, "id": receipt.id})
+    else:
+        output.result(f"{receipt.handle} {receipt.delivery}")
+    return 0

@@ -1,0 +1,98 @@
+"""`subagent spawn`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from ..core.errors import InputError
+from ..run import seconds
+from ..session import Session
+from . import output
+from .answers import Progress, show_turn
+from .parameters import Files, Json, SessionName, Timeout, read_prompts
+
+_MODEL, _RESOURCES = "Model and tools", "What Pi loads"
+
+
+def _value(metavar: str, panel: str, help: str, *flags: str) -> object:
+    return Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
+
+
+def _switch(flag: str, panel: str, help: str) -> object:
+    return Option(flag, help=help, rich_help_panel=panel)
+
+
+def spawn_command(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]...", help="The task.")] = None,
+    prompt: Annotated[
+        list[str] | None, Option("--prompt", "-p", metavar="TEXT", help="The task; - reads stdin. Repeatable.")
+    ] = None,
+    files: Files = None,
+    name: Annotated[str | None, Option("--name", "-n", metavar="NAME", help="A name to use for its handle.")] = None,
+    cwd: Annotated[str | None, Option(metavar="DIR", help="The child's folder, if not this one.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Wait, and print only the answer.")] = False,
+    rm: Annotated[bool, Option("--rm", help="With --wait: delete the run once it has completed.")] = False,
+    timeout: Timeout = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only the handle.")] = False,
+    as_json: Json = False,
+    session: SessionName = None,
+    model: Annotated[str | None, _value("ID", _MODEL, "An id or provider/id; else the parent's, or Pi's.")] = None,
+    provider: Annotated[str | None, _value("NAME", _MODEL, "The model's provider.", "--provider")] = None,
+    thinking: Annotated[str | None, _value("LEVEL", _MODEL, "off, minimal, low, medium, high, xhigh or max.")] = None,
+    tools: Annotated[list[str] | None, _value("NAMES", _MODEL, "The only tools it has, such as read,grep.")] = None,
+    extensions: Annotated[
+        list[str] | None, _value("PATH", _RESOURCES, "Load a Pi extension. Repeatable.", "--extension", "-e")
+    ] = None,
+    no_extensions: Annotated[bool, _switch("--no-extensions", _RESOURCES, "Only those given with -e.")] = False,
+    no_skills: Annotated[bool, _switch("--no-skills", _RESOURCES, "No skills.")] = False,
+    no_prompt_templates: Annotated[bool, _switch("--no-prompt-templates", _RESOURCES, "No templates.")] = False,
+    no_context_files: Annotated[bool, _switch("--no-context-files", _RESOURCES, "No AGENTS.md or CLAUDE.md.")] = False,
+    no_mcp: Annotated[bool, _switch("--no-mcp", _RESOURCES, "No MCP servers.")] = False,
+) -> int:
+    """Start a child with a task, and print its handle.
+
+    \b
+    Examples:
+      subagent spawn --name review "Review the current diff"
+      git diff | subagent spawn --wait --rm "Find the bugs in this diff" -
+    """
+    if not wait and (rm or timeout):
+        raise InputError(f"{'--rm' if rm else '--timeout'} needs --wait")
+    if quiet and as_json:
+        raise InputError("give --quiet or --json, not both")
+    limit = seconds(timeout)
+    run = Session(session).spawn(
+        *read_prompts(words or (), prompt or ()),
+        name=name,
+        files=files,
+        cwd=cwd,
+        provider=provider,
+        model=model,
+        thinking=thinking,
+        tools=tools or None,
+        extensions=extensions,
+        no_extensions=no_extensions,
+        no_skills=no_skills,
+        no_prompt_templates=no_prompt_templates,
+        no_context_files=no_context_files,
+        no_mcp=no_mcp,
+    )
+    status = run.status()
+    spawned = " ".join(filter(None, ["spawned", run.handle, status.name]))
+    if not wait:
+        if as_json:
+            output.emit(status)
+        else:
+            output.result(run.handle if quiet else spawned)
+    if not quiet:
+        ways = f"`subagent attach {run.handle}` or `tmux attach -t {status.tmux_session}`"
+        output.hint(f"{spawned}; watch it with {ways}." if wait else f"Watch it with {ways}.")
+    if not wait:
+        return 0
+    with Progress() as progress:
+        turn = run.wait(limit, progress=progress)
+    exit_status = show_turn(turn, as_json=as_json)
+    if rm and turn.ok:
+        run.remove()
+    return exit_status

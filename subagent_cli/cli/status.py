@@ -1,0 +1,81 @@
+"""`subagent status` and `subagent list`."""
+
+from typing import Annotated
+
+import typer
+
+from ..results import Status
+from ..session import Session
+from . import output
+from .parameters import Handle, Json, SessionName
+
+_ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
+_IF_SET = ("activity", "error", "notice")
+_COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST")
+
+
+def status_command(run: Handle, as_json: Json = False, session: SessionName = None) -> None:
+    """Show one run.
+
+    \b
+    Examples:
+      subagent status review
+      subagent status review --json | jq -r .state
+    """
+    status = Session(session).get(run).status()
+    if as_json:
+        output.emit(status)
+    else:
+        lines = {key: "-" if value is None else output.inert(str(value)) for key, value in _fields(status).items()}
+        lines["state"] = output.paint(status.state, output.STATE_COLOURS[status.state])
+        print("\n".join(f"{key}: {value}" for key, value in lines.items()), flush=True)
+    if status.state == "idle":
+        output.stop_hint(status.handle)
+    elif status.state == "blocked":
+        from .answers import unblock_hint
+
+        output.hint(unblock_hint(status))
+    elif status.state in ("interrupted", "failed"):
+        output.hint(f"Run `subagent resume {status.handle}` to carry on.")
+
+
+def _fields(status: Status) -> dict[str, object]:
+    values = vars(status)
+    return {
+        **{key: values[key] for key in _ALWAYS},
+        **{key: values[key] for key in _IF_SET if values[key]},
+        **({"asleep": "true"} if status.asleep else {}),
+        "tokens": status.usage.total_tokens,
+        "cost": output.dollars(status.usage.cost),
+        "tmux_session": status.tmux_session,
+        "transcript": status.transcript,
+    }
+
+
+def list_command(
+    all_sessions: Annotated[bool, typer.Option("--all-sessions", help="The runs of every session.")] = False,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """List this session's runs, oldest first; where no session is named, all runs.
+
+    \b
+    Examples:
+      subagent list
+      subagent list --json | jq -r '.[].state'
+    """
+    owner = Session(session)
+    statuses = owner.statuses(
+        all_sessions=all_sessions or not owner.is_named, on_damaged=lambda error: output.warning(str(error))
+    )
+    if as_json:
+        output.emit(statuses)
+    elif statuses:
+        output.table(_COLUMNS, [_row(status) for status in statuses])
+    else:
+        output.result("no subagents")
+
+
+def _row(status: Status) -> list[str]:
+    cells = (status.handle, status.name, status.state, status.age, status.cwd, status.model, status.outcome)
+    return [*(cell or "-" for cell in cells), output.dollars(status.usage.cost)]

@@ -1,0 +1,38 @@
+"""The user's configuration, with its defaults. pydantic is loaded only where there is a file to check."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .store.paths import config_folder
+
+
+class Config(NamedTuple):
+    """The keys of `config.toml`, flattened, with durations in seconds and paths made absolute."""
+
+    pi: str = "pi"
+    sleep_after: float | None = 600.0
+    base_prompt: str | None = None
+    role_dirs: Sequence[str] = ()
+    parallel: int = 6
+    per_session: int = 256
+    per_user: int = 1024
+    depth: int = 1
+    mandatory: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    ask: Sequence[str] = ()
+    reviewer: Sequence[str] = ()
+    timeout: float = 600.0
+
+
+def config_path() -> str:
+    return f"{config_folder()}/config.toml"
+
+
+def load_config() -> Config:
+    config = Config()
+    if os.path.lexists(path := config_path()):
+        from .config_file import read_config
+
+        config = Config(**read_config(path))
+    return config._replace(pi=os.environ.get("SUBAGENT_PI") or config.pi)

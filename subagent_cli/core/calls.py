@@ -1,0 +1,14 @@
+"""Tool calls, as people are shown them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def one_line(text: str, width: int = 120) -> str:
+    line = " ".join(text[: width * 10].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:
+    subject = next((arguments[key] for key in ("command", "pattern", "path") if key in arguments), None)
+    return one_line(tool if subject is None else f"{tool}: {subject}")

@@ -1,0 +1,160 @@
+"""What can happen to a run. These are the lines of its journal, so their names and fields are a stored format.
+
+They are named tuples because defining a frozen dataclass costs five times as much, at every command's start.
+`line` is a count of the transcript's lines: how far it has been taken into account.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from .usage import Usage
+
+Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "check_failed"]
+MessageKind = Literal["prompt", "steer", "follow_up"]
+
+
+class Named(NamedTuple):
+    name: str | None
+
+
+class Accepted(NamedTuple):
+    """A message is stored. Each image has a `name`, a `mime` type and base64 `data`."""
+
+    id: str
+    kind: MessageKind
+    text: str
+    images: Sequence[dict[str, str]] = ()
+
+
+class Taken(NamedTuple):
+    """A message is in the transcript."""
+
+    id: str
+    line: int
+
+
+class Typed(NamedTuple):
+    """A person wrote in the pane."""
+
+    line: int
+
+
+class Replied(NamedTuple):
+    """A model request ended, well or not."""
+
+    usage: Usage
+    line: int
+
+
+class Spent(NamedTuple):
+    """Something other than a reply used the model: a compaction, or a tool."""
+
+    usage: Usage
+    line: int
+
+
+class Active(NamedTuple):
+    """What the child is doing, and for how many seconds the open turn has been worked on."""
+
+    activity: str
+    worked: float
+
+
+class Blocked(NamedTuple):
+    """A dialog opened in the pane, or with None, closed."""
+
+    dialog: str | None
+
+
+class Aborting(NamedTuple):
+    """The open turn is to end like this, and the messages now waiting are to be cancelled."""
+
+    outcome: Outcome
+    reason: str
+
+
+class Cancelled(NamedTuple):
+    ids: Sequence[str]
+    reason: str
+
+
+class TurnEnded(NamedTuple):
+    turn: int
+    outcome: Outcome
+    text: str
+    error: str | None
+    seconds: float
+    usage: Usage
+    by_person: bool = False
+
+
+class WorkerStarted(NamedTuple):
+    tmux_socket: str
+
+
+class PiStarted(NamedTuple):
+    line: int
+
+
+class PiReady(NamedTuple):
+    model: str | None
+    thinking: str | None
+    notice: str | None
+
+
+class PiEnded(NamedTuple):
+    pass
+
+
+class Dismissed(NamedTuple):
+    """The worker is to leave, with the open turn left open."""
+
+    reason: str
+
+
+class Stopped(NamedTuple):
+    pass
+
+
+class Failed(NamedTuple):
+    error: str
+
+
+class Resumed(NamedTuple):
+    pass
+
+
+class Remodelled(NamedTuple):
+    """The stored settings changed, so what Pi last said of its model no longer holds."""
+
+
+Event = (
+    Named
+    | Accepted
+    | Taken
+    | Typed
+    | Replied
+    | Spent
+    | Active
+    | Blocked
+    | Aborting
+    | Cancelled
+    | TurnEnded
+    | WorkerStarted
+    | PiStarted
+    | PiReady
+    | PiEnded
+    | Dismissed
+    | Stopped
+    | Failed
+    | Resumed
+    | Remodelled
+)
+
+
+class Record(NamedTuple):
+    """An event, when it happened, and where its line starts in the journal."""
+
+    event: Event
+    at: float
+    offset: int

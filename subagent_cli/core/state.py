@@ -1,0 +1,207 @@
+"""The lifecycle of a run: `apply` folds its journal into a `State`, for the worker and every reader alike.
+
+A state stays small however long the run lives: it refers to messages and answers by their offset in the journal.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, assert_never
+
+from . import events as ev
+from .usage import Usage
+
+Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
+
+_SETBACKS_KEPT = 5
+
+
+class Message(NamedTuple):
+    id: str
+    kind: ev.MessageKind
+    at: float
+    offset: int
+
+
+class OpenTurn(NamedTuple):
+    first_line: int
+    started_at: float
+    usage: Usage = Usage()
+    worked: float = 0.0
+    by_person: bool = False
+
+
+class Ending(NamedTuple):
+    outcome: ev.Outcome
+    reason: str
+    cancel: Sequence[str]
+
+
+class Setback(NamedTuple):
+    """A turn that did not complete, or with no turn, messages that were cancelled."""
+
+    turn: int | None
+    cause: str
+
+
+class State(NamedTuple):
+    name: str | None = None
+    pending: tuple[Message, ...] = ()
+    turn: OpenTurn | None = None
+    ending: Ending | None = None
+    turns: int = 0
+    outcome: ev.Outcome | None = None
+    turn_error: str | None = None
+    # These two cover the time since the run was last idle, so that an old answer never stands for a new message.
+    answer_offset: int | None = None
+    setbacks: tuple[Setback, ...] = ()
+    usage: Usage = Usage()
+    line: int = 0
+    stopped: bool = False
+    failure: str | None = None
+    dismissed: str | None = None
+    pi: Literal["down", "starting", "up"] = "down"
+    dialog: str | None = None
+    activity: str | None = None
+    activity_since: float = 0.0
+    active_at: float = 0.0
+    model: str | None = None
+    thinking: str | None = None
+    notice: str | None = None
+    tmux_socket: str | None = None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.turn is not None or bool(self.pending)
+
+    @property
+    def deliverable(self) -> tuple[Message, ...]:
+        """What Pi may have now. A follow-up gets a turn of its own, after everything else."""
+        if self.ending:
+            return ()
+        urgent = tuple(message for message in self.pending if message.kind != "follow_up")
+        return urgent if urgent or self.turn else self.pending[:1]
+
+
+def phase(state: State, *, has_worker: bool) -> Phase:
+    """The state that users see."""
+    if state.stopped:
+        return "stopped"
+    if state.failure:
+        return "failed"
+    if not state.unfinished:
+        return "idle"
+    if not has_worker:
+        return "interrupted"
+    if state.dialog:
+        return "blocked"
+    return "busy" if state.pi == "up" else "starting"
+
+
+def message_kind(state: State, *, follow_up: bool) -> ev.MessageKind:
+    if not state.unfinished:
+        return "prompt"
+    return "follow_up" if follow_up else "steer"
+
+
+def apply(state: State, record: ev.Record) -> State:
+    """The state after one more event. Every prefix of a journal gives a sound state."""
+    state = _change(state, record)
+    if state.ending and not state.turn and not any(message.id in state.ending.cancel for message in state.pending):
+        state = state._replace(ending=None)
+    return state
+
+
+def _change(state: State, record: ev.Record) -> State:
+    event, at, offset = record
+    match event:
+        case ev.Named():
+            return state._replace(name=event.name)
+        case ev.Accepted():
+            state = _with_work(state, at)
+            return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset)))
+        case ev.Taken():
+            state = _with_turn(state, event.line, at)[0]
+            return state._replace(pending=_without(state.pending, [event.id]))
+        case ev.Typed():
+            state, turn = _with_turn(state, event.line, at)
+            return state._replace(turn=turn._replace(by_person=True))
+        case ev.Replied():
+            return _with_usage(_with_turn(state, event.line, at)[0], event.usage)
+        case ev.Spent():
+            return _with_usage(state._replace(line=event.line), event.usage)
+        case ev.Active():
+            return state._replace(
+                turn=state.turn and state.turn._replace(worked=event.worked),
+                activity=event.activity,
+                activity_since=state.activity_since if event.activity == state.activity else at,
+                active_at=at,
+            )
+        case ev.Blocked():
+            return state._replace(dialog=event.dialog, activity_since=at)
+        case ev.Aborting():
+            return state._replace(ending=Ending(event.outcome, event.reason, [m.id for m in state.pending]))
+        case ev.Cancelled():
+            count = "1 message was" if len(event.ids) == 1 else f"{len(event.ids)} messages were"
+            state = _with_setback(state, Setback(None, f"{count} cancelled: {event.reason}"))
+            return state._replace(pending=_without(state.pending, event.ids))
+        case ev.TurnEnded():
+            if event.outcome != "completed":
+                cause = f"turn {event.turn} ended as {event.outcome}: {event.error}"
+                state = _with_setback(state, Setback(event.turn, cause))
+            return state._replace(
+                turn=None,
+                turns=event.turn,
+                outcome=event.outcome,
+                turn_error=event.error,
+                answer_offset=offset,
+                activity=None,
+                activity_since=at,
+                active_at=at,
+            )
+        case ev.WorkerStarted():
+            return _without_pi(state)._replace(tmux_socket=event.tmux_socket, dismissed=None)
+        case ev.PiStarted():
+            return state._replace(pi="starting", line=event.line, activity_since=at)
+        case ev.PiReady():
+            return state._replace(pi="up", model=event.model, thinking=event.thinking, notice=event.notice)
+        case ev.PiEnded():
+            return _without_pi(state)
+        case ev.Dismissed():
+            return state._replace(dismissed=event.reason)
+        case ev.Stopped():
+            return state._replace(stopped=True, active_at=at)
+        case ev.Failed():
+            return _without_pi(state)._replace(failure=event.error, active_at=at)
+        case ev.Resumed():
+            return state._replace(stopped=False, failure=None, dismissed=None, active_at=at)
+        case ev.Remodelled():
+            return state._replace(model=None, thinking=None)
+        case _:
+            assert_never(event)
+
+
+def _with_work(state: State, at: float) -> State:
+    if not state.unfinished:
+        state = state._replace(answer_offset=None, setbacks=(), activity_since=at)
+    return state._replace(active_at=at)
+
+
+def _with_turn(state: State, line: int, at: float) -> tuple[State, OpenTurn]:
+    turn = state.turn or OpenTurn(first_line=line - 1, started_at=at)
+    return _with_work(state, at)._replace(turn=turn, line=line), turn
+
+
+def _with_usage(state: State, usage: Usage) -> State:
+    turn = state.turn and state.turn._replace(usage=state.turn.usage + usage)
+    return state._replace(turn=turn, usage=state.usage + usage)
+
+
+def _with_setback(state: State, setback: Setback) -> State:
+    return state._replace(setbacks=(*state.setbacks, setback)[:_SETBACKS_KEPT])
+
+
+def _without_pi(state: State) -> State:
+    return state._replace(pi="down", dialog=None, activity=None)
+
+
+def _without(messages: tuple[Message, ...], ids: Sequence[str]) -> tuple[Message, ...]:
+    return tuple(message for message in messages if message.id not in ids)

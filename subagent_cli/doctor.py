@@ -1,0 +1,112 @@
+"""Checking that this machine can run children."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from .config import Config, config_path, load_config
+from .core.errors import InputError, SubagentError
+from .pi.command import INSTALL_PI, OLDEST_PI, agent_folder, version_of
+from .store.files import make_folder, replace_file
+from .store.paths import Home
+from .tmux import INSTALL_TMUX
+
+
+@dataclass
+class Check:
+    """One finding. A check that is not `required` may fail, and children still run."""
+
+    name: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+    required: bool = True
+
+
+def diagnose() -> list[Check]:
+    try:
+        config = load_config()
+        config_check = Check("config", True, config_path() if os.path.exists(config_path()) else "none; defaults apply")
+    except InputError as error:
+        config = Config(pi=os.environ.get("SUBAGENT_PI") or "pi")
+        config_check = Check("config", False, str(error), "correct or delete that file")
+    checks: list[Callable[[], Check]] = [
+        lambda: _program("tmux", ["tmux", "-V"], (3, 2), INSTALL_TMUX),
+        lambda: _program("node", ["node", "--version"], (22, 19), "install Node 22.19 or newer from nodejs.org"),
+        lambda: _program("pi", [config.pi, "--version"], OLDEST_PI, f"run `{INSTALL_PI}`, or set SUBAGENT_PI"),
+        lambda: _model(config.pi),
+        lambda: _search_tool("rg", ["rg"], "grep", "ripgrep"),
+        lambda: _search_tool("fd", ["fd", "fdfind"], "find", "fd (fd-find on Debian)"),
+        lambda: config_check,
+        _state_folder,
+        _worker,
+    ]
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda check: check(), checks))
+
+
+def _output(command: list[str]) -> str:
+    try:
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60, cwd="/"
+        )
+    except FileNotFoundError:
+        raise SubagentError(f"{command[0]} was not found") from None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SubagentError(str(error)) from None
+    if result.returncode:
+        raise SubagentError(" ".join(result.stderr.split())[-300:] or f"exit status {result.returncode}")
+    return result.stdout.strip()
+
+
+def _program(name: str, command: list[str], oldest: tuple[int, ...], fix: str) -> Check:
+    try:
+        version = _output(command)
+    except SubagentError as error:
+        return Check(name, False, str(error), fix)
+    if version_of(version) < oldest:
+        return Check(name, False, f"{version} is older than {'.'.join(map(str, oldest))}", fix)
+    return Check(name, True, version)
+
+
+def _model(pi: str) -> Check:
+    fix = "set a provider's API key, or run `pi` and use /login"
+    try:
+        rows = [line.split() for line in _output([pi, "--list-models"]).splitlines()]
+    except SubagentError as error:
+        return Check("model", False, str(error), "make Pi run first")
+    if len(rows) < 2 or rows[0][:2] != ["provider", "model"]:
+        return Check("model", False, "Pi has no model with a key or login", fix)
+    return Check("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
+
+
+def _search_tool(name: str, commands: list[str], tool: str, package: str) -> Check:
+    path = os.pathsep.join([f"{agent_folder()}/bin", os.environ.get("PATH", "")])
+    if found := next(filter(None, (shutil.which(command, path=path) for command in commands)), None):
+        return Check(name, True, found, required=False)
+    detail = f"not found; Pi's {tool} tool needs it, and downloads it only when online"
+    return Check(name, False, detail, f"install {package}", required=False)
+
+
+def _state_folder() -> Check:
+    path = Home.current().path
+    try:
+        make_folder(path)
+        with tempfile.TemporaryDirectory(dir=path) as scratch:
+            replace_file(f"{scratch}/probe", b"probe")
+    except OSError as error:
+        return Check("state", False, f"{path}: {error.strerror}", "make it writable, or set SUBAGENT_HOME")
+    return Check("state", True, path)
+
+
+def _worker() -> Check:
+    try:
+        _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.worker.worker"])
+    except SubagentError as error:
+        return Check("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
+    return Check("worker", True, sys.executable)

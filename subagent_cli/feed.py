@@ -1,0 +1,63 @@
+"""Being woken by workers. A connection carries a line at each change, and ends when its worker does."""
+
+import selectors
+import socket
+from contextlib import suppress
+from typing import Any, Self
+
+from .store import sockets
+from .store.locks import is_held
+from .store.paths import RunFolder
+
+_SLOW_TIMER = 2.0
+_CONNECT_RETRY = 0.01
+
+
+class Feed:
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._connections: dict[str, socket.socket] = {}
+        self._unreachable: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for handle in list(self._connections):
+            self.drop(handle)
+        self._selector.close()
+
+    def follow(self, run: RunFolder) -> bool:
+        """Listen to the run's worker; False if it has none. Call this before reading the journal, to miss nothing."""
+        if not is_held(run.worker_lock):
+            return False
+        if run.handle not in self._connections:
+            if connection := sockets.connect(run.worker_socket):
+                with suppress(OSError):
+                    connection.send(sockets.encode({"type": "follow"}))
+                self._connections[run.handle] = connection
+                self._selector.register(connection, selectors.EVENT_READ, (run.handle, sockets.Lines()))
+            else:
+                self._unreachable.add(run.handle)  # Its lock is taken a moment before its socket exists.
+        return True
+
+    def drop(self, handle: str) -> None:
+        if connection := self._connections.pop(handle, None):
+            self._selector.unregister(connection)
+            connection.close()
+
+    def wait(self, timeout: float | None = None) -> dict[str, list[Any]]:
+        """Block until there is news or some time has passed. Returns the handles with news, and what each said."""
+        longest = _CONNECT_RETRY if self._unreachable else _SLOW_TIMER
+        news: dict[str, list[Any]] = {handle: [] for handle in self._unreachable}
+        self._unreachable.clear()
+        for key, _ in self._selector.select(longest if timeout is None else min(timeout, longest)):
+            handle, lines = key.data
+            try:
+                data = self._connections[handle].recv(1 << 16)
+            except OSError:
+                data = b""
+            news[handle] = lines.feed(data)
+            if not data:
+                self.drop(handle)
+        return news

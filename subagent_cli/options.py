@@ -1,0 +1,121 @@
+"""The options of `spawn`, and how they become a run's stored settings."""
+
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from typing import TypedDict
+
+from .config import Config
+from .core.errors import InputError
+from .message import FilePath
+from .pi.command import INSTALL_PI, THINKING_LEVELS
+from .store.settings import Settings
+
+_NAME_LIMIT = 64
+_PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
+
+
+class SpawnOptions(TypedDict, total=False):
+    """The command's options, as keywords. None stands for the default."""
+
+    name: str | None
+    files: Sequence[FilePath] | None
+    cwd: FilePath | None
+    provider: str | None
+    model: str | None
+    thinking: str | None
+    tools: str | Sequence[str] | None
+    extensions: Sequence[FilePath] | None
+    no_extensions: bool
+    no_skills: bool
+    no_prompt_templates: bool
+    no_context_files: bool
+    no_mcp: bool
+
+
+def resolve_settings(session: str, options: SpawnOptions, config: Config) -> Settings:
+    if unknown := options.keys() - SpawnOptions.__annotations__.keys():
+        raise InputError(f"spawn has no option {', '.join(sorted(unknown))}")
+    inherited = Settings(
+        session=session,
+        created_at=time.time(),
+        cwd=_folder(options.get("cwd")),
+        provider=os.environ.get("PI_PROVIDER") or None if os.environ.get("PI_MODEL") else None,
+        model=os.environ.get("PI_MODEL") or None,
+        thinking=os.environ.get("PI_REASONING_LEVEL") or None,
+        tools=tool_names(options.get("tools"), "--tools"),
+        extensions=[_extension(os.fspath(source)) for source in options.get("extensions") or ()],
+        no_extensions=options.get("no_extensions", False),
+        no_skills=options.get("no_skills", False),
+        no_prompt_templates=options.get("no_prompt_templates", False),
+        no_context_files=options.get("no_context_files", False),
+        no_mcp=options.get("no_mcp", False),
+        pi=config.pi,
+    )
+    settings = with_model(inherited, options.get("provider"), options.get("model"), options.get("thinking"))
+    return settings._replace(pi=find_pi(config.pi))
+
+
+def with_model(settings: Settings, provider: str | None, model: str | None, thinking: str | None) -> Settings:
+    """Lay a choice of model over an earlier one. A `provider/id` names its own provider."""
+    for flag, value in (("--provider", provider), ("--model", model)):
+        if value is not None and (not value.strip() or not value.isprintable()):
+            raise InputError(f"{flag} {value!r} is not a name")
+    if model:
+        stem, _, suffix = model.rpartition(":")
+        if stem and suffix in THINKING_LEVELS:
+            model, thinking = stem, thinking or suffix
+        settings = settings._replace(model=model, provider=None if "/" in model else settings.provider)
+    if provider and not settings.model:
+        raise InputError("--provider needs --model too")
+    thinking = settings.thinking if thinking is None else thinking
+    if thinking is not None and thinking not in THINKING_LEVELS:
+        raise InputError(f"{thinking!r} is not a thinking level; use one of {', '.join(THINKING_LEVELS)}")
+    return settings._replace(provider=provider or settings.provider, thinking=thinking)
+
+
+def check_name(name: str) -> str:
+    if not name.strip() or len(name) > _NAME_LIMIT or any(map(_is_control, name)):
+        raise InputError(f"a name is one line of 1 to {_NAME_LIMIT} characters")
+    return name.strip()
+
+
+def tool_names(tools: str | Sequence[str] | None, flag: str) -> list[str] | None:
+    if tools is None:
+        return None
+    names = [name.strip() for entry in ([tools] if isinstance(tools, str) else tools) for name in entry.split(",")]
+    for name in names:
+        # Pi reads `+name` and `-name` as changes to its defaults, which would keep bash, edit and write.
+        if name.startswith(("+", "-")) or "*" in name:
+            raise InputError(f"{flag} takes plain tool names, such as read,grep; not {name!r}")
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def find_pi(command: str) -> str:
+    if (path := shutil.which(os.path.expanduser(command))) is None:
+        raise InputError(f"Pi was not found as {command!r}; install it with `{INSTALL_PI}`, or set SUBAGENT_PI")
+    return os.path.abspath(path)
+
+
+def _is_control(character: str) -> bool:
+    code = ord(character)
+    return code < 0x20 or 0x7F <= code < 0xA0 or code in (0x2028, 0x2029) or 0xD800 <= code < 0xE000
+
+
+def _folder(cwd: FilePath | None) -> str:
+    try:
+        path = os.path.realpath(os.path.expanduser(cwd) if cwd else os.getcwd())
+    except FileNotFoundError:
+        raise InputError("the current folder is gone; change to another, or give --cwd") from None
+    if not os.path.isdir(path):
+        raise InputError(f"--cwd {cwd} is not a folder")
+    return path
+
+
+def _extension(source: str) -> str:
+    if source.startswith(_PACKAGE_SOURCES):
+        return source
+    if not os.path.exists(path := os.path.abspath(os.path.expanduser(source))):
+        raise InputError(f"the extension {source} does not exist")
+    return path

@@ -1,0 +1,1 @@
+"""All that knows Pi: its command line, its transcript, its processes and the two extensions."""

@@ -1,0 +1,100 @@
+/**
+ * Hands the worker's messages to Pi, with one guarantee: when the worker hears `settled`, each message that it sent
+ * before is either in the transcript or gone for good. It can then send the missing ones again without doubling any.
+ */
+import { type ExtensionAPI, type ExtensionContext, resizeImage } from "@earendil-works/pi-coding-agent";
+import type { Fields, Link } from "./link.ts";
+
+type Message = Parameters<ExtensionAPI["sendMessage"]>[0];
+
+const MESSAGE_TYPE = "subagent";
+const RETRY_MS = 50;
+const STUCK_MS = 10_000;
+
+export class Courier {
+	private waiting: Message[] = [];
+	/** Given to Pi and not yet seen in the conversation. */
+	private handed = 0;
+	/** A message was given to an idle Pi, which has not started on it yet. */
+	private starter?: { details: unknown; since: number };
+	private running = false;
+	private settling = false;
+	private timer?: NodeJS.Timeout;
+
+	constructor(
+		private readonly pi: ExtensionAPI,
+		private readonly worker: Link,
+		private readonly context: () => ExtensionContext | undefined,
+	) {
+		pi.on("agent_start", () => {
+			this.running = true;
+			worker.tell("working");
+			this.pump();
+		});
+		pi.on("message_end", ({ message }) => {
+			if (message.role !== "custom" || message.customType !== MESSAGE_TYPE) return;
+			this.handed--;
+			this.starter = undefined;
+			this.pump();
+		});
+		pi.on("agent_settled", (event) => this.settle(event.aborted));
+		pi.on("session_shutdown", () => clearTimeout(this.timer));
+	}
+
+	async deliver({ id, text, images }: Fields): Promise<void> {
+		const content: Exclude<Message["content"], string> = [{ type: "text", text }];
+		for (const image of images) {
+			const fitted = await resizeImage(Buffer.from(image.data, "base64"), image.mime);
+			if (!fitted) return this.worker.tell("refused", { id, reason: `Pi cannot read the image ${image.name}` });
+			content.push({ type: "image", data: fitted.data, mimeType: fitted.mimeType });
+		}
+		if (this.settling) return;
+		this.waiting.push({ customType: MESSAGE_TYPE, content, display: true, details: { id } });
+		this.pump();
+	}
+
+	abort(): void {
+		if (this.settling) return;
+		this.waiting = [];
+		const context = this.context();
+		if (this.running || this.starter || context?.isIdle() === false) context?.abort();
+		else void this.settle(true);
+	}
+
+	/** Pi waits for this, so the transcript stands still while the worker decides whether the turn is over. */
+	private async settle(aborted: boolean): Promise<void> {
+		this.running = false;
+		this.settling = true;
+		this.waiting = [];
+		// Aborting an idle Pi empties its queue, where a steer would otherwise linger until the next turn.
+		if (this.handed > (this.starter ? 1 : 0)) this.context()?.abort();
+		this.handed = this.starter ? 1 : 0;
+		await this.worker.ask("settled", { aborted, holding: this.starter?.details }, () => {
+			this.settling = false;
+		});
+	}
+
+	private pump(): void {
+		clearTimeout(this.timer);
+		const context = this.context();
+		if (!context || this.worker.dying) return;
+		if (this.starter) {
+			// Pi reports a run that fails to start on its screen only.
+			if (!context.isIdle()) this.starter.since = performance.now();
+			if (performance.now() - this.starter.since > STUCK_MS) return this.worker.tell("stuck");
+		} else if (this.running) {
+			for (const message of this.waiting.splice(0)) this.hand(message);
+		} else if (this.waiting.length && context.isIdle()) {
+			const message = this.waiting.shift()!;
+			this.starter = { details: message.details, since: performance.now() };
+			this.hand(message);
+		}
+		// No event says that Pi has become idle again, after a compaction for one.
+		if (this.starter || this.waiting.length) this.timer = setTimeout(() => this.pump(), RETRY_MS);
+	}
+
+	private hand(message: Message): void {
+		this.handed++;
+		this.pi.sendMessage(message, { triggerTurn: true, deliverAs: "steer" });
+	}
+}

@@ -1,0 +1,107 @@
+/** Loaded into every child's Pi. It relays between Pi and the worker, which makes every decision. */
+import {
+	type ExtensionAPI,
+	type ExtensionContext,
+	getAgentDir,
+	ProjectTrustStore,
+	SettingsManager,
+	VERSION,
+} from "@earendil-works/pi-coding-agent";
+import { Courier } from "./courier.ts";
+import { link } from "./link.ts";
+
+const MCP_WAIT_MS = 15_000;
+
+export default async function bridge(pi: ExtensionAPI): Promise<void> {
+	const folder = process.env.SUBAGENT_RUN_FOLDER;
+	if (!folder) return;
+	const worker = link(folder);
+	let context: ExtensionContext | undefined;
+	const courier = new Courier(pi, worker, () => context);
+	worker.onDying = () => context?.abort();
+	worker.onCommand = async (command) => {
+		if (command.type === "deliver") await courier.deliver(command);
+		if (command.type === "abort") courier.abort();
+		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
+	};
+	const setup = (await worker.ask("hello", { version: VERSION })) ?? {};
+
+	// Nobody is there to answer a dialog before the session starts.
+	pi.on("project_trust", ({ cwd }) => {
+		const saved = new ProjectTrustStore(getAgentDir()).get(cwd);
+		const fallback = SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false }).getDefaultProjectTrust();
+		if (saved !== null || (fallback ?? "ask") !== "ask") return { trusted: "undecided" };
+		worker.tell("untrusted");
+		return { trusted: "no" };
+	});
+	const skipNotice = () =>
+		setImmediate(() => {
+			// "Press any key to continue" is the only one-time reader of the terminal.
+			if (process.stdin.rawListeners("data").some((reader) => "listener" in reader)) process.stdin.emit("data", "");
+		});
+	process.stdin.on("newListener", skipNotice);
+
+	// This event follows every extension's session_start, so their tools and guards are in place.
+	pi.on("resources_discover", (_event, ctx) => {
+		process.stdin.off("newListener", skipNotice);
+		setImmediate(async () => {
+			// MCP servers connect in the background.
+			const late = ((setup.tools ?? []) as string[]).filter((name) => name.startsWith("mcp__"));
+			const tools = () => pi.getAllTools().map((tool) => tool.name);
+			const deadline = performance.now() + MCP_WAIT_MS;
+			while (late.some((name) => !tools().includes(name)) && performance.now() < deadline) {
+				await new Promise((resolve) => setTimeout(resolve, 50));
+			}
+			const keyless = await lacksKey(ctx);
+			context = ctx;
+			worker.tell("ready", { ...describeModel(ctx), tools: tools(), keyless });
+		});
+	});
+	pi.on("session_shutdown", () => {
+		context = undefined;
+	});
+
+	const describeModel = ({ model }: ExtensionContext) => ({
+		model: model && model.provider !== "unknown" ? `${model.provider}/${model.id}` : null,
+		thinking: pi.getThinkingLevel(),
+	});
+	pi.on("model_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
+	pi.on("thinking_level_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
+
+	// Pi waits for the worker's word before each model request and each tool call.
+	pi.on("context", async (_event, ctx) => {
+		if (!(await worker.ask("request"))?.allow) ctx.abort();
+	});
+	pi.on("tool_call", async ({ toolName, input }) => {
+		const answer = await worker.ask("tool", { tool: toolName, input });
+		return answer?.allow ? undefined : { block: true, reason: answer?.reason ?? "Denied: the worker is gone." };
+	});
+	pi.on("message_update", ({ assistantMessageEvent: update }) => {
+		if (update.type === "text_delta") worker.tell("text", { text: update.delta });
+		else if (update.type === "thinking_delta" || update.type === "toolcall_delta") worker.tell("pulse");
+	});
+	pi.on("tool_execution_update", () => worker.tell("pulse"));
+	pi.on("message_end", ({ message }) => {
+		// The entry is written after this handler.
+		const failed = message.role === "assistant" && message.stopReason === "error";
+		setImmediate(() => worker.tell("entry", { error: failed ? message.errorMessage : undefined }));
+	});
+	pi.on("session_before_compact", () => worker.tell("compacting"));
+	pi.on("session_compact", () => worker.tell("entry"));
+	pi.on("ui_prompt_start", ({ kind, title }) => worker.tell("dialog", { title: title || `a ${kind} dialog` }));
+	pi.on("ui_prompt_end", () => worker.tell("dialog", { title: null }));
+	pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));
+
+	const stay = (_event: unknown, ctx: ExtensionContext) => {
+		ctx.ui.notify("A subagent keeps its one conversation. Spawn another for a new one.", "warning");
+		return { cancel: true };
+	};
+	pi.on("session_before_switch", stay);
+	pi.on("session_before_fork", stay);
+}
+
+async function lacksKey({ model, modelRegistry }: ExtensionContext): Promise<boolean> {
+	if (!model || modelRegistry.hasConfiguredAuth(model)) return false;
+	// A lookup that throws, as a refresh of a login can, fails the first request with Pi's own words.
+	return (await modelRegistry.getProviderAuth(model.provider).catch(() => true)) === undefined;
+}

@@ -1,0 +1,62 @@
+"""Ending a child's processes, wherever they went. Pi's tools outlive it, each in a process group of its own."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from ..store.paths import RunFolder
+
+WORKER_MODULE = "subagent_cli.worker"
+
+
+def find_leftovers(run: RunFolder) -> list[psutil.Process]:
+    """The processes that carry the run's mark, and their descendants, which may have dropped it."""
+    found = _matching(lambda process: process.environ().get("SUBAGENT_RUN") == run.handle)
+    for process in found.copy():
+        with suppress(psutil.Error):
+            found += process.children(recursive=True)
+    return [process for process in set(found) if process.pid != os.getpid()]
+
+
+def end_leftovers(run: RunFolder, known: list[psutil.Process] | None = None) -> None:
+    """Kill them, and those `known` from earlier. Several rounds catch what was forked meanwhile."""
+    _kill(known or [])
+    for _ in range(10):
+        if not _kill(find_leftovers(run)):
+            return
+
+
+def end_worker(run: RunFolder) -> None:
+    """Kill a worker that does not respond."""
+    _kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))
+
+
+def _matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if test(process := psutil.Process(pid)):
+                found.append(process)
+    return found
+
+
+def _kill(processes: list[psutil.Process]) -> bool:
+    processes = [process for process in processes if _is_running(process)]
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + 0.3
+    while any(map(_is_running, processes)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return bool(processes)
+
+
+def _is_running(process: psutil.Process) -> bool:
+    """A zombie has ended, though nobody may ever reap it."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

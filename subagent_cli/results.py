@@ -1,0 +1,106 @@
+"""What the library reports. The command's JSON is these, field for field."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .core.durations import format_duration
+from .core.events import Outcome, TurnEnded
+from .core.state import Phase, State, phase
+from .core.usage import Usage
+from .store.paths import RunFolder
+from .store.settings import Settings
+
+# The classes are not frozen: `list` builds thousands, and freezing triples the cost. Each is a copy anyway.
+
+
+@dataclass
+class Status:
+    """A run at one moment."""
+
+    handle: str
+    name: str | None
+    state: Phase
+    age: str
+    cwd: str
+    model: str | None
+    thinking: str | None
+    pending: int
+    session: str
+    created_at: str
+    tmux_session: str
+    transcript: str
+    turns: int
+    outcome: Outcome | None
+    activity: str | None
+    activity_seconds: float
+    asleep: bool
+    error: str | None
+    notice: str | None
+    usage: Usage
+
+
+@dataclass
+class Turn:
+    """A turn that has ended.
+
+    `setbacks` says what else went wrong since the run was last idle: a turn before this one that did not complete,
+    or a message that was cancelled.
+    """
+
+    handle: str
+    name: str | None
+    turn: int
+    outcome: Outcome
+    text: str
+    error: str | None
+    seconds: float
+    usage: Usage
+    setbacks: tuple[str, ...] = ()
+    data: Any = None
+
+    @property
+    def ok(self) -> bool:
+        """What exit status 0 of `subagent wait` means."""
+        return self.outcome == "completed" and not self.setbacks
+
+
+Delivery = Literal["prompted", "steered", "follow-up queued"]
+
+
+def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: bool) -> Status:
+    now, current = time.time(), phase(state, has_worker=has_worker)
+    working = current in ("busy", "blocked", "starting")
+    return Status(
+        handle=run.handle,
+        name=state.name,
+        state=current,
+        age=format_duration(now - settings.created_at),
+        cwd=settings.cwd,
+        model=state.model or settings.model_name,
+        thinking=state.thinking or settings.thinking,
+        pending=len(state.pending),
+        session=settings.session,
+        created_at=timestamp(settings.created_at),
+        tmux_session=run.tmux_session,
+        transcript=run.transcript,
+        turns=state.turns,
+        outcome=state.outcome,
+        activity=(state.dialog or state.activity) if working else None,
+        activity_seconds=round(max(0.0, now - state.activity_since), 1) if working else 0.0,
+        asleep=current == "idle" and (state.pi == "down" or not has_worker),
+        error=state.failure or (None if state.unfinished else state.turn_error),
+        notice=state.notice,
+        usage=state.usage,
+    )
+
+
+def turn_of(run: RunFolder, name: str | None, ended: TurnEnded, setbacks: tuple[str, ...] = ()) -> Turn:
+    return Turn(
+        run.handle, name, ended.turn, ended.outcome, ended.text, ended.error, ended.seconds, ended.usage, setbacks
+    )
+
+
+def timestamp(at: float) -> str:
+    """ISO 8601 in UTC, which sorts as text."""
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(at))}.{int(at % 1 * 1e6):06d}Z"

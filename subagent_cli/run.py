@@ -1,0 +1,135 @@
+"""One child. A `Run` keeps no state, so threads and processes may share it.
+
+The modules behind the slower verbs are imported when used, which keeps `status` quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .core.durations import parse_duration
+from .core.events import MessageKind, Named
+from .results import Delivery, Status, Turn, status_of
+from .store.journal import Journal
+from .store.paths import RunFolder
+from .store.settings import load_settings
+
+if TYPE_CHECKING:
+    from .message import FilePath
+    from .waiting import Progress
+
+_DELIVERIES: dict[MessageKind, Delivery] = {"prompt": "prompted", "steer": "steered", "follow_up": "follow-up queued"}
+
+
+def seconds(timeout: float | str | None) -> float | None:
+    return None if timeout is None else parse_duration(timeout)
+
+
+class Receipt:
+    """A message that is stored, and so will be delivered once or reported cancelled."""
+
+    def __init__(self, journal: Journal, message: str, delivery: Delivery) -> None:
+        self._journal = journal
+        self.handle = journal.run.handle
+        self.id = message
+        self.delivery = delivery
+
+    def wait(self, timeout: float | str | None = None, *, progress: Progress | None = None) -> Turn:
+        """The turn that took this very message. Raises `RunError` if the message was cancelled."""
+        from copy import copy
+
+        from .waiting import MessageWait, until_answered
+
+        return until_answered(MessageWait(copy(self._journal), self.id), seconds(timeout), progress)
+
+
+class Run:
+    """A child, from `Session.spawn` to `remove`."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+
+    def __repr__(self) -> str:
+        return f"<Run {self.handle}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other._folder == self._folder
+
+    def __hash__(self) -> int:
+        return hash(self._folder)
+
+    @property
+    def handle(self) -> str:
+        return self._folder.handle
+
+    def status(self) -> Status:
+        settings = load_settings(self._folder)
+        state, has_worker = Journal(self._folder).snapshot()
+        return status_of(self._folder, settings, state, has_worker=has_worker)
+
+    def send(self, *messages: str, files: Sequence[FilePath] = (), follow_up: bool = False) -> Receipt:
+        """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own."""
+        from .message import compose
+        from .sending import send
+
+        content, journal = compose(messages, files), self._journal()
+        accepted = send(journal, content, follow_up=follow_up)
+        return Receipt(journal, accepted.id, _DELIVERIES[accepted.kind])
+
+    def wait(
+        self, timeout: float | str | None = None, *, turn: int | None = None, progress: Progress | None = None
+    ) -> Turn:
+        """The last turn, once everything accepted is answered; or the one numbered `turn`.
+
+        A turn that did not complete is returned too. `progress` gets the run's status as it changes.
+        """
+        from .waiting import NumberedWait, Wait, until_answered
+
+        journal = Journal(self._folder)
+        return until_answered(
+            Wait(journal) if turn is None else NumberedWait(journal, turn), seconds(timeout), progress
+        )
+
+    def rename(self, name: str) -> None:
+        from .options import check_name
+        from .store.sockets import poke
+
+        self._journal().append(Named(check_name(name)))
+        poke(self._folder)
+
+    def attach(self) -> None:
+        """Show the child's screen in this terminal."""
+        from .visiting import attach
+
+        attach(self._journal().run)
+
+    def abort(self) -> int:
+        """End the open turn and keep the child. Returns how many waiting messages were cancelled."""
+        from .lifecycle import abort
+
+        return abort(self._journal().run)
+
+    def stop(self) -> None:
+        """End the open turn and every process of the child. Messages that Pi has not taken are kept for `resume`."""
+        from .lifecycle import stop
+
+        stop(self._journal().run)
+
+    def resume(self, *, provider: str | None = None, model: str | None = None, thinking: str | None = None) -> None:
+        """Reopen a stopped run, continue an interrupted one, or try again after an error."""
+        from .lifecycle import resume
+        from .options import with_model
+
+        resume(self._journal().run, lambda settings: with_model(settings, provider, model, thinking))
+
+    def remove(self, *, force: bool = False) -> None:
+        """Stop the run and delete it. Unfinished work is refused, unless `force`."""
+        from .lifecycle import remove
+
+        remove(self._folder, force=force)
+
+    def _journal(self) -> Journal:
+        """Nothing touches a run before its format is known to be ours."""
+        load_settings(self._folder)
+        return Journal(self._folder)

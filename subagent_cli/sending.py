@@ -1,0 +1,38 @@
+"""Accepting a message for a run."""
+
+from .core.errors import RunError
+from .core.events import Accepted
+from .core.state import Phase, State, message_kind, phase
+from .message import Content
+from .store.journal import Journal
+from .store.locks import is_held
+from .store.sockets import poke
+
+
+def needs_resume(handle: str, state: State, current: Phase) -> RunError:
+    command = f"`subagent resume {handle}`"
+    if current == "failed":
+        return RunError(f"{handle} failed: {state.failure}\nRun {command} to try again.")
+    return RunError(f"{handle} is {current}; run {command} to continue it")
+
+
+def send(journal: Journal, content: Content, *, follow_up: bool) -> Accepted:
+    """Store the message, and wake the worker. The journal is left just past the message."""
+    run = journal.run
+    for _ in range(5):
+        # A worker leaves only while it holds this lock, so one that is seen here will see the message.
+        with journal.locked() as state:
+            has_worker = is_held(run.worker_lock)
+            if (current := phase(state, has_worker=has_worker)) in ("stopped", "interrupted", "failed"):
+                raise needs_resume(run.handle, state, current)
+            if has_worker:
+                accepted = content.accepted(message_kind(state, follow_up=follow_up))
+                journal.append(accepted)
+                break
+        from .lifecycle import wake
+
+        wake(run)
+    else:
+        raise RunError(f"the worker of {run.handle} keeps ending; run `subagent doctor`")
+    poke(run)
+    return accepted

@@ -1,0 +1,1 @@
+"""What is on disk: folders, the journal, locks and sockets."""

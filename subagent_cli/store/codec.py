@@ -1,0 +1,57 @@
+"""Events and states as JSON."""
+
+import json
+import re
+import zlib
+from typing import Any, get_args
+
+from ..core import events as ev
+from ..core.state import Ending, Message, OpenTurn, Setback, State
+from ..core.usage import Usage
+
+_NAMES = {kind: re.sub("(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(ev.Event)}
+_KINDS = {name: kind for kind, name in _NAMES.items()}
+# The seed makes a cache that was written for another shape of state fail its checksum.
+_SEED = zlib.crc32(str([kind._fields for kind in (State, OpenTurn, Message, Ending, Setback)]).encode())
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":"), default=vars).encode()
+
+
+def encode_event(event: ev.Event, at: float) -> bytes:
+    return _dump({"event": _NAMES[type(event)], "at": at, **event._asdict()}) + b"\n"
+
+
+def decode_record(line: bytes, offset: int) -> ev.Record:
+    fields: dict[str, Any] = json.loads(line)
+    kind, at = _KINDS[fields.pop("event")], fields.pop("at")
+    if "usage" in fields:
+        fields["usage"] = Usage(**fields["usage"])
+    return ev.Record(kind(**fields), at, offset)
+
+
+def _sealed(body: bytes) -> bytes:
+    return b'{"crc":"%08x","fold":%s}' % (zlib.crc32(body, _SEED), body)
+
+
+def encode_state(state: State, offset: int) -> bytes:
+    return _sealed(_dump([offset, state]))
+
+
+def decode_state(data: bytes) -> tuple[State, int] | None:
+    """The cached state and the offset that it is folded up to, or None if the cache is damaged."""
+    body = data.partition(b'"fold":')[2][:-1]
+    if _sealed(body) != data:
+        return None
+    offset, values = json.loads(body.decode())
+    raw = State(*values)
+    turn = raw.turn and OpenTurn(*raw.turn)
+    plain: Any = raw
+    return raw._replace(
+        pending=tuple(Message(*message) for message in raw.pending),
+        setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
+        turn=turn and turn._replace(usage=Usage(**turn._asdict()["usage"])),
+        ending=raw.ending and Ending(*raw.ending),
+        usage=Usage(**plain.usage),
+    ), offset

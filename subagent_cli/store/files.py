@@ -1,0 +1,85 @@
+"""Private files that are whole or absent."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..core.errors import InputError, StorageError
+
+MIB = 1 << 20
+
+
+def make_folder(path: str) -> None:
+    """Like `mkdir -p`, with mode 0700 at every level that it creates."""
+    if not os.path.isdir(path):
+        make_folder(os.path.dirname(path))
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def open_private(path: str, flags: int = os.O_RDWR) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def read_file(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def read_input(path: str, limit: int) -> bytes:
+    """A file that the user named, which may be a pipe, and so has no size to ask for."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder, not a file") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is over the limit of {limit // MIB} MiB")
+    return data
+
+
+def decode_text(data: bytes, source: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+
+
+def read_text(path: str, limit: int = MIB) -> str:
+    return decode_text(read_input(path, limit), path)
+
+
+def replace_file(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Swap in new content. The caller keeps other writers of this path away."""
+    draft = f"{path}.new"
+    try:
+        with open(open_private(draft, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def sync(path: str) -> None:
+    """Put a file's content, or a folder's entries, on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def storing(path: str) -> Iterator[None]:
+    """Report a failure to write, such as a full disk, as a `StorageError`."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"cannot write to {path}: {error.strerror or error}") from error

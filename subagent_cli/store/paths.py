@@ -1,0 +1,150 @@
+"""Where things are stored. Paths are plain strings, since `list` builds thousands of them."""
+
+import os
+import re
+from typing import NamedTuple
+
+from .files import make_folder, sync
+
+_HANDLE = re.compile("[0-9a-f]{6}")
+
+
+def is_handle(text: str) -> bool:
+    return _HANDLE.fullmatch(text) is not None
+
+
+def config_folder() -> str:
+    if folder := os.environ.get("SUBAGENT_HOME"):
+        return os.path.abspath(os.path.expanduser(folder))
+    import platformdirs
+
+    return platformdirs.user_config_dir("subagent")
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+class Home(NamedTuple):
+    """The state folder."""
+
+    path: str
+
+    @classmethod
+    def current(cls) -> "Home":
+        if os.environ.get("SUBAGENT_HOME"):
+            return cls(config_folder())
+        import platformdirs
+
+        return cls(platformdirs.user_state_dir("subagent"))
+
+    def session(self, name: str) -> "SessionFolder":
+        """Any name is safe: one that could escape, or collide on a disk that ignores case, gets a digest."""
+        if not re.fullmatch("[a-z0-9][a-z0-9_.-]{0,63}", name):
+            import hashlib
+
+            readable = re.sub("[^a-z0-9]+", "-", name.lower())[:24].strip("-")
+            name = f"{readable}~{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:16]}"
+        return SessionFolder(self, f"{self.path}/sessions/{name}")
+
+    def sessions(self) -> list["SessionFolder"]:
+        return [SessionFolder(self, f"{self.path}/sessions/{name}") for name in _entries(f"{self.path}/sessions")]
+
+    def runs(self) -> list["RunFolder"]:
+        return [run for session in self.sessions() for run in session.runs()]
+
+    def find(self, handle: str) -> "RunFolder | None":
+        link = f"{self.path}/handles/{handle}"
+        if not is_handle(handle) or not os.path.isdir(link):
+            return None
+        session = os.path.basename(os.path.dirname(os.readlink(link)))
+        return SessionFolder(self, f"{self.path}/sessions/{session}").run(handle)
+
+
+class SessionFolder(NamedTuple):
+    home: Home
+    path: str
+
+    def run(self, handle: str) -> "RunFolder":
+        return RunFolder(self, handle, f"{self.path}/{handle}")
+
+    def runs(self) -> list["RunFolder"]:
+        return [self.run(name) for name in _entries(self.path) if is_handle(name)]
+
+    def reserve(self) -> "RunFolder":
+        """Claim a handle that no run of this user has. Its folder does not exist yet."""
+        handles = f"{self.home.path}/handles"
+        for folder in (self.path, handles, f"{self.home.path}/locks"):
+            make_folder(folder)
+        while True:
+            run = self.run(os.urandom(3).hex())
+            try:
+                os.symlink(os.path.relpath(run.path, handles), run.link)
+            except FileExistsError:
+                continue
+            sync(handles)
+            return run
+
+
+class RunFolder(NamedTuple):
+    session: SessionFolder
+    handle: str
+    path: str
+
+    @classmethod
+    def at(cls, path: str) -> "RunFolder":
+        session, handle = os.path.split(path)
+        return SessionFolder(Home(os.path.dirname(os.path.dirname(session))), session).run(handle)
+
+    @property
+    def link(self) -> str:
+        return f"{self.session.home.path}/handles/{self.handle}"
+
+    @property
+    def settings(self) -> str:
+        return f"{self.path}/run.json"
+
+    @property
+    def journal(self) -> str:
+        return f"{self.path}/journal.jsonl"
+
+    @property
+    def cache(self) -> str:
+        return f"{self.path}/state.json"
+
+    @property
+    def transcript(self) -> str:
+        return f"{self.path}/transcript.jsonl"
+
+    @property
+    def pi_log(self) -> str:
+        return f"{self.path}/pi.log"
+
+    @property
+    def pi_lock(self) -> str:
+        return f"{self.path}/pi.lock"
+
+    @property
+    def worker_lock(self) -> str:
+        return f"{self.path}/worker.lock"
+
+    @property
+    def control_lock(self) -> str:
+        """Outside the folder, so that it can be held while the folder is deleted."""
+        return f"{self.session.home.path}/locks/{self.handle}"
+
+    # Sockets go through the link, which is the shorter path.
+    @property
+    def worker_socket(self) -> str:
+        return f"{self.link}/worker.sock"
+
+    @property
+    def launch_socket(self) -> str:
+        return f"{self.link}/launch.sock"
+
+    @property
+    def tmux_session(self) -> str:
+        return f"pi-subagent-{self.handle}"

@@ -1,0 +1,70 @@
+"""`run.json`: the format version, and the settings that every launch of a run reuses."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..core.errors import StorageError, SubagentError, UnknownRunError
+from .files import read_file, replace_file
+from .paths import RunFolder
+
+FORMAT = 1
+
+
+class Settings(NamedTuple):
+    session: str
+    created_at: float
+    cwd: str
+    pi: str
+    provider: str | None = None
+    model: str | None = None
+    thinking: str | None = None
+    tools: Sequence[str] | None = None
+    extensions: Sequence[str] = ()
+    no_extensions: bool = False
+    no_skills: bool = False
+    no_prompt_templates: bool = False
+    no_context_files: bool = False
+    no_mcp: bool = False
+
+    @property
+    def model_name(self) -> str | None:
+        if self.provider and self.model and not self.model.startswith(f"{self.provider}/"):
+            return f"{self.provider}/{self.model}"
+        return self.model
+
+
+def damaged(run: RunFolder, file: str, cause: object) -> SubagentError:
+    """Why a file of the run could not be read."""
+    if not os.path.isdir(run.path):
+        return UnknownRunError(f"{run.handle} was removed")
+    return StorageError(
+        f"{run.handle} is damaged: {file}: {cause}\nRepair that file, or run `subagent rm --force {run.handle}`."
+    )
+
+
+class NewerFormatError(StorageError):
+    """A later release wrote this run. Not even `rm --force` touches it."""
+
+
+def load_settings(run: RunFolder) -> Settings:
+    try:
+        fields = json.loads(read_file(run.settings).decode())
+        version = fields.pop("format")
+        if version > FORMAT:
+            raise NewerFormatError(
+                f"{run.handle} is stored in format version {version}, and this subagent reads up to {FORMAT}; "
+                "upgrade subagent to use it"
+            )
+        settings = Settings(**fields)
+        return settings._replace(created_at=float(settings.created_at))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise damaged(run, run.settings, getattr(error, "strerror", None) or error) from error
+
+
+def save_settings(run: RunFolder, settings: Settings) -> None:
+    """Defaults are left out: they are part of the format."""
+    defaults = Settings._field_defaults
+    fields = {key: value for key, value in settings._asdict().items() if defaults.get(key, ...) != value}
+    replace_file(run.settings, json.dumps({"format": FORMAT, **fields}, indent=2).encode() + b"\n")

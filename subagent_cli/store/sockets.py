@@ -1,0 +1,79 @@
+"""Unix sockets at paths of any length, carrying one JSON value a line."""
+
+import json
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from .paths import RunFolder
+
+_LONGEST_PATH = 100  # macOS takes 103 bytes, Linux 107.
+
+
+@contextmanager
+def _short(path: str) -> Iterator[str]:
+    """A way to the same place that fits a socket address. Changing folder instead would not be safe in threads."""
+    if len(os.fsencode(path)) <= _LONGEST_PATH:
+        yield path
+        return
+    link = f"/tmp/subagent-{os.urandom(8).hex()}"
+    os.symlink(os.path.dirname(path), link)
+    try:
+        yield f"{link}/{os.path.basename(path)}"
+    finally:
+        os.unlink(link)
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def listen(path: str) -> socket.socket:
+    remove(path)
+    server = socket.socket(socket.AF_UNIX)
+    with _short(path) as address:
+        server.bind(address)
+    os.chmod(path, 0o600)
+    server.listen(socket.SOMAXCONN)
+    return server
+
+
+def connect(path: str) -> socket.socket | None:
+    """A connection that never blocks, or None if nobody listens."""
+    client = socket.socket(socket.AF_UNIX)
+    client.setblocking(False)
+    try:
+        with _short(path) as address:
+            client.connect(address)
+    except OSError:
+        client.close()
+        return None
+    return client
+
+
+def poke(run: RunFolder, request: dict[str, Any] | None = None) -> None:
+    """Have the run's worker, if it has one, look at its journal."""
+    if client := connect(run.worker_socket):
+        with client, suppress(OSError):
+            client.send(encode(request or {"type": "poke"}))
+
+
+def encode(message: object) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+class Lines:
+    """Splits a stream on LF alone: JSON text may hold U+2028 and U+2029."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def feed(self, data: bytes) -> list[Any]:
+        self._rest += data
+        if b"\n" not in data:
+            return []
+        *lines, self._rest = self._rest.split(b"\n")
+        return [json.loads(line) for line in lines]

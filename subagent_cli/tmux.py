@@ -1,0 +1,87 @@
+"""Calls to tmux. No user text is ever passed to it, and every call has a timeout."""
+
+import os
+import subprocess
+import time
+from typing import NamedTuple
+
+from .core.errors import InputError, RunError
+
+INSTALL_TMUX = "install it with `apt install tmux` or `brew install tmux`"
+
+# A server that we start hands its environment to the user's later sessions, so keys must not be in it.
+_HARMLESS = {
+    "COLORTERM", "DISPLAY", "HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TERMINFO", "TERMINFO_DIRS",
+    "TMPDIR", "TMUX", "TMUX_TMPDIR", "TZ", "USER", "WAYLAND_DISPLAY",
+}  # fmt: skip
+_TIMEOUT = 10.0
+_ATTEMPTS = 8
+_PANE_FACTS = "#{pane_pid} #{exit-unattached} #{prefix} #{socket_path}"
+
+# `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
+_LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
+_RESTORE = ["if", "-F", "#{@subagent-manual}", "set -g window-size manual ; set -gu @subagent-manual"]
+
+
+class Pane(NamedTuple):
+    pid: int
+    prefix_key: str
+    socket: str
+
+
+def _call(*arguments: str, socket: str | None = None, timeout: float = _TIMEOUT) -> subprocess.CompletedProcess[str]:
+    """libtmux takes neither an environment nor a timeout, so this uses `subprocess`."""
+    environment = {name: value for name, value in os.environ.items() if name in _HARMLESS or name[:3] in ("LC_", "XDG")}
+    try:
+        return subprocess.run(
+            ["tmux", "-u", *(["-S", socket] if socket else []), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            env=environment,
+            cwd="/",
+            timeout=timeout,
+        )
+    except FileNotFoundError:
+        raise InputError(f"tmux was not found; {INSTALL_TMUX}") from None
+    except subprocess.TimeoutExpired:
+        raise RunError(f"tmux did not answer within {timeout:g}s; its server may be suspended") from None
+
+
+def start_pane(session: str, command: list[str]) -> Pane:
+    """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive."""
+    target = f"={session}:"
+    start = ["-P", "-F", _PANE_FACTS, "--", *command]
+    options = [
+        *(";", "set", "-t", target, "destroy-unattached", "off"),
+        *(";", "set", "-t", target, "detach-on-destroy", "off"),
+        *(";", "set", "-w", "-t", target, "remain-on-exit", "off"),
+    ]
+    new_session = ["new-session", "-d", "-s", session, "-x", "160", "-y", "48"]
+    opening = new_session
+    for _ in range(_ATTEMPTS):
+        result = _call(*_LIFT, ";", *opening, *start, *options, ";", *_RESTORE)
+        if result.returncode == 0 and result.stdout:
+            pid, exit_unattached, prefix_key, socket = result.stdout.rstrip("\n").rpartition("\n")[2].split(" ", 3)
+            if exit_unattached in ("1", "on"):
+                raise InputError("tmux has `exit-unattached on`, which ends detached sessions; turn it off")
+            return Pane(int(pid), prefix_key, socket)
+        _call(*_RESTORE)
+        opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
+        time.sleep(0.02)  # The server may be leaving with its last session.
+    raise RunError(f"tmux could not start a session: {result.stderr.strip()}")
+
+
+def end_session(socket: str, session: str) -> None:
+    """Already gone is success."""
+    _call("kill-session", "-t", f"={session}", socket=socket, timeout=1)
+
+
+def is_attached(socket: str, session: str) -> bool:
+    result = _call("display", "-p", "-t", f"={session}:", "#{session_attached}", socket=socket, timeout=1)
+    return result.stdout.strip() not in ("", "0")
+
+
+def screen(socket: str, pane: str) -> str:
+    return _call("capture-pane", "-p", "-J", "-t", pane, socket=socket, timeout=1).stdout

@@ -1,0 +1,146 @@
+"""Waiting for answers. Nothing here starts or changes a run."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from .core import events as ev
+from .core.durations import format_duration
+from .core.errors import InputError, RunError, SubagentError, WaitTimeoutError
+from .core.state import phase
+from .feed import Feed
+from .results import Status, Turn, status_of, turn_of
+from .sending import needs_resume
+from .store.journal import Journal
+from .store.settings import load_settings
+
+Progress = Callable[[Status], None]
+
+
+class Wait:
+    """A wait for everything that a run has accepted to be answered."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.run = journal, journal.run
+        self._settings = load_settings(journal.run)
+
+    def begin(self) -> Turn | None:
+        self.journal.refresh()
+        return self._answer()
+
+    def on_record(self, record: ev.Record) -> Turn | None:
+        """Each record is looked at, since the run may be idle only for a moment."""
+        return self._answer()
+
+    def status(self) -> Status:
+        return status_of(self.run, self._settings, self.journal.state, has_worker=True)
+
+    def look(self, feed: Feed) -> Turn | None:
+        has_worker = feed.follow(self.run)
+        for record in self.journal.advance():
+            if turn := self.on_record(record):
+                return turn
+        if not has_worker and not feed.follow(self.run):
+            state = self.journal.state
+            raise needs_resume(self.run.handle, state, phase(state, has_worker=False))
+        return None
+
+    def _answer(self) -> Turn | None:
+        state = self.journal.state
+        if state.unfinished:
+            return None
+        if state.answer_offset is None:
+            raise RunError(f"{self.run.handle} has no answer: {'; '.join(each.cause for each in state.setbacks)}")
+        ended = self.journal.event_at(state.answer_offset)
+        assert isinstance(ended, ev.TurnEnded)
+        setbacks = tuple(each.cause for each in state.setbacks if each.turn != ended.turn)
+        return turn_of(self.run, state.name, ended, setbacks)
+
+
+class NumberedWait(Wait):
+    """A wait for one turn, past or still to come."""
+
+    def __init__(self, journal: Journal, number: int) -> None:
+        super().__init__(journal)
+        self._number = number
+
+    def begin(self) -> Turn | None:
+        if self._number < 1:
+            raise InputError("turns are numbered from 1")
+        if self._number <= self.journal.refresh().turns:
+            return next(filter(None, map(self._turn, self.journal.records())))
+        self._check_possible()
+        return None
+
+    def on_record(self, record: ev.Record) -> Turn | None:
+        if not (turn := self._turn(record)):
+            self._check_possible()
+        return turn
+
+    def _turn(self, record: ev.Record) -> Turn | None:
+        if isinstance(record.event, ev.TurnEnded) and record.event.turn == self._number:
+            return turn_of(self.run, self.journal.state.name, record.event)
+        return None
+
+    def _check_possible(self) -> None:
+        if not (state := self.journal.state).unfinished:
+            raise InputError(f"{self.run.handle} has no turn {self._number}; it has had {state.turns}")
+
+
+class MessageWait(Wait):
+    """A wait for the turn that takes one message. The journal must be at that message."""
+
+    def __init__(self, journal: Journal, message: str) -> None:
+        super().__init__(journal)
+        self._message, self._taken = message, False
+
+    def begin(self) -> Turn | None:
+        return None
+
+    def on_record(self, record: ev.Record) -> Turn | None:
+        match record.event:
+            case ev.Taken(id=self._message):
+                self._taken = True
+            case ev.Cancelled(ids, reason) if self._message in ids:
+                raise RunError(f"the message to {self.run.handle} was cancelled: {reason}")
+            case ev.TurnEnded() if self._taken:
+                return turn_of(self.run, self.journal.state.name, record.event)
+        return None
+
+
+def as_they_end(
+    waits: Sequence[Wait], timeout: float | None, progress: Progress | None
+) -> Iterator[tuple[Wait, Turn | SubagentError]]:
+    """Yield each wait as it ends, with its turn or with why it has none."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    remaining, begun, news = list(waits), set(), None
+    with Feed() as feed:
+        while True:
+            for wait in [each for each in remaining if not news or each.run.handle in news]:
+                result: Turn | SubagentError | None
+                try:
+                    result = (None if wait in begun else wait.begin()) or wait.look(feed)
+                except SubagentError as error:
+                    result = error
+                begun.add(wait)
+                if result:
+                    remaining.remove(wait)
+                    yield wait, result
+                elif progress:
+                    progress(wait.status())
+            if not remaining:
+                return
+            if deadline is not None and time.monotonic() >= deadline:
+                raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
+            news = feed.wait(None if deadline is None else deadline - time.monotonic())
+
+
+def until_answered(wait: Wait, timeout: float | None, progress: Progress | None) -> Turn:
+    [(_, result)] = as_they_end([wait], timeout, progress)
+    if isinstance(result, SubagentError):
+        raise result
+    return result
+
+
+def _doing(status: Status) -> str:
+    since = format_duration(status.activity_seconds)
+    return f"{status.handle} is still {status.state} ({status.activity or status.state} for {since})"

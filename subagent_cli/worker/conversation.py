@@ -1,0 +1,144 @@
+"""The worker's side of the talk with the bridge: delivering messages, hearing from Pi, and closing turns."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..core import events as ev
+from ..core.calls import one_line
+from ..core.errors import RunError
+from ..pi.command import INSTALL_PI, OLDEST_PI, version_of
+from ..pi.recorder import Recorder
+from ..store.settings import Settings
+from .activity import Activity
+from .child import Child
+
+CARRY_ON = (
+    "You were interrupted and have been restarted. Your last tool call may or may not have run: "
+    "check before you repeat it. Then finish the task."
+)
+UNTRUSTED = "Pi has no trust decision for this folder, so the child runs without the project's Pi resources"
+
+
+class Conversation:
+    def __init__(self, recorder: Recorder, settings: Settings, broadcast: Callable[[dict[str, Any]], None]) -> None:
+        self._recorder, self._journal, self._settings = recorder, recorder.journal, settings
+        self._broadcast = broadcast
+        self.activity = Activity(self._journal)
+
+    def deliver(self, child: Child) -> None:
+        """Give Pi what it should have and does not."""
+        state = self._journal.state
+        if state.turn and not child.working and not self._recorder.reading().answered:
+            child.working = True
+            child.tell("deliver", id=None, text=CARRY_ON, images=[])
+        for message in state.deliverable:
+            # A follow-up would steer a turn that Pi has begun and the journal does not show yet.
+            if message.id not in child.handed and not (message.kind == "follow_up" and child.working):
+                accepted = self._journal.event_at(message.offset)
+                assert isinstance(accepted, ev.Accepted)
+                child.working = True
+                child.handed.add(message.id)
+                child.tell("deliver", id=message.id, text=accepted.text, images=accepted.images)
+
+    def abort(self, child: Child) -> None:
+        if child.aborted_at is None:
+            child.aborted_at = time.monotonic()
+            child.tell("abort")
+
+    def close_if_answered(self) -> None:
+        """Close the open turn if the transcript holds its final reply, and no steer is still to come."""
+        with self._journal.locked() as state:
+            if state.turn and not state.deliverable and (reading := self._recorder.reading()).answered:
+                assert reading.outcome is not None
+                self._recorder.close_turn(reading.outcome, reading.text, reading.error, worked=self.activity.worked)
+
+    def hear(self, child: Child, message: dict[str, Any]) -> None:
+        """Handle a line from the bridge, and answer it if Pi is waiting. A `RunError` fails the run."""
+        answer: dict[str, Any] = {}
+        match message["type"]:
+            case "hello":
+                if version_of(message["version"]) < OLDEST_PI:
+                    raise RunError(f"Pi {message['version']} is too old; get 1.3 or newer with `{INSTALL_PI}`")
+                child.ready, child.footer = False, None
+                answer = {"tools": self._settings.tools}
+            case "untrusted":
+                child.notice = UNTRUSTED
+            case "ready":
+                self._on_ready(child, message)
+            case "model" if child.ready:
+                self._journal.append(ev.PiReady(message["model"], message["thinking"], child.notice))
+            case "working":
+                child.working = True
+            case "request":
+                self._recorder.catch_up()
+                self.activity.note("thinking")
+                answer = {"allow": not self._journal.state.ending}
+            case "tool":
+                self._recorder.catch_up()
+                self.activity.note_tool(message["tool"], message["input"])
+                answer = {"allow": True}
+            case "text":
+                self.activity.note("writing")
+                self._broadcast(message)
+            case "pulse":
+                self.activity.note()
+            case "compacting":
+                self.activity.note("compacting")
+            case "entry":
+                self._recorder.catch_up()
+                if message.get("error"):
+                    self.activity.note(one_line(f"model error: {message['error']}"))
+            case "dialog":
+                self._journal.append(ev.Blocked(message["title"] and one_line(message["title"])))
+            case "refused":
+                self._journal.append(ev.Cancelled([message["id"]], message["reason"]))
+                child.handed.discard(message["id"])
+                child.working = bool(child.handed or self._journal.state.turn)
+            case "stuck":
+                child.process.kill()
+            case "settled":
+                self._on_settled(child, message)
+        if "question" in message:
+            child.tell("answer", question=message["question"], **answer)
+
+    def _on_ready(self, child: Child, message: dict[str, Any]) -> None:
+        if unknown := [tool for tool in self._settings.tools or () if tool not in message["tools"]]:
+            raise RunError(f"Pi has no tool named {', '.join(unknown)}")
+        if message["model"] is None:
+            raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
+        if message["keyless"]:
+            provider = message["model"].partition("/")[0]
+            raise RunError(f"No API key found for {provider}; set one, or run `pi` and use /login")
+        self._recorder.transcript.forget()
+        self._journal.append(ev.PiReady(message["model"], message["thinking"], child.notice))
+        if child.has_started:
+            # A reload forgets the messages that the bridge was holding.
+            self._recorder.catch_up()
+            child.handed.clear()
+            child.working = False
+        child.ready = child.has_started = True
+
+    def _on_settled(self, child: Child, message: dict[str, Any]) -> None:
+        self._recorder.catch_up()
+        child.aborted_at = None
+        # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
+        holding = message.get("holding")
+        child.handed = {holding["id"]} if holding else set()
+        child.working = holding is not None
+        if holding:
+            return
+        worked = self.activity.worked
+        with self._journal.locked() as state:
+            if state.ending or state.stopped:
+                self._recorder.conclude(worked)
+            elif state.turn:
+                reading = self._recorder.reading()
+                if message["aborted"]:
+                    reason = "it was interrupted in its pane"
+                    self._recorder.close_turn("aborted", reading.text, reason, worked=worked, by_person=True)
+                elif reading.answered:
+                    self.close_if_answered()
+                else:
+                    error = reading.error or "Pi ended the turn without a final reply"
+                    self._recorder.close_turn("error", reading.text, error, worked=worked)

@@ -1,0 +1,197 @@
+"""The worker's life: after anything that wakes it, it compares the journal with its Pi and does what is due."""
+
+import os
+import signal
+import socket
+from typing import Any
+
+from ..core import events as ev
+from ..core.errors import RunError
+from ..pi.recorder import Recorder
+from ..store import sockets
+from ..store.handoff import Handoff
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..store.settings import load_settings
+from .child import Child
+from .conversation import Conversation
+from .loop import Loop, Peer
+from .pane import Pane
+
+_SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
+_START_TIMEOUT = 60.0
+_ABORT_TIMEOUT = 3.0
+_STOP_GRACE = 1.5
+_HANGUP_GRACE = 0.2
+_DEATHS_ALLOWED = 3
+
+
+class Worker:
+    def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket) -> None:
+        self._run, self._handoff, self._lock, self._server = run, handoff, lock, server
+        self._settings = load_settings(run)
+        self._journal = Journal(run)
+        self._journal.refresh()
+        self._recorder = Recorder(self._journal)
+        self._conversation = Conversation(self._recorder, self._settings, self._broadcast)
+        self._loop = Loop()
+        self._pane = Pane(self._loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
+        self._child: Child | None = None
+        self._waiters: list[Peer] = []
+        self._announced = 0
+        self._deaths = 0
+        self._wanted = handoff.awake
+        self._hung_up = False
+
+    def serve(self) -> None:
+        self._listen()
+        failure = None
+        try:
+            self._journal.append(ev.WorkerStarted(self._handoff.tmux_socket))
+            self._recorder.take_over()
+            while self._step():
+                self._announce()
+                self._loop.wait(_SLOW_TIMER)
+        except RunError as error:
+            failure = str(error)
+        except Exception as error:
+            failure = f"its worker failed: {error}"
+        self._leave(failure)
+
+    def _listen(self) -> None:
+        self._server.setblocking(False)
+        self._loop.watch(self._server.fileno(), self._accept)
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(self, "_hung_up", True))
+        # Handlers that do nothing still wake the loop, and unlike SIG_IGN are not inherited by Pi.
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, lambda *_: None)
+        # Ctrl-Z makes Pi wait for a shell's `fg`, and the pane has no shell.
+        signal.signal(signal.SIGTSTP, lambda *_: os.killpg(0, signal.SIGCONT))
+
+    def _step(self) -> bool:
+        """Do what is due. False once the worker is to leave."""
+        state = self._journal.refresh()
+        if self._hung_up or state.stopped or state.dismissed:
+            return False
+        if self._child and self._child.process.poll() is not None:
+            self._on_exit(self._child)
+        if self._journal.state.ending:
+            self._abort()
+        if not (self._child and self._child.working):
+            self._conversation.close_if_answered()
+
+        state = self._journal.state
+        if not self._child and (state.unfinished or self._wanted):
+            self._launch()
+        if self._child:
+            self._attend(self._child)
+        else:
+            self._pane.show(f"{self._label()} is asleep. Press any key to wake it.\n{self._way_back()}")
+        self._conversation.activity.clock(running=bool(self._child and self._child.working and not state.dialog))
+        return True
+
+    def _attend(self, child: Child) -> None:
+        if child.ready:
+            if child.footer != (footer := f"{self._label()} · {self._way_back()}"):
+                child.footer = footer
+                child.tell("footer", text=footer)
+            if not self._journal.state.ending:
+                self._conversation.deliver(child)
+        elif self._journal.state.dialog or child.has_started:
+            pass
+        elif self._loop.passed(child.started_at + _START_TIMEOUT):
+            screen = " ".join(self._pane.screen().split())[-500:]
+            raise RunError(f"Pi did not start within {_START_TIMEOUT:g}s; its screen showed: {screen or 'nothing'}")
+
+    def _launch(self) -> None:
+        self._wanted = False
+        if self._deaths or self._recorder.transcript.length():
+            self._recorder.take_over()
+        self._pane.hand_over()
+        self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
+        self._child = Child(self._run, self._settings, self._handoff)
+
+    def _on_exit(self, child: Child) -> None:
+        self._end_pi(0)
+        # A status from 128 up is a signal's, passed on by a wrapper or by Pi itself.
+        if not child.has_started and 0 <= child.process.returncode < 128:
+            raise RunError(f"Pi could not start: {child.last_words()}")
+        if self._journal.state.unfinished:
+            self._deaths = 1 if self._recorder.progressed else self._deaths + 1
+            self._recorder.progressed = False
+            self._conversation.close_if_answered()
+            if self._deaths >= _DEATHS_ALLOWED and self._journal.state.unfinished:
+                raise RunError(f"Pi died {self._deaths} times in a row: {child.last_words()}")
+
+    def _abort(self) -> None:
+        child = self._child
+        if child and child.working:
+            self._conversation.abort(child)
+            assert child.aborted_at is not None
+            if not self._loop.passed(child.aborted_at + _ABORT_TIMEOUT):
+                return
+            self._end_pi(_HANGUP_GRACE)
+        self._recorder.conclude(self._conversation.activity.worked)
+
+    def _end_pi(self, grace: float) -> None:
+        """End Pi and all that it started, and record what it left."""
+        from ..pi.leftovers import end_leftovers, find_leftovers
+
+        if self._child:
+            tools = find_leftovers(self._run)
+            self._child.end(grace)
+            self._child = None
+            end_leftovers(self._run, tools)
+            self._recorder.take_over()
+            self._journal.append(ev.PiEnded())
+
+    def _leave(self, failure: str | None) -> None:
+        """Whoever reads the last events also finds the lock free, and so may start another worker at once."""
+        self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
+        with self._journal.locked() as state:
+            self._recorder.conclude(self._conversation.activity.worked)
+            if failure and not state.stopped:
+                self._journal.append(ev.Failed(failure))
+            sockets.remove(self._run.worker_socket)
+            os.close(self._lock)
+
+    def _accept(self) -> None:
+        try:
+            connection = self._server.accept()[0]
+        except OSError:
+            return
+        Peer(self._loop, connection, self._on_message).serve()
+
+    def _on_message(self, peer: Peer, message: dict[str, Any]) -> None:
+        child = self._child
+        if child and message["type"] == "hello" and not child.bridge:
+            child.bridge = peer
+        if child and peer is child.bridge:
+            self._conversation.hear(child, message)
+            self._announce()
+        elif message["type"] == "follow":
+            self._waiters.append(peer)
+            peer.send({"type": "changed"})
+        elif message["type"] == "visit":
+            self._on_visitor()
+
+    def _on_visitor(self) -> None:
+        self._wanted = self._child is None
+
+    def _announce(self) -> None:
+        if self._announced != self._journal.offset:
+            self._announced = self._journal.offset
+            self._broadcast({"type": "changed"})
+
+    def _broadcast(self, message: dict[str, Any]) -> None:
+        self._waiters = [waiter for waiter in self._waiters if not waiter.closed]
+        for waiter in self._waiters:
+            waiter.offer(message)
+
+    def _label(self) -> str:
+        return " ".join(filter(None, ["subagent", self._journal.state.name, self._run.handle]))
+
+    def _way_back(self) -> str:
+        prefix = self._handoff.prefix_key
+        return f"back: {prefix} d to detach, {prefix} L if you came from inside tmux"

@@ -1,0 +1,182 @@
+"""The only thing that the tests script: a model on loopback that speaks OpenAI's streaming chat protocol."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+DEADLINE = 60
+
+
+@dataclass
+class Reply:
+    """One scripted reply. A held one streams its text, and ends only when the test releases it."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    finish: str = "stop"
+    status: int = 200
+    broken: bool = False
+    held: bool = False
+    reached: threading.Event = field(default_factory=threading.Event)
+    released: threading.Event = field(default_factory=threading.Event)
+
+    def wait(self):
+        assert self.reached.wait(DEADLINE), f"the model was never asked for {self.text or self.calls!r}"
+        return self
+
+    def release(self):
+        self.released.set()
+
+
+def say(text, **options):
+    return Reply(text, **options)
+
+
+def hold(text="held", **options):
+    return Reply(text, held=True, **options)
+
+
+def call(tool, text="", /, **arguments):
+    return Reply(text, calls=[(tool, arguments)], finish="tool_calls")
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+def fail(status=400, text="scripted failure"):
+    return Reply(text, status=status)
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+@dataclass
+class Request:
+    body: dict
+    key: str
+    at: float = field(default_factory=time.monotonic)
+    ended_at: float | None = None
+
+    def texts(self, *roles):
+        return [text_of(message) for message in self.body["messages"] if message["role"] in roles]
+
+    @property
+    def prompts(self):
+        return self.texts("user")
+
+    @property
+    def system(self):
+        return "\n".join(self.texts("system", "developer"))
+
+    @property
+    def results(self):
+        return self.texts("tool")
+
+    @property
+    def tools(self):
+        return sorted(tool["function"]["name"] for tool in self.body.get("tools", []))
+
+
+class Model:
+    """Unless a script applies, it answers `re: ` and the last prompt. Each reply costs $0.01 and 110 tokens."""
+
+    def __init__(self):
+        self.requests = []
+        self.default = lambda request: say(f"re: {request.prompts[-1][:200]}")
+        self._scripts, self._replies = [], []
+        self._lock = threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+
+    def script(self, key, *replies):
+        """Give these replies, in order, to conversations in which a prompt holds `key`."""
+        with self._lock:
+            self._scripts.append((key, list(replies)))
+            self._replies += replies
+        return replies[0]
+
+    def hold(self, key, text="held", **options):
+        return self.script(key, hold(text, **options))
+
+    def asked(self, key):
+        return [request for request in self.requests if any(key in prompt for prompt in request.prompts)]
+
+    def reply_to(self, request):
+        with self._lock:
+            self.requests.append(request)
+            for prompt in reversed(request.prompts):
+                for key, replies in self._scripts:
+                    if replies and key in prompt:
+                        return replies.pop(0)
+        return self.default(request)
+
+    def provider(self, key="scripted-key"):
+        cost = {"input": 50, "output": 500, "cacheRead": 0, "cacheWrite": 0}
+        facts = {"reasoning": True, "input": ["text", "image"], "cost": cost, "contextWindow": 20_000_000}
+        return {
+            "baseUrl": f"http://127.0.0.1:{self._server.server_port}/v1",
+            "api": "openai-completions",
+            "apiKey": key,
+            "models": [{"id": name, **facts} for name in ("one", "two")],
+        }
+
+    def close(self):
+        for reply in self._replies:
+            reply.release()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        # A Pi that was killed leaves in the middle of a request or a reply.
+        with suppress(ConnectionError, json.JSONDecodeError):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            request = Request(body, self.headers.get("Authorization", "").removeprefix("Bearer "))
+            try:
+                self._answer(request, self.server.model.reply_to(request))
+            finally:
+                request.ended_at = request.ended_at or time.monotonic()
+
+    def _answer(self, request, reply):
+        self.send_response(reply.status)
+        self.send_header("Content-Type", "text/event-stream" if reply.status == 200 else "application/json")
+        self.end_headers()
+        if reply.status == 200:
+            self.wfile.write(_chunk({"role": "assistant", "content": reply.text}))
+        reply.reached.set()
+        if reply.held:
+            reply.released.wait(10 * DEADLINE)
+        if reply.status != 200:
+            self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
+        elif not reply.broken:
+            calls = [
+                {"index": index, "id": f"call_{time.monotonic_ns()}_{index}", "type": "function"}
+                | {"function": {"name": tool, "arguments": json.dumps(arguments)}}
+                for index, (tool, arguments) in enumerate(reply.calls)
+            ]
+            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+            ending = _chunk({"tool_calls": calls} if calls else {}, reply.finish, usage)
+            request.ended_at = time.monotonic()
+            self.wfile.write(ending + b"data: [DONE]\n\n")
+
+
+def _chunk(delta, finish=None, usage=None):
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return f"data: {json.dumps({'id': 'scripted', 'choices': [choice], 'usage': usage})}\n\n".encode()

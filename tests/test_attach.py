@@ -1,0 +1,63 @@
+from model import bash
+from world import until
+
+
+def test_a_person_attaches_from_outside_tmux_and_types(world):
+    handle = world.idle()
+    terminal = world.terminal("subagent", "attach", handle)
+    terminal.shows("re: first")
+    terminal.enter("typed by hand")
+    world.reaches(handle, turns=2)
+    assert world.out("wait", handle) == "re: typed by hand"
+    terminal.enter("/new")
+    terminal.shows("keeps its one conversation")
+    terminal.enter("/reload")
+    terminal.shows("Reloaded")
+    assert world.out("send", handle, "--wait", "after reload") == "re: after reload"
+    assert world.delivered(handle) == ["first", "after reload"]
+    terminal.press("C-b", "d")
+    terminal.shows("[exit 0]")
+    assert "needs a terminal" in world.run("attach", handle, status=2).stderr
+
+
+def test_from_inside_tmux_it_switches_and_returns_when_the_child_ends(world):
+    handle = world.idle()
+    terminal = world.terminal("tmux", "new", "-s", "mine", "env", f"SUBAGENT_HOME={world.state}", "sh")
+    until(lambda: world.tmux("list-clients"))
+    terminal.enter(f"subagent attach {handle}")
+    terminal.shows("re: first")
+    assert world.tmux("list-clients", "-F", "#{client_session}") == f"pi-subagent-{handle}"
+    world.run("stop", handle)
+    assert world.tmux("list-clients", "-F", "#{client_session}") == "mine"
+
+
+def test_escape_ends_only_the_open_turn(world, model):
+    model.script("task", bash("touch started; sleep 600"))
+    handle = world.spawn("task")
+    until((world.project / "started").exists)
+    world.run("send", handle, "steer")
+    world.run("send", handle, "--follow-up", "later")
+    world.pane(handle).press("Escape")
+    result = world.run("wait", handle, status=1)
+    assert (result.stdout, "turn 1 ended as aborted" in result.stderr) == ("re: later\n", True)
+    assert world.delivered(handle) == ["task", "steer", "later"]
+
+
+def test_a_pi_that_quit_while_idle_wakes_for_a_message_a_key_or_a_visitor(world, model):
+    handle = world.idle()
+    pane = world.pane(handle)
+
+    def quit_pi():
+        pane.shows("re: first")
+        pane.enter("/quit")
+        pane.shows("is asleep")
+        assert world.status(handle).items() >= {"state": "idle", "asleep": True}.items()
+
+    quit_pi()
+    world.run("send", handle, "--wait", "second")
+    assert model.requests[-1].prompts == ["first", "second"]
+    quit_pi()
+    pane.press("x")
+    quit_pi()
+    world.terminal("tmux", "attach", "-t", f"pi-subagent-{handle}").shows("re: second")
+    assert len(model.requests) == 2
