@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from model import bash, fail
+from model import bash, fail, say
 from world import until
 
 
@@ -12,12 +12,13 @@ def test_each_sender_gets_the_answer_to_its_own_message(world):
     assert world.status(handle)["turns"] == 7
 
 
-def test_racing_steers_each_arrive_once_and_in_order(world):
+def test_racing_steers_each_arrive_once_and_in_order(world, model):
+    model.default = lambda request: say(" ".join(request.prompts))
     handle = world.idle()
 
     def sender(name):
         for n in range(5):
-            assert f"re: {name}{n}" in world.out("send", handle, "--wait", f"{name}{n}")
+            assert f"{name}{n}" in world.out("send", handle, "--wait", f"{name}{n}")
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(sender, "abc"))

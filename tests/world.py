@@ -158,13 +158,13 @@ class World:
         return [entry["content"][0]["text"] for entry in entries if (entry.get("details") or {}).get("id")]
 
     def processes(self, handle=None):
-        """What runs in this world, known by its HOME; with a handle, that child's Pi and tools."""
+        """What runs in this world, known by its tmux folder; with a handle, that child's Pi and tools."""
         found = []
         for pid in psutil.pids():
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
                 environment = process.environ()
-                ours = environment.get("HOME") == str(self.home) and pid != os.getpid()
+                ours = environment.get("TMUX_TMPDIR") == str(self.root) and pid != os.getpid()
                 if ours and handle in (None, environment.get("SUBAGENT_RUN")) and is_alive(process):
                     found.append(process)
         return found

@@ -107,9 +107,8 @@ class Conversation:
             raise RunError(f"Pi has no tool named {', '.join(unknown)}")
         if message["model"] is None:
             raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
-        if message["keyless"]:
-            provider = message["model"].partition("/")[0]
-            raise RunError(f"No API key found for {provider}; set one, or run `pi` and use /login")
+        if message.get("keyless"):
+            raise RunError(f"{message['keyless']}; set the API key, or run `pi` and use /login")
         self._recorder.transcript.forget()
         self._journal.append(ev.PiReady(message["model"], message["thinking"], child.notice))
         if child.has_started:

@@ -52,7 +52,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 			while (late.some((name) => !tools().includes(name)) && performance.now() < deadline) {
 				await new Promise((resolve) => setTimeout(resolve, 50));
 			}
-			const keyless = await lacksKey(ctx);
+			const keyless = await keyProblem(ctx);
 			context = ctx;
 			worker.tell("ready", { ...describeModel(ctx), tools: tools(), keyless });
 		});
@@ -100,8 +100,11 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("session_before_fork", stay);
 }
 
-async function lacksKey({ model, modelRegistry }: ExtensionContext): Promise<boolean> {
-	if (!model || modelRegistry.hasConfiguredAuth(model)) return false;
-	// A lookup that throws, as a refresh of a login can, fails the first request with Pi's own words.
-	return (await modelRegistry.getProviderAuth(model.provider).catch(() => true)) === undefined;
+/** Why the model cannot be called, in Pi's words where it has any. */
+async function keyProblem({ model, modelRegistry }: ExtensionContext): Promise<string | undefined> {
+	if (!model || modelRegistry.hasConfiguredAuth(model)) return undefined;
+	return modelRegistry.getProviderAuth(model.provider).then(
+		(found) => (found ? undefined : `No API key found for ${model.provider}`),
+		(error: Error) => error.message,
+	);
 }
