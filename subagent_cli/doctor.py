@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from .config import Config, config_path, load_config
 from .core.errors import InputError, SubagentError
 from .pi.command import INSTALL_PI, OLDEST_PI, agent_folder, version_of
+from .pi.registration import SKILL, registered_folder, registration_problem
 from .store.files import make_folder, replace_file
 from .store.paths import Home
 from .tmux import INSTALL_TMUX
@@ -45,6 +46,7 @@ def diagnose() -> list[Check]:
         lambda: config_check,
         _state_folder,
         _worker,
+        _extension,
     ]
     with ThreadPoolExecutor() as pool:
         return list(pool.map(lambda check: check(), checks))
@@ -110,3 +112,11 @@ def _worker() -> Check:
     except SubagentError as error:
         return Check("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
     return Check("worker", True, sys.executable)
+
+
+def _extension() -> Check:
+    if not os.path.exists(SKILL):
+        return Check("extension", False, f"the skill {SKILL} is missing", "install the package again")
+    if problem := registration_problem():
+        return Check("extension", False, problem, "run `subagent setup`", required=False)
+    return Check("extension", True, registered_folder(), required=False)

@@ -14,7 +14,10 @@ _CONNECT_RETRY = 0.01
 
 
 class Feed:
-    def __init__(self) -> None:
+    """With `text`, workers also pass on their model's words as they stream."""
+
+    def __init__(self, *, text: bool = False) -> None:
+        self._request = sockets.encode({"type": "follow", "text": text})
         self._selector = selectors.DefaultSelector()
         self._connections: dict[str, socket.socket] = {}
         self._unreachable: set[str] = set()
@@ -23,9 +26,16 @@ class Feed:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for handle in list(self._connections):
             self.drop(handle)
         self._selector.close()
+
+    def add(self, name: str, descriptor: int) -> None:
+        """Also wake when this can be read, with `name` among the news."""
+        self._selector.register(descriptor, selectors.EVENT_READ, (name, None))
 
     def follow(self, run: RunFolder) -> bool:
         """Listen to the run's worker; False if it has none. Call this before reading the journal, to miss nothing."""
@@ -34,7 +44,7 @@ class Feed:
         if run.handle not in self._connections:
             if connection := sockets.connect(run.worker_socket):
                 with suppress(OSError):
-                    connection.send(sockets.encode({"type": "follow"}))
+                    connection.send(self._request)
                 self._connections[run.handle] = connection
                 self._selector.register(connection, selectors.EVENT_READ, (run.handle, sockets.Lines()))
             else:
@@ -53,6 +63,9 @@ class Feed:
         self._unreachable.clear()
         for key, _ in self._selector.select(longest if timeout is None else min(timeout, longest)):
             handle, lines = key.data
+            if lines is None:
+                news[handle] = []
+                continue
             try:
                 data = self._connections[handle].recv(1 << 16)
             except OSError:

@@ -10,8 +10,10 @@ from contextlib import contextmanager, suppress
 from . import tmux
 from .core.errors import RunError
 from .store import locks, sockets
-from .store.files import storing
+from .store.bell import ring
+from .store.files import remove, storing
 from .store.handoff import Handoff, send_handoff
+from .store.parents import has_parent
 from .store.paths import RunFolder
 
 _START_TIMEOUT = 30.0
@@ -32,6 +34,7 @@ def worker_lock(run: RunFolder) -> Iterator[int]:
 
 def launch(run: RunFolder, lock: int, *, awake: bool = False) -> None:
     """Return once the worker holds `lock`. Unless `awake`, it starts Pi only if there is work."""
+    had_parent = has_parent(run.session)
     with storing(run.path):
         server, door = sockets.listen(run.worker_socket), sockets.listen(run.launch_socket)
     try:
@@ -39,17 +42,18 @@ def launch(run: RunFolder, lock: int, *, awake: bool = False) -> None:
         command = [sys.executable, "-E", "-P", "-m", "subagent_cli.worker", run.path]
         pane = tmux.start_pane(run.tmux_session, command)
         with _greet(door, pane.pid) as connection:
-            handoff = Handoff(dict(os.environ), _umask(run), pane.socket, pane.prefix_key, awake)
+            handoff = Handoff(dict(os.environ), _umask(run), pane.socket, pane.prefix_key, awake, had_parent)
             send_handoff(connection, handoff, lock, server)
     except OSError as error:
-        sockets.remove(run.worker_socket)
+        remove(run.worker_socket)
         raise RunError(
             f"the worker of {run.handle} did not start: {error}\nRun `subagent doctor` to find out why."
         ) from error
     finally:
         server.close()
         door.close()
-        sockets.remove(run.launch_socket)
+        ring(run)
+        remove(run.launch_socket)
 
 
 def _greet(door: socket.socket, pid: int) -> socket.socket:
@@ -71,7 +75,7 @@ def _greet(door: socket.socket, pid: int) -> socket.socket:
 def _umask(run: RunFolder) -> int:
     """Read from a new file, since `os.umask` can only be read by changing it under other threads."""
     probe = f"{run.path}/umask"
-    sockets.remove(probe)
+    remove(probe)
     os.close(os.open(probe, os.O_CREAT | os.O_EXCL, 0o777))
     mode = os.stat(probe).st_mode
     os.unlink(probe)

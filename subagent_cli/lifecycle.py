@@ -24,7 +24,8 @@ from .options import find_pi
 from .pi.leftovers import end_leftovers, end_worker
 from .pi.recorder import Recorder
 from .sending import needs_resume
-from .store import sockets
+from .store import files, sockets
+from .store.bell import ring
 from .store.files import make_folder, storing
 from .store.journal import Journal
 from .store.locks import is_held
@@ -33,6 +34,7 @@ from .store.settings import NewerFormatError, Settings, load_settings, save_sett
 
 _LEAVE_TIMEOUT = 2.5
 _ABORT_TIMEOUT = 10.0
+_A_DAY = 86400.0
 _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
 
 
@@ -48,6 +50,7 @@ def _controlling(run: RunFolder) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        ring(run)
 
 
 def wake(run: RunFolder, *, visit: bool = False) -> None:
@@ -63,7 +66,19 @@ def wake(run: RunFolder, *, visit: bool = False) -> None:
             sockets.poke(run, {"type": "visit"})
 
 
-def abort(run: RunFolder) -> int:
+def revive(run: RunFolder) -> None:
+    """Bring a run back for its returning parent. An idle one comes back asleep, with a worker if it is recent."""
+    with _controlling(run):
+        journal = Journal(run)
+        state, has_worker = journal.snapshot()
+        if state.stopped or (has_worker and not state.dismissed):
+            return
+        if has_worker or state.unfinished or time.time() < state.active_at + _A_DAY:
+            _take_over(journal)
+            _relaunch(journal, load_settings(run), [], awake=False)
+
+
+def abort(run: RunFolder, by: str | None) -> int:
     """End the open turn and cancel the messages that wait. Returns how many were cancelled."""
     with _controlling(run):
         journal = Journal(run)
@@ -71,15 +86,15 @@ def abort(run: RunFolder) -> int:
             if not state.unfinished:
                 return 0
             start = journal.offset
-            journal.append(ev.Aborting("aborted", "`subagent abort` was run"))
+            journal.append(ev.Aborting("aborted", "`subagent abort` was run", by))
         if not _await(journal, lambda: not journal.state.ending, _ABORT_TIMEOUT):
             _take_over(journal)
         return sum(len(event.ids) for event, *_ in journal.records(start) if isinstance(event, ev.Cancelled))
 
 
-def stop(run: RunFolder) -> None:
+def stop(run: RunFolder, by: str | None) -> None:
     with _controlling(run):
-        _stop(Journal(run))
+        _stop(Journal(run), by)
 
 
 def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
@@ -104,7 +119,7 @@ def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
         _relaunch(journal, settings, events, awake=True)
 
 
-def remove(run: RunFolder, *, force: bool) -> None:
+def remove(run: RunFolder, by: str | None, *, force: bool) -> None:
     with _controlling(run):
         try:
             load_settings(run)
@@ -114,8 +129,8 @@ def remove(run: RunFolder, *, force: bool) -> None:
                     raise RunError(
                         f"{run.handle} has unfinished work; let it finish, or run `subagent rm --force {run.handle}`"
                     )
-                journal.append(ev.Stopped())
-            _stop(journal)
+                journal.append(ev.Stopped(by))
+            _stop(journal, by)
         except StorageError as error:
             if not force or isinstance(error, NewerFormatError):
                 raise
@@ -130,15 +145,15 @@ def delete(run: RunFolder) -> None:
     with suppress(FileNotFoundError):
         os.rename(run.path, doomed)
     for path in (run.link, run.control_lock):
-        sockets.remove(path)
+        files.remove(path)
     shutil.rmtree(doomed, ignore_errors=True)
 
 
-def _stop(journal: Journal) -> None:
+def _stop(journal: Journal, by: str | None) -> None:
     try:
         with journal.locked() as state:
             if not state.stopped:
-                journal.append(ev.Stopped())
+                journal.append(ev.Stopped(by))
     except StorageError:
         # On a full disk or a damaged journal, the child must at least stop spending.
         end_worker(journal.run)
@@ -160,7 +175,7 @@ def _take_over(journal: Journal) -> None:
     recorder.take_over()
     recorder.conclude()
     for path in (run.worker_socket, run.launch_socket):
-        sockets.remove(path)
+        files.remove(path)
 
 
 def _await(journal: Journal, done: Callable[[], bool], timeout: float) -> bool:

@@ -32,6 +32,8 @@ class SpawnOptions(TypedDict, total=False):
     no_prompt_templates: bool
     no_context_files: bool
     no_mcp: bool
+    notify: bool
+    outlive_parent: bool
 
 
 def resolve_settings(session: str, options: SpawnOptions, config: Config) -> Settings:
@@ -51,6 +53,8 @@ def resolve_settings(session: str, options: SpawnOptions, config: Config) -> Set
         no_prompt_templates=options.get("no_prompt_templates", False),
         no_context_files=options.get("no_context_files", False),
         no_mcp=options.get("no_mcp", False),
+        notify=options.get("notify", True),
+        outlive_parent=options.get("outlive_parent", False),
         pi=config.pi,
     )
     settings = with_model(inherited, options.get("provider"), options.get("model"), options.get("thinking"))

@@ -34,6 +34,8 @@ class Status:
     outcome: Outcome | None
     activity: str | None
     activity_seconds: float
+    turn_seconds: float
+    quiet_seconds: float
     asleep: bool
     error: str | None
     notice: str | None
@@ -71,6 +73,8 @@ Delivery = Literal["prompted", "steered", "follow-up queued"]
 def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: bool) -> Status:
     now, current = time.time(), phase(state, has_worker=has_worker)
     working = current in ("busy", "blocked", "starting")
+    quiet = max(0.0, now - state.active_at)
+    worked = (state.turn.worked + quiet * (current == "busy")) if state.turn else 0.0
     return Status(
         handle=run.handle,
         name=state.name,
@@ -88,6 +92,8 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
         outcome=state.outcome,
         activity=(state.dialog or state.activity) if working else None,
         activity_seconds=round(max(0.0, now - state.activity_since), 1) if working else 0.0,
+        turn_seconds=round(worked if state.unfinished else state.turn_seconds, 1),
+        quiet_seconds=round(quiet, 1),
         asleep=current == "idle" and (state.pi == "down" or not has_worker),
         error=state.failure or (None if state.unfinished else state.turn_error),
         notice=state.notice,

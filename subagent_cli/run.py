@@ -29,8 +29,8 @@ def seconds(timeout: float | str | None) -> float | None:
 class Receipt:
     """A message that is stored, and so will be delivered once or reported cancelled."""
 
-    def __init__(self, journal: Journal, message: str, delivery: Delivery) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, caller: str | None, message: str, delivery: Delivery) -> None:
+        self._journal, self._caller = journal, caller
         self.handle = journal.run.handle
         self.id = message
         self.delivery = delivery
@@ -41,14 +41,16 @@ class Receipt:
 
         from .waiting import MessageWait, until_answered
 
-        return until_answered(MessageWait(copy(self._journal), self.id), seconds(timeout), progress)
+        return until_answered(MessageWait(copy(self._journal), self._caller, self.id), seconds(timeout), progress)
 
 
 class Run:
     """A child, from `Session.spawn` to `remove`."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, caller: str | None) -> None:
         self._folder = folder
+        # A parent Pi is not told what its own session has collected or stopped.
+        self._caller = caller
 
     def __repr__(self) -> str:
         return f"<Run {self.handle}>"
@@ -75,7 +77,7 @@ class Run:
 
         content, journal = compose(messages, files), self._journal()
         accepted = send(journal, content, follow_up=follow_up)
-        return Receipt(journal, accepted.id, _DELIVERIES[accepted.kind])
+        return Receipt(journal, self._caller, accepted.id, _DELIVERIES[accepted.kind])
 
     def wait(
         self, timeout: float | str | None = None, *, turn: int | None = None, progress: Progress | None = None
@@ -87,9 +89,8 @@ class Run:
         from .waiting import NumberedWait, Wait, until_answered
 
         journal = Journal(self._folder)
-        return until_answered(
-            Wait(journal) if turn is None else NumberedWait(journal, turn), seconds(timeout), progress
-        )
+        wait = Wait(journal, self._caller) if turn is None else NumberedWait(journal, self._caller, turn)
+        return until_answered(wait, seconds(timeout), progress)
 
     def rename(self, name: str) -> None:
         from .options import check_name
@@ -108,13 +109,13 @@ class Run:
         """End the open turn and keep the child. Returns how many waiting messages were cancelled."""
         from .lifecycle import abort
 
-        return abort(self._journal().run)
+        return abort(self._journal().run, self._caller)
 
     def stop(self) -> None:
         """End the open turn and every process of the child. Messages that Pi has not taken are kept for `resume`."""
         from .lifecycle import stop
 
-        stop(self._journal().run)
+        stop(self._journal().run, self._caller)
 
     def resume(self, *, provider: str | None = None, model: str | None = None, thinking: str | None = None) -> None:
         """Reopen a stopped run, continue an interrupted one, or try again after an error."""
@@ -127,7 +128,7 @@ class Run:
         """Stop the run and delete it. Unfinished work is refused, unless `force`."""
         from .lifecycle import remove
 
-        remove(self._folder, force=force)
+        remove(self._folder, self._caller, force=force)
 
     def _journal(self) -> Journal:
         """Nothing touches a run before its format is known to be ours."""

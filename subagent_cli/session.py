@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Unpack
 
@@ -15,6 +15,7 @@ from .store.paths import Home
 
 if TYPE_CHECKING:
     from .options import SpawnOptions
+    from .watching import Scope
 
 
 class Session:
@@ -36,12 +37,12 @@ class Session:
         """Start a child. This returns once its task is stored and its tmux session exists."""
         from .spawning import spawn
 
-        return Run(spawn(self._folder, self.name, prompts, options))
+        return Run(spawn(self._folder, self.name, prompts, options), self.name)
 
     def get(self, run: str) -> Run:
         """The run with this handle, in any session; or else the one run of this session with this name."""
         if folder := self._folder.home.find(run):
-            return Run(folder)
+            return Run(folder, self.name)
         named = []
         for folder in self._folder.runs():
             with suppress(StorageError, UnknownRunError):
@@ -52,7 +53,7 @@ class Session:
             raise InputError(f"{len(named)} runs are named {run!r}; use a handle: {handles}")
         if not named:
             raise UnknownRunError(f"no subagent has the handle or name {run!r}; see `subagent list`")
-        return Run(named[0])
+        return Run(named[0], self.name)
 
     def statuses(
         self, *, all_sessions: bool = False, on_damaged: Callable[[StorageError], None] | None = None
@@ -61,7 +62,7 @@ class Session:
         found = []
         for folder in self._folder.home.runs() if all_sessions else self._folder.runs():
             try:
-                found.append(Run(folder).status())
+                found.append(Run(folder, self.name).status())
             except UnknownRunError:
                 continue
             except StorageError as error:
@@ -71,4 +72,7 @@ class Session:
 
     def runs(self) -> list[Run]:
         """This session's runs, oldest first."""
-        return [Run(self._folder.run(status.handle)) for status in self.statuses()]
+        return [Run(self._folder.run(status.handle), self.name) for status in self.statuses()]
+
+    def _scope(self, runs: Sequence[Run], *, all_sessions: bool) -> Scope:
+        return [run._folder for run in runs] or (self._folder.home if all_sessions else self._folder)

@@ -61,5 +61,5 @@ def _discard(draft: RunFolder, run: RunFolder) -> None:
     shutil.rmtree(draft.path, ignore_errors=True)
     if os.path.isdir(run.path):
         with suppress(SubagentError):
-            stop(run)
+            stop(run, None)
     delete(run)

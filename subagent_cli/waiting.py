@@ -1,7 +1,8 @@
-"""Waiting for answers. Nothing here starts or changes a run."""
+"""Waiting for answers. Nothing here starts a run, and all that it records is that an answer was collected."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 
 from .core import events as ev
 from .core.durations import format_duration
@@ -10,7 +11,9 @@ from .core.state import phase
 from .feed import Feed
 from .results import Status, Turn, status_of, turn_of
 from .sending import needs_resume
+from .store.bell import ring
 from .store.journal import Journal
+from .store.locks import locked
 from .store.settings import load_settings
 
 Progress = Callable[[Status], None]
@@ -19,9 +22,26 @@ Progress = Callable[[Status], None]
 class Wait:
     """A wait for everything that a run has accepted to be answered."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, caller: str | None) -> None:
         self.journal, self.run = journal, journal.run
         self._settings = load_settings(journal.run)
+        self._collects = caller == self._settings.session and self._settings.notify
+        self._claim = ExitStack()
+
+    def claim(self) -> None:
+        """Keep a parent Pi from announcing what this wait is about to collect."""
+        if self._collects:
+            with suppress(OSError):
+                self._claim.enter_context(locked(self.run.wait_lock, shared=True))
+
+    def release(self, result: Turn | SubagentError | None = None) -> None:
+        turn = result.turn if isinstance(result, Turn) else None
+        if self._collects and (isinstance(result, RunError) or turn not in (None, self.journal.state.collected)):
+            with suppress(SubagentError):
+                self.journal.append(ev.Collected(turn))
+        self._claim.close()
+        if self._collects:
+            ring(self.run)
 
     def begin(self) -> Turn | None:
         self.journal.refresh()
@@ -59,8 +79,8 @@ class Wait:
 class NumberedWait(Wait):
     """A wait for one turn, past or still to come."""
 
-    def __init__(self, journal: Journal, number: int) -> None:
-        super().__init__(journal)
+    def __init__(self, journal: Journal, caller: str | None, number: int) -> None:
+        super().__init__(journal, caller)
         self._number = number
 
     def begin(self) -> Turn | None:
@@ -89,8 +109,8 @@ class NumberedWait(Wait):
 class MessageWait(Wait):
     """A wait for the turn that takes one message. The journal must be at that message."""
 
-    def __init__(self, journal: Journal, message: str) -> None:
-        super().__init__(journal)
+    def __init__(self, journal: Journal, caller: str | None, message: str) -> None:
+        super().__init__(journal, caller)
         self._message, self._taken = message, False
 
     def begin(self) -> Turn | None:
@@ -113,7 +133,10 @@ def as_they_end(
     """Yield each wait as it ends, with its turn or with why it has none."""
     deadline = None if timeout is None else time.monotonic() + timeout
     remaining, begun, news = list(waits), set(), None
-    with Feed() as feed:
+    with Feed() as feed, ExitStack() as claims:
+        for wait in waits:
+            wait.claim()
+            claims.callback(wait.release)
         while True:
             for wait in [each for each in remaining if not news or each.run.handle in news]:
                 result: Turn | SubagentError | None
@@ -124,6 +147,7 @@ def as_they_end(
                 begun.add(wait)
                 if result:
                     remaining.remove(wait)
+                    wait.release(result)
                     yield wait, result
                 elif progress:
                     progress(wait.status())

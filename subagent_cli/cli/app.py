@@ -23,6 +23,8 @@ _COMMANDS = {
     "stop": "control",
     "resume": "control",
     "rm": "control",
+    "watch": "watch",
+    "setup": "setup",
     "doctor": "doctor",
 }
 

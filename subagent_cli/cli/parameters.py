@@ -26,6 +26,7 @@ SessionName = Annotated[
     str | None,
     typer.Option("--session", metavar="NAME", help="The owner of runs: SUBAGENT_SESSION, PI_SESSION_ID or `shell`."),
 ]
+AllSessions = Annotated[bool, typer.Option("--all-sessions", help="The runs of every session.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Files = Annotated[
     list[str] | None, typer.Option("--file", "-f", metavar="PATH", help="Add a text file or an image. Repeatable.")

@@ -12,7 +12,7 @@ from . import output
 from .answers import Progress, show_turn
 from .parameters import Files, Json, SessionName, Timeout, read_prompts
 
-_MODEL, _RESOURCES = "Model and tools", "What Pi loads"
+_MODEL, _RESOURCES, _PARENT = "Model and tools", "What Pi loads", "Under a parent Pi"
 
 
 def _value(metavar: str, panel: str, help: str, *flags: str) -> object:
@@ -49,6 +49,8 @@ def spawn_command(
     no_prompt_templates: Annotated[bool, _switch("--no-prompt-templates", _RESOURCES, "No templates.")] = False,
     no_context_files: Annotated[bool, _switch("--no-context-files", _RESOURCES, "No AGENTS.md or CLAUDE.md.")] = False,
     no_mcp: Annotated[bool, _switch("--no-mcp", _RESOURCES, "No MCP servers.")] = False,
+    no_notify: Annotated[bool, _switch("--no-notify", _PARENT, "Do not bring its answers to the parent.")] = False,
+    outlive_parent: Annotated[bool, _switch("--outlive-parent", _PARENT, "Work on after the parent quits.")] = False,
 ) -> int:
     """Start a child with a task, and print its handle.
 
@@ -77,6 +79,8 @@ def spawn_command(
         no_prompt_templates=no_prompt_templates,
         no_context_files=no_context_files,
         no_mcp=no_mcp,
+        notify=not no_notify,
+        outlive_parent=outlive_parent,
     )
     status = run.status()
     spawned = " ".join(filter(None, ["spawned", run.handle, status.name]))

@@ -1,13 +1,11 @@
 """`subagent status` and `subagent list`."""
 
-from typing import Annotated
 
-import typer
 
 from ..results import Status
 from ..session import Session
 from . import output
-from .parameters import Handle, Json, SessionName
+from .parameters import AllSessions, Handle, Json, SessionName
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
 _IF_SET = ("activity", "error", "notice")
@@ -53,7 +51,7 @@ def _fields(status: Status) -> dict[str, object]:
 
 
 def list_command(
-    all_sessions: Annotated[bool, typer.Option("--all-sessions", help="The runs of every session.")] = False,
+    all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:

@@ -1,7 +1,7 @@
 """What can happen to a run. These are the lines of its journal, so their names and fields are a stored format.
 
 They are named tuples because defining a frozen dataclass costs five times as much, at every command's start.
-`line` is a count of the transcript's lines: how far it has been taken into account.
+`line` is a count of the transcript's lines: how far it has been taken into account. `by` is the session that acted.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from .usage import Usage
 
 Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "check_failed"]
 MessageKind = Literal["prompt", "steer", "follow_up"]
+
+PARENT_LEFT = "its parent left"
 
 
 class Named(NamedTuple):
@@ -71,6 +73,7 @@ class Aborting(NamedTuple):
 
     outcome: Outcome
     reason: str
+    by: str | None = None
 
 
 class Cancelled(NamedTuple):
@@ -86,6 +89,19 @@ class TurnEnded(NamedTuple):
     seconds: float
     usage: Usage
     by_person: bool = False
+
+
+class Collected(NamedTuple):
+    """The run's own session got this turn from `wait`, or with None, got only an error."""
+
+    turn: int | None
+
+
+class Told(NamedTuple):
+    """These reports are in a conversation of a parent Pi."""
+
+    ids: Sequence[str]
+    conversation: str
 
 
 class WorkerStarted(NamedTuple):
@@ -113,7 +129,7 @@ class Dismissed(NamedTuple):
 
 
 class Stopped(NamedTuple):
-    pass
+    by: str | None = None
 
 
 class Failed(NamedTuple):
@@ -140,6 +156,8 @@ Event = (
     | Aborting
     | Cancelled
     | TurnEnded
+    | Collected
+    | Told
     | WorkerStarted
     | PiStarted
     | PiReady

@@ -50,6 +50,8 @@ class State(NamedTuple):
     turns: int = 0
     outcome: ev.Outcome | None = None
     turn_error: str | None = None
+    turn_seconds: float = 0.0
+    collected: int = 0
     # These two cover the time since the run was last idle, so that an old answer never stands for a new message.
     answer_offset: int | None = None
     setbacks: tuple[Setback, ...] = ()
@@ -152,11 +154,16 @@ def _change(state: State, record: ev.Record) -> State:
                 turns=event.turn,
                 outcome=event.outcome,
                 turn_error=event.error,
+                turn_seconds=event.seconds,
                 answer_offset=offset,
                 activity=None,
                 activity_since=at,
                 active_at=at,
             )
+        case ev.Collected():
+            return state._replace(collected=event.turn or state.collected)
+        case ev.Told():
+            return state
         case ev.WorkerStarted():
             return _without_pi(state)._replace(tmux_socket=event.tmux_socket, dismissed=None)
         case ev.PiStarted():
@@ -172,7 +179,7 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Failed():
             return _without_pi(state)._replace(failure=event.error, active_at=at)
         case ev.Resumed():
-            return state._replace(stopped=False, failure=None, dismissed=None, active_at=at)
+            return _without_pi(state)._replace(stopped=False, failure=None, dismissed=None, active_at=at)
         case ev.Remodelled():
             return state._replace(model=None, thinking=None)
         case _:

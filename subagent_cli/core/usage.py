@@ -18,10 +18,16 @@ class Usage:
         return self.input + self.output + self.cache_read + self.cache_write
 
     def __add__(self, other: "Usage") -> "Usage":
+        return self._combined(other, 1)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self._combined(other, -1)
+
+    def _combined(self, other: "Usage", sign: int) -> "Usage":
         return Usage(
-            self.input + other.input,
-            self.output + other.output,
-            self.cache_read + other.cache_read,
-            self.cache_write + other.cache_write,
-            round(self.cost + other.cost, 10),
+            self.input + sign * other.input,
+            self.output + sign * other.output,
+            self.cache_read + sign * other.cache_read,
+            self.cache_write + sign * other.cache_write,
+            round(self.cost + sign * other.cost, 10),
         )

@@ -19,6 +19,7 @@ class Handoff(NamedTuple):
     tmux_socket: str
     prefix_key: str
     awake: bool
+    had_parent: bool
 
 
 def send_handoff(connection: socket.socket, handoff: Handoff, lock: int, server: socket.socket) -> None:

@@ -15,7 +15,10 @@ from .paths import RunFolder
 from .settings import damaged
 
 # These are worked out again after a power cut, so they do not wait for the disk.
-_RECOVERABLE = (ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent, ev.PiStarted, ev.PiReady, ev.PiEnded)
+_RECOVERABLE = (
+    *(ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent),
+    *(ev.PiStarted, ev.PiReady, ev.PiEnded, ev.Collected, ev.Told),
+)
 
 
 class Journal:
@@ -24,11 +27,11 @@ class Journal:
     Readers take no lock, and hold back a last line that is unfinished. The next writer cuts such a line off.
     """
 
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, *, from_start: bool = False) -> None:
         self.run = run
         self._descriptor: int | None = None
         try:
-            cached = codec.decode_state(read_file(run.cache))
+            cached = None if from_start else codec.decode_state(read_file(run.cache))
         except OSError:
             cached = None
         self.state, self.offset = cached or (State(), 0)

@@ -36,12 +36,21 @@ def acquire(path: str, timeout: float) -> int | None:
 
 def is_held(path: str) -> bool:
     """Whether someone holds the lock exclusively. Probes share it, and so never mistake each other for a holder."""
+    return _refuses(path, fcntl.LOCK_SH)
+
+
+def is_shared(path: str) -> bool:
+    """Whether anyone holds the lock at all. Two such probes would see each other, so only one process may ask."""
+    return _refuses(path, fcntl.LOCK_EX)
+
+
+def _refuses(path: str, kind: int) -> bool:
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
         return False
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     finally:

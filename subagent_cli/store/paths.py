@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from .files import make_folder, sync
+from .files import entries, make_folder, sync
 
 _HANDLE = re.compile("[0-9a-f]{6}")
 
@@ -21,13 +21,6 @@ def config_folder() -> str:
     return platformdirs.user_config_dir("subagent")
 
 
-def _entries(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
 class Home(NamedTuple):
     """The state folder."""
 
@@ -41,6 +34,10 @@ class Home(NamedTuple):
 
         return cls(platformdirs.user_state_dir("subagent"))
 
+    @property
+    def watchers(self) -> str:
+        return f"{self.path}/watchers"
+
     def session(self, name: str) -> "SessionFolder":
         """Any name is safe: one that could escape, or collide on a disk that ignores case, gets a digest."""
         if not re.fullmatch("[a-z0-9][a-z0-9_.-]{0,63}", name):
@@ -51,7 +48,7 @@ class Home(NamedTuple):
         return SessionFolder(self, f"{self.path}/sessions/{name}")
 
     def sessions(self) -> list["SessionFolder"]:
-        return [SessionFolder(self, f"{self.path}/sessions/{name}") for name in _entries(f"{self.path}/sessions")]
+        return [SessionFolder(self, f"{self.path}/sessions/{name}") for name in entries(f"{self.path}/sessions")]
 
     def runs(self) -> list["RunFolder"]:
         return [run for session in self.sessions() for run in session.runs()]
@@ -68,11 +65,15 @@ class SessionFolder(NamedTuple):
     home: Home
     path: str
 
+    @property
+    def parents(self) -> str:
+        return f"{self.path}/parents"
+
     def run(self, handle: str) -> "RunFolder":
         return RunFolder(self, handle, f"{self.path}/{handle}")
 
     def runs(self) -> list["RunFolder"]:
-        return [self.run(name) for name in _entries(self.path) if is_handle(name)]
+        return [self.run(name) for name in entries(self.path) if is_handle(name)]
 
     def reserve(self) -> "RunFolder":
         """Claim a handle that no run of this user has. Its folder does not exist yet."""
@@ -130,6 +131,10 @@ class RunFolder(NamedTuple):
     @property
     def worker_lock(self) -> str:
         return f"{self.path}/worker.lock"
+
+    @property
+    def wait_lock(self) -> str:
+        return f"{self.path}/wait.lock"
 
     @property
     def control_lock(self) -> str:

@@ -27,6 +27,8 @@ class Settings(NamedTuple):
     no_prompt_templates: bool = False
     no_context_files: bool = False
     no_mcp: bool = False
+    notify: bool = True
+    outlive_parent: bool = False
 
     @property
     def model_name(self) -> str | None:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from .bell import ring
+from .files import remove
 from .paths import RunFolder
 
 _LONGEST_PATH = 100  # macOS takes 103 bytes, Linux 107.
@@ -24,11 +26,6 @@ def _short(path: str) -> Iterator[str]:
         yield f"{link}/{os.path.basename(path)}"
     finally:
         os.unlink(link)
-
-
-def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
 
 
 def listen(path: str) -> socket.socket:
@@ -55,10 +52,12 @@ def connect(path: str) -> socket.socket | None:
 
 
 def poke(run: RunFolder, request: dict[str, Any] | None = None) -> None:
-    """Have the run's worker, if it has one, look at its journal."""
+    """Have the run's worker look at its journal, or if it has none, the watchers."""
     if client := connect(run.worker_socket):
         with client, suppress(OSError):
             client.send(encode(request or {"type": "poke"}))
+    else:
+        ring(run)
 
 
 def encode(message: object) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 from ..core import events as ev
 from ..core.errors import RunError
 from ..pi.recorder import Recorder
-from ..store import sockets
+from ..store.files import remove
 from ..store.handoff import Handoff
 from ..store.journal import Journal
 from ..store.paths import RunFolder
@@ -17,6 +17,7 @@ from .child import Child
 from .conversation import Conversation
 from .loop import Loop, Peer
 from .pane import Pane
+from .tether import Tether
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
 _START_TIMEOUT = 60.0
@@ -37,7 +38,9 @@ class Worker:
         self._loop = Loop()
         self._pane = Pane(self._loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
         self._child: Child | None = None
-        self._waiters: list[Peer] = []
+        self._tether = Tether(self._loop, self._journal, had_parent=handoff.had_parent)
+        self._waiters: dict[Peer, bool] = {}
+        """Each with whether it wants the model's text."""
         self._announced = 0
         self._deaths = 0
         self._wanted = handoff.awake
@@ -71,6 +74,8 @@ class Worker:
 
     def _step(self) -> bool:
         """Do what is due. False once the worker is to leave."""
+        if not self._settings.outlive_parent:
+            self._tether.check()
         state = self._journal.refresh()
         if self._hung_up or state.stopped or state.dismissed:
             return False
@@ -153,7 +158,7 @@ class Worker:
             self._recorder.conclude(self._conversation.activity.worked)
             if failure and not state.stopped:
                 self._journal.append(ev.Failed(failure))
-            sockets.remove(self._run.worker_socket)
+            remove(self._run.worker_socket)
             os.close(self._lock)
 
     def _accept(self) -> None:
@@ -171,7 +176,7 @@ class Worker:
             self._conversation.hear(child, message)
             self._announce()
         elif message["type"] == "follow":
-            self._waiters.append(peer)
+            self._waiters[peer] = message["text"]
             peer.send({"type": "changed"})
         elif message["type"] == "visit":
             self._on_visitor()
@@ -185,9 +190,10 @@ class Worker:
             self._broadcast({"type": "changed"})
 
     def _broadcast(self, message: dict[str, Any]) -> None:
-        self._waiters = [waiter for waiter in self._waiters if not waiter.closed]
-        for waiter in self._waiters:
-            waiter.offer(message)
+        self._waiters = {waiter: text for waiter, text in self._waiters.items() if not waiter.closed}
+        for waiter, wants_text in self._waiters.items():
+            if wants_text or message["type"] == "changed":
+                waiter.offer(message)
 
     def _label(self) -> str:
         return " ".join(filter(None, ["subagent", self._journal.state.name, self._run.handle]))

@@ -68,6 +68,10 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("model_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
 	pi.on("thinking_level_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
 
+	pi.on("before_agent_start", ({ systemPromptOptions: prompt }) => {
+		prompt.skills = prompt.skills.filter((skill) => skill.name !== "subagent");
+	});
+
 	// Pi waits for the worker's word before each model request and each tool call.
 	pi.on("context", async (_event, ctx) => {
 		if (!(await worker.ask("request"))?.allow) ctx.abort();

@@ -1,0 +1,46 @@
+"""`subagent setup`."""
+
+import shutil
+import sys
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..pi import registration
+from . import output
+from .parameters import Json, SessionName
+
+
+def setup_command(
+    remove: Annotated[bool, typer.Option("--remove", help="Undo it.")] = False,
+    skill_dir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Install only the skill, for another agent that has a shell.")
+    ] = None,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """Register the extension that shows children in your Pi and brings it their answers.
+
+    \b
+    Examples:
+      subagent setup
+      subagent setup --skill-dir ~/.claude/skills
+    """
+    if skill_dir is not None:
+        path = registration.remove_skill(skill_dir) if remove else registration.install_skill(skill_dir)
+    else:
+        path = registration.unregister() if remove else registration.register(_this_command())
+    done = "removed" if remove else "installed"
+    if as_json:
+        output.emit({"result": done, "path": path, "extension": registration.EXTENSION})
+    else:
+        output.result(f"{done} {path}")
+    if skill_dir is None:
+        output.hint("A Pi that is running takes this up at /reload.")
+
+
+def _this_command() -> str:
+    if not (command := shutil.which(sys.argv[0]) or shutil.which("subagent")):
+        raise InputError("the `subagent` command was not found; run setup through it")
+    return command

@@ -1,0 +1,1 @@
+"""The process that a parent Pi keeps. It makes the decisions for the extension, which relays and draws."""

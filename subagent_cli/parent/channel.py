@@ -1,0 +1,141 @@
+"""`subagent watch --parent`: one JSON object a line, each way, for as long as the parent Pi lives."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from ..core.errors import SubagentError
+from ..results import Status, Turn
+from ..run import Run
+from ..store import parents
+from ..store.bell import ring
+from ..store.paths import RunFolder, SessionFolder
+from ..store.sockets import Lines
+from ..watching import Removed, Watch
+from .announcer import Announcer
+from .leaving import dismiss_children
+
+Say = Callable[[dict[str, Any]], None]
+
+
+def serve(folder: SessionFolder, source: int, say: Say) -> None:
+    """The end of the input, however it comes, is the parent leaving."""
+    presence = parents.arrive(folder)
+    channel = None
+    with Watch(folder.home, folder) as watch, suppress(BrokenPipeError):
+        try:
+            watch.feed.add("input", source)
+            lines = Lines()
+            while True:
+                if "input" in watch.wait():
+                    if not (data := os.read(source, 1 << 16)):
+                        break
+                    for message in lines.feed(data):
+                        channel = channel or _Channel(folder, watch, message, say)
+                        channel.hear(message)
+                if channel:
+                    channel.look()
+        except BrokenPipeError:
+            pass
+        if channel:
+            channel.close()
+        os.close(presence)
+        say({"event": "left", "interrupted": dismiss_children(folder)})
+
+
+class _Channel:
+    def __init__(self, folder: SessionFolder, watch: Watch, hello: dict[str, Any], say: Say) -> None:
+        self._folder, self._watch, self._say = folder, watch, say
+        self._announcer = Announcer(folder, watch.statuses, hello)
+        self._pool = ThreadPoolExecutor(4)
+        self._reviving: dict[str, Future[None]] = {}
+        self._hushed: set[str] = set()
+        self._alerts: dict[str, str | None] = {}
+        self._has_news = False
+        watch.changes()
+        for status in sorted(watch.statuses.values(), key=lambda status: status.created_at):
+            if hello.get("returning") and status.state != "stopped":
+                self._revive(folder.run(status.handle), status)
+            self._alerts[status.handle] = None if status.state == "blocked" else _alert(status)
+            self._show(status)
+        say({"event": "ready"})
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._announcer.resign()
+
+    def hear(self, message: dict[str, Any]) -> None:
+        self._announcer.acknowledge(message.get("seen", ()))
+        self.look()
+        answer: dict[str, Any] = {}
+        try:
+            match message["type"]:
+                case "take":
+                    answer = self._announcer.message(self._hushed)
+                    self._hushed -= {
+                        handle for handle in self._hushed if any(handle in id for id in answer.get("ids", ()))
+                    }
+                case "read":
+                    answer = {"turn": self._last_turn(message["handle"])}
+        except SubagentError as error:
+            answer = {"error": str(error)}
+        if "question" in message:
+            self._say({"event": "answer", "question": message["question"], **answer})
+
+    def look(self) -> None:
+        statuses = self._watch.statuses
+        changes = self._watch.changes()
+        touched = {change.handle for change in changes}
+        for change in changes:
+            if isinstance(change, Status):
+                self._show(change)
+            elif isinstance(change, Removed):
+                self._say({"event": "removed", "handle": change.handle})
+        for handle in [handle for handle, revival in self._reviving.items() if revival.done()]:
+            touched.add(handle)
+            if error := self._reviving.pop(handle).exception():
+                self._say({"event": "notice", "text": f"Subagent {handle} did not come back: {error}"})
+        if self._announcer.take_office():
+            touched |= statuses.keys()
+            for status in statuses.values():
+                self._count(status)
+        self._announcer.refresh(touched - self._reviving.keys())
+        if self._has_news != bool(self._announcer.due()):
+            self._has_news = not self._has_news
+            self._say({"event": "news", "waiting": self._has_news})
+
+    def _show(self, status: Status) -> None:
+        self._say({"event": "run", **vars(status)})
+        self._count(status)
+        alert = _alert(status)
+        expected = status.state == "interrupted" and status.handle in self._reviving
+        if alert and alert != self._alerts.get(status.handle) and not expected:
+            self._say({"event": "notice", "text": alert})
+        self._alerts[status.handle] = alert
+
+    def _count(self, status: Status) -> None:
+        for spending in self._announcer.uncounted(status):
+            self._say({"event": "usage", **spending})
+
+    def _revive(self, run: RunFolder, status: Status) -> None:
+        from ..lifecycle import revive
+
+        if status.state == "failed":
+            self._hushed.add(run.handle)
+        self._reviving[run.handle] = self._pool.submit(revive, run)
+        self._reviving[run.handle].add_done_callback(lambda _: ring(run))
+
+    def _last_turn(self, handle: str) -> Turn | None:
+        run = Run(self._folder.run(handle), None)  # A person's reading collects nothing for the model.
+        return run.wait(turn=turns) if (turns := run.status().turns) else None
+
+
+def _alert(status: Status) -> str | None:
+    who = " ".join(filter(None, ["Subagent", status.name, status.handle]))
+    return {
+        "blocked": f"{who} is blocked: {status.activity}",
+        "failed": f"{who} failed: {status.error}",
+        "interrupted": f"{who} was interrupted; /subagent can resume it.",
+    }.get(status.state)

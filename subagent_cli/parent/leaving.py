@@ -1,0 +1,26 @@
+"""What the leaving of a session's last parent does to its runs."""
+
+from contextlib import suppress
+
+from ..core import events as ev
+from ..core.errors import SubagentError
+from ..store import parents
+from ..store.journal import Journal
+from ..store.locks import is_held
+from ..store.paths import SessionFolder
+from ..store.settings import load_settings
+from ..store.sockets import poke
+
+
+def dismiss_children(session: SessionFolder) -> int:
+    """If no parent is left, have every worker leave. Returns how many runs are left with unfinished work."""
+    interrupted = 0
+    with parents.doorway(session):
+        for run in () if parents.has_parent(session) else session.runs():
+            with suppress(SubagentError):
+                if is_held(run.worker_lock) and not load_settings(run).outlive_parent:
+                    journal = Journal(run)
+                    journal.append(ev.Dismissed(ev.PARENT_LEFT))
+                    interrupted += journal.state.unfinished and not journal.state.stopped
+                    poke(run)
+    return interrupted

@@ -1,0 +1,89 @@
+"""Registering the parent extension with the user's Pi, and installing the skill for other agents.
+
+Pi finds a folder in its `extensions` by itself, so no setting of the user's is touched. The folder holds a small
+loader and a link to the command; the extension itself stays in the package, and is upgraded with it.
+"""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+
+from ..core.errors import InputError
+from ..store.files import read_file, remove, replace_file, storing
+from .command import agent_folder
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+EXTENSION = f"{_HERE}/parent/extension.ts"
+SKILL = f"{os.path.dirname(_HERE)}/skill/SKILL.md"
+_MARK = b"Written by `subagent setup`"
+
+
+def registered_folder() -> str:
+    return f"{agent_folder()}/extensions/subagent-cli"
+
+
+def register(command: str) -> str:
+    folder = registered_folder()
+    link = f"{folder}/bin/subagent"
+    _write(f"{folder}/index.ts", _loader())
+    if os.path.abspath(command) == link:
+        command = os.readlink(link)
+    with storing(folder):
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        draft = f"{link}.{os.getpid()}"
+        os.symlink(os.path.abspath(command), draft)
+        os.replace(draft, link)
+    return folder
+
+
+def unregister() -> str:
+    folder = registered_folder()
+    if _is_ours(f"{folder}/index.ts"):
+        shutil.rmtree(folder)
+    return folder
+
+
+def registration_problem() -> str | None:
+    folder = registered_folder()
+    if not os.path.exists(f"{folder}/index.ts"):
+        return "not registered with Pi, so a parent Pi shows no box and gets no answers by itself"
+    if read_file(f"{folder}/index.ts") != _loader() or not os.access(f"{folder}/bin/subagent", os.X_OK):
+        return f"{folder} belongs to another installation or version"
+    return None
+
+
+def install_skill(skills: str) -> str:
+    path = _skill_path(skills)
+    _write(path, read_file(SKILL) + b"\n<!-- " + _MARK + b". -->\n")
+    return path
+
+
+def remove_skill(skills: str) -> str:
+    if _is_ours(path := _skill_path(skills)):
+        remove(path)
+        with suppress(OSError):
+            os.rmdir(os.path.dirname(path))
+    return path
+
+
+def _skill_path(skills: str) -> str:
+    return f"{os.path.abspath(os.path.expanduser(skills))}/subagent/SKILL.md"
+
+
+def _loader() -> bytes:
+    return read_file(f"{_HERE}/parent/loader.ts").replace(b'"EXTENSION"', json.dumps(EXTENSION).encode())
+
+
+def _is_ours(path: str) -> bool:
+    """False if there is no such file. Someone else's is an error."""
+    if os.path.exists(path) and _MARK not in read_file(path):
+        raise InputError(f"{path} was not written by `subagent setup`; move it away first")
+    return os.path.exists(path)
+
+
+def _write(path: str, content: bytes) -> None:
+    _is_ours(path)
+    with storing(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        replace_file(path, content)
