@@ -51,6 +51,15 @@ class Feed:
                 self._unreachable.add(run.handle)  # Its lock is taken a moment before its socket exists.
         return True
 
+    def expect(self, run: RunFolder) -> bool:
+        """Like `follow`, but also true while a command may be replacing the worker."""
+        if self.follow(run):
+            return True
+        if is_held(run.control_lock):
+            self._unreachable.add(run.handle)
+            return True
+        return self.follow(run)
+
     def drop(self, handle: str) -> None:
         if connection := self._connections.pop(handle, None):
             self._selector.unregister(connection)

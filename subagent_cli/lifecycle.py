@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from . import tmux
 from .config import load_config
@@ -38,12 +38,19 @@ _A_DAY = 86400.0
 _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
 
 
+class _BusyError(Exception):
+    """Another command kept the control lock."""
+
+
 @contextmanager
-def _controlling(run: RunFolder) -> Iterator[None]:
+def _controlling(run: RunFolder, timeout: float = -1) -> Iterator[None]:
     lock = FileLock(run.control_lock, mode=0o600)
     with storing(run.control_lock):
         make_folder(os.path.dirname(run.control_lock))
-        lock.acquire(poll_interval=0.01)
+        try:
+            lock.acquire(timeout, poll_interval=0.01)
+        except Timeout:
+            raise _BusyError from None
     try:
         if not os.path.isdir(run.path):
             raise UnknownRunError(f"{run.handle} was removed")
@@ -93,8 +100,14 @@ def abort(run: RunFolder, by: str | None) -> int:
 
 
 def stop(run: RunFolder, by: str | None) -> None:
-    with _controlling(run):
-        _stop(Journal(run), by)
+    try:
+        with _controlling(run, _LEAVE_TIMEOUT + 1):
+            _stop(Journal(run), by)
+    except _BusyError:
+        # That command is stuck, say on a suspended tmux. A worker that it starts later leaves at once.
+        Journal(run).append(ev.Stopped(by))
+        end_worker(run)
+        end_leftovers(run)
 
 
 def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
@@ -106,6 +119,7 @@ def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
         retry = not state.unfinished and state.outcome == "error"
         if has_worker and settings == stored and not (retry or state.stopped or state.dismissed):
             return
+        tmux.require()
         # A new worker takes this command's environment, which may hold the key that was missing.
         if has_worker and not state.stopped:
             journal.append(ev.Dismissed("it is being restarted"))

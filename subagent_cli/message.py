@@ -67,8 +67,10 @@ def _image(path: str, name: str, data: bytes) -> dict[str, str]:
 
     from PIL import Image
 
+    formats = ["PNG", "JPEG", "GIF", "WEBP"]
     try:
-        with Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP"]) as image:
+        Image.open(io.BytesIO(data), formats=formats).verify()  # Decoding alone skips the checksums.
+        with Image.open(io.BytesIO(data), formats=formats) as image:
             image.load()
             kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):

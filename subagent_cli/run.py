@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .core.durations import parse_duration
-from .core.events import MessageKind, Named
+from .core.events import Accepted, MessageKind, Named
 from .results import Delivery, Status, Turn, status_of
 from .store.journal import Journal
 from .store.paths import RunFolder
@@ -64,6 +64,13 @@ class Run:
     @property
     def handle(self) -> str:
         return self._folder.handle
+
+    @property
+    def task(self) -> Receipt:
+        """The message that the run was spawned with."""
+        journal = Journal(self._journal().run, from_start=True)
+        first = next(event for event, *_ in journal.advance() if isinstance(event, Accepted))
+        return Receipt(journal, self._caller, first.id, "prompted")
 
     def status(self) -> Status:
         settings = load_settings(self._folder)

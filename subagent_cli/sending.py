@@ -13,7 +13,8 @@ def needs_resume(handle: str, state: State, current: Phase) -> RunError:
     command = f"`subagent resume {handle}`"
     if current == "failed":
         return RunError(f"{handle} failed: {state.failure}\nRun {command} to try again.")
-    return RunError(f"{handle} is {current}; run {command} to continue it")
+    so_far = f"\n`subagent wait {handle} --turn {state.turns}` prints its last turn." if state.answer_offset else ""
+    return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
 
 
 def send(journal: Journal, content: Content, *, follow_up: bool) -> Accepted:
@@ -23,7 +24,7 @@ def send(journal: Journal, content: Content, *, follow_up: bool) -> Accepted:
         # A worker leaves only while it holds this lock, so one that is seen here will see the message.
         with journal.locked() as state:
             has_worker = is_held(run.worker_lock)
-            if (current := phase(state, has_worker=has_worker)) in ("stopped", "interrupted", "failed"):
+            if (current := phase(state, has_worker=has_worker)) in ("stopped", "failed"):
                 raise needs_resume(run.handle, state, current)
             if has_worker:
                 accepted = content.accepted(message_kind(state, follow_up=follow_up))
@@ -31,7 +32,7 @@ def send(journal: Journal, content: Content, *, follow_up: bool) -> Accepted:
                 break
         from .lifecycle import wake
 
-        wake(run)
+        wake(run)  # This refuses an interrupted run, once no command is about to give it a worker.
     else:
         raise RunError(f"the worker of {run.handle} keeps ending; run `subagent doctor`")
     poke(run)

@@ -15,7 +15,7 @@ from .store.paths import Home
 
 if TYPE_CHECKING:
     from .options import SpawnOptions
-    from .watching import Scope
+    from .watching import Watch
 
 
 class Session:
@@ -74,5 +74,15 @@ class Session:
         """This session's runs, oldest first."""
         return [Run(self._folder.run(status.handle), self.name) for status in self.statuses()]
 
-    def _scope(self, runs: Sequence[Run], *, all_sessions: bool) -> Scope:
-        return [run._folder for run in runs] or (self._folder.home if all_sessions else self._folder)
+    def watch(
+        self,
+        runs: Sequence[Run] = (),
+        *,
+        all_sessions: bool = False,
+        on_damaged: Callable[[StorageError], None] | None = None,
+    ) -> Watch:
+        """Follow these runs, or with none given, all of this session. Use the result in a `with` block."""
+        from .watching import Watch
+
+        home = self._folder.home
+        return Watch(home, [run._folder for run in runs] or (home if all_sessions else self._folder), on_damaged)

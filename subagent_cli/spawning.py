@@ -25,8 +25,7 @@ def spawn(folder: SessionFolder, session: str, prompts: Sequence[str], options: 
     named = Named(None if name is None else check_name(name))
     task = compose(prompts, options.get("files") or ()).accepted("prompt")
     settings = resolve_settings(session, options, load_config())
-    if not shutil.which("tmux"):
-        raise InputError(f"tmux was not found; {tmux.INSTALL_TMUX}")
+    tmux.require()
 
     with storing(folder.home.path):
         run = folder.reserve()

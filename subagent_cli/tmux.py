@@ -1,6 +1,7 @@
 """Calls to tmux. No user text is ever passed to it, and every call has a timeout."""
 
 import os
+import shutil
 import subprocess
 import time
 from typing import NamedTuple
@@ -47,6 +48,11 @@ def _call(*arguments: str, socket: str | None = None, timeout: float = _TIMEOUT)
         raise InputError(f"tmux was not found; {INSTALL_TMUX}") from None
     except subprocess.TimeoutExpired:
         raise RunError(f"tmux did not answer within {timeout:g}s; its server may be suspended") from None
+
+
+def require() -> None:
+    if not shutil.which("tmux"):
+        raise InputError(f"tmux was not found; {INSTALL_TMUX}")
 
 
 def start_pane(session: str, command: list[str]) -> Pane:

@@ -55,11 +55,11 @@ class Wait:
         return status_of(self.run, self._settings, self.journal.state, has_worker=True)
 
     def look(self, feed: Feed) -> Turn | None:
-        has_worker = feed.follow(self.run)
+        has_worker = feed.expect(self.run)
         for record in self.journal.advance():
             if turn := self.on_record(record):
                 return turn
-        if not has_worker and not feed.follow(self.run):
+        if not has_worker and not feed.expect(self.run):
             state = self.journal.state
             raise needs_resume(self.run.handle, state, phase(state, has_worker=False))
         return None

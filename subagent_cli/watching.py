@@ -29,7 +29,7 @@ Scope = Home | SessionFolder | Sequence[RunFolder]
 
 
 class Watch:
-    """The runs of a state folder, of a session, or of a list. Call `changes` and `wait` in turn."""
+    """The runs of a state folder, of a session, or of a list. Iterate over it, or call `changes` and `wait` in turn."""
 
     def __init__(self, home: Home, scope: Scope, on_damaged: Callable[[StorageError], None] | None = None) -> None:
         self.statuses: dict[str, Status] = {}
@@ -49,6 +49,11 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self.feed.close()
         self._bell.close()
+
+    def __iter__(self) -> Iterator[Change]:
+        while True:
+            yield from self.changes()
+            self.wait()
 
     def wait(self, timeout: float | None = None) -> set[str]:
         """Block until something may have changed. Returns the handles, and the names given to `feed.add`, with news."""
@@ -85,7 +90,9 @@ class Watch:
             self._journals[handle] = Journal(found, from_start=not first)
         journal = self._journals[handle]
         run, settings = journal.run, load_settings(journal.run)
-        has_worker = self.feed.follow(run)
+        # Work that passes from one worker to the next is not interrupted.
+        follow = self.feed.expect if handle in self._with_worker else self.feed.follow
+        has_worker = follow(run)
         for event, *_ in journal.advance():
             state = journal.state
             if isinstance(event, ev.TurnEnded):
@@ -93,7 +100,7 @@ class Watch:
             if state.active_at:  # Until its task is read, a run is only a name.
                 alive = has_worker or handle in self._with_worker or handle not in self.statuses
                 yield from self._note(status_of(run, settings, state, has_worker=alive))
-        if has_worker != self.feed.follow(run):
+        if has_worker != follow(run):
             yield from self._look(handle, first)
             return
         (self._with_worker.add if has_worker else self._with_worker.discard)(handle)

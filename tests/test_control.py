@@ -90,7 +90,7 @@ def test_rm_force_ends_a_busy_run_and_its_waiter(world):
     waiter = world.waiting("wait", handle, handle=handle)
     world.run("rm", handle, status=1)
     assert world.status(handle)["state"] == "busy"
-    result = world.run("rm", "--force", "nothing", handle, status=2)
+    result = world.run("rm", "--force", "nothing", handle, status=1)
     assert result.stdout == f"{handle} removed\n"
     assert world.finish(waiter, None).returncode in (1, 2)
     assert world.processes(handle) == []

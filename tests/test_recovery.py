@@ -159,3 +159,50 @@ def test_no_dialog_holds_up_the_start_and_the_users_trust_decision_stands(world,
     (world.agent / "trust.json").write_text(json.dumps({str(world.project): True}))
     assert world.status(world.idle())["notice"] is None
     assert ["PROJECT-RULE" in request.system for request in model.requests] == [False, True]
+
+
+def test_a_message_sent_during_a_reload_arrives_once(world):
+    slow = """import {existsSync, writeFileSync} from "node:fs";
+    export default (pi) => pi.on("session_shutdown", () => {
+        writeFileSync("reloading", "");
+        while (!existsSync("go"));
+    });"""
+    handle = world.idle("first", "-e", str(world.write("slow.ts", slow)))
+    world.pane(handle).enter("/reload")
+    until((world.project / "reloading").exists)
+    world.run("send", handle, "second")
+    world.write("go", "")
+    assert world.out("wait", handle) == "re: second"
+    assert world.delivered(handle) == ["first", "second"]
+
+
+def test_a_pi_that_cannot_write_its_transcript_fails_the_run(world):
+    broken = """import fs from "node:fs";
+    import {syncBuiltinESMExports} from "node:module";
+    export default (pi) => pi.on("agent_start", () => {
+        fs.appendFileSync = () => {};
+        syncBuiltinESMExports();
+    });"""
+    handle = world.spawn("task", "-e", str(world.write("broken.ts", broken)))
+    assert "cannot write" in world.run("wait", handle, status=1).stderr
+    assert world.status(handle).items() >= {"state": "failed", "pending": 1}.items()
+
+
+def test_a_waiter_outlasts_a_move_to_another_model(world, model):
+    handle, _ = world.busy()
+    waiter = world.waiting("wait", handle, handle=handle)
+    world.run("resume", handle, "--model", "two")
+    world.finish(waiter)
+    assert model.requests[-1].body["model"] == "two"
+
+
+def test_stop_returns_behind_a_resume_that_is_stuck_on_tmux(world):
+    world.idle()
+    handle = world.idle()
+    server = world.worker(handle).parent()
+    world.run("stop", handle)
+    server.suspend()
+    resume = world.start("resume", handle)
+    world.reaches(handle, state="idle")
+    world.run("stop", handle)
+    assert (resume.poll(), world.status(handle)["state"]) == (None, "stopped")

@@ -230,3 +230,18 @@ def test_a_server_that_ends_detached_sessions_is_refused(world):
     world.write(world.home / ".tmux.conf", "set -s exit-unattached on\n")
     assert "exit-unattached" in world.run("spawn", "x", status=2).stderr
     assert json.loads(world.out("list", "--json")) == []
+
+
+def test_wait_prints_the_tasks_own_answer_and_keeps_a_run_with_more_work(world, model):
+    reply = model.hold("task", "the task's answer")
+    spawning = world.start("spawn", "--wait", "--rm", "--name", "one", "task")
+    reply.wait()
+    world.run("send", "one", "--follow-up", "more")
+    reply.release()
+    assert world.finish(spawning).stdout == "the task's answer\n"
+    assert world.out("wait", "one") == "re: more"
+
+
+def test_a_word_that_may_be_an_option_or_text_is_refused(world):
+    assert "may be an option" in world.run("spawn", "-fmy notes.md", status=2).stderr
+    assert world.out("spawn", "--wait", "--", "-fmy notes.md") == "re: -fmy notes.md"

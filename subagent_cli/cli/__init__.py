@@ -1,6 +1,7 @@
 """The `subagent` command. It parses, calls the library and prints; nothing else prints."""
 
 import os
+import resource
 import sys
 from contextlib import suppress
 from typing import NoReturn
@@ -11,9 +12,12 @@ from ..core.errors import InputError, SubagentError, WaitTimeoutError
 from . import output
 from .app import app
 
+_FILES = 4096
+
 
 def main() -> NoReturn:
     output.prepare()
+    _allow_many_files()
     try:
         status = _run()
         sys.stdout.flush()
@@ -25,6 +29,14 @@ def main() -> NoReturn:
     with suppress(OSError):
         sys.stderr.flush()
     os._exit(status)  # An orderly end of the interpreter takes longer than passing an answer on.
+
+
+def _allow_many_files() -> None:
+    """Following a run takes a descriptor, and macOS starts a shell with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(_FILES, hard) if hard > 0 else _FILES, hard))
 
 
 def _run() -> int:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from ..core.errors import InputError
 from .parameters import SessionName
 
 # Each command is the function of its name in the module given here.
@@ -46,6 +47,10 @@ class _Command(TyperCommand):
         """Text such as `-v is broken` or `- item` is never an option, since no option's name holds a space."""
         marked = [_NOT_AN_OPTION * (arg[:1] == "-" and len(arg.partition("=")[0].split()) > 1) + arg for arg in args]
         rest = super().parse_args(ctx, marked)
+        short = {flag for each in self.params if not getattr(each, "is_flag", False) for flag in each.opts}
+        for word in ctx.params.get("words") or ():
+            if word[:1] == _NOT_AN_OPTION and word[1:3] in short and not word[3].isspace() and "--" not in args:
+                raise InputError(f"{word[1:]!r} may be an option or text; put a space after {word[1:3]}, or -- first")
         ctx.params = {name: _unmarked(value) for name, value in ctx.params.items()}
         return rest
 

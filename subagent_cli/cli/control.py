@@ -117,6 +117,8 @@ def _each(session: Session, names: Sequence[str] | None, act: Callable[[Run], ob
         except SubagentError as error:
             output.error(str(error))
             status = max(status, exit_status(error))
+    if runs:
+        status = min(status, 1)  # 2 would say that nothing was changed.
     with ThreadPoolExecutor(32) as pool:
         for run, outcome in [(run, pool.submit(act, run)) for run in dict.fromkeys(runs)]:
             try:

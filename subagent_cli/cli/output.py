@@ -66,8 +66,8 @@ def error(text: str) -> None:
     print(paint("error:", "red", sys.stderr), shown(text), file=sys.stderr)
 
 
-def warning(text: str) -> None:
-    print(paint("warning:", "yellow", sys.stderr), shown(text), file=sys.stderr)
+def warning(cause: object) -> None:
+    print(paint("warning:", "yellow", sys.stderr), shown(str(cause)), file=sys.stderr)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

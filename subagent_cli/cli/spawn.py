@@ -95,8 +95,12 @@ def spawn_command(
     if not wait:
         return 0
     with Progress() as progress:
-        turn = run.wait(limit, progress=progress)
+        turn = run.task.wait(limit, progress=progress)
     exit_status = show_turn(turn, as_json=as_json)
     if rm and turn.ok:
-        run.remove()
+        status = run.status()
+        if status.state == "idle" and status.turns == turn.turn:
+            run.remove()
+        else:
+            output.hint(f"{run.handle} is kept, since it was given more work.")
     return exit_status

@@ -1,7 +1,5 @@
 """`subagent status` and `subagent list`."""
 
-
-
 from ..results import Status
 from ..session import Session
 from . import output
@@ -63,9 +61,7 @@ def list_command(
       subagent list --json | jq -r '.[].state'
     """
     owner = Session(session)
-    statuses = owner.statuses(
-        all_sessions=all_sessions or not owner.is_named, on_damaged=lambda error: output.warning(str(error))
-    )
+    statuses = owner.statuses(all_sessions=all_sessions or not owner.is_named, on_damaged=output.warning)
     if as_json:
         output.emit(statuses)
     elif statuses:

@@ -11,7 +11,7 @@ import typer
 
 from ..results import Status, Turn
 from ..session import Session
-from ..watching import Change, Watch
+from ..watching import Change
 from . import output
 from .parameters import AllSessions, Handles, Json, SessionName
 
@@ -33,11 +33,11 @@ def watch_command(
     if parent:
         from ..parent.channel import serve
 
-        serve(owner._folder, sys.stdin.fileno(), output.emit)
+        serve(owner.name, sys.stdin.fileno(), output.emit)
         return
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    scope = owner._scope([owner.get(run) for run in runs or ()], all_sessions=all_sessions or not owner.is_named)
-    with Watch(owner._folder.home, scope, lambda error: output.warning(str(error))) as watch:
+    chosen = [owner.get(run) for run in runs or ()]
+    with owner.watch(chosen, all_sessions=all_sessions or not owner.is_named, on_damaged=output.warning) as watch:
         if stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
             watch.feed.add("reader gone", sys.stdout.fileno())
         for change in watch.changes():

@@ -11,7 +11,7 @@ from ..results import Status, Turn
 from ..run import Run
 from ..store import parents
 from ..store.bell import ring
-from ..store.paths import RunFolder, SessionFolder
+from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.sockets import Lines
 from ..watching import Removed, Watch
 from .announcer import Announcer
@@ -20,12 +20,13 @@ from .leaving import dismiss_children
 Say = Callable[[dict[str, Any]], None]
 
 
-def serve(folder: SessionFolder, source: int, say: Say) -> None:
+def serve(session: str, source: int, say: Say) -> None:
     """The end of the input, however it comes, is the parent leaving."""
+    folder = Home.current().session(session)
     presence = parents.arrive(folder)
     channel = None
-    with Watch(folder.home, folder) as watch, suppress(BrokenPipeError):
-        try:
+    with Watch(folder.home, folder) as watch:
+        with suppress(BrokenPipeError):
             watch.feed.add("input", source)
             lines = Lines()
             while True:
@@ -37,8 +38,6 @@ def serve(folder: SessionFolder, source: int, say: Say) -> None:
                         channel.hear(message)
                 if channel:
                     channel.look()
-        except BrokenPipeError:
-            pass
         if channel:
             channel.close()
         os.close(presence)
@@ -74,9 +73,7 @@ class _Channel:
             match message["type"]:
                 case "take":
                     answer = self._announcer.message(self._hushed)
-                    self._hushed -= {
-                        handle for handle in self._hushed if any(handle in id for id in answer.get("ids", ()))
-                    }
+                    self._hushed -= {report[:6] for report in answer.get("ids", ())}
                 case "read":
                     answer = {"turn": self._last_turn(message["handle"])}
         except SubagentError as error:

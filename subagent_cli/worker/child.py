@@ -30,6 +30,9 @@ class Child:
         self.working = False
         """It was given something to do, or began something by itself, since it last settled."""
         self.handed: set[str] = set()
+        self.was_stuck = False
+        self.lengths: list[int] = []
+        """The transcript's, at the last few settles."""
         self.aborted_at: float | None = None
         self.notice: str | None = None
         self.footer: str | None = None
@@ -73,5 +76,7 @@ class Child:
         with open(self.run.pi_log, "rb") as log:
             log.seek(max(0, os.fstat(log.fileno()).st_size - 1500))
             words = " ".join(_COLOUR.sub("", log.read().decode(errors="replace")).split())
+        if self.was_stuck:
+            return words or "it would not start on a message, as when it cannot write its transcript"
         code = self.process.returncode
         return words or (f"killed by signal {-code}" if code < 0 else f"exit status {code}")

@@ -92,10 +92,12 @@ class Conversation:
             case "dialog":
                 self._journal.append(ev.Blocked(message["title"] and one_line(message["title"])))
             case "refused":
-                self._journal.append(ev.Cancelled([message["id"]], message["reason"]))
+                if any(each.id == message["id"] for each in self._journal.state.pending):
+                    self._journal.append(ev.Cancelled([message["id"]], message["reason"]))
                 child.handed.discard(message["id"])
-                child.working = bool(child.handed or self._journal.state.turn)
+                child.working = message["working"] or bool(child.handed)
             case "stuck":
+                child.was_stuck = True
                 child.process.kill()
             case "settled":
                 self._on_settled(child, message)
@@ -118,9 +120,18 @@ class Conversation:
             child.working = False
         child.ready = child.has_started = True
 
+    def _check_transcript(self, child: Child) -> None:
+        """A Pi that cannot write its transcript would be given the same message for ever."""
+        length = self._recorder.transcript.length()
+        child.lengths = [*child.lengths[-2:], length]
+        if child.lengths == [length] * 3:
+            raise RunError(f"Pi cannot write to {child.run.transcript}; check the disk and that file's permissions")
+
     def _on_settled(self, child: Child, message: dict[str, Any]) -> None:
         self._recorder.catch_up()
         child.aborted_at = None
+        if not message["aborted"]:
+            self._check_transcript(child)
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
         holding = message.get("holding")
         child.handed = {holding["id"]} if holding else set()

@@ -45,7 +45,10 @@ export class Courier {
 		const content: Exclude<Message["content"], string> = [{ type: "text", text }];
 		for (const image of images) {
 			const fitted = await resizeImage(Buffer.from(image.data, "base64"), image.mime);
-			if (!fitted) return this.worker.tell("refused", { id, reason: `Pi cannot read the image ${image.name}` });
+			if (!fitted) {
+				const working = Boolean(this.running || this.starter || this.waiting.length);
+				return this.worker.tell("refused", { id, working, reason: `Pi cannot read the image ${image.name}` });
+			}
 			content.push({ type: "image", data: fitted.data, mimeType: fitted.mimeType });
 		}
 		if (this.settling) return;

@@ -20,7 +20,8 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	const courier = new Courier(pi, worker, () => context);
 	worker.onDying = () => context?.abort();
 	worker.onCommand = async (command) => {
-		if (command.type === "deliver") await courier.deliver(command);
+		// What arrives in the middle of a reload is sent again after `ready`.
+		if (command.type === "deliver" && context) await courier.deliver(command);
 		if (command.type === "abort") courier.abort();
 		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
 	};
