@@ -147,10 +147,10 @@ class World:
         return (self.state / "handles" / handle).resolve()
 
     def journal(self, handle):
-        return _json_lines(self.folder(handle) / "journal.jsonl")
+        return json_lines(self.folder(handle) / "journal.jsonl")
 
     def transcript(self, handle):
-        return _json_lines(self.folder(handle) / "transcript.jsonl")
+        return json_lines(self.folder(handle) / "transcript.jsonl")
 
     def delivered(self, handle):
         """The texts of the accepted messages that are in the transcript, in order."""
@@ -227,7 +227,7 @@ class Screen:
         return psutil.Process(int(self._tmux("display", "-p", "#{pane_pid}"))).children()[0]
 
 
-def _json_lines(path):
+def json_lines(path):
     entries = []
     for line in path.read_bytes().split(b"\n"):
         with suppress(ValueError):

@@ -1,0 +1,136 @@
+import os
+import re
+
+import pytest
+from model import bash, fail, hold, say
+from parent import Parent
+from rich.cells import cell_len
+from world import json_lines, until
+
+
+def test_the_model_spawns_and_is_woken_once_by_the_answer(world, model):
+    parent = Parent(world)
+    reply = model.hold("the task", "the answer")
+    handle = parent.runs("subagent spawn -q --model one --name helper 'the task'")[:6]
+    assert re.search(rf"helper +{handle} +busy +\d+s +writing +\$0.00", parent.screen.shows("writing"))
+    reply.release()
+    report = parent.hears("the answer")
+    assert "not the person's words" in report
+    assert f'Subagent {handle} "helper" completed turn 1' in report
+    until(lambda: "the answer" in parent.requests()[-1].prompts[-1])
+    assert "<name>subagent</name>" in parent.requests()[0].system
+    assert "<name>subagent</name>" not in model.asked("the task")[0].system
+    assert "Subagents" not in world.pane(handle).shows("the answer")
+
+    parent.screen.enter("/reload")
+    parent.screen.shows("Reloaded")
+    assert parent.caught_up().count("the answer") == 1
+    parent.quit()
+    parent = Parent(world)
+    assert parent.caught_up().count("the answer") == 1
+    if os.environ.get("PI_VERSION") != "1.3.0":  # Pi takes usage from extensions since 1.8.
+        counted = [entry for entry in json_lines(parent.file) if entry.get("note") == handle]
+        assert [entry["usage"]["cost"]["total"] for entry in counted] == [0.01]
+
+
+def test_what_the_parent_collected_stopped_or_opted_out_of_is_not_announced(world, model):
+    parent = Parent(world)
+    assert "re: collected" in parent.runs("subagent wait $(subagent spawn -q --model one collected)")
+    stopped, _ = parent.busy("cut off")
+    parent.runs(f"subagent stop {stopped}")
+    parent.screen.enter("!subagent spawn --no-notify --name quiet unheard")
+    parent.screen.shows("spawned")
+    until(lambda: world.json("status", "quiet", "--session", parent.session)["turns"])
+    assert parent.caught_up().count("Subagent ") == 1
+
+
+def test_answers_that_end_together_share_a_message_and_survive_escape(world, model):
+    parent = Parent(world)
+    model.hold("think")
+    parent.screen.enter("think")
+    parent.screen.shows("held")
+    model.script("long", say("x" * 4000 + "TAIL"))
+    model.script("bad", fail(400, "no quota"))
+    long, bad = parent.spawn("long"), parent.spawn("bad")
+    parent.screen.shows("completed")
+    parent.screen.shows("no quota")
+    parent.screen.press("Escape")
+    report = parent.hears(long)
+    assert "TAIL" not in report
+    assert f"subagent wait {long} --turn 1" in report
+    assert f"{bad} DID NOT COMPLETE turn 1 (error)" in report
+    assert len(parent.requests()) == 1
+
+
+def test_an_answer_reaches_a_working_parent_between_two_requests(world, model):
+    parent = Parent(world)
+    model.script("work", bash("while [ ! -e go ]; do sleep 0.05; done"), hold())
+    parent.screen.enter("work")
+    parent.spawn("meanwhile")
+    parent.screen.shows("completed")
+    world.write("go", "")
+    until(lambda: any("re: meanwhile" in prompt for prompt in parent.requests()[-1].prompts))
+
+
+def test_a_takeover_is_told_and_wakes_nobody(world):
+    parent = Parent(world)
+    handle, _ = parent.busy()
+    world.pane(handle).press("Escape")
+    assert "A person took over" in parent.hears("aborted")
+    world.pane(handle).enter("by hand")
+    assert "A person took over" in parent.hears("re: by hand")
+    assert parent.requests() == []
+
+
+@pytest.mark.parametrize(("mode", "width"), [("fullscreen", 44), ("regular", 100)])
+def test_the_box_fits_and_collapses(world, mode, width):
+    world.pi_settings(tuiMode=mode)
+    world.config("[limits]\nparallel = 1")
+    parent = Parent(world, width=width)
+    parent.busy("task", "--name", "日本語の長い名前を持つ子供のエージェント")
+    others = [parent.busy(f"task {number}")[0] for number in range(7)]
+    box = [line for line in parent.screen.shows("+2 more").splitlines() if line[:1] in "╭│╰" and line]
+    assert "Subagents" in box[0]
+    assert "日本語" in box[1]
+    assert [cell_len(line) for line in box] == [width] * 9
+    world.run("stop", *others, world.json("list", "--session", parent.session)[0]["handle"])
+    parent.screen.hides("Subagents")
+
+
+@pytest.mark.parametrize("inside_tmux", [False, True])
+def test_the_list_attaches_reads_stops_and_resumes(world, inside_tmux):
+    parent = Parent(world, inside_tmux=inside_tmux)
+    screen, handle = parent.screen, parent.spawn("--no-notify", "task")
+    screen.shows("completed")
+
+    def choose(key):
+        screen.press("M-a")
+        screen.shows("Choose a subagent")
+        screen.press(key)
+
+    screen.enter("/subagents")
+    screen.shows("Choose a subagent")
+    screen.press("a")
+    screen.shows("re: task")
+    screen.press("q")
+    screen.shows("Choose a subagent")
+    screen.press("Enter")
+    screen.shows("to detach")
+    screen.press("C-b", "L" if inside_tmux else "d")
+    screen.shows("Subagents")
+    choose("s")
+    screen.shows(f"{handle} stopped")
+    choose("r")
+    screen.shows(f"{handle} resumed")
+
+
+def test_trouble_raises_a_notice(world, model):
+    parent = Parent(world)
+    failed = parent.spawn("task", "--tools", "nothing")
+    parent.screen.shows(f"Subagent {failed} failed")
+    assert "no tool named nothing" in parent.hears("FAILED")
+    dialog = world.write("ask.ts", 'export default (pi) => pi.on("agent_start", (_, c) => c.ui.confirm("Sure?", ""));')
+    blocked = parent.spawn("task", "-e", str(dialog))
+    parent.screen.shows(f"Subagent {blocked} is blocked: Sure?")
+    world.worker(blocked).kill()
+    parent.screen.shows(f"Subagent {blocked} was interrupted")

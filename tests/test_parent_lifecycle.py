@@ -1,0 +1,72 @@
+import pytest
+from parent import Parent
+from world import is_alive, until
+
+
+@pytest.mark.parametrize("how", ["/quit", "/new", "kill", "kill both"])
+def test_children_leave_with_the_parent_and_come_back_with_it(world, model, how):
+    parent = Parent(world)
+    idle, stopped = (parent.spawn("--no-notify", task) for task in ("idle", "stopped"))
+    busy, _ = parent.busy()
+    world.run("wait", idle)
+    world.run("stop", stopped)
+    if how.startswith("/"):
+        parent.screen.enter(how)
+        parent.screen.shows("1 subagent was interrupted")
+    else:
+        for victim in [parent.screen.process(), parent.watcher()][: len(how.split())]:
+            victim.kill()
+    until(lambda: not world.sessions())
+    assert [world.status(each)["state"] for each in (idle, stopped, busy)] == ["idle", "stopped", "interrupted"]
+
+    parent = Parent(world)
+    parent.hears(f"{busy} completed turn 1")
+    until(lambda: f"pi-subagent-{idle}" in world.sessions())
+    assert (world.status(idle)["asleep"], world.processes(idle)) == (True, [])
+    assert (world.status(stopped)["state"], world.delivered(busy)) == ("stopped", ["task"])
+
+
+def test_children_stay_through_a_reload_and_until_the_last_parent_leaves(world):
+    first = Parent(world)
+    handle, reply = first.busy()
+    pi, watcher = world.pi(handle), first.watcher()
+    first.screen.enter("/reload")
+    until(lambda: not is_alive(watcher))
+    second = Parent(world)
+    second.screen.shows(handle)
+    assert "interrupted" not in first.quit()
+    reply.release()
+    second.hears("working on task")
+    assert is_alive(pi)
+    second.quit()
+    until(lambda: not is_alive(pi))
+
+
+def test_a_child_may_outlive_its_parent(world):
+    parent = Parent(world)
+    handle, reply = parent.busy("task", "--outlive-parent")
+    assert "interrupted" not in parent.quit()
+    reply.release()
+    world.reaches(handle, outcome="completed")
+    Parent(world).hears("working on task")
+
+
+def test_a_watch_that_dies_is_reported_once_and_replaced(world):
+    parent = Parent(world)
+    handle, reply = parent.busy()
+    parent.screen.shows(handle)
+    parent.watcher().kill()
+    parent.screen.shows("subagent watch ended")
+    reply.release()
+    parent.hears("working on task")
+
+
+def test_pi_works_on_where_subagent_is_missing(world):
+    world.run("setup")
+    link = world.agent / "extensions/subagent-cli/bin/subagent"
+    link.unlink()
+    path = world.env["PATH"].replace(world.command.removesuffix("/subagent"), "/nowhere")
+    screen = world.terminal("pi", env={"PATH": path})
+    screen.shows("subagent watch ended")
+    screen.enter("hello")
+    assert screen.shows("re: hello").count("subagent watch ended") == 1
