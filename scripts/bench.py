@@ -2,14 +2,22 @@
 
 import os
 import platform
+import shutil
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
+from unittest import mock
 
 import psutil
 from world import World, until
+
+from subagent_cli.session import Session
+from subagent_cli.store.paths import Home
 
 MIB = 2**20
 EMPTY_APP = "import typer\napp = typer.Typer()\n@app.command()\ndef main() -> None: pass\napp()\n"
@@ -38,7 +46,7 @@ def new_world() -> World:
 
 def timed(world: World, *command: str) -> float:
     start = time.monotonic()
-    subprocess.run(command, env=world.env, cwd=world.project, capture_output=True, check=True)
+    subprocess.run(command, env=world.env, cwd=world.project, input=b"", capture_output=True, check=True)
     return time.monotonic() - start
 
 
@@ -122,7 +130,83 @@ def idle() -> None:
         print(f"in 10 s of idleness: {cpu * 1000:.0f} ms of CPU, {len(world.model.requests) - requests} model requests")
 
 
-GROUPS = {group.__name__: group for group in (commands, answer, start, idle)}
+def sleeping() -> None:
+    """Ten of each, since PSS shares the libraries out among those that use them."""
+    with new_world() as world:
+        pi = statistics.median(memory(world.pi(handle)) for handle in [world.idle() for _ in range(10)])
+    with new_world() as world:
+        world.write(world.home / ".config/subagent/config.toml", 'sleep_after = "0.1s"')
+        handles = [world.idle() for _ in range(10)]
+        for handle in handles:
+            world.reaches(handle, asleep=True)
+        report(
+            "memory of a sleeping child", statistics.median(map(memory, map(world.worker, handles))), pi, 0.12, "MiB"
+        )
+
+
+def with_peak_memory(world: World, job: Callable[[], object]) -> tuple[float, float]:
+    """How long the job takes, and the most memory that the world holds meanwhile, sampled every two seconds."""
+    peak, started = 0.0, time.monotonic()
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(job)
+        while not wait([outcome], timeout=2).done:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(map(memory, world.processes())))
+        outcome.result()
+    return time.monotonic() - started, peak
+
+
+def fifty() -> None:
+    tasks = [f"task {number}." for number in range(50)]
+    with new_world() as world, ThreadPoolExecutor(6) as pool:
+        floor = with_peak_memory(world, lambda: list(pool.map(lambda task: timed(world, "pi", "-p", task), tasks)))
+    with new_world() as world, ThreadPoolExecutor(10) as pool:
+        handles: list[str] = []
+
+        def fan_out() -> None:
+            handles.extend(pool.map(world.spawn, tasks))
+            answers = [line for line in world.out("wait", *handles).splitlines() if line.startswith("re: ")]
+            assert answers == [f"re: {task}" for task in tasks]
+
+        ours = with_peak_memory(world, fan_out)
+        spans = [[world.events(each, kind)[0]["at"] for kind in ("admitted", "turn_ended")] for each in handles]
+        most = max(sum(other[0] <= span[0] < other[1] for other in spans) for span in spans)
+        assert most <= 6
+    report("fifty tasks, six at a time", ours[0], floor[0], 1.5, "s")
+    report("their peak memory", ours[1], floor[1], None, "MiB")
+
+
+def copy_run(world: World, handle: str, count: int) -> None:
+    folder = world.folder(handle)
+    for _ in range(count):
+        copy = Home(str(world.state)).session("shell").reserve()
+        shutil.copytree(folder, copy.path)
+
+
+def stored() -> None:
+    with new_world() as one, new_world() as thousand, new_world() as more:
+        for world, count in ((one, 0), (thousand, 999), (more, 1999)):
+            world.run("stop", handle := world.idle())
+            copy_run(world, handle, count)
+        times = medians(15, *(partial(timed, world, world.command, "list") for world in (one, thousand, more)))
+    report("list of 1,000 runs, against one", times[1], times[0], 3)
+    report("list of 2,000 runs, against 1,000", times[2], times[1], 2)
+
+
+def turns() -> None:
+    with new_world() as world:
+        young, old = world.idle(), world.idle()
+        with mock.patch.dict(os.environ, world.env, clear=True):
+            run = Session().get(old)
+        for number in range(2, 1001):
+            assert run.send(f"turn {number}").wait().turn == number
+            world.model.requests.clear()
+        for verb in ("status", "wait"):
+            floor, cost = medians(30, *(partial(timed, world, world.command, verb, each) for each in (young, old)))
+            report(f"{verb} after 1,000 turns, against one", cost, floor, 1.1)
+
+
+GROUPS = {group.__name__: group for group in (commands, answer, start, idle, sleeping, fifty, stored, turns)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - GROUPS.keys():

@@ -4,7 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .core.errors import InputError
 from .store.paths import config_folder
+from .store.settings import Settings
 
 
 class Config(NamedTuple):
@@ -36,3 +38,12 @@ def load_config() -> Config:
 
         config = Config(**read_config(path))
     return config._replace(pi=os.environ.get("SUBAGENT_PI") or config.pi)
+
+
+def configured(settings: Settings, config: Config) -> Settings:
+    """The settings with all that the config decides."""
+    if override := os.environ.get("SUBAGENT_PARALLEL"):
+        if not override.isdecimal() or not int(override):
+            raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number from 1")
+        settings = settings._replace(parallel_override=int(override))
+    return settings._replace(parallel=config.parallel, sleep_after=config.sleep_after)

@@ -3,11 +3,13 @@
 import os
 import shutil
 import time
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
 
-from .config import Config
+from .config import Config, configured
+from .core.durations import parse_duration
 from .core.errors import InputError
+from .core.limits import Limits, flag
 from .message import FilePath
 from .pi.command import INSTALL_PI, THINKING_LEVELS
 from .store.settings import Settings
@@ -16,7 +18,14 @@ _NAME_LIMIT = 64
 _PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
 
 
-class SpawnOptions(TypedDict, total=False):
+class LimitOptions(TypedDict, total=False):
+    max_cost: float | None
+    max_total_tokens: int | None
+    max_time: float | str | None
+    max_steps: int | None
+
+
+class SpawnOptions(LimitOptions, total=False):
     """The command's options, as keywords. None stands for the default."""
 
     name: str | None
@@ -34,11 +43,12 @@ class SpawnOptions(TypedDict, total=False):
     no_mcp: bool
     notify: bool
     outlive_parent: bool
+    idempotency_key: str | None
+    fork: bool | None
 
 
 def resolve_settings(session: str, options: SpawnOptions, config: Config) -> Settings:
-    if unknown := options.keys() - SpawnOptions.__annotations__.keys():
-        raise InputError(f"spawn has no option {', '.join(sorted(unknown))}")
+    check_keywords("spawn", options, SpawnOptions)
     inherited = Settings(
         session=session,
         created_at=time.time(),
@@ -55,17 +65,28 @@ def resolve_settings(session: str, options: SpawnOptions, config: Config) -> Set
         no_mcp=options.get("no_mcp", False),
         notify=options.get("notify", True),
         outlive_parent=options.get("outlive_parent", False),
+        idempotency_key=options.get("idempotency_key"),
         pi=config.pi,
     )
     settings = with_model(inherited, options.get("provider"), options.get("model"), options.get("thinking"))
-    return settings._replace(pi=find_pi(config.pi))
+    return configured(with_limits(settings, options), config)._replace(pi=find_pi(config.pi))
+
+
+def with_limits(settings: Settings, options: LimitOptions) -> Settings:
+    given: dict[str, Any] = {name: value for name in Limits._fields if (value := options.get(name)) is not None}
+    if "max_time" in given:
+        given["max_time"] = parse_duration(given["max_time"])
+    for name, value in given.items():
+        if not isinstance(value, int | float) or not 0 < value < 1e15:
+            raise InputError(f"{flag(name)} must be a number above 0, not {value!r}")
+    return settings._replace(**given)
 
 
 def with_model(settings: Settings, provider: str | None, model: str | None, thinking: str | None) -> Settings:
     """Lay a choice of model over an earlier one. A `provider/id` names its own provider."""
-    for flag, value in (("--provider", provider), ("--model", model)):
+    for option, value in (("--provider", provider), ("--model", model)):
         if value is not None and (not value.strip() or not value.isprintable()):
-            raise InputError(f"{flag} {value!r} is not a name")
+            raise InputError(f"{option} {value!r} is not a name")
     if model:
         stem, _, suffix = model.rpartition(":")
         if stem and suffix in THINKING_LEVELS:
@@ -77,6 +98,11 @@ def with_model(settings: Settings, provider: str | None, model: str | None, thin
     if thinking is not None and thinking not in THINKING_LEVELS:
         raise InputError(f"{thinking!r} is not a thinking level; use one of {', '.join(THINKING_LEVELS)}")
     return settings._replace(provider=provider or settings.provider, thinking=thinking)
+
+
+def check_keywords(verb: str, given: Iterable[str], known: type) -> None:
+    if unknown := set(given) - known.__annotations__.keys():
+        raise InputError(f"{verb} has no option {', '.join(sorted(unknown))}")
 
 
 def check_name(name: str) -> str:

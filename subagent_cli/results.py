@@ -72,7 +72,8 @@ Delivery = Literal["prompted", "steered", "follow-up queued"]
 
 def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: bool) -> Status:
     now, current = time.time(), phase(state, has_worker=has_worker)
-    working = current in ("busy", "blocked", "starting")
+    working = current in ("busy", "blocked", "starting", "queued")
+    activity = "waiting for a slot" if current == "queued" else (state.dialog or state.activity) if working else None
     quiet = max(0.0, now - state.active_at)
     worked = (state.turn.worked + quiet * (current == "busy")) if state.turn else 0.0
     return Status(
@@ -90,7 +91,7 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
         transcript=run.transcript,
         turns=state.turns,
         outcome=state.outcome,
-        activity=(state.dialog or state.activity) if working else None,
+        activity=activity,
         activity_seconds=round(max(0.0, now - state.activity_since), 1) if working else 0.0,
         turn_seconds=round(worked if state.unfinished else state.turn_seconds, 1),
         quiet_seconds=round(quiet, 1),

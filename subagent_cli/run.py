@@ -5,10 +5,11 @@ The modules behind the slower verbs are imported when used, which keeps `status`
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from .core.durations import parse_duration
+from .core.errors import SubagentError
 from .core.events import Accepted, MessageKind, Named
 from .results import Delivery, Status, Turn, status_of
 from .store.journal import Journal
@@ -16,7 +17,9 @@ from .store.paths import RunFolder
 from .store.settings import load_settings
 
 if TYPE_CHECKING:
+    from .events import Event
     from .message import FilePath
+    from .options import LimitOptions
     from .waiting import Progress
 
 _DELIVERIES: dict[MessageKind, Delivery] = {"prompt": "prompted", "steer": "steered", "follow_up": "follow-up queued"}
@@ -82,8 +85,8 @@ class Run:
         from .message import compose
         from .sending import send
 
-        content, journal = compose(messages, files), self._journal()
-        accepted = send(journal, content, follow_up=follow_up)
+        content, settings, journal = compose(messages, files), load_settings(self._folder), Journal(self._folder)
+        accepted = send(journal, settings, content, follow_up=follow_up)
         return Receipt(journal, self._caller, accepted.id, _DELIVERIES[accepted.kind])
 
     def wait(
@@ -98,6 +101,18 @@ class Run:
         journal = Journal(self._folder)
         wait = Wait(journal, self._caller) if turn is None else NumberedWait(journal, self._caller, turn)
         return until_answered(wait, seconds(timeout), progress)
+
+    def log(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
+        """The conversation, or its last `tail` events. With `follow`, what comes next too, while there is a worker."""
+        from .history import log
+
+        return log(self._journal().run, tail, follow=follow)
+
+    def events(self) -> Iterator[Event]:
+        """What the run has done since it was last idle, and then as it happens, until everything is answered."""
+        from .history import current_events
+
+        return current_events(self._journal().run)
 
     def rename(self, name: str) -> None:
         from .options import check_name
@@ -124,16 +139,24 @@ class Run:
 
         stop(self._journal().run, self._caller)
 
-    def resume(self, *, provider: str | None = None, model: str | None = None, thinking: str | None = None) -> None:
-        """Reopen a stopped run, continue an interrupted one, or try again after an error."""
-        from .lifecycle import resume
-        from .options import with_model
+    def resume(
+        self,
+        *,
+        provider: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+        **limits: Unpack[LimitOptions],
+    ) -> None:
+        """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
+        from .options import LimitOptions, check_keywords, with_limits, with_model
+        from .resuming import resume
 
-        resume(self._journal().run, lambda settings: with_model(settings, provider, model, thinking))
+        check_keywords("resume", limits, LimitOptions)
+        resume(self._journal().run, lambda old: with_limits(with_model(old, provider, model, thinking), limits))
 
     def remove(self, *, force: bool = False) -> None:
         """Stop the run and delete it. Unfinished work is refused, unless `force`."""
-        from .lifecycle import remove
+        from .removal import remove
 
         remove(self._folder, self._caller, force=force)
 
@@ -141,3 +164,25 @@ class Run:
         """Nothing touches a run before its format is known to be ours."""
         load_settings(self._folder)
         return Journal(self._folder)
+
+
+_Result = TypeVar("_Result")
+
+
+def each_at_once(
+    runs: Iterable[Run], act: Callable[[Run], _Result], on_error: Callable[[Run, SubagentError], None] | None
+) -> dict[Run, _Result]:
+    """One that fails does not hold back the others. Without `on_error`, the first error is raised at the end."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(32) as pool:
+        outcomes = {run: pool.submit(act, run) for run in dict.fromkeys(runs)}
+    results = {}
+    for run, outcome in outcomes.items():
+        try:
+            results[run] = outcome.result()
+        except SubagentError as error:
+            if not on_error:
+                raise
+            on_error(run, error)
+    return results

@@ -1,11 +1,15 @@
 """Accepting a message for a run."""
 
-from .core.errors import RunError
+from contextlib import suppress
+
+from .core.errors import RunError, StorageError
 from .core.events import Accepted
 from .core.state import Phase, State, message_kind, phase
 from .message import Content
+from .queueing import line_up
 from .store.journal import Journal
 from .store.locks import is_held
+from .store.settings import Settings
 from .store.sockets import poke
 
 
@@ -17,8 +21,8 @@ def needs_resume(handle: str, state: State, current: Phase) -> RunError:
     return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
 
 
-def send(journal: Journal, content: Content, *, follow_up: bool) -> Accepted:
-    """Store the message, and wake the worker. The journal is left just past the message."""
+def send(journal: Journal, settings: Settings, content: Content, *, follow_up: bool) -> Accepted:
+    """Store the message, and wake the worker. The journal is left before anything that answers the message."""
     run = journal.run
     for _ in range(5):
         # A worker leaves only while it holds this lock, so one that is seen here will see the message.
@@ -29,8 +33,11 @@ def send(journal: Journal, content: Content, *, follow_up: bool) -> Accepted:
             if has_worker:
                 accepted = content.accepted(message_kind(state, follow_up=follow_up))
                 journal.append(accepted)
+                if accepted.kind == "prompt":
+                    with suppress(StorageError):  # The message is stored, and the worker lines up too.
+                        line_up(journal, settings)
                 break
-        from .lifecycle import wake
+        from .resuming import wake
 
         wake(run)  # This refuses an interrupted run, once no command is about to give it a worker.
     else:

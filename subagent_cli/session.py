@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Unpack
 
-from .core.errors import InputError, StorageError, UnknownRunError
-from .results import Status
-from .run import Run
+from .core.durations import parse_duration
+from .core.errors import InputError, StorageError, SubagentError, UnknownRunError
+from .results import Status, Turn
+from .run import Run, each_at_once, seconds
 from .store.journal import Journal
 from .store.paths import Home
 
 if TYPE_CHECKING:
     from .options import SpawnOptions
+    from .waiting import Progress
     from .watching import Watch
 
 
@@ -70,9 +72,73 @@ class Session:
                     on_damaged(error)
         return sorted(found, key=lambda status: status.created_at)
 
-    def runs(self) -> list[Run]:
+    def runs(self, *, on_damaged: Callable[[StorageError], None] | None = None) -> list[Run]:
         """This session's runs, oldest first."""
-        return [Run(self._folder.run(status.handle), self.name) for status in self.statuses()]
+        return [Run(self._folder.run(status.handle), self.name) for status in self.statuses(on_damaged=on_damaged)]
+
+    def wait(
+        self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
+    ) -> list[Turn]:
+        """The last turn of each, in the order given, once all have ended."""
+        runs = list(runs)
+        turns = {turn.handle: turn for turn in self.as_completed(runs, timeout, progress=progress)}
+        return [turns[run.handle] for run in runs]
+
+    def as_completed(
+        self,
+        runs: Iterable[Run],
+        timeout: float | str | None = None,
+        *,
+        in_order: bool = False,
+        progress: Progress | None = None,
+        on_error: Callable[[Run, SubagentError], None] | None = None,
+    ) -> Generator[Turn, None, None]:
+        """The last turn of each, as it ends.
+
+        A run that has no answer, say because it failed to start, goes to `on_error`; without that, its error is
+        raised after the others have ended.
+        """
+        from .waiting import Wait, as_they_end
+
+        errors: list[SubagentError] = []
+        report = on_error or (lambda _, error: errors.append(error))
+        waits = {}
+        for run in dict.fromkeys(runs):
+            try:
+                waits[Wait(Journal(run._folder), self.name)] = run
+            except SubagentError as error:
+                report(run, error)
+        for wait, result in as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
+            if isinstance(result, Turn):
+                yield result
+            else:
+                report(waits[wait], result)
+        if errors:
+            raise errors[0]
+
+    def stop(self, runs: Iterable[Run], *, on_error: Callable[[Run, SubagentError], None] | None = None) -> list[Run]:
+        """Stop these together, so that none that is queued starts in a slot just freed. Returns those stopped."""
+        from .lifecycle import mark_stopped
+
+        runs = list(runs)
+        mark_stopped([run._folder for run in runs], self.name)
+        return list(each_at_once(runs, Run.stop, on_error))
+
+    def prune(
+        self,
+        older_than: float | str = "7d",
+        *,
+        all_sessions: bool = False,
+        dry_run: bool = False,
+        on_error: Callable[[Run, SubagentError], None] | None = None,
+    ) -> list[Run]:
+        """Delete the runs with no worker, no unfinished work and no activity in that time. Returns them."""
+        from .removal import prune
+
+        age = parse_duration(older_than)
+        runs = [Run(folder, self.name) for folder in (self._folder.home if all_sessions else self._folder).runs()]
+        pruned = each_at_once(runs, lambda run: prune(run._folder, age, dry_run=dry_run), on_error)
+        return [run for run, done in pruned.items() if done]
 
     def watch(
         self,

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from . import tmux
-from .config import load_config
-from .core.errors import InputError, SubagentError
-from .core.events import Event, Named
+from .config import Config, load_config
+from .core.errors import InputError, RunError, SubagentError
+from .core.events import Event, Forked, Named
 from .launch import launch, worker_lock
 from .message import compose
 from .options import SpawnOptions, check_name, resolve_settings
-from .store.files import open_private, storing, sync
+from .queueing import line_up
+from .store.files import entries, open_private, replace_file, storing, sync
 from .store.journal import Journal
-from .store.paths import RunFolder, SessionFolder
+from .store.locks import is_held, locked
+from .store.paths import Home, RunFolder, SessionFolder
 from .store.settings import Settings, save_settings
 
 
@@ -23,10 +25,35 @@ def spawn(folder: SessionFolder, session: str, prompts: Sequence[str], options: 
         raise InputError("a subagent cannot spawn subagents; do this part of the task yourself")
     name = options.get("name")
     named = Named(None if name is None else check_name(name))
-    task = compose(prompts, options.get("files") or ()).accepted("prompt")
-    settings = resolve_settings(session, options, load_config())
+    content, config = compose(prompts, options.get("files") or ()), load_config()
+    settings = resolve_settings(session, options, config)
     tmux.require()
+    events: list[Event] = [named, content.accepted("prompt")]
+    history: list[bytes] = []
+    if options.get("fork"):
+        from .pi.forking import fork_parent
 
+        history = fork_parent(settings.cwd)
+        events.insert(0, Forked(len(history)))
+    if settings.idempotency_key is None:
+        return _create(folder, config, settings, events, history)
+
+    from .idempotency import earlier_run, fingerprint
+    from .resuming import resume
+
+    settings = settings._replace(fingerprint=fingerprint(prompts, content, settings.cwd, options))
+    with earlier_run(folder, settings) as run:
+        if run is None:
+            return _create(folder, config, settings, events, history)
+        state, has_worker = Journal(run).snapshot()
+        if not (has_worker or state.tmux_socket or state.stopped):  # Its spawn was killed halfway.
+            resume(run, lambda same: same)
+        return run
+
+
+def _create(
+    folder: SessionFolder, config: Config, settings: Settings, events: list[Event], history: list[bytes]
+) -> RunFolder:
     with storing(folder.home.path):
         run = folder.reserve()
     # The run is built under another name, so that nobody ever finds half of one.
@@ -35,7 +62,13 @@ def spawn(folder: SessionFolder, session: str, prompts: Sequence[str], options: 
         with storing(folder.path):
             os.mkdir(draft.path, 0o700)
         with worker_lock(draft) as lock:
-            _store(draft, run, settings, [named, task])
+            with storing(folder.path):
+                _write(draft, settings, events, history)
+                with locked(folder.home.lock("spawn")):
+                    _check_room(folder, config)
+                    os.rename(draft.path, run.path)
+                    line_up(Journal(run), settings)
+                sync(folder.path)
             launch(run, lock)
     except BaseException:
         _discard(draft, run)
@@ -43,19 +76,33 @@ def spawn(folder: SessionFolder, session: str, prompts: Sequence[str], options: 
     return run
 
 
-def _store(draft: RunFolder, run: RunFolder, settings: Settings, events: list[Event]) -> None:
-    with storing(run.session.path):
-        save_settings(draft, settings)
-        for path in (draft.journal, draft.transcript):
-            os.close(open_private(path))
-        Journal(draft).append(*events)
-        sync(draft.path)
-        os.rename(draft.path, run.path)
-        sync(run.session.path)
+def _write(draft: RunFolder, settings: Settings, events: list[Event], history: list[bytes]) -> None:
+    save_settings(draft, settings)
+    replace_file(draft.transcript, b"".join(history), durable=bool(history))
+    os.close(open_private(draft.journal))
+    Journal(draft).append(*events)
+    sync(draft.path)
+
+
+def _check_room(folder: SessionFolder, config: Config) -> None:
+    scopes: list[tuple[Home | SessionFolder, str, str, int, str]] = [
+        (folder, "this session", "per_session", config.per_session, "list"),
+        (folder.home, "this user", "per_user", config.per_user, "list --all-sessions"),
+    ]
+    stored = len(entries(f"{folder.home.path}/handles"))
+    for scope, owner, key, limit, listing in scopes:
+        live = [run for run in scope.runs() if is_held(run.worker_lock)] if stored > limit else []
+        if len(live) >= limit:
+            spare = sorted(live, key=lambda run: Journal(run).state.unfinished)[:3]
+            raise RunError(
+                f"{owner} has {len(live)} live subagents, and limits.{key} is {limit}\n"
+                f"Stop some, as with `subagent stop {' '.join(run.handle for run in spare)}`; see `subagent {listing}`."
+            )
 
 
 def _discard(draft: RunFolder, run: RunFolder) -> None:
-    from .lifecycle import delete, stop
+    from .lifecycle import stop
+    from .removal import delete
 
     shutil.rmtree(draft.path, ignore_errors=True)
     if os.path.isdir(run.path):

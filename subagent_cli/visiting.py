@@ -8,7 +8,7 @@ from libtmux import Server
 
 from .core.errors import InputError, RunError
 from .feed import Feed
-from .lifecycle import wake
+from .resuming import wake
 from .store.journal import Journal
 from .store.paths import RunFolder
 

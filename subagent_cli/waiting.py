@@ -1,8 +1,9 @@
 """Waiting for answers. Nothing here starts a run, and all that it records is that an answer was collected."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import takewhile
 
 from .core import events as ev
 from .core.durations import format_duration
@@ -27,6 +28,7 @@ class Wait:
         self._settings = load_settings(journal.run)
         self._collects = caller == self._settings.session and self._settings.notify
         self._claim = ExitStack()
+        self._has_worker = True
 
     def claim(self) -> None:
         """Keep a parent Pi from announcing what this wait is about to collect."""
@@ -52,10 +54,10 @@ class Wait:
         return self._answer()
 
     def status(self) -> Status:
-        return status_of(self.run, self._settings, self.journal.state, has_worker=True)
+        return status_of(self.run, self._settings, self.journal.state, has_worker=self._has_worker)
 
     def look(self, feed: Feed) -> Turn | None:
-        has_worker = feed.expect(self.run)
+        has_worker = self._has_worker = feed.expect(self.run)
         for record in self.journal.advance():
             if turn := self.on_record(record):
                 return turn
@@ -128,17 +130,21 @@ class MessageWait(Wait):
 
 
 def as_they_end(
-    waits: Sequence[Wait], timeout: float | None, progress: Progress | None
-) -> Iterator[tuple[Wait, Turn | SubagentError]]:
-    """Yield each wait as it ends, with its turn or with why it has none."""
+    waits: Sequence[Wait], timeout: float | None, progress: Progress | None, *, in_order: bool = False
+) -> Generator[tuple[Wait, Turn | SubagentError], None, None]:
+    """Yield each wait as it ends, with its turn or with why it has none. Only what is yielded counts as collected.
+
+    With `in_order`, one is held back until those before it have ended, or the time has passed.
+    """
     deadline = None if timeout is None else time.monotonic() + timeout
     remaining, begun, news = list(waits), set(), None
+    ended: dict[Wait, Turn | SubagentError] = {}
     with Feed() as feed, ExitStack() as claims:
         for wait in waits:
             wait.claim()
             claims.callback(wait.release)
         while True:
-            for wait in [each for each in remaining if not news or each.run.handle in news]:
+            for wait in [each for each in remaining if each not in ended and (not news or each.run.handle in news)]:
                 result: Turn | SubagentError | None
                 try:
                     result = (None if wait in begun else wait.begin()) or wait.look(feed)
@@ -146,14 +152,17 @@ def as_they_end(
                     result = error
                 begun.add(wait)
                 if result:
-                    remaining.remove(wait)
-                    wait.release(result)
-                    yield wait, result
-                elif progress:
+                    ended[wait] = result
+                if progress and (len(waits) > 1 or not result):
                     progress(wait.status())
+            late = deadline is not None and time.monotonic() >= deadline
+            for wait in list((takewhile if in_order and not late else filter)(ended.__contains__, remaining)):
+                remaining.remove(wait)
+                wait.release(ended[wait])
+                yield wait, ended.pop(wait)
             if not remaining:
                 return
-            if deadline is not None and time.monotonic() >= deadline:
+            if late:
                 raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
             news = feed.wait(None if deadline is None else deadline - time.monotonic())
 

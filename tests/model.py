@@ -108,6 +108,11 @@ class Model:
     def asked(self, key):
         return [request for request in self.requests if any(key in prompt for prompt in request.prompts)]
 
+    def most_at_once(self):
+        """The largest number of requests that were open together."""
+        now, requests = time.monotonic(), list(self.requests)
+        return max(sum(other.at <= each.at < (other.ended_at or now) for other in requests) for each in requests)
+
     def reply_to(self, request):
         with self._lock:
             self.requests.append(request)

@@ -88,7 +88,7 @@ def test_the_box_fits_and_collapses(world, mode, width):
     world.config("[limits]\nparallel = 1")
     parent = Parent(world, width=width)
     parent.busy("task", "--name", "日本語の長い名前を持つ子供のエージェント")
-    others = [parent.busy(f"task {number}")[0] for number in range(7)]
+    others = [parent.spawn(f"task {number}") for number in range(7)]
     box = [line for line in parent.screen.shows("+2 more").splitlines() if line[:1] in "╭│╰" and line]
     assert "Subagents" in box[0]
     assert "日本語" in box[1]

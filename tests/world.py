@@ -149,6 +149,9 @@ class World:
     def journal(self, handle):
         return json_lines(self.folder(handle) / "journal.jsonl")
 
+    def events(self, handle, kind):
+        return [event for event in self.journal(handle) if event["event"] == kind]
+
     def transcript(self, handle):
         return json_lines(self.folder(handle) / "transcript.jsonl")
 

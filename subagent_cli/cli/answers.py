@@ -1,9 +1,14 @@
 """Showing a wait, and its end, for `wait`, `send --wait` and `spawn --wait`."""
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from ..core.errors import SubagentError
+from ..core.usage import Usage
 from ..results import Status, Turn
+from ..run import Run
+from ..session import Session
 from . import output
 
 if TYPE_CHECKING:
@@ -14,6 +19,7 @@ class Progress:
     """Says once that a child is blocked. On a terminal it also shows what each is doing."""
 
     def __init__(self) -> None:
+        self.names: dict[str, str | None] = {}
         self._told: dict[str, str | None] = {}
         self._live: LiveActivity | None = None
 
@@ -24,6 +30,7 @@ class Progress:
         self.clear()
 
     def __call__(self, status: Status) -> None:
+        self.names[status.handle] = status.name
         if status.state == "blocked" and self._told.get(status.handle) != status.activity:
             self._told[status.handle] = status.activity
             self.clear()
@@ -55,4 +62,38 @@ def show_turn(turn: Turn, *, as_json: bool) -> int:
         output.error(f"{turn.handle}: turn {turn.turn} ended as {turn.outcome}: {turn.error}")
     if turn.outcome == "error":
         output.hint(f"Run `subagent resume {turn.handle}` to try again, with --model for another model.")
+    if turn.outcome == "over_limit":
+        output.hint(f"Run `subagent resume {turn.handle}` with a higher limit to carry on.")
     return 0 if turn.ok else 1
+
+
+def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, first: bool, as_json: bool) -> int:
+    """Wait for many runs, or the `first` of them, and print each answer under a heading. Returns the exit status."""
+    failures = []
+    progress = Progress()
+
+    def heading(handle: str, name: str | None) -> None:
+        progress.clear()
+        if not as_json:
+            output.result(output.paint(output.inert(" ".join(filter(None, ["##", handle, name]))), "cyan"))
+
+    def on_error(run: Run, error: SubagentError) -> None:
+        failures.append(run.handle)
+        heading(run.handle, name := progress.names.get(run.handle))
+        if as_json:
+            output.emit(vars(Turn(run.handle, name, 0, "error", "", str(error), 0.0, Usage())) | {"turn": None})
+        output.error(str(error))
+        if first:
+            raise SystemExit(1)
+
+    with progress:
+        in_order = not (first or as_json)
+        for turn in session.as_completed(runs, timeout, in_order=in_order, progress=progress, on_error=on_error):
+            heading(turn.handle, turn.name)
+            if show_turn(turn, as_json=as_json):
+                failures.append(turn.handle)
+            if first:
+                break
+            if not as_json:
+                output.result("")
+    return 1 if failures else 0

@@ -1,16 +1,27 @@
-"""The commands that act on runs: `attach`, `rename`, `abort`, `stop`, `resume` and `rm`."""
+"""The commands that act on runs: `attach`, `rename`, `abort`, `stop`, `resume`, `rm` and `prune`."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
 
 from ..core.errors import InputError, SubagentError
-from ..run import Run
+from ..run import Run, each_at_once
 from ..session import Session
 from . import exit_status, output
-from .parameters import Handle, Handles, Json, SessionName
+from .parameters import (
+    All,
+    AllSessions,
+    Handle,
+    Handles,
+    Json,
+    MaxCost,
+    MaxSteps,
+    MaxTime,
+    MaxTotalTokens,
+    SessionName,
+    all_runs,
+)
 
 
 def attach_command(run: Handle, session: SessionName = None) -> None:
@@ -54,14 +65,19 @@ def abort_command(run: Handle, as_json: Json = False, session: SessionName = Non
         output.hint(f"Cancelled {cancelled} message{'s' * (cancelled > 1)} that the child had not taken.")
 
 
-def stop_command(runs: Handles = None, as_json: Json = False, session: SessionName = None) -> int:
+def stop_command(
+    runs: Handles = None, everything: All = False, as_json: Json = False, session: SessionName = None
+) -> int:
     """End children. Their answers stay, and so do undelivered messages, for `resume`.
 
     \b
     Example:
       subagent stop review tests
+      subagent stop --all --session nightly
     """
-    return _each(Session(session), runs, Run.stop, "stopped", as_json)
+    owner, many = Session(session), _Many()
+    children = all_runs(owner, runs) if everything else many.find(owner, runs)
+    return many.report(owner.stop(children, on_error=many.complain), "stopped", as_json)
 
 
 def resume_command(
@@ -69,6 +85,10 @@ def resume_command(
     model: Annotated[str | None, typer.Option(metavar="ID", help="Move it to another model.")] = None,
     provider: Annotated[str | None, typer.Option(metavar="NAME", help="Move it to another provider.")] = None,
     thinking: Annotated[str | None, typer.Option(metavar="LEVEL", help="Change its thinking level.")] = None,
+    max_cost: MaxCost = None,
+    max_total_tokens: MaxTotalTokens = None,
+    max_time: MaxTime = None,
+    max_steps: MaxSteps = None,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -78,14 +98,24 @@ def resume_command(
     Examples:
       subagent resume review
       subagent resume review --model openai/gpt-5
+      subagent resume review --max-cost 2
     """
     child = Session(session).get(run)
-    child.resume(provider=provider, model=model, thinking=thinking)
+    child.resume(
+        provider=provider,
+        model=model,
+        thinking=thinking,
+        max_cost=max_cost,
+        max_total_tokens=max_total_tokens,
+        max_time=max_time,
+        max_steps=max_steps,
+    )
     report(child, "resumed", as_json)
 
 
 def rm_command(
     runs: Handles = None,
+    everything: All = False,
     force: Annotated[bool, typer.Option("--force", help="Even with unfinished work.")] = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -96,7 +126,31 @@ def rm_command(
     Example:
       subagent rm review tests
     """
-    return _each(Session(session), runs, lambda child: child.remove(force=force), "removed", as_json)
+    owner, many = Session(session), _Many()
+    children = all_runs(owner, runs) if everything else many.find(owner, runs)
+    if force:
+        owner.stop(children, on_error=lambda *_: None)  # What goes wrong here, removing reports.
+    removed = each_at_once(children, lambda child: child.remove(force=force), many.complain)
+    return many.report(removed, "removed", as_json)
+
+
+def prune_command(
+    older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long it has been unused.")] = "7d",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which.")] = False,
+    all_sessions: AllSessions = False,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> int:
+    """Delete old runs that have no worker and no unfinished work; where no session is named, of all sessions.
+
+    \b
+    Example:
+      subagent prune --older-than 7d --dry-run
+    """
+    owner, many = Session(session), _Many()
+    everywhere = all_sessions or not owner.is_named
+    pruned = owner.prune(older_than, all_sessions=everywhere, dry_run=dry_run, on_error=many.complain)
+    return many.report(pruned, "would be removed" if dry_run else "removed", as_json)
 
 
 def report(run: Run, done: str, as_json: bool, more: str = "", **fields: object) -> None:
@@ -106,25 +160,30 @@ def report(run: Run, done: str, as_json: bool, more: str = "", **fields: object)
         output.result(f"{run.handle} {done}{more}")
 
 
-def _each(session: Session, names: Sequence[str] | None, act: Callable[[Run], object], done: str, as_json: bool) -> int:
-    """Act on all at once. One that fails does not hold back the others."""
-    if not names:
-        raise InputError("name at least one run; `subagent list` shows them")
-    status, runs = 0, []
-    for name in names:
-        try:
-            runs.append(session.get(name))
-        except SubagentError as error:
-            output.error(str(error))
-            status = max(status, exit_status(error))
-    if runs:
-        status = min(status, 1)  # 2 would say that nothing was changed.
-    with ThreadPoolExecutor(32) as pool:
-        for run, outcome in [(run, pool.submit(act, run)) for run in dict.fromkeys(runs)]:
+class _Many:
+    """A command on many runs. One that fails does not hold back the others."""
+
+    def __init__(self) -> None:
+        self.status = 0
+
+    def find(self, session: Session, names: Sequence[str] | None) -> list[Run]:
+        if not names:
+            raise InputError("name at least one run; `subagent list` shows them")
+        runs = []
+        for name in names:
             try:
-                outcome.result()
-                report(run, done, as_json)
+                runs.append(session.get(name))
             except SubagentError as error:
-                output.error(str(error))
-                status = max(status, exit_status(error))
-    return status
+                self.complain(None, error)
+        if runs:
+            self.status = min(self.status, 1)  # 2 would say that nothing was changed.
+        return runs
+
+    def complain(self, _: Run | None, error: SubagentError) -> None:
+        output.error(str(error))
+        self.status = max(self.status, exit_status(error))
+
+    def report(self, runs: Iterable[Run], done: str, as_json: bool) -> int:
+        for run in runs:
+            report(run, done, as_json)
+        return self.status

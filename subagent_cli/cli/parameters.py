@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError
+from ..run import Run
 from ..session import Session
+from . import output
 
 
 def _complete_run(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
@@ -35,6 +37,30 @@ Timeout = Annotated[
     str | None,
     typer.Option(metavar="DURATION", help="Stop waiting after, say, 90s or 10m, and exit 124. The child works on."),
 ]
+
+
+All = Annotated[bool, typer.Option("--all", help="Every run of this session.")]
+
+
+def _limit(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Limits")
+
+
+MaxCost = Annotated[float | None, _limit("DOLLARS", "For the whole run.")]
+MaxTotalTokens = Annotated[int | None, _limit("N", "For the whole run, cached and input tokens included.")]
+MaxTime = Annotated[str | None, _limit("DURATION", "Of work, for each turn.")]
+MaxSteps = Annotated[int | None, _limit("N", "Model requests, for each turn.")]
+
+
+def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
+    """What `--all` means."""
+    if names:
+        raise InputError("give runs or --all, not both")
+    if not session.is_named:
+        raise InputError(
+            "--all needs a named session, since all terminals share `shell`; give --session shell if meant"
+        )
+    return session.runs(on_damaged=output.warning)
 
 
 def read_prompts(words: Sequence[str], prompts: Sequence[str] = ()) -> list[str]:

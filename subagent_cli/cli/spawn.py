@@ -10,8 +10,9 @@ from ..run import seconds
 from ..session import Session
 from . import output
 from .answers import Progress, show_turn
-from .parameters import Files, Json, SessionName, Timeout, read_prompts
+from .parameters import Files, Json, MaxCost, MaxSteps, MaxTime, MaxTotalTokens, SessionName, Timeout, read_prompts
 
+_MANY = "Many at once"
 _MODEL, _RESOURCES, _PARENT = "Model and tools", "What Pi loads", "Under a parent Pi"
 
 
@@ -49,6 +50,12 @@ def spawn_command(
     no_prompt_templates: Annotated[bool, _switch("--no-prompt-templates", _RESOURCES, "No templates.")] = False,
     no_context_files: Annotated[bool, _switch("--no-context-files", _RESOURCES, "No AGENTS.md or CLAUDE.md.")] = False,
     no_mcp: Annotated[bool, _switch("--no-mcp", _RESOURCES, "No MCP servers.")] = False,
+    max_cost: MaxCost = None,
+    max_total_tokens: MaxTotalTokens = None,
+    max_time: MaxTime = None,
+    max_steps: MaxSteps = None,
+    idempotency_key: Annotated[str | None, _value("KEY", _MANY, "Retry safely: one key makes one run.")] = None,
+    fork: Annotated[bool, _switch("--fork", _PARENT, "Start from a copy of the parent's conversation.")] = False,
     no_notify: Annotated[bool, _switch("--no-notify", _PARENT, "Do not bring its answers to the parent.")] = False,
     outlive_parent: Annotated[bool, _switch("--outlive-parent", _PARENT, "Work on after the parent quits.")] = False,
 ) -> int:
@@ -81,6 +88,12 @@ def spawn_command(
         no_mcp=no_mcp,
         notify=not no_notify,
         outlive_parent=outlive_parent,
+        max_cost=max_cost,
+        max_total_tokens=max_total_tokens,
+        max_time=max_time,
+        max_steps=max_steps,
+        idempotency_key=idempotency_key,
+        fork=fork or None,
     )
     status = run.status()
     spawned = " ".join(filter(None, ["spawned", run.handle, status.name]))

@@ -1,5 +1,10 @@
 """`subagent status` and `subagent list`."""
 
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
 from ..results import Status
 from ..session import Session
 from . import output
@@ -49,6 +54,9 @@ def _fields(status: Status) -> dict[str, object]:
 
 
 def list_command(
+    states: Annotated[
+        list[str] | None, typer.Option("--state", metavar="STATE", help="Only runs in this state. Repeatable.")
+    ] = None,
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -60,8 +68,12 @@ def list_command(
       subagent list
       subagent list --json | jq -r '.[].state'
     """
+    wanted = {state.strip() for entry in states or () for state in entry.split(",")}
+    if unknown := wanted - output.STATE_COLOURS.keys():
+        raise InputError(f"{min(unknown)!r} is not a state; use one of {', '.join(output.STATE_COLOURS)}")
     owner = Session(session)
     statuses = owner.statuses(all_sessions=all_sessions or not owner.is_named, on_damaged=output.warning)
+    statuses = [status for status in statuses if status.state in wanted] if wanted else statuses
     if as_json:
         output.emit(statuses)
     elif statuses:

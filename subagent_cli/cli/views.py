@@ -52,9 +52,10 @@ class LiveActivity:
         rows = []
         for status, seen_at in list(self._statuses.values()):
             seconds = status.activity_seconds + time.monotonic() - seen_at
-            doing = f"{status.activity} ({format_duration(seconds)})" if status.activity else ""
+            doing = f"{status.activity} ({format_duration(seconds)})" if status.activity else status.outcome or ""
             rows.append([status.handle, status.name or "", status.state, doing, dollars(status.usage.cost)])
         if len(rows) != 1:
+            rows.sort(key=lambda row: (row[2] == "idle", row[2] == "queued"))  # A tall table loses its end.
             return _table(["HANDLE", "NAME", "STATE", "ACTIVITY", "COST"], rows)
         self._spinner.update(text=Text(inert("  ".join(filter(None, rows[0]))), no_wrap=True, overflow="ellipsis"))
         return self._spinner

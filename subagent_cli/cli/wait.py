@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
-from ..core.errors import UnknownRunError
+from ..core.errors import InputError, UnknownRunError
 from ..session import Session
 from . import output
-from .answers import Progress, show_turn
-from .parameters import Handle, Json, SessionName, Timeout
+from .answers import Progress, show_answers, show_turn
+from .parameters import All, Handles, Json, SessionName, Timeout, all_runs
 
 
 def wait_command(
-    run: Handle,
+    runs: Handles = None,
+    everything: All = False,
+    first: Annotated[bool, typer.Option("--any", help="Only the first to end.")] = False,
     turn: Annotated[int | None, typer.Option(metavar="N", help="The answer of turn N, counting from 1.")] = None,
     timeout: Timeout = None,
     as_json: Json = False,
@@ -27,8 +29,19 @@ def wait_command(
     Examples:
       subagent wait review > report.md
       subagent wait review --turn 1 --json
+      subagent wait --all --session nightly
     """
-    child = Session(session).get(run)
+    owner = Session(session)
+    if not runs and not everything:
+        raise InputError("name at least one run, or give --all")
+    children = all_runs(owner, runs) if everything else [owner.get(run) for run in runs or ()]
+    if everything or first or len(children) > 1:
+        if turn is not None:
+            raise InputError("--turn takes one run")
+        if not children:
+            output.hint(f"The session {owner.name} has no subagents.")
+        return show_answers(owner, children, timeout, first=first, as_json=as_json)
+    [child] = children
     with Progress() as progress:
         ended = child.wait(timeout, turn=turn, progress=progress)
     exit_status = show_turn(ended, as_json=as_json)

@@ -28,6 +28,16 @@ class Accepted(NamedTuple):
     images: Sequence[dict[str, str]] = ()
 
 
+class Admitted(NamedTuple):
+    """The run has a slot, until its turn ends."""
+
+
+class Forked(NamedTuple):
+    """The transcript begins with lines from another conversation, which count for nothing."""
+
+    line: int
+
+
 class Taken(NamedTuple):
     """A message is in the transcript."""
 
@@ -147,6 +157,8 @@ class Remodelled(NamedTuple):
 Event = (
     Named
     | Accepted
+    | Admitted
+    | Forked
     | Taken
     | Typed
     | Replied

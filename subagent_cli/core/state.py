@@ -26,6 +26,7 @@ class OpenTurn(NamedTuple):
     started_at: float
     usage: Usage = Usage()
     worked: float = 0.0
+    steps: int = 0
     by_person: bool = False
 
 
@@ -45,6 +46,7 @@ class Setback(NamedTuple):
 class State(NamedTuple):
     name: str | None = None
     pending: tuple[Message, ...] = ()
+    admitted: bool = False
     turn: OpenTurn | None = None
     ending: Ending | None = None
     turns: int = 0
@@ -93,6 +95,8 @@ def phase(state: State, *, has_worker: bool) -> Phase:
         return "idle"
     if not has_worker:
         return "interrupted"
+    if not state.admitted:
+        return "queued"
     if state.dialog:
         return "blocked"
     return "busy" if state.pi == "up" else "starting"
@@ -108,7 +112,7 @@ def apply(state: State, record: ev.Record) -> State:
     """The state after one more event. Every prefix of a journal gives a sound state."""
     state = _change(state, record)
     if state.ending and not state.turn and not any(message.id in state.ending.cancel for message in state.pending):
-        state = state._replace(ending=None)
+        state = state._replace(ending=None, admitted=False)
     return state
 
 
@@ -120,6 +124,10 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Accepted():
             state = _with_work(state, at)
             return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset)))
+        case ev.Admitted():
+            return state._replace(admitted=True)
+        case ev.Forked():
+            return state._replace(line=event.line)
         case ev.Taken():
             state = _with_turn(state, event.line, at)[0]
             return state._replace(pending=_without(state.pending, [event.id]))
@@ -127,7 +135,8 @@ def _change(state: State, record: ev.Record) -> State:
             state, turn = _with_turn(state, event.line, at)
             return state._replace(turn=turn._replace(by_person=True))
         case ev.Replied():
-            return _with_usage(_with_turn(state, event.line, at)[0], event.usage)
+            state, turn = _with_turn(state, event.line, at)
+            return _with_usage(state._replace(turn=turn._replace(steps=turn.steps + 1)), event.usage)
         case ev.Spent():
             return _with_usage(state._replace(line=event.line), event.usage)
         case ev.Active():
@@ -151,6 +160,7 @@ def _change(state: State, record: ev.Record) -> State:
                 state = _with_setback(state, Setback(event.turn, cause))
             return state._replace(
                 turn=None,
+                admitted=False,
                 turns=event.turn,
                 outcome=event.outcome,
                 turn_error=event.error,
@@ -179,7 +189,8 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Failed():
             return _without_pi(state)._replace(failure=event.error, active_at=at)
         case ev.Resumed():
-            return _without_pi(state)._replace(stopped=False, failure=None, dismissed=None, active_at=at)
+            state = _without_pi(state)._replace(admitted=False, active_at=at)
+            return state._replace(stopped=False, failure=None, dismissed=None)
         case ev.Remodelled():
             return state._replace(model=None, thinking=None)
         case _:
@@ -188,13 +199,14 @@ def _change(state: State, record: ev.Record) -> State:
 
 def _with_work(state: State, at: float) -> State:
     if not state.unfinished:
-        state = state._replace(answer_offset=None, setbacks=(), activity_since=at)
+        state = state._replace(admitted=False, answer_offset=None, setbacks=(), activity_since=at)
     return state._replace(active_at=at)
 
 
 def _with_turn(state: State, line: int, at: float) -> tuple[State, OpenTurn]:
+    """A turn that Pi has opened has a slot, free or not: what a person types never waits."""
     turn = state.turn or OpenTurn(first_line=line - 1, started_at=at)
-    return _with_work(state, at)._replace(turn=turn, line=line), turn
+    return _with_work(state, at)._replace(turn=turn, line=line, admitted=state.admitted or not state.turn), turn
 
 
 def _with_usage(state: State, usage: Usage) -> State:

@@ -117,7 +117,7 @@ class _Channel:
             self._say({"event": "usage", **spending})
 
     def _revive(self, run: RunFolder, status: Status) -> None:
-        from ..lifecycle import revive
+        from ..resuming import revive
 
         if status.state == "failed":
             self._hushed.add(run.handle)

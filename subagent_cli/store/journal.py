@@ -16,7 +16,7 @@ from .settings import damaged
 
 # These are worked out again after a power cut, so they do not wait for the disk.
 _RECOVERABLE = (
-    *(ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent),
+    *(ev.Admitted, ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent),
     *(ev.PiStarted, ev.PiReady, ev.PiEnded, ev.Collected, ev.Told),
 )
 

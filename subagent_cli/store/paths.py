@@ -38,6 +38,10 @@ class Home(NamedTuple):
     def watchers(self) -> str:
         return f"{self.path}/watchers"
 
+    def lock(self, name: str) -> str:
+        make_folder(f"{self.path}/locks")
+        return f"{self.path}/locks/{name}"
+
     def session(self, name: str) -> "SessionFolder":
         """Any name is safe: one that could escape, or collide on a disk that ignores case, gets a digest."""
         if not re.fullmatch("[a-z0-9][a-z0-9_.-]{0,63}", name):
@@ -68,6 +72,10 @@ class SessionFolder(NamedTuple):
     @property
     def parents(self) -> str:
         return f"{self.path}/parents"
+
+    @property
+    def line(self) -> str:
+        return f"{self.path}/line.json"
 
     def run(self, handle: str) -> "RunFolder":
         return RunFolder(self, handle, f"{self.path}/{handle}")

@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.errors import StorageError, SubagentError, UnknownRunError
+from ..core.limits import Limits
 from .files import read_file, replace_file
 from .paths import RunFolder
 
@@ -29,6 +31,24 @@ class Settings(NamedTuple):
     no_mcp: bool = False
     notify: bool = True
     outlive_parent: bool = False
+    max_cost: float | None = None
+    max_total_tokens: int | None = None
+    max_time: float | None = None
+    max_steps: int | None = None
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    parent: str | None = None
+    parallel_override: int | None = None
+    leave_after: float = 86400.0
+    """How long the worker of a sleeping run stays."""
+
+    # These are the config's, as it was when the last worker was launched.
+    parallel: int = 6
+    sleep_after: float | None = 600.0
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_cost, self.max_total_tokens, self.max_time, self.max_steps)
 
     @property
     def model_name(self) -> str | None:
@@ -63,6 +83,13 @@ def load_settings(run: RunFolder) -> Settings:
         return settings._replace(created_at=float(settings.created_at))
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged(run, run.settings, getattr(error, "strerror", None) or error) from error
+
+
+def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:
+    """Each with its settings, passing over those that are damaged or just removed."""
+    for run in runs:
+        with suppress(SubagentError):
+            yield run, load_settings(run)
 
 
 def save_settings(run: RunFolder, settings: Settings) -> None:

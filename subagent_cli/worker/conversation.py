@@ -1,5 +1,6 @@
 """The worker's side of the talk with the bridge: delivering messages, hearing from Pi, and closing turns."""
 
+import io
 import time
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from ..core import events as ev
 from ..core.calls import one_line
 from ..core.errors import RunError
+from ..core.limits import Limits, reached
 from ..pi.command import INSTALL_PI, OLDEST_PI, version_of
 from ..pi.recorder import Recorder
 from ..store.settings import Settings
@@ -25,6 +27,20 @@ class Conversation:
         self._recorder, self._journal, self._settings = recorder, recorder.journal, settings
         self._broadcast = broadcast
         self.activity = Activity(self._journal)
+        self._streamed = io.StringIO()
+
+    def reply_so_far(self) -> dict[str, Any] | None:
+        """For a follower who comes in the middle of a reply."""
+        return self._piece(0, text) if (text := self._streamed.getvalue()) else None
+
+    def within_limits(self, *, requesting: bool) -> bool:
+        """If a limit is reached, have the turn end. Only time can end it in the middle of a step."""
+        limits = self._settings.limits if requesting else Limits(max_time=self._settings.max_time)
+        with self._journal.locked() as state:
+            reason = reached(limits, state.usage, self.activity.worked, state.turn.steps if state.turn else 0)
+            if reason and state.unfinished and not state.ending:
+                self._journal.append(ev.Aborting("over_limit", reason))
+        return not reason and not state.ending
 
     def deliver(self, child: Child) -> None:
         """Give Pi what it should have and does not."""
@@ -73,20 +89,26 @@ class Conversation:
             case "request":
                 self._recorder.catch_up()
                 self.activity.note("thinking")
-                answer = {"allow": not self._journal.state.ending}
+                self._streamed = io.StringIO()
+                answer = {"allow": self.within_limits(requesting=True)}
             case "tool":
                 self._recorder.catch_up()
                 self.activity.note_tool(message["tool"], message["input"])
                 answer = {"allow": True}
             case "text":
                 self.activity.note("writing")
-                self._broadcast(message)
+                self._broadcast(self._piece(self._streamed.tell(), message["text"]))
+                self._streamed.write(message["text"])
             case "pulse":
                 self.activity.note()
             case "compacting":
+                self._recorder.catch_up()
                 self.activity.note("compacting")
+                answer = {"allow": not reached(self._settings.limits, self._journal.state.usage)}
             case "entry":
                 self._recorder.catch_up()
+                if message.get("role") == "assistant":
+                    self._streamed = io.StringIO()
                 if message.get("error"):
                     self.activity.note(one_line(f"model error: {message['error']}"))
             case "dialog":
@@ -104,6 +126,9 @@ class Conversation:
         if "question" in message:
             child.tell("answer", question=message["question"], **answer)
 
+    def _piece(self, start: int, text: str) -> dict[str, Any]:
+        return {"type": "text", "line": self._journal.state.line, "start": start, "text": text}
+
     def _on_ready(self, child: Child, message: dict[str, Any]) -> None:
         if unknown := [tool for tool in self._settings.tools or () if tool not in message["tools"]]:
             raise RunError(f"Pi has no tool named {', '.join(unknown)}")
@@ -111,6 +136,9 @@ class Conversation:
             raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
         if message.get("keyless"):
             raise RunError(f"{message['keyless']}; set the API key, or run `pi` and use /login")
+        if self._settings.max_cost and not message["priced"]:
+            child.notice = f"Pi knows no price for {message['model']}, so --max-cost may never be reached"
+        self._streamed = io.StringIO()
         self._recorder.transcript.forget()
         self._journal.append(ev.PiReady(message["model"], message["thinking"], child.notice))
         if child.has_started:

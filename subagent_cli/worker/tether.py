@@ -7,7 +7,7 @@ from ..store import parents
 from ..store.journal import Journal
 from .loop import Loop
 
-_LOOK_INTERVAL = 0.25
+_LOOK_INTERVAL = 1.0
 _GRACE = 1.5  # A parent whose watch has died starts another.
 
 
@@ -21,7 +21,7 @@ class Tether:
 
     def check(self) -> None:
         session = self._journal.run.session
-        if not self._loop.passed(self._looked_at + _LOOK_INTERVAL):
+        if self._had_parent and not self._loop.passed(self._looked_at + _LOOK_INTERVAL):
             return
         self._looked_at = time.monotonic()
         if parents.has_parent(session):

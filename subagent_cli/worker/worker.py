@@ -3,11 +3,15 @@
 import os
 import signal
 import socket
+import time
+from contextlib import suppress
 from typing import Any
 
 from ..core import events as ev
-from ..core.errors import RunError
+from ..core.errors import RunError, StorageError
 from ..pi.recorder import Recorder
+from ..queueing import line_up
+from ..store import line
 from ..store.files import remove
 from ..store.handoff import Handoff
 from ..store.journal import Journal
@@ -17,6 +21,7 @@ from .child import Child
 from .conversation import Conversation
 from .loop import Loop, Peer
 from .pane import Pane
+from .rest import Rest
 from .tether import Tether
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
@@ -29,7 +34,8 @@ _DEATHS_ALLOWED = 3
 
 class Worker:
     def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket) -> None:
-        self._run, self._handoff, self._lock, self._server = run, handoff, lock, server
+        self._run, self._handoff, self._server = run, handoff, server
+        self._lock: int | None = lock
         self._settings = load_settings(run)
         self._journal = Journal(run)
         self._journal.refresh()
@@ -39,6 +45,11 @@ class Worker:
         self._pane = Pane(self._loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
         self._child: Child | None = None
         self._tether = Tether(self._loop, self._journal, had_parent=handoff.had_parent)
+        self._rest = Rest(self._loop, self._pane, run.session, self._settings.sleep_after)
+        self._awake_at = time.monotonic()
+        self._slot_for: int | None = None
+        self._lined_up = 0
+        self._waits_for: str | None = None
         self._waiters: dict[Peer, bool] = {}
         """Each with whether it wants the model's text."""
         self._announced = 0
@@ -81,28 +92,63 @@ class Worker:
             return False
         if self._child and self._child.process.poll() is not None:
             self._on_exit(self._child)
+        self._keep_time()
         if self._journal.state.ending:
             self._abort()
         if not (self._child and self._child.working):
             self._conversation.close_if_answered()
 
+        self._line_up()
         state = self._journal.state
-        if not self._child and (state.unfinished or self._wanted):
+        if not self._child and (state.admitted if state.unfinished else self._wanted):
             self._launch()
+        self._wanted = False
         if self._child:
             self._attend(self._child)
-        else:
-            self._pane.show(f"{self._label()} is asleep. Press any key to wake it.\n{self._way_back()}")
-        self._conversation.activity.clock(running=bool(self._child and self._child.working and not state.dialog))
-        return True
+        self._keep_time()
+        return bool(self._child) or self._doze()
+
+    def _keep_time(self) -> None:
+        activity, state = self._conversation.activity, self._journal.state
+        running = bool(self._child and self._child.working and not state.dialog)
+        activity.clock(running=running)
+        limit = self._settings.max_time
+        if running and limit and self._loop.passed(time.monotonic() + limit - activity.worked):
+            self._conversation.within_limits(requesting=False)
+
+    def _line_up(self) -> None:
+        """A slot is kept until the turn ends, so its holder has no need to look at the line."""
+        state = self._journal.state
+        if (state.turns, state.admitted, state.unfinished) != (self._slot_for, True, True) and (
+            state.unfinished or self._lined_up != self._journal.offset
+        ):
+            self._waits_for = line_up(self._journal, self._settings)
+            state, self._lined_up = self._journal.state, self._journal.offset
+            self._slot_for = state.turns if state.admitted and state.unfinished else None
+
+    def _doze(self) -> bool:
+        """Keep the pane while there is no Pi. False once the worker has let go of a run that slept long enough."""
+        doing = f"is queued: {self._waits_for}." if self._waits_for else "is asleep. Press any key to wake it."
+        self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
+        if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):
+            with self._journal.locked() as state:
+                if not state.unfinished:
+                    self._let_go()
+        return self._lock is not None
 
     def _attend(self, child: Child) -> None:
+        state = self._journal.state
         if child.ready:
-            if child.footer != (footer := f"{self._label()} · {self._way_back()}"):
+            if child.footer != (footer := " · ".join(filter(None, [self._label(), self._waits_for, self._way_back()]))):
                 child.footer = footer
                 child.tell("footer", text=footer)
-            if not self._journal.state.ending:
+            if state.admitted and not state.ending:
                 self._conversation.deliver(child)
+            if child.working or (state.admitted and state.unfinished):
+                self._rest.interrupt()
+            elif self._rest.is_due():
+                self._announce()
+                self._end_pi(_STOP_GRACE)
         elif self._journal.state.dialog or child.has_started:
             pass
         elif self._loop.passed(child.started_at + _START_TIMEOUT):
@@ -110,7 +156,9 @@ class Worker:
             raise RunError(f"Pi did not start within {_START_TIMEOUT:g}s; its screen showed: {screen or 'nothing'}")
 
     def _launch(self) -> None:
-        self._wanted = False
+        self._rest.interrupt()
+        if self._wanted:
+            self._rest.expect_visitor()
         if self._deaths or self._recorder.transcript.length():
             self._recorder.take_over()
         self._pane.hand_over()
@@ -146,20 +194,30 @@ class Worker:
         if self._child:
             tools = find_leftovers(self._run)
             self._child.end(grace)
-            self._child = None
+            self._child, self._awake_at = None, time.monotonic()
             end_leftovers(self._run, tools)
             self._recorder.take_over()
             self._journal.append(ev.PiEnded())
 
     def _leave(self, failure: str | None) -> None:
         """Whoever reads the last events also finds the lock free, and so may start another worker at once."""
+        if self._lock is None:
+            return
         self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
         with self._journal.locked() as state:
             self._recorder.conclude(self._conversation.activity.worked)
             if failure and not state.stopped:
                 self._journal.append(ev.Failed(failure))
-            remove(self._run.worker_socket)
-            os.close(self._lock)
+            self._let_go()
+
+    def _let_go(self) -> None:
+        """Called with the journal locked, so that no message is accepted for a worker that is gone."""
+        assert self._lock is not None
+        with suppress(StorageError):
+            line.leave(self._run)
+        remove(self._run.worker_socket)
+        os.close(self._lock)
+        self._lock = None
 
     def _accept(self) -> None:
         try:
@@ -178,11 +236,14 @@ class Worker:
         elif message["type"] == "follow":
             self._waiters[peer] = message["text"]
             peer.send({"type": "changed"})
+            if message["text"] and (so_far := self._conversation.reply_so_far()):
+                peer.send(so_far)
         elif message["type"] == "visit":
             self._on_visitor()
 
     def _on_visitor(self) -> None:
         self._wanted = self._child is None
+        self._rest.expect_visitor()
 
     def _announce(self) -> None:
         if self._announced != self._journal.offset:

@@ -55,7 +55,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 			}
 			const keyless = await keyProblem(ctx);
 			context = ctx;
-			worker.tell("ready", { ...describeModel(ctx), tools: tools(), keyless });
+			worker.tell("ready", { ...describeModel(ctx), tools: tools(), keyless, priced: Boolean(ctx.model?.cost?.output) });
 		});
 	});
 	pi.on("session_shutdown", () => {
@@ -89,9 +89,9 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("message_end", ({ message }) => {
 		// The entry is written after this handler.
 		const failed = message.role === "assistant" && message.stopReason === "error";
-		setImmediate(() => worker.tell("entry", { error: failed ? message.errorMessage : undefined }));
+		setImmediate(() => worker.tell("entry", { role: message.role, error: failed ? message.errorMessage : undefined }));
 	});
-	pi.on("session_before_compact", () => worker.tell("compacting"));
+	pi.on("session_before_compact", async () => ((await worker.ask("compacting"))?.allow ? undefined : { cancel: true }));
 	pi.on("session_compact", () => worker.tell("entry"));
 	pi.on("ui_prompt_start", ({ kind, title }) => worker.tell("dialog", { title: title || `a ${kind} dialog` }));
 	pi.on("ui_prompt_end", () => worker.tell("dialog", { title: null }));

@@ -1,0 +1,27 @@
+"""What a run may spend."""
+
+from typing import NamedTuple
+
+from .usage import Usage
+
+
+class Limits(NamedTuple):
+    """The first two are for the whole run, and the others for each turn."""
+
+    max_cost: float | None = None
+    max_total_tokens: int | None = None
+    max_time: float | None = None
+    max_steps: int | None = None
+
+
+def flag(limit: str) -> str:
+    return f"--{limit.replace('_', '-')}"
+
+
+def reached(limits: Limits, usage: Usage, seconds: float = 0.0, steps: int = 0) -> str | None:
+    """Why no further model request may be made, if that is so."""
+    used = (usage.cost, usage.total_tokens, seconds, steps)
+    for name, limit, amount in zip(Limits._fields, limits, used, strict=True):
+        if limit is not None and amount >= limit:
+            return f"it reached {flag(name)} {limit:.12g}{'s' * (name == 'max_time')}"
+    return None

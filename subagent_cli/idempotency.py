@@ -1,0 +1,41 @@
+"""Making `spawn` safe to retry."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from .core.errors import InputError
+from .message import Content
+from .options import SpawnOptions
+from .store.files import make_folder, storing
+from .store.locks import locked
+from .store.paths import RunFolder, SessionFolder
+from .store.settings import Settings, readable
+
+
+def fingerprint(prompts: Sequence[str], content: Content, cwd: str, options: SpawnOptions) -> str:
+    """A digest of the request, and after a colon one of what its files held."""
+    given = {name: value for name, value in options.items() if value and name not in ("cwd", "notify")}
+    parts = ([list(prompts), cwd, given], content)
+    return ":".join(
+        hashlib.sha256(json.dumps(part, sort_keys=True, default=str).encode()).hexdigest() for part in parts
+    )
+
+
+def keyed_runs(session: SessionFolder) -> dict[str, tuple[RunFolder, Settings]]:
+    return {each.idempotency_key: (run, each) for run, each in readable(session.runs()) if each.idempotency_key}
+
+
+@contextmanager
+def earlier_run(session: SessionFolder, settings: Settings) -> Iterator[RunFolder | None]:
+    """The run that has these settings' key. Other spawns with a key wait for the block, and so see its outcome."""
+    if not (key := settings.idempotency_key):
+        raise InputError("--idempotency-key is empty")
+    with storing(session.path):
+        make_folder(session.path)
+    with locked(f"{session.path}/keys.lock"):
+        found = keyed_runs(session).get(key)
+        if found and found[1].fingerprint != settings.fingerprint:
+            raise InputError(f"the key {key!r} belongs to {found[0].handle}, which has another task; use another key")
+        yield found[0] if found else None

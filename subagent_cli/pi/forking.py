@@ -1,0 +1,64 @@
+"""Starting a child's transcript from a copy of another conversation."""
+
+import json
+import os
+import uuid
+from datetime import UTC, datetime
+
+from ..core.errors import InputError
+from .transcript import Entry, Transcript, role_of, tool_calls
+
+_HANDOVER = (
+    "The conversation above is your parent's, and your parent carries it on. You are a subagent that it has just "
+    "spawned. Use the above as background only: do the task that follows, and nothing else that was asked there."
+)
+
+
+def fork_parent(cwd: str) -> list[bytes]:
+    """The lines of a new session file, with the branch that the calling Pi is on."""
+    if not (path := os.environ.get("PI_SESSION_FILE")):
+        raise InputError("--fork copies the conversation of a parent Pi, and PI_SESSION_FILE names none")
+    try:
+        header, *entries = [entry for _, entry in Transcript(path).entries()]
+        if header["type"] != "session":
+            raise ValueError
+        branch = _settled(_branch(entries))
+    except OSError as error:
+        raise InputError(f"--fork cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"--fork: {path} is not a session file of Pi's") from None
+    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    handover = {
+        "type": "custom_message",
+        "id": os.urandom(4).hex(),
+        "parentId": branch[-1]["id"] if branch else None,
+        "timestamp": now,
+        "customType": "subagent-fork",
+        "content": _HANDOVER,
+        "display": True,
+    }
+    header = {**header, "id": str(uuid.uuid4()), "timestamp": now, "cwd": cwd, "parentSession": path}
+    return [json.dumps(entry).encode() + b"\n" for entry in (header, *branch, handover)]
+
+
+def _branch(entries: list[Entry]) -> list[Entry]:
+    """The file is a tree, whose last entry is the leaf in use."""
+    unvisited = {entry["id"]: entry for entry in entries}
+    branch, id = [], entries[-1]["id"] if entries else None
+    while entry := unvisited.pop(id, None):
+        branch.append(entry)
+        id = entry["parentId"]
+    return branch[::-1]
+
+
+def _settled(branch: list[Entry]) -> list[Entry]:
+    """Without the reply whose tool calls are still running: one of them is this `spawn`."""
+    results = set()
+    for index, entry in reversed(list(enumerate(branch))):
+        if (role := role_of(entry)) == "toolResult":
+            results.add(entry["message"]["toolCallId"])
+        elif role == "assistant" and any(call["id"] not in results for call in tool_calls(entry)):
+            return branch[:index]
+        elif role in ("assistant", "user"):
+            break
+    return branch

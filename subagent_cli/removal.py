@@ -1,0 +1,61 @@
+"""Deleting runs."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+
+from .core import events as ev
+from .core.errors import RunError, StorageError
+from .lifecycle import controlling, end
+from .pi.leftovers import end_leftovers, end_worker
+from .store import files
+from .store.journal import Journal
+from .store.paths import RunFolder
+from .store.settings import NewerFormatError, load_settings
+
+
+def remove(run: RunFolder, by: str | None, *, force: bool) -> None:
+    with controlling(run):
+        try:
+            load_settings(run)
+            journal = Journal(run)
+            with journal.locked() as state:
+                if state.unfinished and not force:
+                    raise RunError(
+                        f"{run.handle} has unfinished work; let it finish, or run `subagent rm --force {run.handle}`"
+                    )
+                journal.append(ev.Stopped(by))
+            end(journal, by)
+        except StorageError as error:
+            if not force or isinstance(error, NewerFormatError):
+                raise
+            end_worker(run)
+            end_leftovers(run)
+        delete(run)
+
+
+def prune(run: RunFolder, age: float, *, dry_run: bool) -> bool:
+    """Delete the run if it has no worker, no unfinished work and no activity in `age` seconds."""
+
+    def is_stale() -> bool:
+        load_settings(run)
+        state, has_worker = Journal(run).snapshot()
+        return not has_worker and not state.unfinished and state.active_at + age <= time.time()
+
+    if not (stale := is_stale()) or dry_run:
+        return stale
+    with controlling(run):
+        if stale := is_stale():
+            delete(run)
+    return stale
+
+
+def delete(run: RunFolder) -> None:
+    """The folder is first moved aside, so that nobody finds half of a run."""
+    doomed = f"{run.session.path}/.old-{run.handle}"
+    with suppress(FileNotFoundError):
+        os.rename(run.path, doomed)
+    for path in (run.link, run.control_lock):
+        files.remove(path)
+    shutil.rmtree(doomed, ignore_errors=True)
