@@ -26,7 +26,7 @@ def test_a_spent_run_never_calls_the_model_again(world, model):
 
 def test_time_ends_a_reply_midway_and_cancels_what_waits(world, model):
     world.config("[limits]\nparallel = 1")
-    first, reply = world.busy("first")
+    _, reply = world.busy("first")
     model.hold("task", "partial")
     handle = world.spawn("task", "--max-time", "4s")
     follow_up = world.waiting("send", handle, "--follow-up", "--wait", "later", handle=handle)

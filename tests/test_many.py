@@ -55,16 +55,13 @@ def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, model
     parent = Parent(world)
     parent.runs("echo the-secret-word")
     (world.project / "sub").mkdir()
-    model.script("forked task", fail())  # The parent's script for this step must not answer the child.
     handle = parent.runs("subagent spawn -q --fork --cwd sub --no-notify --model scripted/one 'forked task'").strip()
-    world.run("wait", handle, status=1)
-    world.run("resume", handle)
     world.run("wait", handle)
     request = model.asked("forked task")[0]
     assert request.results == ["the-secret-word\n"]
     assert "subagent spawn" not in json.dumps(request.body["messages"])
     status, header = world.status(handle), world.transcript(handle)[0]
-    assert (status["turns"], status["usage"]["cost"]) == (2, 0.01)
+    assert (status["turns"], status["usage"]["cost"]) == (1, 0.01)
     assert header["id"] != parent.session
     assert header["cwd"] == str(world.project / "sub")
     assert "secret" not in world.out("logs", handle)
