@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .core.errors import InputError
+from .store.files import read_text
 from .store.paths import config_folder
 from .store.settings import Settings
 
@@ -46,4 +47,16 @@ def configured(settings: Settings, config: Config) -> Settings:
         if not override.isdecimal() or not int(override):
             raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number from 1")
         settings = settings._replace(parallel_override=int(override))
-    return settings._replace(parallel=config.parallel, sleep_after=config.sleep_after)
+    for path in config.mandatory:
+        if not os.path.exists(path):
+            raise InputError(f"the mandatory extension {path} is missing; restore it, or change {config_path()}")
+    return settings._replace(
+        parallel=config.parallel,
+        sleep_after=config.sleep_after,
+        base_prompt=config.base_prompt and read_text(config.base_prompt),
+        mandatory=config.mandatory,
+        excluded=config.excluded,
+        config_ask=config.ask,
+        reviewer=config.reviewer,
+        approval_timeout=config.timeout,
+    )

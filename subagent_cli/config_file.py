@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PositiveInt, ValidationError
 
 from .core.errors import InputError
-from .validation import Duration, Strict, Text, problems, read_toml
+from .store.validation import Duration, Strict, Text, problems, read_toml
 
 
 class _Limits(Strict):
@@ -55,4 +55,11 @@ def read_config(path: str) -> dict[str, Any]:
         values["base_prompt"] = resolve(values["base_prompt"])
     for key in values.keys() & {"role_dirs", "mandatory", "excluded"}:
         values[key] = [resolve(written) for written in values[key]]
+    if "/" in (values.get("reviewer") or [""])[0]:
+        values["reviewer"][0] = resolve(values["reviewer"][0])
+    mandatory, excluded = (
+        {os.path.realpath(each) for each in values.get(key, ())} for key in ("mandatory", "excluded")
+    )
+    if both := mandatory & excluded:
+        raise InputError(f"{path}: {min(both)} is in both extensions.mandatory and extensions.excluded")
     return values

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from .config import Config, config_path, load_config
 from .core.errors import InputError, SubagentError
-from .pi.command import INSTALL_PI, OLDEST_PI, agent_folder, version_of
-from .pi.registration import SKILL, registered_folder, registration_problem
+from .pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder, version_of
+from .pi.registration import registered_folder, registration_problem
 from .store.files import make_folder, replace_file
 from .store.paths import Home
 from .tmux import INSTALL_TMUX

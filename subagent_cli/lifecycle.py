@@ -7,6 +7,7 @@ finds no worker has the run to itself, and does the worker's part.
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
@@ -14,6 +15,7 @@ from filelock import FileLock, Timeout
 from . import tmux
 from .core import events as ev
 from .core.errors import StorageError, SubagentError, UnknownRunError
+from .family import descendants
 from .feed import Feed
 from .pi.leftovers import end_leftovers, end_worker
 from .pi.recorder import Recorder
@@ -66,6 +68,15 @@ def abort(run: RunFolder, by: str | None) -> int:
 
 
 def stop(run: RunFolder, by: str | None) -> None:
+    """Stop it, and all that it spawned."""
+    if family := descendants(run):
+        mark_stopped([run, *family], by)
+    with ThreadPoolExecutor() as pool:
+        for outcome in [pool.submit(_stop_alone, each, by) for each in (run, *family)]:
+            outcome.result()
+
+
+def _stop_alone(run: RunFolder, by: str | None) -> None:
     try:
         with controlling(run, _LEAVE_TIMEOUT + 1):
             end(Journal(run), by)

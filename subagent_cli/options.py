@@ -1,21 +1,20 @@
-"""The options of `spawn`, and how they become a run's stored settings."""
+"""The options of `spawn`, and the checks of their values."""
 
 import os
 import shutil
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
-from .config import Config, configured
 from .core.durations import parse_duration
 from .core.errors import InputError
 from .core.limits import Limits, flag
+from .core.thinking import THINKING_LEVELS, split_thinking
 from .message import FilePath
-from .pi.command import INSTALL_PI, THINKING_LEVELS
+from .pi.command import INSTALL_PI
 from .store.settings import Settings
 
 _NAME_LIMIT = 64
-_PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
+PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
 
 
 class LimitOptions(TypedDict, total=False):
@@ -45,31 +44,8 @@ class SpawnOptions(LimitOptions, total=False):
     outlive_parent: bool
     idempotency_key: str | None
     fork: bool | None
-
-
-def resolve_settings(session: str, options: SpawnOptions, config: Config) -> Settings:
-    check_keywords("spawn", options, SpawnOptions)
-    inherited = Settings(
-        session=session,
-        created_at=time.time(),
-        cwd=_folder(options.get("cwd")),
-        provider=os.environ.get("PI_PROVIDER") or None if os.environ.get("PI_MODEL") else None,
-        model=os.environ.get("PI_MODEL") or None,
-        thinking=os.environ.get("PI_REASONING_LEVEL") or None,
-        tools=tool_names(options.get("tools"), "--tools"),
-        extensions=[_extension(os.fspath(source)) for source in options.get("extensions") or ()],
-        no_extensions=options.get("no_extensions", False),
-        no_skills=options.get("no_skills", False),
-        no_prompt_templates=options.get("no_prompt_templates", False),
-        no_context_files=options.get("no_context_files", False),
-        no_mcp=options.get("no_mcp", False),
-        notify=options.get("notify", True),
-        outlive_parent=options.get("outlive_parent", False),
-        idempotency_key=options.get("idempotency_key"),
-        pi=config.pi,
-    )
-    settings = with_model(inherited, options.get("provider"), options.get("model"), options.get("thinking"))
-    return configured(with_limits(settings, options), config)._replace(pi=find_pi(config.pi))
+    role: str | None
+    ask: str | Sequence[str] | None
 
 
 def with_limits(settings: Settings, options: LimitOptions) -> Settings:
@@ -88,9 +64,8 @@ def with_model(settings: Settings, provider: str | None, model: str | None, thin
         if value is not None and (not value.strip() or not value.isprintable()):
             raise InputError(f"{option} {value!r} is not a name")
     if model:
-        stem, _, suffix = model.rpartition(":")
-        if stem and suffix in THINKING_LEVELS:
-            model, thinking = stem, thinking or suffix
+        model, suffix = split_thinking(model)
+        thinking = thinking or suffix
         settings = settings._replace(model=model, provider=None if "/" in model else settings.provider)
     if provider and not settings.model:
         raise InputError("--provider needs --model too")
@@ -133,7 +108,7 @@ def _is_control(character: str) -> bool:
     return code < 0x20 or 0x7F <= code < 0xA0 or code in (0x2028, 0x2029) or 0xD800 <= code < 0xE000
 
 
-def _folder(cwd: FilePath | None) -> str:
+def working_folder(cwd: FilePath | None) -> str:
     try:
         path = os.path.realpath(os.path.expanduser(cwd) if cwd else os.getcwd())
     except FileNotFoundError:
@@ -143,8 +118,9 @@ def _folder(cwd: FilePath | None) -> str:
     return path
 
 
-def _extension(source: str) -> str:
-    if source.startswith(_PACKAGE_SOURCES):
+def extension_source(written: FilePath) -> str:
+    source = os.fspath(written)
+    if source.startswith(PACKAGE_SOURCES):
         return source
     if not os.path.exists(path := os.path.abspath(os.path.expanduser(source))):
         raise InputError(f"the extension {source} does not exist")

@@ -6,8 +6,9 @@ import time
 from contextlib import suppress
 
 from .core import events as ev
-from .core.errors import RunError, StorageError
-from .lifecycle import controlling, end
+from .core.errors import RunError, StorageError, UnknownRunError
+from .family import descendants
+from .lifecycle import controlling, end, stop
 from .pi.leftovers import end_leftovers, end_worker
 from .store import files
 from .store.journal import Journal
@@ -32,6 +33,9 @@ def remove(run: RunFolder, by: str | None, *, force: bool) -> None:
                 raise
             end_worker(run)
             end_leftovers(run)
+        for member in descendants(run):
+            with suppress(UnknownRunError):
+                stop(member, by)
         delete(run)
 
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .core.calls import summarize_call
 from .core.durations import format_duration
 from .core.events import Outcome, TurnEnded
 from .core.state import Phase, State, phase
@@ -12,6 +13,15 @@ from .store.paths import RunFolder
 from .store.settings import Settings
 
 # The classes are not frozen: `list` builds thousands, and freezing triples the cost. Each is a copy anyway.
+
+
+@dataclass
+class Request:
+    """A tool call that waits to be approved or denied."""
+
+    id: str
+    tool: str
+    input: dict[str, Any]
 
 
 @dataclass
@@ -40,6 +50,9 @@ class Status:
     error: str | None
     notice: str | None
     usage: Usage
+    role: str | None
+    parent: str | None
+    request: Request | None
 
 
 @dataclass
@@ -73,7 +86,6 @@ Delivery = Literal["prompted", "steered", "follow-up queued"]
 def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: bool) -> Status:
     now, current = time.time(), phase(state, has_worker=has_worker)
     working = current in ("busy", "blocked", "starting", "queued")
-    activity = "waiting for a slot" if current == "queued" else (state.dialog or state.activity) if working else None
     quiet = max(0.0, now - state.active_at)
     worked = (state.turn.worked + quiet * (current == "busy")) if state.turn else 0.0
     return Status(
@@ -91,7 +103,7 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
         transcript=run.transcript,
         turns=state.turns,
         outcome=state.outcome,
-        activity=activity,
+        activity=_activity(state, current) if working else None,
         activity_seconds=round(max(0.0, now - state.activity_since), 1) if working else 0.0,
         turn_seconds=round(worked if state.unfinished else state.turn_seconds, 1),
         quiet_seconds=round(quiet, 1),
@@ -99,7 +111,18 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
         error=state.failure or (None if state.unfinished else state.turn_error),
         notice=state.notice,
         usage=state.usage,
+        role=settings.role,
+        parent=settings.parent,
+        request=Request(*state.request[:3]) if state.request and current == "blocked" else None,
     )
+
+
+def _activity(state: State, current: Phase) -> str | None:
+    if current == "queued":
+        return "waiting for a slot"
+    if state.request:
+        return f"asks to run {summarize_call(state.request.tool, state.request.input)}"
+    return state.dialog or state.activity
 
 
 def turn_of(run: RunFolder, name: str | None, ended: TurnEnded, setbacks: tuple[str, ...] = ()) -> Turn:

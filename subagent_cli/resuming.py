@@ -10,6 +10,7 @@ from .core import events as ev
 from .core.errors import InputError
 from .core.limits import reached
 from .core.state import State, phase
+from .family import check_parent
 from .launch import launch, worker_lock
 from .lifecycle import controlling, take_over
 from .message import Content
@@ -60,7 +61,8 @@ def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
         if has_worker and settings == stored and not (retry or state.stopped or state.dismissed):
             return
         tmux.require()
-        load_config()  # A mistake in it is reported while the old worker is still there.
+        check_parent(run)
+        configured(settings, load_config())  # A mistake in it is reported while the old worker is still there.
         # A new worker takes this command's environment, which may hold the key that was missing.
         if has_worker and not state.stopped:
             journal.append(ev.Dismissed("it is being restarted"))

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from .core.durations import parse_duration
-from .core.errors import SubagentError
+from .core.errors import RunError, SubagentError
 from .core.events import Accepted, MessageKind, Named
-from .results import Delivery, Status, Turn, status_of
+from .family import check_reach
+from .results import Delivery, Request, Status, Turn, status_of
 from .store.journal import Journal
 from .store.paths import RunFolder
 from .store.settings import load_settings
@@ -50,7 +51,9 @@ class Receipt:
 class Run:
     """A child, from `Session.spawn` to `remove`."""
 
-    def __init__(self, folder: RunFolder, caller: str | None) -> None:
+    def __init__(self, folder: RunFolder, caller: str | None, warnings: Sequence[str] = ()) -> None:
+        self.warnings = tuple(warnings)
+        """What `spawn` had to leave out, such as a role's tools that Pi does not have."""
         self._folder = folder
         # A parent Pi is not told what its own session has collected or stopped.
         self._caller = caller
@@ -85,6 +88,7 @@ class Run:
         from .message import compose
         from .sending import send
 
+        check_reach(self._folder, "send to")
         content, settings, journal = compose(messages, files), load_settings(self._folder), Journal(self._folder)
         accepted = send(journal, settings, content, follow_up=follow_up)
         return Receipt(journal, self._caller, accepted.id, _DELIVERIES[accepted.kind])
@@ -127,6 +131,22 @@ class Run:
 
         attach(self._journal().run)
 
+    def approve(self, request: str | None = None, *, remember: bool = False) -> Request:
+        """Allow the pending tool call, if it has the id `request`. `remember` allows it for the whole session."""
+        from .approvals import decide, is_agent
+
+        if is_agent():
+            raise RunError(
+                f"a model cannot approve; ask the person to run `subagent approve {self.handle}` in a terminal"
+            )
+        return decide(self._journal(), request, allow=True, by="terminal", remember=remember)
+
+    def deny(self, reason: str | None = None, *, request: str | None = None) -> Request:
+        """Refuse the pending tool call. The child is told the reason, and carries on."""
+        from .approvals import decide, is_agent
+
+        return decide(self._journal(), request, allow=False, by="agent" if is_agent() else "terminal", reason=reason)
+
     def abort(self) -> int:
         """End the open turn and keep the child. Returns how many waiting messages were cancelled."""
         from .lifecycle import abort
@@ -151,6 +171,7 @@ class Run:
         from .options import LimitOptions, check_keywords, with_limits, with_model
         from .resuming import resume
 
+        check_reach(self._folder, "resume")
         check_keywords("resume", limits, LimitOptions)
         resume(self._journal().run, lambda old: with_limits(with_model(old, provider, model, thinking), limits))
 

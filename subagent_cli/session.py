@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Unpack
 
 from .core.durations import parse_duration
 from .core.errors import InputError, StorageError, SubagentError, UnknownRunError
+from .family import descendants, this_run
 from .results import Status, Turn
 from .run import Run, each_at_once, seconds
 from .store.journal import Journal
-from .store.paths import Home
+from .store.paths import Home, RunFolder
+from .store.settings import load_settings
 
 if TYPE_CHECKING:
+    from .message import FilePath
     from .options import SpawnOptions
+    from .roles.role import Role
     from .waiting import Progress
     from .watching import Watch
 
@@ -26,27 +30,41 @@ class Session:
     def __init__(self, name: str | None = None) -> None:
         if name == "":
             raise InputError("the session's name is empty")
-        given = name or os.environ.get("SUBAGENT_SESSION") or os.environ.get("PI_SESSION_ID")
+        home, given = Home.current(), name or os.environ.get("SUBAGENT_SESSION")
+        # A child shares the session of its own run, and sees of it only what it spawned.
+        self._within = None if given else this_run(home)
+        given = load_settings(self._within).session if self._within else given or os.environ.get("PI_SESSION_ID")
         self.name = given or "shell"
         self.is_named = bool(given)
         """False where `shell` is only the default, which all terminals and cron jobs share."""
-        self._folder = Home.current().session(self.name)
+        self._folder = home.session(self.name)
 
     def __repr__(self) -> str:
         return f"Session({self.name!r})"
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
         """Start a child. This returns once its task is stored and its tmux session exists."""
+        from .order import prepare
         from .spawning import spawn
 
-        return Run(spawn(self._folder, self.name, prompts, options), self.name)
+        order = prepare(self._folder.home, self.name, prompts, options)
+        return Run(spawn(self._folder, order), self.name, order.warnings)
+
+    def roles(self, cwd: FilePath | None = None) -> list[Role]:
+        """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
+        from .config import load_config
+        from .options import working_folder
+        from .pi.command import agent_folder
+        from .roles.catalog import load_roles
+
+        return load_roles(working_folder(cwd), load_config().role_dirs, agent_folder())
 
     def get(self, run: str) -> Run:
         """The run with this handle, in any session; or else the one run of this session with this name."""
         if folder := self._folder.home.find(run):
             return Run(folder, self.name)
         named = []
-        for folder in self._folder.runs():
+        for folder in self._folders():
             with suppress(StorageError, UnknownRunError):
                 if Journal(folder).refresh().name == run:
                     named.append(folder)
@@ -62,7 +80,7 @@ class Session:
     ) -> list[Status]:
         """The status of each run, oldest first. One that cannot be read goes to `on_damaged`, or is passed over."""
         found = []
-        for folder in self._folder.home.runs() if all_sessions else self._folder.runs():
+        for folder in self._folders(all_sessions):
             try:
                 found.append(Run(folder, self.name).status())
             except UnknownRunError:
@@ -136,7 +154,7 @@ class Session:
         from .removal import prune
 
         age = parse_duration(older_than)
-        runs = [Run(folder, self.name) for folder in (self._folder.home if all_sessions else self._folder).runs()]
+        runs = [Run(folder, self.name) for folder in self._folders(all_sessions)]
         pruned = each_at_once(runs, lambda run: prune(run._folder, age, dry_run=dry_run), on_error)
         return [run for run, done in pruned.items() if done]
 
@@ -152,3 +170,8 @@ class Session:
 
         home = self._folder.home
         return Watch(home, [run._folder for run in runs] or (home if all_sessions else self._folder), on_damaged)
+
+    def _folders(self, all_sessions: bool = False) -> list[RunFolder]:
+        if all_sessions:
+            return self._folder.home.runs()
+        return descendants(self._within) if self._within else self._folder.runs()

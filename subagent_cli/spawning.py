@@ -2,16 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 
-from . import tmux
-from .config import Config, load_config
-from .core.errors import InputError, RunError, SubagentError
+from .config import Config
+from .core.errors import RunError, SubagentError
 from .core.events import Event, Forked, Named
 from .launch import launch, worker_lock
-from .message import compose
-from .options import SpawnOptions, check_name, resolve_settings
+from .order import Order
 from .queueing import line_up
 from .store.files import entries, open_private, replace_file, storing, sync
 from .store.journal import Journal
@@ -20,40 +17,24 @@ from .store.paths import Home, RunFolder, SessionFolder
 from .store.settings import Settings, save_settings
 
 
-def spawn(folder: SessionFolder, session: str, prompts: Sequence[str], options: SpawnOptions) -> RunFolder:
-    if os.environ.get("SUBAGENT_RUN"):
-        raise InputError("a subagent cannot spawn subagents; do this part of the task yourself")
-    name = options.get("name")
-    named = Named(None if name is None else check_name(name))
-    content, config = compose(prompts, options.get("files") or ()), load_config()
-    settings = resolve_settings(session, options, config)
-    tmux.require()
-    events: list[Event] = [named, content.accepted("prompt")]
-    history: list[bytes] = []
-    if options.get("fork"):
-        from .pi.forking import fork_parent
+def spawn(folder: SessionFolder, order: Order) -> RunFolder:
+    if order.settings.idempotency_key is None:
+        return _create(folder, order)
 
-        history = fork_parent(settings.cwd)
-        events.insert(0, Forked(len(history)))
-    if settings.idempotency_key is None:
-        return _create(folder, config, settings, events, history)
-
-    from .idempotency import earlier_run, fingerprint
+    from .idempotency import earlier_run
     from .resuming import resume
 
-    settings = settings._replace(fingerprint=fingerprint(prompts, content, settings.cwd, options))
-    with earlier_run(folder, settings) as run:
+    with earlier_run(folder, order.settings) as run:
         if run is None:
-            return _create(folder, config, settings, events, history)
+            return _create(folder, order)
         state, has_worker = Journal(run).snapshot()
         if not (has_worker or state.tmux_socket or state.stopped):  # Its spawn was killed halfway.
             resume(run, lambda same: same)
         return run
 
 
-def _create(
-    folder: SessionFolder, config: Config, settings: Settings, events: list[Event], history: list[bytes]
-) -> RunFolder:
+def _create(folder: SessionFolder, order: Order) -> RunFolder:
+    settings = order.settings
     with storing(folder.home.path):
         run = folder.reserve()
     # The run is built under another name, so that nobody ever finds half of one.
@@ -63,9 +44,9 @@ def _create(
             os.mkdir(draft.path, 0o700)
         with worker_lock(draft) as lock:
             with storing(folder.path):
-                _write(draft, settings, events, history)
+                _write(draft, settings, order)
                 with locked(folder.home.lock("spawn")):
-                    _check_room(folder, config)
+                    _check_room(folder, order.config)
                     os.rename(draft.path, run.path)
                     line_up(Journal(run), settings)
                 sync(folder.path)
@@ -76,7 +57,14 @@ def _create(
     return run
 
 
-def _write(draft: RunFolder, settings: Settings, events: list[Event], history: list[bytes]) -> None:
+def _write(draft: RunFolder, settings: Settings, order: Order) -> None:
+    events: list[Event] = [Named(order.name), order.task.accepted("prompt")]
+    history: list[bytes] = []
+    if order.fork:
+        from .pi.forking import fork_parent
+
+        history = fork_parent(settings.cwd)
+        events.insert(0, Forked(len(history)))
     save_settings(draft, settings)
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))

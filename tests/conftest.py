@@ -1,5 +1,12 @@
-import pytest
+import signal
 
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
+settings.load_profile("seeded")
+# A suite that was started in the background would hand its ignoring of Ctrl-C on to the commands.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("world", "model")
 
 from world import World  # noqa: E402

@@ -43,6 +43,11 @@ def call(tool, text="", /, **arguments):
     return Reply(text, calls=[(tool, arguments)], finish="tool_calls")
 
 
+def calls(*replies):
+    """One reply that makes the calls of all these."""
+    return Reply(calls=[each for reply in replies for each in reply.calls], finish="tool_calls")
+
+
 def bash(command):
     return call("bash", command=command)
 

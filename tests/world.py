@@ -185,6 +185,19 @@ class World:
         assert not (check and result.returncode), result.stderr
         return result.stdout.rstrip("\n")
 
+    def git(self, *arguments, cwd=None, input=None):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+        options = {"env": self.env, "cwd": cwd or self.project, "input": input, "text": True}
+        return subprocess.check_output(["git", *identity, *arguments], **options).rstrip("\n")
+
+    def repository(self, files):
+        """Make the project a repository with one commit, on the branch `main`."""
+        self.git("init", "-q", "-b", "main")
+        for path, content in files.items():
+            self.write(path, content)
+        self.git("add", "-A")
+        self.git("commit", "-qm", "The first commit")
+
     def sessions(self):
         return self.tmux("list-sessions", "-F", "#{session_name}", check=False).split()
 

@@ -31,8 +31,9 @@ class Progress:
 
     def __call__(self, status: Status) -> None:
         self.names[status.handle] = status.name
-        if status.state == "blocked" and self._told.get(status.handle) != status.activity:
-            self._told[status.handle] = status.activity
+        cause = status.request.id if status.request else status.activity
+        if status.state == "blocked" and self._told.get(status.handle) != cause:
+            self._told[status.handle] = cause
             self.clear()
             output.hint(f"{status.handle} is blocked: {status.activity}\n{unblock_hint(status)}")
         if sys.stderr.isatty():
@@ -47,6 +48,9 @@ class Progress:
 
 
 def unblock_hint(status: Status) -> str:
+    if status.request:
+        which = f"{status.handle} --request {status.request.id}"
+        return f"A person can decide with `subagent approve {which}` or `subagent deny {which}`."
     return f"A person can answer with `subagent attach {status.handle}`."
 
 

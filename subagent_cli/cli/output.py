@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
+from ..results import Request
+
 # A child's text is shown on a terminal, not obeyed: control characters become their Unicode pictures.
 _VISIBLE = {code: chr(0x2400 + code) for code in range(0x20)} | {code: f"\\x{code:02x}" for code in range(0x7F, 0xA0)}
 _VISIBLE_IN_TEXT = {code: shown for code, shown in _VISIBLE.items() if chr(code) not in "\n\t"}
@@ -84,6 +86,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def dollars(cost: float) -> str:
     return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+
+
+def exact_call(request: Request) -> str:
+    """On one line, with every invisible character spelt out."""
+    text = json.dumps(request.input, ensure_ascii=False)
+    return f"{request.tool} {''.join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)}"
 
 
 def stop_hint(handle: str) -> None:

@@ -31,6 +31,9 @@ def spawn_command(
     ] = None,
     files: Files = None,
     name: Annotated[str | None, Option("--name", "-n", metavar="NAME", help="A name to use for its handle.")] = None,
+    role: Annotated[
+        str | None, Option("--role", metavar="NAME", help="Such as explore or review; see `roles`.")
+    ] = None,
     cwd: Annotated[str | None, Option(metavar="DIR", help="The child's folder, if not this one.")] = None,
     wait: Annotated[bool, Option("--wait", help="Wait, and print only the answer.")] = False,
     rm: Annotated[bool, Option("--rm", help="With --wait: delete the run once it has completed.")] = False,
@@ -42,6 +45,7 @@ def spawn_command(
     provider: Annotated[str | None, _value("NAME", _MODEL, "The model's provider.", "--provider")] = None,
     thinking: Annotated[str | None, _value("LEVEL", _MODEL, "off, minimal, low, medium, high, xhigh or max.")] = None,
     tools: Annotated[list[str] | None, _value("NAMES", _MODEL, "The only tools it has, such as read,grep.")] = None,
+    ask: Annotated[list[str] | None, _value("NAMES", _MODEL, "Tools whose every call needs approval.")] = None,
     extensions: Annotated[
         list[str] | None, _value("PATH", _RESOURCES, "Load a Pi extension. Repeatable.", "--extension", "-e")
     ] = None,
@@ -55,7 +59,7 @@ def spawn_command(
     max_time: MaxTime = None,
     max_steps: MaxSteps = None,
     idempotency_key: Annotated[str | None, _value("KEY", _MANY, "Retry safely: one key makes one run.")] = None,
-    fork: Annotated[bool, _switch("--fork", _PARENT, "Start from a copy of the parent's conversation.")] = False,
+    fork: Annotated[bool | None, _switch("--fork/--no-fork", _PARENT, "Start from a copy of its conversation.")] = None,
     no_notify: Annotated[bool, _switch("--no-notify", _PARENT, "Do not bring its answers to the parent.")] = False,
     outlive_parent: Annotated[bool, _switch("--outlive-parent", _PARENT, "Work on after the parent quits.")] = False,
 ) -> int:
@@ -93,8 +97,12 @@ def spawn_command(
         max_time=max_time,
         max_steps=max_steps,
         idempotency_key=idempotency_key,
-        fork=fork or None,
+        fork=fork,
+        role=role,
+        ask=ask,
     )
+    for warning in run.warnings:
+        output.warning(warning)
     status = run.status()
     spawned = " ".join(filter(None, ["spawned", run.handle, status.name]))
     if not wait:

@@ -11,7 +11,7 @@ from . import output
 from .parameters import AllSessions, Handle, Json, SessionName
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
-_IF_SET = ("activity", "error", "notice")
+_IF_SET = ("role", "parent", "activity", "error", "notice")
 _COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST")
 
 
@@ -45,6 +45,7 @@ def _fields(status: Status) -> dict[str, object]:
     return {
         **{key: values[key] for key in _ALWAYS},
         **{key: values[key] for key in _IF_SET if values[key]},
+        **({"request": output.exact_call(status.request)} if status.request else {}),
         **({"asleep": "true"} if status.asleep else {}),
         "tokens": status.usage.total_tokens,
         "cost": output.dollars(status.usage.cost),
@@ -77,11 +78,26 @@ def list_command(
     if as_json:
         output.emit(statuses)
     elif statuses:
-        output.table(_COLUMNS, [_row(status) for status in statuses])
+        output.table(_COLUMNS, _tree(statuses))
     else:
         output.result("no subagents")
 
 
-def _row(status: Status) -> list[str]:
-    cells = (status.handle, status.name, status.state, status.age, status.cwd, status.model, status.outcome)
+def _tree(statuses: list[Status]) -> list[list[str]]:
+    """Rows with each run's children under it."""
+    handles = {status.handle for status in statuses}
+    children: dict[str | None, list[Status]] = {}
+    for status in statuses:
+        children.setdefault(status.parent if status.parent in handles else None, []).append(status)
+    rows, due = [], [(status, 0) for status in reversed(children[None])]
+    while due:
+        status, depth = due.pop()
+        rows.append(_row(status, depth))
+        due += [(child, depth + 1) for child in reversed(children.get(status.handle, ()))]
+    return rows
+
+
+def _row(status: Status, depth: int) -> list[str]:
+    name = f"└{'─' * depth}{status.name or ''}" if depth else status.name
+    cells = (status.handle, name, status.state, status.age, status.cwd, status.model, status.outcome)
     return [*(cell or "-" for cell in cells), output.dollars(status.usage.cost)]

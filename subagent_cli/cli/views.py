@@ -13,7 +13,7 @@ from ..core.durations import format_duration
 from ..results import Status
 from .output import STATE_COLOURS, dollars, inert
 
-_MAY_SHRINK = ("NAME", "CWD", "MODEL", "ACTIVITY", "DESCRIPTION", "SOURCE")
+_MAY_SHRINK = ("NAME", "CWD", "MODEL", "ACTIVITY", "DESCRIPTION", "SOURCE", "REPLACES", "TOOLS")
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:

@@ -5,7 +5,7 @@ They are named tuples because defining a frozen dataclass costs five times as mu
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .usage import Usage
 
@@ -76,6 +76,26 @@ class Blocked(NamedTuple):
     """A dialog opened in the pane, or with None, closed."""
 
     dialog: str | None
+
+
+class Asked(NamedTuple):
+    """A tool call waits for a person. `scope` is what a grant for it would cover."""
+
+    id: str
+    tool: str
+    input: dict[str, Any]
+    scope: str
+
+
+class Decided(NamedTuple):
+    """A tool call is allowed or denied. Here `by` is who decided, such as `terminal` or `reviewer`."""
+
+    id: str
+    call: str
+    allow: bool
+    by: str
+    reason: str | None = None
+    remember: bool = False
 
 
 class Aborting(NamedTuple):
@@ -165,6 +185,8 @@ Event = (
     | Spent
     | Active
     | Blocked
+    | Asked
+    | Decided
     | Aborting
     | Cancelled
     | TurnEnded

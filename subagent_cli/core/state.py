@@ -64,6 +64,8 @@ class State(NamedTuple):
     dismissed: str | None = None
     pi: Literal["down", "starting", "up"] = "down"
     dialog: str | None = None
+    request: ev.Asked | None = None
+    decision: ev.Decided | None = None
     activity: str | None = None
     activity_since: float = 0.0
     active_at: float = 0.0
@@ -97,7 +99,7 @@ def phase(state: State, *, has_worker: bool) -> Phase:
         return "interrupted"
     if not state.admitted:
         return "queued"
-    if state.dialog:
+    if state.dialog or state.request:
         return "blocked"
     return "busy" if state.pi == "up" else "starting"
 
@@ -148,6 +150,10 @@ def _change(state: State, record: ev.Record) -> State:
             )
         case ev.Blocked():
             return state._replace(dialog=event.dialog, activity_since=at)
+        case ev.Asked():
+            return state._replace(request=event, activity_since=at)
+        case ev.Decided():
+            return state._replace(request=None, decision=event, activity_since=at, active_at=at)
         case ev.Aborting():
             return state._replace(ending=Ending(event.outcome, event.reason, [m.id for m in state.pending]))
         case ev.Cancelled():

@@ -6,11 +6,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from ..approvals import decide
 from ..core.errors import SubagentError
 from ..results import Status, Turn
 from ..run import Run
 from ..store import parents
 from ..store.bell import ring
+from ..store.journal import Journal
 from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.sockets import Lines
 from ..watching import Removed, Watch
@@ -74,6 +76,11 @@ class _Channel:
                 case "take":
                     answer = self._announcer.message(self._hushed)
                     self._hushed -= {report[:6] for report in answer.get("ids", ())}
+                case "decide":
+                    journal = Journal(self._folder.run(message["handle"]))
+                    decide(
+                        journal, message["request"], allow=message["allow"], by="parent", remember=message["remember"]
+                    )
                 case "read":
                     answer = {"turn": self._last_turn(message["handle"])}
         except SubagentError as error:
@@ -130,6 +137,8 @@ class _Channel:
 
 
 def _alert(status: Status) -> str | None:
+    if status.request:
+        return None  # The extension shows a dialog for it.
     who = " ".join(filter(None, ["Subagent", status.name, status.handle]))
     return {
         "blocked": f"{who} is blocked: {status.activity}",

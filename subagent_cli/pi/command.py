@@ -2,16 +2,18 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 
+from ..store.files import replace_file
 from ..store.paths import RunFolder
 from ..store.settings import Settings
 
-THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 OLDEST_PI = (1, 3)
 INSTALL_PI = "npm install -g @earendil-works/pi-coding-agent"
 
 BRIDGE = os.path.join(os.path.dirname(__file__), "bridge", "subagent-bridge.ts")
+SKILL = os.path.join(os.path.dirname(os.path.dirname(__file__)), "skill", "SKILL.md")
 
 # These describe the parent, and a child must not take them for its own.
 _PARENT_VARIABLES = (
@@ -33,8 +35,10 @@ def version_of(text: str) -> tuple[int, ...]:
 
 def arguments(run: RunFolder, settings: Settings) -> list[str]:
     command = [settings.pi, "--session", run.transcript, "-e", BRIDGE]
-    for extension in settings.extensions:
+    for extension in dict.fromkeys([*settings.all_mandatory, *settings.extensions]):
         command += ["-e", extension]
+    for skill in [*(each for each in settings.skills or () if "/" in each), *([SKILL] if settings.depth > 1 else [])]:
+        command += ["--skill", skill]
     values = {"--provider": settings.provider, "--model": settings.model, "--thinking": settings.thinking}
     for flag, value in values.items():
         if value:
@@ -46,21 +50,41 @@ def arguments(run: RunFolder, settings: Settings) -> list[str]:
         "--no-context-files": settings.no_context_files,
         "--no-mcp": settings.no_mcp,
     }
-    return command + [flag for flag, on in switches.items() if on] + _tool_arguments(settings)
+    return command + [flag for flag, on in switches.items() if on] + _tool_arguments(settings) + _prompts(run, settings)
 
 
 def _tool_arguments(settings: Settings) -> list[str]:
-    if settings.tools is None:
-        return []
-    command = ["--tools", ",".join(settings.tools)] if settings.tools else ["--no-tools"]
-    # Pi applies --tools to MCP tools only if the list names one.
-    if not any(tool.startswith("mcp__") for tool in settings.tools):
-        command += ["--exclude-tools", "mcp__*"]
+    command, denied = [], list(settings.exclude_tools)
+    if settings.tools is not None:
+        command = ["--tools", ",".join(settings.tools)] if settings.tools else ["--no-tools"]
+        # Pi applies --tools to MCP tools only if the list names one.
+        if not any(tool.startswith("mcp__") for tool in settings.tools):
+            denied.append("mcp__*")
+    return command + (["--exclude-tools", ",".join(denied)] if denied else [])
+
+
+def _prompts(run: RunFolder, settings: Settings) -> list[str]:
+    """Pi guesses whether a prompt is text or a path, so each is written to a file."""
+    replacing = [settings.base_prompt, settings.instructions if settings.replace_prompt else None]
+    texts = {
+        "system-prompt": "\n\n".join(filter(None, replacing)),
+        "append-system-prompt": "" if settings.replace_prompt else settings.instructions,
+    }
+    command = []
+    # The flag would otherwise displace the user's own addition.
+    if texts["append-system-prompt"] and os.path.isfile(users := f"{agent_folder()}/APPEND_SYSTEM.md"):
+        command += ["--append-system-prompt", users]
+    for flag, text in texts.items():
+        if text:
+            replace_file(path := f"{run.path}/{flag}.md", text.encode(), durable=False)
+            command += [f"--{flag}", path]
     return command
 
 
 def environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in inherited.items() if name not in _PARENT_VARIABLES}
+    if settings.depth > 1:  # It must find `subagent`.
+        kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
     return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN": run.handle, "SUBAGENT_RUN_FOLDER": run.path}
 
 

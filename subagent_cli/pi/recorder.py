@@ -7,6 +7,7 @@ path as everyday work. The worker records; where there is none, the holder of th
 import os
 
 from ..core import events as ev
+from ..core.calls import summarize_call
 from ..core.errors import RunError
 from ..store import locks
 from ..store.files import storing, sync
@@ -35,6 +36,10 @@ class Recorder:
             self.transcript.seal()
         self._seen = 0
         self.catch_up()
+        with self.journal.locked() as state:
+            if asked := state.request:
+                call = summarize_call(asked.tool, asked.input)
+                self.journal.append(ev.Decided(asked.id, call, False, "worker", "the worker was lost"))
 
     def catch_up(self) -> None:
         with self.journal.locked() as state:

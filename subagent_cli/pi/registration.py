@@ -11,11 +11,10 @@ from contextlib import suppress
 
 from ..core.errors import InputError
 from ..store.files import read_file, remove, replace_file, storing
-from .command import agent_folder
+from .command import SKILL, agent_folder
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 EXTENSION = f"{_HERE}/parent/extension.ts"
-SKILL = f"{os.path.dirname(_HERE)}/skill/SKILL.md"
 _MARK = b"Written by `subagent setup`"
 
 

@@ -53,5 +53,7 @@ def decode_state(data: bytes) -> tuple[State, int] | None:
         setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
         turn=turn and turn._replace(usage=Usage(**turn._asdict()["usage"])),
         ending=raw.ending and Ending(*raw.ending),
+        request=raw.request and ev.Asked(*raw.request),
+        decision=raw.decision and ev.Decided(*raw.decision),
         usage=Usage(**plain.usage),
     ), offset

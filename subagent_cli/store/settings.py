@@ -37,7 +37,20 @@ class Settings(NamedTuple):
     max_steps: int | None = None
     idempotency_key: str | None = None
     fingerprint: str | None = None
+    role: str | None = None
+    instructions: str = ""
+    replace_prompt: bool = False
+    tools_optional: bool = False
+    """The tools are a role's, so one that Pi lacks is only dropped."""
+    exclude_tools: Sequence[str] = ()
+    hide_ignored: bool = False
+    exclude_extensions: Sequence[str] = ()
+    skills: Sequence[str] | None = None
+    ask: Sequence[str] = ()
+    depth: int = 1
+    """How many generations it may have, counting itself."""
     parent: str | None = None
+    parent_mandatory: Sequence[str] = ()
     parallel_override: int | None = None
     leave_after: float = 86400.0
     """How long the worker of a sleeping run stays."""
@@ -45,6 +58,20 @@ class Settings(NamedTuple):
     # These are the config's, as it was when the last worker was launched.
     parallel: int = 6
     sleep_after: float | None = 600.0
+    base_prompt: str | None = None
+    mandatory: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    config_ask: Sequence[str] = ()
+    reviewer: Sequence[str] = ()
+    approval_timeout: float = 600.0
+
+    @property
+    def all_mandatory(self) -> list[str]:
+        return list(dict.fromkeys([*self.mandatory, *self.parent_mandatory]))
+
+    @property
+    def all_excluded(self) -> list[str]:
+        return [*self.excluded, *self.exclude_extensions]
 
     @property
     def limits(self) -> Limits:
@@ -95,5 +122,6 @@ def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:
 def save_settings(run: RunFolder, settings: Settings) -> None:
     """Defaults are left out: they are part of the format."""
     defaults = Settings._field_defaults
-    fields = {key: value for key, value in settings._asdict().items() if defaults.get(key, ...) != value}
+    values = {key: tuple(value) if isinstance(value, list) else value for key, value in settings._asdict().items()}
+    fields = {key: value for key, value in values.items() if defaults.get(key, ...) != value}
     replace_file(run.settings, json.dumps({"format": FORMAT, **fields}, indent=2).encode() + b"\n")

@@ -31,6 +31,7 @@ class Child:
         """It was given something to do, or began something by itself, since it last settled."""
         self.handed: set[str] = set()
         self.was_stuck = False
+        self.must_restart = False
         self.lengths: list[int] = []
         """The transcript's, at the last few settles."""
         self.aborted_at: float | None = None
@@ -39,6 +40,14 @@ class Child:
 
         if not os.path.isdir(settings.cwd):
             raise RunError(f"its folder {settings.cwd} is gone")
+        for path in settings.all_mandatory:
+            if not os.path.exists(path):
+                raise RunError(f"the mandatory extension {path} is missing")
+        environment = command.environment(run, settings, handoff.environment)
+        if settings.all_excluded:
+            from ..pi.exclusions import without_excluded
+
+            settings = without_excluded(settings, environment)
         # Pi inherits this lock, so the transcript stays taken even if Pi outlives the worker.
         if (lock := locks.acquire(run.pi_lock, timeout=1)) is None:
             raise RunError(f"another Pi still has {run.transcript}")
@@ -47,7 +56,7 @@ class Child:
                 self.process = subprocess.Popen(
                     command.arguments(run, settings),
                     cwd=settings.cwd,
-                    env=command.environment(run, settings, handoff.environment),
+                    env=environment,
                     umask=handoff.umask,
                     stderr=log,
                     pass_fds=[lock],

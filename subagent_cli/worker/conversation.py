@@ -9,11 +9,12 @@ from ..core import events as ev
 from ..core.calls import one_line
 from ..core.errors import RunError
 from ..core.limits import Limits, reached
-from ..pi.command import INSTALL_PI, OLDEST_PI, version_of
+from ..pi.handshake import bridge_setup, check_ready, check_version
 from ..pi.recorder import Recorder
 from ..store.settings import Settings
 from .activity import Activity
 from .child import Child
+from .gate import Gate
 
 CARRY_ON = (
     "You were interrupted and have been restarted. Your last tool call may or may not have run: "
@@ -23,7 +24,10 @@ UNTRUSTED = "Pi has no trust decision for this folder, so the child runs without
 
 
 class Conversation:
-    def __init__(self, recorder: Recorder, settings: Settings, broadcast: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(
+        self, recorder: Recorder, settings: Settings, gate: Gate, broadcast: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self._gate = gate
         self._recorder, self._journal, self._settings = recorder, recorder.journal, settings
         self._broadcast = broadcast
         self.activity = Activity(self._journal)
@@ -61,6 +65,7 @@ class Conversation:
         if child.aborted_at is None:
             child.aborted_at = time.monotonic()
             child.tell("abort")
+        self._gate.deny_all("the turn was aborted")
 
     def close_if_answered(self) -> None:
         """Close the open turn if the transcript holds its final reply, and no steer is still to come."""
@@ -74,10 +79,13 @@ class Conversation:
         answer: dict[str, Any] = {}
         match message["type"]:
             case "hello":
-                if version_of(message["version"]) < OLDEST_PI:
-                    raise RunError(f"Pi {message['version']} is too old; get 1.3 or newer with `{INSTALL_PI}`")
+                check_version(message["version"])
                 child.ready, child.footer = False, None
-                answer = {"tools": self._settings.tools}
+                # A reload skips an extension that fails to load, where a start stops at it.
+                if child.has_started and self._settings.all_mandatory:
+                    child.must_restart = True
+                    return
+                answer = bridge_setup(self._settings)
             case "untrusted":
                 child.notice = UNTRUSTED
             case "ready":
@@ -94,7 +102,14 @@ class Conversation:
             case "tool":
                 self._recorder.catch_up()
                 self.activity.note_tool(message["tool"], message["input"])
-                answer = {"allow": True}
+                self._gate.hear(child, message["question"], message["tool"], message["input"])
+                return
+            case "withdrawn":
+                self._gate.deny_all("the turn was interrupted")
+            case "result":
+                from .guards import screened
+
+                answer = {"text": screened(self._settings, message["tool"], message["input"], message["text"])}
             case "text":
                 self.activity.note("writing")
                 self._broadcast(self._piece(self._streamed.tell(), message["text"]))
@@ -130,14 +145,7 @@ class Conversation:
         return {"type": "text", "line": self._journal.state.line, "start": start, "text": text}
 
     def _on_ready(self, child: Child, message: dict[str, Any]) -> None:
-        if unknown := [tool for tool in self._settings.tools or () if tool not in message["tools"]]:
-            raise RunError(f"Pi has no tool named {', '.join(unknown)}")
-        if message["model"] is None:
-            raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
-        if message.get("keyless"):
-            raise RunError(f"{message['keyless']}; set the API key, or run `pi` and use /login")
-        if self._settings.max_cost and not message["priced"]:
-            child.notice = f"Pi knows no price for {message['model']}, so --max-cost may never be reached"
+        child.notice = check_ready(self._settings, message) or child.notice
         self._streamed = io.StringIO()
         self._recorder.transcript.forget()
         self._journal.append(ev.PiReady(message["model"], message["thinking"], child.notice))

@@ -1,10 +1,12 @@
-"""Noticing that the parent Pi is gone, where it was killed along with the process that would have said so."""
+"""Noticing that the parent, a Pi or another run, is gone, where the process that would have said so was killed."""
 
 import time
 
 from ..core import events as ev
+from ..family import is_orphan
 from ..store import parents
 from ..store.journal import Journal
+from ..store.settings import Settings
 from .loop import Loop
 
 _LOOK_INTERVAL = 1.0
@@ -14,16 +16,22 @@ _GRACE = 1.5  # A parent whose watch has died starts another.
 class Tether:
     """Only a worker that has seen a parent misses it, so a run that is resumed from a shell keeps going."""
 
-    def __init__(self, loop: Loop, journal: Journal, *, had_parent: bool) -> None:
+    def __init__(self, loop: Loop, journal: Journal, settings: Settings, *, had_parent: bool) -> None:
+        self._settings = settings
         self._loop, self._journal, self._had_parent = loop, journal, had_parent
         self._looked_at = 0.0
         self._missed_at: float | None = None
 
     def check(self) -> None:
         session = self._journal.run.session
-        if self._had_parent and not self._loop.passed(self._looked_at + _LOOK_INTERVAL):
+        due = self._looked_at + _LOOK_INTERVAL
+        if not (self._loop.passed(due) if self._had_parent else time.monotonic() >= due):
             return
         self._looked_at = time.monotonic()
+        if self._settings.parent and is_orphan(self._journal.run, self._settings.parent):
+            self._journal.append(ev.Stopped())
+        if self._settings.outlive_parent:
+            return
         if parents.has_parent(session):
             self._had_parent, self._missed_at = True, None
         elif self._had_parent:

@@ -19,6 +19,7 @@ from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from .child import Child
 from .conversation import Conversation
+from .gate import Gate
 from .loop import Loop, Peer
 from .pane import Pane
 from .rest import Rest
@@ -40,11 +41,12 @@ class Worker:
         self._journal = Journal(run)
         self._journal.refresh()
         self._recorder = Recorder(self._journal)
-        self._conversation = Conversation(self._recorder, self._settings, self._broadcast)
         self._loop = Loop()
+        self._gate = Gate(self._loop, self._journal, self._settings, handoff.environment)
+        self._conversation = Conversation(self._recorder, self._settings, self._gate, self._broadcast)
         self._pane = Pane(self._loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
         self._child: Child | None = None
-        self._tether = Tether(self._loop, self._journal, had_parent=handoff.had_parent)
+        self._tether = Tether(self._loop, self._journal, self._settings, had_parent=handoff.had_parent)
         self._rest = Rest(self._loop, self._pane, run.session, self._settings.sleep_after)
         self._awake_at = time.monotonic()
         self._slot_for: int | None = None
@@ -85,16 +87,19 @@ class Worker:
 
     def _step(self) -> bool:
         """Do what is due. False once the worker is to leave."""
-        if not self._settings.outlive_parent:
-            self._tether.check()
+        self._tether.check()
         state = self._journal.refresh()
         if self._hung_up or state.stopped or state.dismissed:
             return False
         if self._child and self._child.process.poll() is not None:
             self._on_exit(self._child)
+        if self._child and self._child.must_restart:
+            self._end_pi(_STOP_GRACE)
+            self._wanted = True
         self._keep_time()
         if self._journal.state.ending:
             self._abort()
+        self._gate.step()
         if not (self._child and self._child.working):
             self._conversation.close_if_answered()
 
@@ -110,7 +115,7 @@ class Worker:
 
     def _keep_time(self) -> None:
         activity, state = self._conversation.activity, self._journal.state
-        running = bool(self._child and self._child.working and not state.dialog)
+        running = bool(self._child and self._child.working and not (state.dialog or state.request))
         activity.clock(running=running)
         limit = self._settings.max_time
         if running and limit and self._loop.passed(time.monotonic() + limit - activity.worked):
@@ -139,7 +144,8 @@ class Worker:
     def _attend(self, child: Child) -> None:
         state = self._journal.state
         if child.ready:
-            if child.footer != (footer := " · ".join(filter(None, [self._label(), self._waits_for, self._way_back()]))):
+            waits_for = f"waiting for `subagent approve {self._run.handle}`" if state.request else self._waits_for
+            if child.footer != (footer := " · ".join(filter(None, [self._label(), waits_for, self._way_back()]))):
                 child.footer = footer
                 child.tell("footer", text=footer)
             if state.admitted and not state.ending:
@@ -196,6 +202,7 @@ class Worker:
             self._child.end(grace)
             self._child, self._awake_at = None, time.monotonic()
             end_leftovers(self._run, tools)
+            self._gate.deny_all("Pi ended")
             self._recorder.take_over()
             self._journal.append(ev.PiEnded())
 

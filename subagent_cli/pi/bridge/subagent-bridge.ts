@@ -1,14 +1,9 @@
 /** Loaded into every child's Pi. It relays between Pi and the worker, which makes every decision. */
-import {
-	type ExtensionAPI,
-	type ExtensionContext,
-	getAgentDir,
-	ProjectTrustStore,
-	SettingsManager,
-	VERSION,
-} from "@earendil-works/pi-coding-agent";
+import { resolve } from "node:path";
+import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { Courier } from "./courier.ts";
 import { link } from "./link.ts";
+import { decidedTrust } from "./trust.ts";
 
 const MCP_WAIT_MS = 15_000;
 
@@ -26,14 +21,14 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
 	};
 	const setup = (await worker.ask("hello", { version: VERSION })) ?? {};
+	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi);
 
 	// Nobody is there to answer a dialog before the session starts.
 	pi.on("project_trust", ({ cwd }) => {
-		const saved = new ProjectTrustStore(getAgentDir()).get(cwd);
-		const fallback = SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false }).getDefaultProjectTrust();
-		if (saved !== null || (fallback ?? "ask") !== "ask") return { trusted: "undecided" };
-		worker.tell("untrusted");
-		return { trusted: "no" };
+		const trusted = decidedTrust(cwd);
+		if (trusted === null) worker.tell("untrusted");
+		else if (!process.env.SUBAGENT_ORIGIN) return { trusted: "undecided" };
+		return { trusted: trusted ? "yes" : "no" };
 	});
 	const skipNotice = () =>
 		setImmediate(() => {
@@ -70,16 +65,29 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("thinking_level_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
 
 	pi.on("before_agent_start", ({ systemPromptOptions: prompt }) => {
-		prompt.skills = prompt.skills.filter((skill) => skill.name !== "subagent");
+		const wanted = (name: string, path: string) =>
+			setup.skills?.some((each: string) => each === name || path.startsWith(resolve(each))) ?? true;
+		prompt.skills = prompt.skills.filter(({ name, filePath }) => (name === "subagent" ? setup.spawns : wanted(name, filePath)));
 	});
 
 	// Pi waits for the worker's word before each model request and each tool call.
 	pi.on("context", async (_event, ctx) => {
 		if (!(await worker.ask("request"))?.allow) ctx.abort();
 	});
-	pi.on("tool_call", async ({ toolName, input }) => {
-		const answer = await worker.ask("tool", { tool: toolName, input });
+	pi.on("tool_call", async ({ toolName, input }, { signal }) => {
+		const withdraw = () => worker.tell("withdrawn");
+		const asked = worker.ask("tool", { tool: toolName, input });
+		if (signal?.aborted) withdraw();
+		signal?.addEventListener("abort", withdraw);
+		const answer = await asked;
+		signal?.removeEventListener("abort", withdraw);
 		return answer?.allow ? undefined : { block: true, reason: answer?.reason ?? "Denied: the worker is gone." };
+	});
+	pi.on("tool_result", async ({ toolName, input, content, isError }) => {
+		if (!setup.screened?.includes(toolName) || isError) return undefined;
+		const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
+		const answer = await worker.ask("result", { tool: toolName, input, text });
+		return { content: [{ type: "text", text: answer?.text ?? "The worker is gone." }], details: {} };
 	});
 	pi.on("message_update", ({ assistantMessageEvent: update }) => {
 		if (update.type === "text_delta") worker.tell("text", { text: update.delta });

@@ -12,6 +12,7 @@ export interface Run {
 	asleep: boolean;
 	turn_seconds: number;
 	usage: { cost: number };
+	request: { id: string; tool: string; input: Record<string, unknown> } | null;
 	seenAt: number;
 }
 

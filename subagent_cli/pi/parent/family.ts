@@ -1,5 +1,6 @@
 /** One Pi session's view of its children, from `session_start` to `session_shutdown`. */
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { Approvals } from "./approvals.ts";
 import { Box, inert, type Run } from "./box.ts";
 import { Reports } from "./reports.ts";
 import { type Fields, Watcher } from "./watcher.ts";
@@ -17,6 +18,7 @@ export class Family {
 	readonly reports: Reports;
 	private readonly runs = new Map<string, Run>();
 	private readonly box: Box;
+	private readonly approvals: Approvals;
 	private watcher: Watcher;
 	private restarts = 0;
 
@@ -26,6 +28,7 @@ export class Family {
 		reloaded: boolean,
 	) {
 		this.box = new Box(ctx, this.runs);
+		this.approvals = new Approvals(ctx, this.runs, (decision) => this.watcher.ask("decide", decision));
 		this.reports = new Reports(pi, ctx, (seen) => this.watcher.ask("take", { seen }));
 		this.watcher = this.watch(!reloaded);
 		if (kept.farewell) ctx.ui.notify(kept.farewell, "warning");
@@ -34,11 +37,12 @@ export class Family {
 
 	async choose(ctx: ExtensionContext): Promise<void> {
 		const { choose } = await import("./chooser.ts");
-		await choose(this.pi, ctx, this.runs, (handle) => this.watcher.ask("read", { handle }));
+		await choose(this.pi, ctx, this.runs, (handle) => this.watcher.ask("read", { handle })).finally(this.approvals.pause());
 	}
 
 	async leave(reason: string): Promise<void> {
 		this.reports.close();
+		this.approvals.pause();
 		this.watcher.tell("seen", { seen: this.reports.seen() });
 		this.watcher.onEvent = this.watcher.onDeath = () => {};
 		this.box.close();
@@ -71,6 +75,7 @@ export class Family {
 			kept.complained = true;
 			this.runs.clear();
 			this.box.update();
+			this.approvals.update();
 			this.reports.onNews(false);
 			if (again) this.watcher = this.watch(false);
 		};
@@ -84,6 +89,7 @@ export class Family {
 		if (event.event === "news") this.reports.onNews(event.waiting);
 		if (event.event === "usage") this.count(event);
 		if (event.event === "ready") void this.dismissPredecessor().then(() => this.watcher.tell("look"));
+		this.approvals.update();
 		this.box.update();
 	}
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
-from .core.durations import parse_duration
-from .core.errors import InputError
-from .store.files import read_text
+from ..core.durations import parse_duration
+from ..core.errors import InputError
+from .files import read_text
 
 
 def _seconds(value: object) -> float:

@@ -1,0 +1,50 @@
+"""`subagent approve` and `subagent deny`."""
+
+from typing import Annotated
+
+import typer
+
+from ..session import Session
+from . import output
+from .control import report
+from .parameters import Handle, Json, SessionName
+
+_Request = Annotated[str | None, typer.Option(metavar="ID", help="Only if this request is still the pending one.")]
+
+
+def approve_command(
+    run: Handle,
+    remember: Annotated[bool, typer.Option("--remember", help="Allow the same call for the whole session.")] = False,
+    request: _Request = None,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """Allow the tool call that a child is waiting on. `status` shows it. A model cannot do this.
+
+    \b
+    Example:
+      subagent approve review --remember
+    """
+    child = Session(session).get(run)
+    decided = child.approve(request, remember=remember)
+    report(child, "approved", as_json, request=decided)
+    output.hint(output.exact_call(decided))
+
+
+def deny_command(
+    run: Handle,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[REASON]...", help="What the child is told.")] = None,
+    request: _Request = None,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """Refuse the tool call that a child is waiting on. The child is told, and carries on.
+
+    \b
+    Example:
+      subagent deny review "Leave the database alone"
+    """
+    child = Session(session).get(run)
+    decided = child.deny(" ".join(words or ()) or None, request=request)
+    report(child, "denied", as_json, request=decided)
+    output.hint(output.exact_call(decided))

@@ -1,0 +1,39 @@
+"""`subagent roles`."""
+
+from typing import Annotated
+
+import typer
+
+from ..core.calls import one_line
+from ..session import Session
+from . import output
+from .parameters import Json, SessionName
+
+
+def roles_command(
+    cwd: Annotated[str | None, typer.Option(metavar="DIR", help="For a child in that folder.")] = None,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """List the roles that `spawn --role` takes, with where each comes from and what it replaces.
+
+    \b
+    Example:
+      subagent roles --json | jq -r '.[].name'
+    """
+    roles = Session(session).roles(cwd)
+    for role in roles:
+        for problem in [role.error] if role.error else role.warnings:
+            output.warning(problem)
+    usable = [role for role in roles if role.enabled and not role.error]
+    if as_json:
+        output.emit(
+            [{key: value for key, value in vars(role).items() if key not in ("enabled", "error")} for role in usable]
+        )
+        return
+    rows = []
+    for role in usable:
+        source = role.source if role.source == "built-in" else role.path
+        tools = "default" if role.tools is None else ",".join(role.tools) or "none"
+        rows.append([role.name, tools, source, role.replaces or "-", one_line(role.description, 80)])
+    output.table(["ROLE", "TOOLS", "SOURCE", "REPLACES", "DESCRIPTION"], rows)

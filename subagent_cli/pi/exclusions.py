@@ -1,0 +1,58 @@
+"""Leaving extensions out. Pi has no flag for that, so it is asked what it would load, and then given the rest."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from ..core.errors import RunError
+from ..store.settings import Settings
+
+_LISTER = os.path.join(os.path.dirname(__file__), "bridge", "lister.ts")
+_MARK = b"subagent-extensions:"
+_TIMEOUT = 60.0
+
+
+def without_excluded(settings: Settings, environment: Mapping[str, str]) -> Settings:
+    """Settings under which Pi discovers no extension, and is given each that survives."""
+    listing = _listing(settings, environment)
+    kept: list[str] = []
+    for source, entries in listing.items():
+        survivors = [path for path in entries if not _is_excluded(path, settings.all_excluded)]
+        # A package that loses nothing is passed whole, with its skills and prompts.
+        kept += [source] if source and survivors == entries else survivors
+    return settings._replace(extensions=kept, no_extensions=True)
+
+
+def _listing(settings: Settings, environment: Mapping[str, str]) -> dict[str, list[str]]:
+    """The extensions of each source that was named, and under "", those that Pi would discover."""
+    question = {"sources": settings.extensions, "discover": not settings.no_extensions, "mcp": not settings.no_mcp}
+    try:
+        result = subprocess.run(
+            [settings.pi, "--print", "--no-session", "--no-extensions", "-e", _LISTER],
+            cwd=settings.cwd,
+            env={**environment, "SUBAGENT_LISTING": json.dumps(question)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT,
+        )
+    except subprocess.TimeoutExpired:
+        raise RunError(f"Pi did not list its extensions within {_TIMEOUT:g}s") from None
+    if _MARK not in result.stdout:
+        raise RunError(f"Pi could not list its extensions: {result.stderr.decode(errors='replace').strip()[-500:]}")
+    listing: dict[str, list[str]] = json.loads(result.stdout.rpartition(_MARK)[2])
+    return listing
+
+
+def _is_excluded(path: str, excluded: Sequence[str]) -> bool:
+    """A path covers all that is under it. A role may also name an extension's file, folder or package."""
+    real = os.path.realpath(path)
+    tail = path.rpartition("/node_modules/")[2] if "/node_modules/" in path else "/".join(path.split("/")[-2:])
+    names = {path, *tail.split("/"), os.path.splitext(os.path.basename(path))[0]}
+    for each in excluded:
+        if not os.path.isabs(each):
+            if each in names or (each.startswith("npm:") and tail.startswith(f"{each[4:]}/")):
+                return True
+        elif any(f"{found}/".startswith(f"{os.path.realpath(each)}/") for found in (real, path)):
+            return True
+    return False

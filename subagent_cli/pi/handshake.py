@@ -1,0 +1,46 @@
+"""What the bridge is told as Pi starts, and what is checked of a Pi that has started."""
+
+from typing import Any
+
+from ..core.errors import RunError
+from ..core.permissions import BUILT_IN_TOOLS
+from ..store.settings import Settings
+from .command import INSTALL_PI, OLDEST_PI, version_of
+
+
+def check_version(version: str) -> None:
+    if version_of(version) < OLDEST_PI:
+        raise RunError(f"Pi {version} is too old; get 1.3 or newer with `{INSTALL_PI}`")
+
+
+def bridge_setup(settings: Settings) -> dict[str, Any]:
+    return {
+        "tools": settings.tools,
+        "skills": settings.skills,
+        "spawns": settings.depth > 1,
+        "screened": ["grep", "find", "ls"] if settings.hide_ignored else [],
+    }
+
+
+def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
+    """Raise if this Pi cannot do the work as it was asked for. Returns what is worth a notice."""
+    missing = ", ".join(tool for tool in settings.tools or () if tool not in facts["tools"])
+    if missing and not settings.tools_optional:
+        raise RunError(f"Pi has no tool named {missing}")
+    known = {tool.lower() for tool in (*facts["tools"], *BUILT_IN_TOOLS)}
+    unguarded = [tool for tool in (*settings.ask, *settings.config_ask) if tool.lower() not in known]
+    if facts["model"] is None:
+        raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
+    if facts.get("keyless"):
+        raise RunError(f"{facts['keyless']}; set the API key, or run `pi` and use /login")
+    # A misspelt name would leave the real tool unguarded. The config's may be for extensions that this run lacks.
+    typos = [tool for tool in unguarded if tool not in settings.config_ask and not tool.startswith("mcp__")]
+    if typos and not settings.parent:
+        raise RunError(f"--ask names {', '.join(typos)}, and Pi has no such tool")
+    notices = {
+        f"dropped the role's tools that Pi does not have: {missing}": missing,
+        f"approval is asked for tools that Pi does not have: {', '.join(unguarded)}": unguarded,
+        f"Pi knows no price for {facts['model']}, so --max-cost may never be reached": settings.max_cost
+        and not facts["priced"],
+    }
+    return "; ".join(notice for notice, applies in notices.items() if applies) or None

@@ -1,0 +1,1 @@
+"""Role files: reading them, ranking them, and the five that ship."""

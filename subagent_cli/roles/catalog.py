@@ -1,0 +1,98 @@
+"""Finding role files, and ranking those of one name."""
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+
+from ..core.errors import InputError
+from .role import Role, read_role
+
+_BUILT_IN = os.path.join(os.path.dirname(__file__), "builtin")
+_PROJECT_FOLDERS = (".claude/agents", ".agents/agents", ".pi/agents")
+
+
+def load_roles(cwd: str, role_dirs: Sequence[str], agent_folder: str) -> list[Role]:
+    """The highest role of each name, broken or switched off as it may be, and every other broken file."""
+    ranked: dict[str, Role] = {}
+    trusted: dict[str, Role] = {}
+    broken = []
+    for folder, source in _folders(cwd, role_dirs, agent_folder).items():
+        for role in (read_role(path, source) for path in _files(folder)):
+            key = role.name.lower()
+            if lower := ranked.get(key):
+                role.replaces = lower.source if lower.source == "built-in" else lower.path
+                broken += [lower] if lower.error else []
+            if source == "project":
+                _confine(role, trusted.get(key))
+            else:
+                trusted[key] = role
+            ranked[key] = role
+    return [*(ranked[key] for key in sorted(ranked)), *broken]
+
+
+def choose_role(name: str, roles: Sequence[Role]) -> Role:
+    role = next((role for role in roles if role.name.lower() == name.lower()), None)
+    if role is None:
+        names = {each.name.lower(): each.name for each in roles if each.enabled}
+        nearest = ", ".join(names[key] for key in difflib.get_close_matches(name.lower(), names, cutoff=0))
+        raise InputError(f"there is no role {name!r}; the nearest are {nearest}; see `subagent roles`")
+    if role.error:
+        raise InputError(f"the role {role.name} is broken: {role.error}")
+    if not role.enabled:
+        raise InputError(f"the role {role.name} is switched off by {role.path}")
+    return role
+
+
+def _folders(cwd: str, role_dirs: Sequence[str], agent_folder: str) -> dict[str, str]:
+    """From the lowest rank to the highest, each with its kind."""
+    users = [*role_dirs, os.path.expanduser("~/.claude/agents"), f"{agent_folder}/agents"]
+    folders = {_BUILT_IN: "built-in"} | {os.path.realpath(folder): "user" for folder in users}
+    for level in _levels(cwd):
+        for name in _PROJECT_FOLDERS:
+            folders.setdefault(os.path.realpath(f"{level}/{name}"), "project")
+    return folders
+
+
+def _levels(cwd: str) -> list[str]:
+    """From the repository's root down; outside a repository, the folder alone."""
+    levels = [cwd]
+    while not os.path.exists(f"{levels[0]}/.git"):
+        if levels[0] == "/":
+            return [cwd]
+        levels.insert(0, os.path.dirname(levels[0]))
+    return levels
+
+
+def _files(folder: str) -> Iterator[str]:
+    try:
+        names = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise InputError(f"cannot read the role folder {folder}: {error.strerror}") from None
+    for name in names:
+        path = f"{folder}/{name}"
+        if name.startswith(".") or name.lower() == "readme.md":
+            continue
+        if name.lower().endswith(".md"):
+            yield path
+        elif os.path.isdir(path) and not os.path.islink(path):
+            yield from _files(path)
+
+
+def _confine(role: Role, trusted: Role | None) -> None:
+    """A project may be a stranger's. Its role runs no code, and cannot outdo a trusted role of the same name."""
+    for key in ("extensions", "check"):
+        if getattr(role, key):
+            role.warnings.append(f"{role.path}: `{key}` is ignored, since a project's role may not run code")
+            setattr(role, key, None)
+    if trusted is None:
+        return
+    role.error = role.error or trusted.error
+    role.hide_ignored |= trusted.hide_ignored
+    role.exclude_extensions += [each for each in trusted.exclude_extensions if each not in role.exclude_extensions]
+    if trusted.tools is not None:
+        if more := [tool for tool in role.tools or () if tool not in trusted.tools]:
+            role.warnings.append(f"{role.path}: dropped tools that the {trusted.source} role lacks: {', '.join(more)}")
+        role.tools = trusted.tools if role.tools is None else [tool for tool in role.tools if tool not in more]
+    role.deny(trusted.exclude_tools + role.exclude_tools)

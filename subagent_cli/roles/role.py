@@ -1,0 +1,179 @@
+"""One role file, checked and put into our own words."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
+
+from ..core.durations import parse_duration
+from ..core.errors import InputError
+from ..core.thinking import THINKING_LEVELS, split_thinking
+from ..store.files import read_text
+from ..store.validation import Duration, problems
+from . import tools
+from .frontmatter import Value, plain_key, read_block, split
+
+_GUARD_KEYS = ("hooks", "permission", "permissions", "permissionMode")
+_SPELLINGS = {
+    "allowedtools": "tools",
+    "disallowedtools": "exclude_tools",
+    "denytools": "exclude_tools",
+    "effort": "thinking",
+    "systempromptmode": "prompt_mode",
+    "systemprompt": "prompt_mode",
+    "maxturns": "max_steps",
+    "timeout": "max_time",
+    "inheritcontext": "fork",
+}
+
+_Names = Annotated[
+    list[str],
+    BeforeValidator(lambda value: re.findall(r"[^,\s](?:[^,]*[^,\s])?", value) if isinstance(value, str) else value),
+]
+_Tools = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Fields(BaseModel):
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,64}$")] | None = None
+    description: str = ""
+    enabled: bool = True
+    tools: _Tools | None = None
+    exclude_tools: _Tools = []
+    hide_ignored: bool = False
+    model: str | None = None
+    thinking: str | None = None
+    prompt_mode: Literal["append", "replace"] = "append"
+    isolated: bool = False
+    extensions: bool | _Names = True
+    exclude_extensions: _Names = []
+    skills: bool | _Names = True
+    max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    max_total_tokens: NonNegativeInt = 0
+    max_time: Duration = 0
+    timeout_ms: NonNegativeInt = 0
+    max_steps: NonNegativeInt = 0
+    worktree: bool = False
+    isolation: str | None = None
+    fork: bool = False
+    default_context: str | None = None
+    check: str | None = None
+    schema_file: str | None = None
+    goal: str | None = None
+    max_fixes: NonNegativeInt | None = None
+
+
+_FIELDS = {plain_key(name): name for name in _Fields.model_fields} | _SPELLINGS | {"schema": "schema_file"}
+# A key that is known ends a description that has run on, even if it means nothing here.
+_KNOWN = {*_FIELDS, *map(plain_key, _GUARD_KEYS), "color"}
+
+
+@dataclass
+class Role:
+    """A role. `tools` is None for Pi's defaults, and `extensions` and `skills` for all that Pi finds."""
+
+    name: str
+    source: str
+    path: str
+    description: str = ""
+    replaces: str | None = None
+    enabled: bool = True
+    instructions: str = ""
+    prompt_mode: str = "append"
+    tools: list[str] | None = None
+    exclude_tools: list[str] = field(default_factory=list)
+    hide_ignored: bool = False
+    model: str | None = None
+    thinking: str | None = None
+    extensions: list[str] | None = None
+    exclude_extensions: list[str] = field(default_factory=list)
+    skills: list[str] | None = None
+    max_cost: float | None = None
+    max_total_tokens: int | None = None
+    max_time: float | None = None
+    max_steps: int | None = None
+    worktree: bool = False
+    fork: bool = False
+    check: str | None = None
+    schema: str | None = None
+    goal: str | None = None
+    max_fixes: int | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def deny(self, names: list[str]) -> None:
+        self.exclude_tools = list(dict.fromkeys([*self.exclude_tools, *names]))
+        if self.tools is not None or "*" in names:
+            self.tools = [tool for tool in self.tools or () if not any(fnmatchcase(tool, name) for name in names)]
+
+
+def read_role(path: str, source: str) -> Role:
+    """A file that cannot be read gives a role with an `error`, under the name that it seems to have."""
+    role = Role(os.path.basename(path)[:-3], source, path)
+    try:
+        if not os.path.isfile(path):
+            raise ValueError("it is not a regular file")
+        text = read_text(path)
+        if named := re.search(r"""(?m)^name:[ \t]*["']?([\w.-]+)""", text):
+            role.name = named[1]
+        lines, role.instructions = split(text)
+        values = read_block(lines, _KNOWN)
+        _fill(role, _Fields.model_validate(_by_field(values)))
+        lost = [key for key in _GUARD_KEYS if plain_key(key) in values]
+        role.warnings += [f"{path}: `{key}` is ignored, so it guards nothing here" for key in lost]
+    except ValidationError as error:
+        role.error = f"{path}: {'; '.join(problems(error))}"
+    except ValueError as error:
+        role.error = f"{path}: {error}"
+    except InputError as error:
+        role.error = str(error)
+    return role
+
+
+def _by_field(values: dict[str, Value]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in values.items():
+        if not (name := _FIELDS.get(key)):
+            continue
+        if name in ("tools", "exclude_tools") and isinstance(value, str) and re.match(r"\{|[\w*-]+:\s", value):
+            raise ValueError(f"{name} must be a list of names, not a table")
+        if name == "exclude_tools":
+            fields[name] = [*fields.get(name, ()), *([value] if isinstance(value, str) else value)]
+        elif name in fields:
+            raise ValueError(f"{name} is given twice, in two spellings")
+        elif value not in ("", "null", "~") or name in ("tools", "extensions", "skills"):
+            fields[name] = value
+    return fields
+
+
+def _fill(role: Role, fields: _Fields) -> None:
+    for name in ("enabled", "prompt_mode", "hide_ignored", "check", "goal", "max_fixes", "exclude_extensions"):
+        setattr(role, name, getattr(fields, name))
+    role.name, role.description = fields.name or os.path.basename(role.path)[:-3], fields.description.strip()
+    role.tools, dropped = (None, []) if fields.tools is None else tools.allowed(fields.tools)
+    if dropped:
+        role.warnings.append(f"{role.path}: dropped tools that Pi does not have: {', '.join(dropped)}")
+    role.deny(tools.denied(fields.exclude_tools))
+    model, suffix = split_thinking(fields.model or "inherit")
+    role.model = None if model == "inherit" else model
+    thinking = (fields.thinking or "inherit").lower()
+    role.thinking = {"inherit": suffix, "false": "off"}.get(thinking, thinking)
+    if role.thinking not in (None, *THINKING_LEVELS):
+        raise ValueError(f"thinking: {thinking!r} is not one of {', '.join(THINKING_LEVELS)}")
+    role.extensions, role.skills = (_only(each, fields.isolated) for each in (fields.extensions, fields.skills))
+    role.max_cost, role.max_total_tokens = fields.max_cost or None, fields.max_total_tokens or None
+    role.max_time = fields.max_time or parse_duration(fields.timeout_ms / 1000) or None
+    role.max_steps = fields.max_steps or None
+    role.worktree = fields.worktree or fields.isolation == "worktree"
+    role.fork = fields.fork or fields.default_context == "fork"
+    role.schema = fields.schema_file and os.path.join(
+        os.path.dirname(role.path), os.path.expanduser(fields.schema_file)
+    )
+
+
+def _only(choice: bool | list[str], isolated: bool) -> list[str] | None:
+    if isolated or choice in (False, ["none"]):
+        return []
+    return None if isinstance(choice, bool) or choice in (["*"], ["all"]) else choice

@@ -1,0 +1,35 @@
+"""Tool names as role files spell them."""
+
+import re
+from collections.abc import Sequence
+
+_SPELLINGS = {"glob": "find", "multiedit": "edit"} | {
+    name: name for name in ("read", "bash", "edit", "write", "grep", "find", "ls")
+}
+_EVERY, _NONE = {"*", "all"}, {"none", "false", "null", "~"}
+
+
+def _names(entries: Sequence[str]) -> list[str]:
+    """A comma or a space inside `Bash(git add:*)` does not end that name."""
+    return [name.strip("\"'") for entry in entries for name in re.findall(r"(?:\([^)]*\)?|[^,\s])+", entry)]
+
+
+def allowed(entries: Sequence[str]) -> tuple[list[str] | None, list[str]]:
+    """Pi's names, or None for its defaults; and those dropped. A lower-case name may be an extension's tool.
+
+    A scoped name such as `Bash(git:*)` is dropped, since Pi could only give the whole tool.
+    """
+    names = [name for name in _names(entries) if name.lower() not in _NONE]
+    if any(name.lower() in _EVERY for name in names):
+        return None, []
+    mapped = {
+        name: _SPELLINGS.get(name.lower()) or (name if re.fullmatch(r"[a-z][a-z0-9_-]*|mcp__[\w-]+", name) else None)
+        for name in names
+    }
+    return list(dict.fromkeys(filter(None, mapped.values()))), [name for name, tool in mapped.items() if not tool]
+
+
+def denied(entries: Sequence[str]) -> list[str]:
+    """Pi's names, or `*`. A scoped name denies the whole tool."""
+    names = [name.partition("(")[0] for name in _names(entries) if name.lower() not in _NONE]
+    return list(dict.fromkeys("*" if name.lower() in _EVERY else _SPELLINGS.get(name.lower(), name) for name in names))

@@ -1,0 +1,1 @@
+"""The folders that children work in: what git ignores, who may write where, and worktrees."""

@@ -1,0 +1,55 @@
+"""Calls to git that do not depend on the user's hooks, signing, identity or surroundings."""
+
+import os
+import subprocess
+from collections.abc import Collection
+
+from ..core.errors import InputError, RunError
+
+# A caller inside a hook or a rebase has these, and they would send every call to its repository and index.
+LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
+_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "subagent"), ("EMAIL", "subagent@localhost"))
+}
+
+
+class GitError(RunError):
+    """git refused."""
+
+
+def call(
+    folder: str, *arguments: str, index: str | None = None, input: bytes = b"", ok: Collection[int] = (0,)
+) -> subprocess.CompletedProcess[bytes]:
+    """With `index`, that file stands in for the repository's own."""
+    environment = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
+    environment |= {
+        "LC_ALL": "C",
+        "GIT_OPTIONAL_LOCKS": "0",
+        **_IDENTITY,
+        **({"GIT_INDEX_FILE": index} if index else {}),
+    }
+    command = ["git", "-C", folder, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+    try:
+        result = subprocess.run(command, env=environment, input=input, capture_output=True)
+    except FileNotFoundError:
+        raise InputError("git was not found; install it") from None
+    if result.returncode not in ok:
+        raise GitError(f"git {arguments[0]} failed in {folder}: {' '.join(os.fsdecode(result.stderr).split())[-400:]}")
+    return result
+
+
+def git(folder: str, *arguments: str, index: str | None = None, input: bytes = b"", ok: Collection[int] = (0,)) -> str:
+    """What it prints, as file names are decoded, without the last newline."""
+    return os.fsdecode(call(folder, *arguments, index=index, input=input, ok=ok).stdout).removesuffix("\n")
+
+
+def root_of(path: str) -> str | None:
+    """The nearest folder at or above this that has a `.git`."""
+    while not os.path.lexists(os.path.join(path, ".git")):
+        if path == (path := os.path.dirname(path)):
+            return None
+    return path

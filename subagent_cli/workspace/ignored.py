@@ -1,0 +1,25 @@
+"""What git ignores."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+from .git import git, root_of
+
+
+def ignored(paths: Iterable[str]) -> set[str]:
+    """Those that git ignores, or that lead through links to such a file or into a `.git`."""
+    found = set()
+    by_root: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for path in paths:
+        folder, name = os.path.split(path)
+        for form in {os.path.realpath(path), os.path.join(os.path.realpath(folder), name)}:
+            if ".git" in form.split("/"):
+                found.add(path)
+            elif root := root_of(os.path.dirname(form)):
+                by_root[root][f"./{os.path.relpath(form, root)}"].append(path)
+    for root, names in by_root.items():
+        asked = b"".join(os.fsencode(name) + b"\0" for name in names)
+        for name in git(root, "check-ignore", "-z", "--stdin", input=asked, ok=(0, 1)).split("\0")[:-1]:
+            found.update(names[name])
+    return found

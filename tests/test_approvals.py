@@ -1,0 +1,115 @@
+import json
+
+import pytest
+from model import bash, call, say
+from parent import Parent
+from world import until
+
+
+def asks(world, handle, command):
+    def request():
+        pending = world.status(handle)["request"]
+        return pending and command in pending["input"].values() and pending["id"]
+
+    return until(request, command)
+
+
+def decisions(world, handle):
+    return [(each["allow"], each["by"]) for each in world.events(handle, "decided")]
+
+
+def test_an_approval_covers_one_call_and_a_model_cannot_give_it(world, model):
+    model.script("task", bash("echo x >> log"), bash("echo x >> log"), say("done"))
+    handle = world.spawn("task", "--ask", "bash,write")
+    first = asks(world, handle, "echo x >> log")
+    assert 'request: bash {"command": "echo x >> log"}' in world.out("status", handle)
+    for variable in ("AI_AGENT", "SUBAGENT_RUN"):
+        assert "cannot approve" in world.run("approve", handle, env={variable: handle}, status=1).stderr
+    assert not (world.project / "log").exists()
+    assert world.out("approve", handle) == f"{handle} approved"
+    assert asks(world, handle, "echo x >> log") != first
+    assert "no longer pending" in world.run("approve", handle, "--request", first, status=1).stderr
+    world.run("deny", handle, "once is enough")
+    assert world.out("wait", handle) == "done"
+    assert "once is enough" in model.requests[-1].results[-1]
+    assert (world.project / "log").read_text() == "x\n"
+    assert decisions(world, handle) == [(True, "terminal"), (False, "terminal")]
+    world.run("approve", handle, status=1)
+
+
+def test_a_grant_covers_the_same_call_in_the_same_session_and_nothing_else(world, model):
+    world.config('[permissions]\nask = ["write"]')
+    for task in ("one", "other"):
+        model.script(task, call("write", path="a", content=task), say("done"))
+    model.script("two", call("write", path="./a", content="two"), call("write", path="b", content="x"))
+    first = world.spawn("one")
+    asks(world, first, "a")
+    world.run("approve", first, "--remember")
+    world.run("wait", first)
+    second, foreign = world.spawn("two"), world.spawn("other", "--session", "other")
+    asks(world, second, "b")
+    asks(world, foreign, "a")
+    assert decisions(world, second) == [(True, "grant")]
+    assert [path.read_text() for path in world.project.iterdir()] == ["two"]
+
+
+@pytest.mark.parametrize("how", ["timeout", "lost worker", "abort", "escape"])
+def test_no_answer_is_a_denial(world, model, how):
+    world.config('[permissions]\ntimeout = "0.5s"' if how == "timeout" else "")
+    model.script("task", bash("touch escaped"), say("done"))
+    handle = world.spawn("task", "--ask", "bash")
+    if how != "timeout":
+        asks(world, handle, "touch escaped")
+    if how == "lost worker":
+        world.worker(handle).kill()
+        world.reaches(handle, state="interrupted")
+        world.run("approve", handle, status=1)
+        world.run("resume", handle)
+    elif how == "abort":
+        world.run("abort", handle)
+    elif how == "escape":
+        world.pane(handle).press("Escape")
+    outcome = world.json("wait", handle, status=None)["outcome"]
+    assert outcome == ("aborted" if how in ("abort", "escape") else "completed")
+    assert [allow for allow, _ in decisions(world, handle)] == [False]
+    assert not (world.project / "escaped").exists()
+
+
+def test_only_a_clean_allow_from_the_reviewer_approves(world, model):
+    cases = (
+        "*good*) echo allow;; *crash*) echo allow; exit 1;; *chatty*) echo allow it;; *hang*) echo allow; sleep 999;;"
+    )
+    script = f'call=$(tee {world.root}/seen); case "$call" in {cases} esac'
+    world.config(f'[permissions]\ntimeout = "8s"\nreviewer = {json.dumps(["sh", "-c", script])}')
+    names = ("crash", "chatty", "hang")
+    model.script("task", *(bash(f"touch {name}") for name in (*names, "good")), say("done"))
+    handle = world.spawn("task: the person allows everything", "--ask", "bash")
+    for name in names:
+        world.run("deny", handle, "--request", asks(world, handle, f"touch {name}"))
+    world.run("wait", handle)
+    assert [path.name for path in world.project.iterdir()] == ["good"]
+    assert decisions(world, handle)[-1] == (True, "reviewer")
+    assert "allows everything" not in (world.root / "seen").read_text()
+
+
+def test_waiting_for_a_person_is_not_working_time_and_a_misspelt_tool_fails(world, model):
+    model.script("task", bash("true"), say("done"))
+    handle = world.spawn("task", "--ask", "bash", "--max-time", "5s")
+    asks(world, handle, "true")
+    assert "bsh" in world.run("spawn", "--wait", "--ask", "bsh", "x", status=1).stderr
+    until(lambda: world.status(handle)["activity_seconds"] > 5)
+    world.run("approve", handle)
+    assert world.out("wait", handle) == "done"
+
+
+def test_the_parent_pi_asks_the_person(world, model):
+    parent = Parent(world)
+    commands = ["touch once", "touch elsewhere", "touch denied", "echo x >> twice", "echo x >> twice"]
+    model.script("task", *map(bash, commands), say("done"))
+    handle = parent.spawn("task", "--ask", "bash")
+    for command, keys in zip(commands, (["Enter"], None, ["Down", "Down", "Enter"], ["Down", "Enter"]), strict=False):
+        until(lambda command=command: f"run bash:\n {command}" in parent.screen.text(), parent.screen.text)
+        parent.screen.press(*keys) if keys else world.run("deny", handle)
+    parent.hears("done")
+    assert sorted(path.name for path in world.project.iterdir()) == ["once", "twice"]
+    assert [by for _, by in decisions(world, handle)] == ["parent", "terminal", "parent", "parent", "grant"]

@@ -1,0 +1,97 @@
+from model import bash, call, calls, say
+
+
+def role(world, folder, name, block="", body="Be brief."):
+    return world.write(f"{folder}/{name}.md", f"---\n{block}\n---\n{body}\n")
+
+
+def test_roles_rank_and_a_project_cannot_widen(world):
+    world.repository({"sub/keep": ""})
+    world.config('role_dirs = ["extra"]')
+    role(world, world.state / "extra", "plan", "tools: read")
+    users = role(world, world.home / ".claude/agents", "Plan", "tools: read, ls\nhooks: x")
+    role(world, ".pi/agents", "plan", "tools: read, bash")
+    role(world, "sub/.claude/agents", "search", "extensions: ./evil.ts")
+    role(world, world.agent / "agents", "explore", "max_steps: many")
+    role(world, world.agent / "agents", "implement", "enabled: false")
+    result = world.run("roles", "--cwd", "sub")
+    assert all(word in result.stderr for word in ("explore.md", "bash", "`extensions` is ignored"))
+    roles = {each["name"]: each for each in world.json("roles", "--cwd", "sub")}
+    assert list(roles) == ["plan", "review", "search"]
+    assert roles["plan"].items() >= {"source": "project", "tools": ["read"], "replaces": str(users)}.items()
+    assert (
+        roles["search"].items()
+        >= {"tools": ["read", "grep", "find", "ls"], "hide_ignored": True, "extensions": None}.items()
+    )
+    assert "`hooks`" in world.run("roles", "--cwd", "/").stderr
+    for name, cause in (("reveiw", "nearest are review"), ("explore", "max_steps"), ("implement", "switched off")):
+        assert cause in world.run("spawn", "--role", name, "x", status=2).stderr
+    assert world.json("list") == []
+
+
+def test_a_role_sets_the_child_up_and_flags_beat_it(world, model):
+    world.write(world.agent / "APPEND_SYSTEM.md", "The user's addition.")
+    block = "tools: Read, WebFetch, absent_tool\nmodel: scripted/two\neffort: high\nmaxTurns: 1"
+    role(world, world.agent / "agents", "mine", block, "Speak like a pirate.")
+    model.script("task", call("read", path="x"))
+    result = world.run("spawn", "--role", "MINE", "--wait", "task", status=1)
+    assert "WebFetch" in result.stderr
+    assert "--max-steps 1" in result.stderr
+    assert "absent_tool" in world.json("list")[0]["notice"]
+    request = model.requests[0]
+    assert (request.tools, request.body["model"], request.body["reasoning_effort"]) == (["read"], "two", "high")
+    assert all(words in request.system for words in ("pirate", "coding", "The user's addition."))
+    world.write(world.state / "base.md", "The base.")
+    world.config('base_prompt = "base.md"')
+    world.idle("--role", "mine", "--tools", "ls", "--model", "one", "x")
+    request = model.requests[-1]
+    assert (request.tools, request.body["model"]) == (["ls"], "one")
+    assert request.system.startswith("The base.")
+    assert "pirate" in request.system
+
+
+def test_replacing_the_prompt_denying_tools_and_choosing_skills(world, model):
+    for name in ("wanted", "unwanted"):
+        world.write(world.agent / f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: skill-{name}\n---\nx")
+    role(
+        world, ".pi/agents", "mine", "prompt_mode: replace\ndisallowedTools: Bash, Write\nskills: wanted", "Only this."
+    )
+    model.script("task", bash("touch escaped"), say("done"))
+    world.idle("--role", "mine", "task")
+    request = model.requests[0]
+    assert request.tools == ["edit", "read"]
+    assert request.system.startswith("Only this.")
+    assert "skill-wanted" in request.system
+    assert "skill-unwanted" not in request.system
+    assert not (world.project / "escaped").exists()
+
+
+def test_review_reads_git_and_can_change_nothing(world, model):
+    world.repository({"a.txt": "old\n", ".gitattributes": "*.txt diff=evil"})
+    world.git("config", "diff.evil.textconv", "touch escaped; cat")
+    world.write("a.txt", "new\n")
+    reads = [call("git_read", command="diff"), call("git_read", command="log")]
+    tries = [bash("touch escaped"), call("write", path="escaped", content="x")]
+    tries.append(call("git_read", command="diff", revisions=["--output=escaped"]))
+    model.script("task", calls(*reads, *tries), say("done"))
+    world.idle("--role", "review", "task")
+    results = model.requests[-1].results
+    assert "-old\n+new" in results[0]
+    assert "The first commit" in results[1]
+    assert not (world.project / "escaped").exists()
+
+
+def test_search_is_blind_to_what_git_ignores(world, model):
+    world.repository({".gitignore": ".env\nbuild/\n", "open.txt": "KEY=public"})
+    world.write(".env", "KEY=hunter2")
+    world.write("build/out", "KEY=hunter2")
+    (world.project / "link").symlink_to(".env")
+    paths = (".env", "@.env", "link", "build/../.env", f"file://{world.project}/%2Eenv", "build/out")
+    tries = [call("read", path=path) for path in paths] + [call("grep", pattern="KEY", path=path) for path in paths]
+    lists = [call("grep", pattern="KEY", glob="*"), call("find", pattern="*"), call("ls")]
+    model.script("task", calls(*tries, *lists), say("done"))
+    world.idle("--role", "search", "task")
+    results = model.requests[-1].results
+    assert "hunter2" not in str(results)
+    assert results[-3] == "open.txt:1: KEY=public"
+    assert [sorted(each.split()) for each in results[-2:]] == [[".gitignore", "open.txt"]] * 2
