@@ -11,7 +11,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
-from unittest import mock
 
 import psutil
 from world import World, until
@@ -196,7 +195,7 @@ def stored() -> None:
 def turns() -> None:
     with new_world() as world:
         young, old = world.idle(), world.idle()
-        with mock.patch.dict(os.environ, world.env, clear=True):
+        with world.entered():
             run = Session().get(old)
         for number in range(2, 1001):
             assert run.send(f"turn {number}").wait().turn == number

@@ -1,1 +1,38 @@
-"""Run persistent Pi coding agents as children, each in a detached tmux session."""
+"""Run persistent Pi coding agents as children, each in a detached tmux session.
+
+`__all__` is the public surface. Every module, and every name that starts with an underscore, is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .core.errors import InputError, RunError, StorageError, SubagentError, UnknownRunError, WaitTimeoutError
+    from .core.usage import Usage
+    from .doctor import Check, diagnose
+    from .events import Event, Message, Text, ToolCall, ToolResult
+    from .results import Removal, Request, Status, Turn
+    from .roles.role import Role
+    from .run import Receipt, Run
+    from .session import Session
+    from .watching import Watch
+
+__all__ = [
+    "Check", "Event", "InputError", "Message", "Receipt", "Removal", "Request", "Role", "Run", "RunError", "Session",
+    "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn", "UnknownRunError", "Usage",
+    "WaitTimeoutError", "Watch", "diagnose",
+]  # fmt: skip
+
+# The worker and each command import this package, and load only what they use.
+_MODULES = ("core.errors", "core.usage", "results", "events", "run", "session", "watching", "doctor", "roles.role")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -11,7 +11,18 @@ from .roles.catalog import choose_role, load_roles
 from .roles.role import Role
 from .store.settings import Settings
 
-_AS_OPTIONS = ("max_cost", "max_total_tokens", "max_time", "max_steps", "fork")
+_AS_OPTIONS = (
+    "max_cost",
+    "max_total_tokens",
+    "max_time",
+    "max_steps",
+    "fork",
+    "worktree",
+    "check",
+    "schema",
+    "goal",
+    "max_fixes",
+)
 
 
 def cast(

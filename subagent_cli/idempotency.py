@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .core.errors import InputError
+from .core.limits import Limits
 from .message import Content
 from .options import SpawnOptions
 from .store.files import make_folder, storing
@@ -16,11 +17,19 @@ from .store.settings import Settings, readable
 
 def fingerprint(prompts: Sequence[str], content: Content, cwd: str, options: SpawnOptions) -> str:
     """A digest of the request, and after a colon one of what its files held."""
-    given = {name: value for name, value in options.items() if value and name not in ("cwd", "notify")}
-    parts = ([list(prompts), cwd, given], content)
-    return ":".join(
-        hashlib.sha256(json.dumps(part, sort_keys=True, default=str).encode()).hexdigest() for part in parts
+    return f"{request_digest(prompts, cwd, options)}:{_digest(content)}"
+
+
+def request_digest(prompts: Sequence[str], cwd: str, options: SpawnOptions) -> str:
+    """Limits and order say how a task is run, and do not make it another."""
+    apart = ("cwd", "notify", "after", *Limits._fields)
+    return _digest(
+        [list(prompts), cwd, {name: value for name, value in options.items() if value and name not in apart}]
     )
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def keyed_runs(session: SessionFolder) -> dict[str, tuple[RunFolder, Settings]]:

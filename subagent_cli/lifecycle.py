@@ -87,11 +87,17 @@ def _stop_alone(run: RunFolder, by: str | None) -> None:
         end_leftovers(run)
 
 
-def mark_stopped(runs: Sequence[RunFolder], by: str | None) -> None:
-    """Journal the stop of many runs before any is ended, and of those without a slot first."""
+def mark_stopped(runs: Sequence[RunFolder], by: str | None, *, cancel: str | None = None) -> None:
+    """Journal the stop of many runs before any is ended, and of those without a slot first.
+
+    With a reason to `cancel`, their waiting messages are cancelled, not kept.
+    """
     journals = [Journal(run) for run, _ in readable(runs)]
     for journal in sorted(journals, key=lambda journal: journal.state.admitted):
         with suppress(SubagentError), journal.locked() as state:
+            if cancel and state.unfinished:
+                journal.append(ev.Aborting("aborted", cancel, by), ev.Stopped(by))
+                continue
             if not state.stopped:
                 journal.append(ev.Stopped(by))
 

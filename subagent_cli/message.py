@@ -29,6 +29,8 @@ class Content(NamedTuple):
 def compose(prompts: Sequence[str], files: Sequence[FilePath] = ()) -> Content:
     if not prompts and not files:
         raise InputError("there is nothing to send; give a prompt, a file, or - to read standard input")
+    if not all(isinstance(prompt, str) for prompt in prompts):
+        raise InputError("a prompt must be text; give each as an argument of its own")
     if not all(prompt.strip() for prompt in prompts):
         raise InputError("the prompt is empty")
     try:

@@ -23,8 +23,13 @@ def within(run: RunFolder, child: Settings) -> Settings:
         raise RunError(f"{run.handle} is stopped")
     if child.session != parent.session:
         raise InputError("a subagent's children stay in its session; leave out --session")
+    if run.handle in child.after:
+        raise InputError("a subagent's child cannot wait for that subagent")
     _refuse("tools", [tool for tool in child.tools or () if not _has_tool(parent, tool)])
     _refuse("extensions", [each for each in child.extensions if each not in parent.extensions])
+    _refuse("paths", _unclaimed(parent, child))
+    if parent.trusted_as and f"{child.cwd}/".startswith(f"{parent.cwd}/"):
+        child = child._replace(trusted_as=parent.trusted_as + child.cwd.removeprefix(parent.cwd))
     left = parent.limits._replace(
         max_cost=parent.max_cost and max(0.0, parent.max_cost - state.usage.cost),
         max_total_tokens=parent.max_total_tokens and max(0, parent.max_total_tokens - state.usage.total_tokens),
@@ -42,6 +47,7 @@ def within(run: RunFolder, child: Settings) -> Settings:
         ask=[*parent.ask, *parent.config_ask, *child.ask],
         hide_ignored=parent.hide_ignored or child.hide_ignored,
         extensions=parent.extensions,
+        parent_claims=parent.claims,
         parent_mandatory=parent.all_mandatory,
         exclude_extensions=[*parent.all_excluded, *child.exclude_extensions],
         no_extensions=parent.no_extensions,
@@ -57,6 +63,15 @@ def _has_tool(parent: Settings, tool: str) -> bool:
     if any(fnmatchcase(tool, denied) for denied in parent.exclude_tools):
         return False
     return parent.tools is None or tool in parent.tools or (tool == "git_read" and "bash" in parent.tools)
+
+
+def _unclaimed(parent: Settings, child: Settings) -> list[str]:
+    if not (parent.claims and child.only_write):
+        return []
+    from .workspace.claims import Claim
+
+    wanted = Claim(child.cwd, child.only_write).examples()
+    return [path for path in wanted if not all(Claim(*claim).covers(path) for claim in parent.claims)]
 
 
 def _refuse(what: str, more: list[str]) -> None:

@@ -1,9 +1,10 @@
 """The options of `spawn`, and the checks of their values."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from .core.durations import parse_duration
 from .core.errors import InputError
@@ -12,6 +13,11 @@ from .core.thinking import THINKING_LEVELS, split_thinking
 from .message import FilePath
 from .pi.command import INSTALL_PI
 from .store.settings import Settings
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from .run import Run
 
 _NAME_LIMIT = 64
 PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
@@ -28,13 +34,13 @@ class SpawnOptions(LimitOptions, total=False):
     """The command's options, as keywords. None stands for the default."""
 
     name: str | None
-    files: Sequence[FilePath] | None
+    files: FilePath | Sequence[FilePath] | None
     cwd: FilePath | None
     provider: str | None
     model: str | None
     thinking: str | None
     tools: str | Sequence[str] | None
-    extensions: Sequence[FilePath] | None
+    extensions: FilePath | Sequence[FilePath] | None
     no_extensions: bool
     no_skills: bool
     no_prompt_templates: bool
@@ -44,6 +50,14 @@ class SpawnOptions(LimitOptions, total=False):
     outlive_parent: bool
     idempotency_key: str | None
     fork: bool | None
+    worktree: bool | None
+    base: str | None
+    only_write: str | Sequence[str] | None
+    after: "str | Run | Sequence[str | Run] | None"
+    check: str | None
+    schema: "FilePath | Mapping[str, Any] | type[BaseModel] | None"
+    goal: str | None
+    max_fixes: int | None
     role: str | None
     ask: str | Sequence[str] | None
 
@@ -78,6 +92,21 @@ def with_model(settings: Settings, provider: str | None, model: str | None, thin
 def check_keywords(verb: str, given: Iterable[str], known: type) -> None:
     if unknown := set(given) - known.__annotations__.keys():
         raise InputError(f"{verb} has no option {', '.join(sorted(unknown))}")
+
+
+def several(value: object) -> list[Any]:
+    """Where many may be given, one may be given alone."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def check_text(text: str, what: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"{what} is empty")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InputError(f"{what} is not UTF-8 text")
+    return text
 
 
 def check_name(name: str) -> str:

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from . import tmux
 from .config import Config, configured, load_config
+from .core.errors import InputError
 from .message import Content, compose
 from .options import (
     SpawnOptions,
     check_keywords,
     check_name,
+    check_text,
     extension_source,
     find_pi,
+    several,
     tool_names,
     with_limits,
     with_model,
@@ -21,6 +24,7 @@ from .options import (
 )
 from .store.paths import Home
 from .store.settings import Settings
+from .workspace.branch import branch_of
 
 
 class Order(NamedTuple):
@@ -29,10 +33,12 @@ class Order(NamedTuple):
     settings: Settings
     config: Config
     fork: bool
+    base: str | None
+    goal: str | None
     warnings: Sequence[str]
 
 
-def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOptions) -> Order:
+def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOptions, after: Sequence[str] = ()) -> Order:
     check_keywords("spawn", given, SpawnOptions)
     config, parent = load_config(), None
     if os.environ.get("SUBAGENT_RUN"):
@@ -41,13 +47,14 @@ def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOption
         parent = spawning_run(home, config.depth)
     name = given.get("name")
     name = None if name is None else check_name(name)
-    task = compose(prompts, given.get("files") or ())
+    task = compose(prompts, several(given.get("files")))
     settings, options, warnings = _inherited(session, working_folder(given.get("cwd")), config), given, list[str]()
     if (role := given.get("role")) is not None:
         from .casting import cast
 
         settings, options, warnings = cast(role, settings, given, config)
     settings = configured(_with_options(settings, options), config)._replace(pi=find_pi(config.pi))
+    settings = _with_checks(_with_workspace(settings._replace(after=list(dict.fromkeys(after))), options), options)
     if parent:
         from .nesting import within
 
@@ -57,7 +64,9 @@ def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOption
 
         settings = settings._replace(fingerprint=fingerprint(prompts, task, settings.cwd, given))
     tmux.require()
-    return Order(name, task, settings, config, bool(options.get("fork")), warnings)
+    goal = options.get("goal")
+    goal = None if goal is None else check_text(goal, "the goal")
+    return Order(name, task, settings, config, bool(options.get("fork")), options.get("base"), goal, warnings)
 
 
 def _inherited(session: str, cwd: str, config: Config) -> Settings:
@@ -77,7 +86,7 @@ def _with_options(settings: Settings, options: SpawnOptions) -> Settings:
     if (tools := tool_names(options.get("tools"), "--tools")) is not None:
         settings = settings._replace(tools=tools, exclude_tools=(), tools_optional=False)
     settings = settings._replace(
-        extensions=[*settings.extensions, *(extension_source(each) for each in options.get("extensions") or ())],
+        extensions=[*settings.extensions, *(extension_source(each) for each in several(options.get("extensions")))],
         no_extensions=settings.no_extensions or options.get("no_extensions", False),
         no_skills=settings.no_skills or options.get("no_skills", False),
         no_prompt_templates=options.get("no_prompt_templates", False),
@@ -90,3 +99,31 @@ def _with_options(settings: Settings, options: SpawnOptions) -> Settings:
     )
     settings = with_model(settings, options.get("provider"), options.get("model"), options.get("thinking"))
     return with_limits(settings, options)
+
+
+def _with_workspace(settings: Settings, options: SpawnOptions) -> Settings:
+    if options.get("worktree"):
+        from .workspace.worktree import find_repository
+
+        settings = settings._replace(repository=find_repository(settings.cwd, options.get("base"))[0])
+    elif options.get("base") is not None:
+        raise InputError("--base needs --worktree")
+    if patterns := several(options.get("only_write")):
+        from .workspace.claims import check_patterns
+
+        settings = settings._replace(only_write=check_patterns(patterns, settings.cwd))
+    return settings._replace(branch=branch_of(settings.cwd))
+
+
+def _with_checks(settings: Settings, options: SpawnOptions) -> Settings:
+    if (check := options.get("check")) is not None:
+        settings = settings._replace(check=check_text(check, "--check"))
+    if (schema := options.get("schema")) is not None:
+        from .schemas import load_schema
+
+        settings = settings._replace(schema=load_schema(schema))
+    if (fixes := options.get("max_fixes")) is not None:
+        if not isinstance(fixes, int) or fixes < 0:
+            raise InputError(f"--max-fixes must be a whole number from 0, not {fixes!r}")
+        settings = settings._replace(max_fixes=fixes)
+    return settings

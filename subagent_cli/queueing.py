@@ -10,6 +10,8 @@ from .store.settings import Settings
 def line_up(journal: Journal, settings: Settings) -> str | None:
     """Bring the run's place in line with its work. Returns what it waits for, if anything."""
     with journal.locked() as state:
+        if state.awaits and not state.stopped:
+            return f"waiting for {', '.join(state.awaits)}"
         if not state.unfinished or state.stopped:
             line.leave(journal.run)
             return None

@@ -1,5 +1,6 @@
 """What the library reports. The command's JSON is these, field for field."""
 
+import json
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -53,6 +54,10 @@ class Status:
     role: str | None
     parent: str | None
     request: Request | None
+    worktree: str | None
+    branch: str | None
+    goal: str | None
+    goal_status: Literal["open", "done", "given_up"] | None
 
 
 @dataclass
@@ -78,6 +83,14 @@ class Turn:
     def ok(self) -> bool:
         """What exit status 0 of `subagent wait` means."""
         return self.outcome == "completed" and not self.setbacks
+
+
+@dataclass
+class Removal:
+    """A run that was deleted, with the path of its worktree if that was kept."""
+
+    handle: str
+    kept_worktree: str | None = None
 
 
 Delivery = Literal["prompted", "steered", "follow-up queued"]
@@ -112,6 +125,10 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
         notice=state.notice,
         usage=state.usage,
         role=settings.role,
+        worktree=settings.worktree,
+        branch=settings.branch,
+        goal=state.goal and state.goal.text,
+        goal_status=state.goal and state.goal.status,
         parent=settings.parent,
         request=Request(*state.request[:3]) if state.request and current == "blocked" else None,
     )
@@ -119,15 +136,16 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
 
 def _activity(state: State, current: Phase) -> str | None:
     if current == "queued":
-        return "waiting for a slot"
+        return f"waiting for {', '.join(state.awaits) or 'a slot'}"
     if state.request:
         return f"asks to run {summarize_call(state.request.tool, state.request.input)}"
     return state.dialog or state.activity
 
 
 def turn_of(run: RunFolder, name: str | None, ended: TurnEnded, setbacks: tuple[str, ...] = ()) -> Turn:
+    data = json.loads(ended.text) if ended.is_json else None
     return Turn(
-        run.handle, name, ended.turn, ended.outcome, ended.text, ended.error, ended.seconds, ended.usage, setbacks
+        run.handle, name, ended.turn, ended.outcome, ended.text, ended.error, ended.seconds, ended.usage, setbacks, data
     )
 
 

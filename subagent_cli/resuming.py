@@ -3,11 +3,12 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from . import tmux
 from .config import configured, load_config
 from .core import events as ev
-from .core.errors import InputError
+from .core.errors import InputError, RunError
 from .core.limits import reached
 from .core.state import State, phase
 from .family import check_parent
@@ -15,6 +16,7 @@ from .launch import launch, worker_lock
 from .lifecycle import controlling, take_over
 from .message import Content
 from .options import find_pi
+from .ownership import claiming
 from .queueing import line_up
 from .sending import needs_resume
 from .store import sockets
@@ -22,6 +24,7 @@ from .store.files import storing
 from .store.journal import Journal
 from .store.paths import RunFolder
 from .store.settings import Settings, load_settings, save_settings
+from .workspace.branch import branch_of, drift
 
 _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
 
@@ -46,18 +49,25 @@ def revive(run: RunFolder) -> None:
         state, has_worker = journal.snapshot()
         if state.stopped or (has_worker and not state.dismissed):
             return
+        if state.unfinished:
+            _check_branch(run, settings)
         if has_worker or state.unfinished or time.time() < state.active_at + settings.leave_after:
             take_over(journal)
             _relaunch(journal, settings, [], awake=False)
 
 
-def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
-    """Carry on, with the settings as `change` leaves them."""
+def resume(
+    run: RunFolder, change: Callable[[Settings], Settings] | None = None, *, rebind: bool = False, again: bool = False
+) -> None:
+    """Carry on, with the settings as `change` leaves them. With `again`, any turn that fell short is tried again."""
     with controlling(run):
         stored, journal = load_settings(run), Journal(run)
-        settings = change(stored)
+        settings = change(stored) if change else stored
+        settings = settings._replace(branch=branch_of(settings.cwd)) if rebind else settings
+        _check_branch(run, settings)
         state, has_worker = journal.snapshot()
         retry = _should_retry(run, state, stored, settings)
+        retry |= again and not state.unfinished and state.outcome not in ("completed", None)
         if has_worker and settings == stored and not (retry or state.stopped or state.dismissed):
             return
         tmux.require()
@@ -73,7 +83,13 @@ def resume(run: RunFolder, change: Callable[[Settings], Settings]) -> None:
             events.append(ev.Remodelled())
         if not state.unfinished and (retry or state.outcome == "error"):
             events.append(Content(_TRY_AGAIN.format(error=state.turn_error)).accepted("prompt"))
-        _relaunch(journal, settings, events, awake=True)
+        with claiming(run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
+            _relaunch(journal, settings, events, awake=True)
+
+
+def _check_branch(run: RunFolder, settings: Settings) -> None:
+    if moved := drift(settings.cwd, settings.branch):
+        raise RunError(f"{moved}\nSwitch back, or run `subagent resume --rebind {run.handle}`.")
 
 
 def _should_retry(run: RunFolder, state: State, stored: Settings, settings: Settings) -> bool:

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from .core.durations import parse_duration
 from .core.errors import RunError, SubagentError
-from .core.events import Accepted, MessageKind, Named
+from .core.events import Accepted, GoalClosed, GoalSet, MessageKind, Named
 from .family import check_reach
-from .results import Delivery, Request, Status, Turn, status_of
+from .results import Delivery, Removal, Request, Status, Turn, status_of
 from .store.journal import Journal
 from .store.paths import RunFolder
 from .store.settings import load_settings
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from .events import Event
     from .message import FilePath
     from .options import LimitOptions
@@ -33,8 +35,11 @@ def seconds(timeout: float | str | None) -> float | None:
 class Receipt:
     """A message that is stored, and so will be delivered once or reported cancelled."""
 
-    def __init__(self, journal: Journal, caller: str | None, message: str, delivery: Delivery) -> None:
-        self._journal, self._caller = journal, caller
+    def __init__(
+        self, run: Run, journal: Journal, message: str, delivery: Delivery, warnings: Sequence[str] = ()
+    ) -> None:
+        self._run, self._journal = run, journal
+        self.warnings = tuple(warnings)
         self.handle = journal.run.handle
         self.id = message
         self.delivery = delivery
@@ -45,13 +50,17 @@ class Receipt:
 
         from .waiting import MessageWait, until_answered
 
-        return until_answered(MessageWait(copy(self._journal), self._caller, self.id), seconds(timeout), progress)
+        wait = MessageWait(copy(self._journal), self._run._caller, self.id)
+        return self._run._typed(until_answered(wait, seconds(timeout), progress))
 
 
 class Run:
     """A child, from `Session.spawn` to `remove`."""
 
-    def __init__(self, folder: RunFolder, caller: str | None, warnings: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: RunFolder, caller: str | None, warnings: Sequence[str] = (), model: type[BaseModel] | None = None
+    ) -> None:
+        self._model = model
         self.warnings = tuple(warnings)
         """What `spawn` had to leave out, such as a role's tools that Pi does not have."""
         self._folder = folder
@@ -76,7 +85,7 @@ class Run:
         """The message that the run was spawned with."""
         journal = Journal(self._journal().run, from_start=True)
         first = next(event for event, *_ in journal.advance() if isinstance(event, Accepted))
-        return Receipt(journal, self._caller, first.id, "prompted")
+        return Receipt(self, journal, first.id, "prompted")
 
     def status(self) -> Status:
         settings = load_settings(self._folder)
@@ -87,11 +96,13 @@ class Run:
         """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own."""
         from .message import compose
         from .sending import send
+        from .workspace.branch import drift
 
         check_reach(self._folder, "send to")
         content, settings, journal = compose(messages, files), load_settings(self._folder), Journal(self._folder)
+        moved = drift(settings.cwd, settings.branch)
         accepted = send(journal, settings, content, follow_up=follow_up)
-        return Receipt(journal, self._caller, accepted.id, _DELIVERIES[accepted.kind])
+        return Receipt(self, journal, accepted.id, _DELIVERIES[accepted.kind], [moved] if moved else [])
 
     def wait(
         self, timeout: float | str | None = None, *, turn: int | None = None, progress: Progress | None = None
@@ -104,7 +115,7 @@ class Run:
 
         journal = Journal(self._folder)
         wait = Wait(journal, self._caller) if turn is None else NumberedWait(journal, self._caller, turn)
-        return until_answered(wait, seconds(timeout), progress)
+        return self._typed(until_answered(wait, seconds(timeout), progress))
 
     def log(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
         """The conversation, or its last `tail` events. With `follow`, what comes next too, while there is a worker."""
@@ -116,7 +127,31 @@ class Run:
         """What the run has done since it was last idle, and then as it happens, until everything is answered."""
         from .history import current_events
 
-        return current_events(self._journal().run)
+        return (self._typed(each) if isinstance(each, Turn) else each for each in current_events(self._journal().run))
+
+    def set_goal(self, text: str) -> None:
+        """Give it a standing goal, from its next model request on. This starts no turn."""
+        from .options import check_text
+
+        self._change_goal(GoalSet(check_text(text, "the goal")))
+
+    def finish_goal(self) -> None:
+        self._change_goal(GoalClosed("done", "marked done from outside"))
+
+    def clear_goal(self) -> None:
+        self._change_goal(GoalSet(None))
+
+    def diff(self, *, stat: bool = False) -> bytes:
+        """All that it has changed in its worktree, as a patch for `git apply`."""
+        from .merging import worktree_of
+
+        return worktree_of(self._folder, load_settings(self._folder)).diff(stat=stat)
+
+    def apply(self, *, rebind: bool = False) -> list[str]:
+        """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
+        from .merging import apply
+
+        return apply(self._folder, rebind=rebind)
 
     def rename(self, name: str) -> None:
         from .options import check_name
@@ -165,6 +200,7 @@ class Run:
         provider: str | None = None,
         model: str | None = None,
         thinking: str | None = None,
+        rebind: bool = False,
         **limits: Unpack[LimitOptions],
     ) -> None:
         """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
@@ -173,13 +209,36 @@ class Run:
 
         check_reach(self._folder, "resume")
         check_keywords("resume", limits, LimitOptions)
-        resume(self._journal().run, lambda old: with_limits(with_model(old, provider, model, thinking), limits))
+        resume(
+            self._journal().run,
+            lambda old: with_limits(with_model(old, provider, model, thinking), limits),
+            rebind=rebind,
+        )
 
-    def remove(self, *, force: bool = False) -> None:
-        """Stop the run and delete it. Unfinished work is refused, unless `force`."""
+    def remove(self, *, force: bool = False) -> Removal:
+        """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""
         from .removal import remove
 
-        remove(self._folder, self._caller, force=force)
+        return remove(self._folder, self._caller, force=force)
+
+    def _change_goal(self, event: GoalSet | GoalClosed) -> None:
+        from .store.sockets import poke
+
+        check_reach(self._folder, "change the goal of")
+        with (journal := self._journal()).locked() as state:
+            if isinstance(event, GoalClosed) and not state.goal:
+                raise RunError(f"{self.handle} has no goal")
+            journal.append(event)
+        poke(self._folder)
+
+    def _typed(self, turn: Turn) -> Turn:
+        """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
+        if self._model and turn.data is not None:
+            try:
+                turn.data = self._model.model_validate_json(turn.text)
+            except ValueError as error:
+                turn.outcome, turn.error, turn.data = "check_failed", str(error), None
+        return turn
 
     def _journal(self) -> Journal:
         """Nothing touches a run before its format is known to be ours."""

@@ -6,6 +6,7 @@ from .core.errors import RunError, StorageError
 from .core.events import Accepted
 from .core.state import Phase, State, message_kind, phase
 from .message import Content
+from .ownership import claiming
 from .queueing import line_up
 from .store.journal import Journal
 from .store.locks import is_held
@@ -26,7 +27,7 @@ def send(journal: Journal, settings: Settings, content: Content, *, follow_up: b
     run = journal.run
     for _ in range(5):
         # A worker leaves only while it holds this lock, so one that is seen here will see the message.
-        with journal.locked() as state:
+        with claiming(run.session.home, run.handle, settings), journal.locked() as state:
             has_worker = is_held(run.worker_lock)
             if (current := phase(state, has_worker=has_worker)) in ("stopped", "failed"):
                 raise needs_resume(run.handle, state, current)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 from .core.durations import parse_duration
 from .core.errors import InputError, StorageError, SubagentError, UnknownRunError
 from .family import descendants, this_run
-from .results import Status, Turn
+from .results import Removal, Status, Turn
 from .run import Run, each_at_once, seconds
 from .store.journal import Journal
 from .store.paths import Home, RunFolder
@@ -38,17 +38,65 @@ class Session:
         self.is_named = bool(given)
         """False where `shell` is only the default, which all terminals and cron jobs share."""
         self._folder = home.session(self.name)
+        self._spawned: dict[str, Run] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Stop what this object spawned. After an exception, their waiting messages are cancelled too."""
+        from .lifecycle import mark_stopped
+
+        runs, errors = list(self._spawned.values()), []
+        if kind:
+            mark_stopped([run._folder for run in runs], self.name, cancel=f"its program raised {kind.__name__}")
+        self.stop(runs, on_error=lambda _, error: errors.append(error))
+        for error in () if kind else errors:
+            if not isinstance(error, UnknownRunError):
+                raise error
 
     def __repr__(self) -> str:
         return f"Session({self.name!r})"
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
         """Start a child. This returns once its task is stored and its tmux session exists."""
+        from .options import several
         from .order import prepare
         from .spawning import spawn
 
-        order = prepare(self._folder.home, self.name, prompts, options)
-        return Run(spawn(self._folder, order), self.name, order.warnings)
+        after: list[str | Run] = several(options.get("after"))
+        handles = [(self.get(run) if isinstance(run, str) else run).handle for run in after]
+        order = prepare(self._folder.home, self.name, prompts, options, handles)
+        schema = options.get("schema")
+        run = Run(spawn(self._folder, order), self.name, order.warnings, schema if isinstance(schema, type) else None)
+        self._spawned[run.handle] = run
+        return run
+
+    def check_plan(self, plan: FilePath) -> dict[str, Run | None]:
+        """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
+        from .batch import check_plan
+
+        steps = check_plan(self._folder, self.name, os.fspath(plan))
+        return {step.task.name: step.run and self._run(step.run) for step in steps}
+
+    def batch(self, plan: FilePath, *, on_error: Callable[[Run, SubagentError], None] | None = None) -> dict[str, Run]:
+        """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name."""
+        from .batch import carry_on, check_plan
+
+        runs: dict[str, Run] = {}
+        for task, earlier in check_plan(self._folder, self.name, os.fspath(plan)):
+            if earlier is None:
+                task.options["after"] = [runs[name] for name in task.after]
+                runs[task.name] = self.spawn(*task.prompts, **task.options)
+                continue
+            run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
+            try:
+                carry_on(earlier, task)
+            except SubagentError as error:
+                if not on_error:
+                    raise
+                on_error(run, error)
+        return runs
 
     def roles(self, cwd: FilePath | None = None) -> list[Role]:
         """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
@@ -62,7 +110,7 @@ class Session:
     def get(self, run: str) -> Run:
         """The run with this handle, in any session; or else the one run of this session with this name."""
         if folder := self._folder.home.find(run):
-            return Run(folder, self.name)
+            return self._run(folder)
         named = []
         for folder in self._folders():
             with suppress(StorageError, UnknownRunError):
@@ -73,7 +121,7 @@ class Session:
             raise InputError(f"{len(named)} runs are named {run!r}; use a handle: {handles}")
         if not named:
             raise UnknownRunError(f"no subagent has the handle or name {run!r}; see `subagent list`")
-        return Run(named[0], self.name)
+        return self._run(named[0])
 
     def statuses(
         self, *, all_sessions: bool = False, on_damaged: Callable[[StorageError], None] | None = None
@@ -92,7 +140,7 @@ class Session:
 
     def runs(self, *, on_damaged: Callable[[StorageError], None] | None = None) -> list[Run]:
         """This session's runs, oldest first."""
-        return [Run(self._folder.run(status.handle), self.name) for status in self.statuses(on_damaged=on_damaged)]
+        return [self._run(self._folder.run(status.handle)) for status in self.statuses(on_damaged=on_damaged)]
 
     def wait(
         self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
@@ -128,7 +176,7 @@ class Session:
                 report(run, error)
         for wait, result in as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
             if isinstance(result, Turn):
-                yield result
+                yield waits[wait]._typed(result)
             else:
                 report(waits[wait], result)
         if errors:
@@ -147,16 +195,17 @@ class Session:
         older_than: float | str = "7d",
         *,
         all_sessions: bool = False,
+        force: bool = False,
         dry_run: bool = False,
         on_error: Callable[[Run, SubagentError], None] | None = None,
-    ) -> list[Run]:
+    ) -> list[Removal]:
         """Delete the runs with no worker, no unfinished work and no activity in that time. Returns them."""
         from .removal import prune
 
         age = parse_duration(older_than)
         runs = [Run(folder, self.name) for folder in self._folders(all_sessions)]
-        pruned = each_at_once(runs, lambda run: prune(run._folder, age, dry_run=dry_run), on_error)
-        return [run for run, done in pruned.items() if done]
+        pruned = each_at_once(runs, lambda run: prune(run._folder, age, force=force, dry_run=dry_run), on_error)
+        return list(filter(None, pruned.values()))
 
     def watch(
         self,
@@ -170,6 +219,10 @@ class Session:
 
         home = self._folder.home
         return Watch(home, [run._folder for run in runs] or (home if all_sessions else self._folder), on_damaged)
+
+    def _run(self, folder: RunFolder) -> Run:
+        """One that was spawned here knows the pydantic model of its answers."""
+        return self._spawned.get(folder.handle) or Run(folder, self.name)
 
     def _folders(self, all_sessions: bool = False) -> list[RunFolder]:
         if all_sessions:

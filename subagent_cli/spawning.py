@@ -6,9 +6,11 @@ from contextlib import suppress
 
 from .config import Config
 from .core.errors import RunError, SubagentError
-from .core.events import Event, Forked, Named
+from .core.events import Event, Forked, GoalSet, Named, Ordered
 from .launch import launch, worker_lock
 from .order import Order
+from .ownership import claiming
+from .prerequisites import collect
 from .queueing import line_up
 from .store.files import entries, open_private, replace_file, storing, sync
 from .store.journal import Journal
@@ -29,7 +31,7 @@ def spawn(folder: SessionFolder, order: Order) -> RunFolder:
             return _create(folder, order)
         state, has_worker = Journal(run).snapshot()
         if not (has_worker or state.tmux_socket or state.stopped):  # Its spawn was killed halfway.
-            resume(run, lambda same: same)
+            resume(run)
         return run
 
 
@@ -42,33 +44,43 @@ def _create(folder: SessionFolder, order: Order) -> RunFolder:
     try:
         with storing(folder.path):
             os.mkdir(draft.path, 0o700)
+        if settings.repository:
+            from . import merging
+
+            settings = merging.in_worktree(run, settings)
+            merging.create(run, settings, order.base)
         with worker_lock(draft) as lock:
             with storing(folder.path):
                 _write(draft, settings, order)
-                with locked(folder.home.lock("spawn")):
+                with claiming(folder.home, run.handle, settings), locked(folder.home.lock("spawn")):
                     _check_room(folder, order.config)
                     os.rename(draft.path, run.path)
-                    line_up(Journal(run), settings)
+                    collect(journal := Journal(run))  # If one has failed, the worker says so.
+                    line_up(journal, settings)
                 sync(folder.path)
             launch(run, lock)
     except BaseException:
-        _discard(draft, run)
+        _discard(draft, run, settings)
         raise
     return run
 
 
 def _write(draft: RunFolder, settings: Settings, order: Order) -> None:
-    events: list[Event] = [Named(order.name), order.task.accepted("prompt")]
+    events: list[Event] = [Named(order.name)]
+    if settings.after:
+        events.append(Ordered(settings.after))
+    if order.goal:
+        events.append(GoalSet(order.goal))
     history: list[bytes] = []
     if order.fork:
         from .pi.forking import fork_parent
 
         history = fork_parent(settings.cwd)
-        events.insert(0, Forked(len(history)))
+        events.append(Forked(len(history)))
     save_settings(draft, settings)
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))
-    Journal(draft).append(*events)
+    Journal(draft).append(*events, order.task.accepted("prompt"))
     sync(draft.path)
 
 
@@ -88,7 +100,7 @@ def _check_room(folder: SessionFolder, config: Config) -> None:
             )
 
 
-def _discard(draft: RunFolder, run: RunFolder) -> None:
+def _discard(draft: RunFolder, run: RunFolder, settings: Settings) -> None:
     from .lifecycle import stop
     from .removal import delete
 
@@ -96,4 +108,4 @@ def _discard(draft: RunFolder, run: RunFolder) -> None:
     if os.path.isdir(run.path):
         with suppress(SubagentError):
             stop(run, None)
-    delete(run)
+    delete(run, settings, force=True)

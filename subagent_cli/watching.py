@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from .core import events as ev
 from .core.errors import StorageError, UnknownRunError
 from .feed import Feed
-from .results import Status, Turn, status_of, turn_of
+from .results import Removal, Status, Turn, status_of, turn_of
 from .store.bell import Bell
 from .store.journal import Journal
 from .store.paths import Home, RunFolder, SessionFolder
@@ -17,14 +17,7 @@ from .store.settings import load_settings
 _RESCAN = 5.0  # Backs up a command that was killed before it rang the bell.
 
 
-@dataclass
-class Removed:
-    """A run was deleted."""
-
-    handle: str
-
-
-Change = Status | Turn | Removed
+Change = Status | Turn | Removal
 Scope = Home | SessionFolder | Sequence[RunFolder]
 
 
@@ -76,7 +69,7 @@ class Watch:
             except UnknownRunError:
                 self._journals.pop(handle, None)
                 if self.statuses.pop(handle, None):
-                    changes.append(Removed(handle))
+                    changes.append(Removal(handle))
             except StorageError as error:
                 if self._on_damaged and handle not in self._damaged:
                     self._on_damaged(error)

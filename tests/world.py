@@ -8,8 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 from model import DEADLINE, Model
@@ -70,6 +71,12 @@ class World:
                 with suppress(psutil.Error):
                     process.kill()
         shutil.rmtree(self.root)
+
+    @contextmanager
+    def entered(self):
+        """Put this very process in the world, to use the library."""
+        with mock.patch.dict(os.environ, self.env, clear=True), chdir(self.project):
+            yield
 
     def write(self, path, content):
         path = self.project / path

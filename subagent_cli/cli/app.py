@@ -27,6 +27,10 @@ _COMMANDS = {
     "resume": "control",
     "rm": "control",
     "prune": "control",
+    "batch": "batch",
+    "diff": "worktree",
+    "apply": "worktree",
+    "goal": "goal",
     "approve": "approve",
     "deny": "approve",
     "roles": "roles",
@@ -49,6 +53,17 @@ _NOT_AN_OPTION = "\0"  # No real argument can hold this.
 
 
 class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Plain help has the same groups as that on a terminal."""
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
+                groups.setdefault(title, []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Text such as `-v is broken` or `- item` is never an option, since no option's name holds a space."""
         marked = [_NOT_AN_OPTION * (arg[:1] == "-" and len(arg.partition("=")[0].split()) > 1) + arg for arg in args]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, SubagentError
+from ..results import Removal
 from ..run import Run, each_at_once
 from ..session import Session
 from . import exit_status, output
@@ -19,6 +20,7 @@ from .parameters import (
     MaxSteps,
     MaxTime,
     MaxTotalTokens,
+    Rebind,
     SessionName,
     all_runs,
 )
@@ -77,7 +79,9 @@ def stop_command(
     """
     owner, many = Session(session), _Many()
     children = all_runs(owner, runs) if everything else many.find(owner, runs)
-    return many.report(owner.stop(children, on_error=many.complain), "stopped", as_json)
+    for child in owner.stop(children, on_error=many.complain):
+        report(child, "stopped", as_json)
+    return many.status
 
 
 def resume_command(
@@ -89,6 +93,7 @@ def resume_command(
     max_total_tokens: MaxTotalTokens = None,
     max_time: MaxTime = None,
     max_steps: MaxSteps = None,
+    rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -109,6 +114,7 @@ def resume_command(
         max_total_tokens=max_total_tokens,
         max_time=max_time,
         max_steps=max_steps,
+        rebind=rebind,
     )
     report(child, "resumed", as_json)
 
@@ -116,7 +122,9 @@ def resume_command(
 def rm_command(
     runs: Handles = None,
     everything: All = False,
-    force: Annotated[bool, typer.Option("--force", help="Even with unfinished work.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even with unfinished work, or changes that were never applied.")
+    ] = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -131,12 +139,15 @@ def rm_command(
     if force:
         owner.stop(children, on_error=lambda *_: None)  # What goes wrong here, removing reports.
     removed = each_at_once(children, lambda child: child.remove(force=force), many.complain)
-    return many.report(removed, "removed", as_json)
+    return many.report_removals(removed.values(), "removed", as_json)
 
 
 def prune_command(
     older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long it has been unused.")] = "7d",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also worktrees with changes that were never applied.")
+    ] = False,
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -149,11 +160,11 @@ def prune_command(
     """
     owner, many = Session(session), _Many()
     everywhere = all_sessions or not owner.is_named
-    pruned = owner.prune(older_than, all_sessions=everywhere, dry_run=dry_run, on_error=many.complain)
-    return many.report(pruned, "would be removed" if dry_run else "removed", as_json)
+    pruned = owner.prune(older_than, all_sessions=everywhere, force=force, dry_run=dry_run, on_error=many.complain)
+    return many.report_removals(pruned, "would be removed" if dry_run else "removed", as_json)
 
 
-def report(run: Run, done: str, as_json: bool, more: str = "", **fields: object) -> None:
+def report(run: Run | Removal, done: str, as_json: bool, more: str = "", **fields: object) -> None:
     if as_json:
         output.emit({"handle": run.handle, "result": done, **fields})
     else:
@@ -183,7 +194,8 @@ class _Many:
         output.error(str(error))
         self.status = max(self.status, exit_status(error))
 
-    def report(self, runs: Iterable[Run], done: str, as_json: bool) -> int:
-        for run in runs:
-            report(run, done, as_json)
+    def report_removals(self, removals: Iterable[Removal], done: str, as_json: bool) -> int:
+        for removal in removals:
+            report(removal, done, as_json, kept_worktree=removal.kept_worktree)
+            output.kept_hint(removal)
         return self.status

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-from ..results import Request
+from ..results import Removal, Request
 
 # A child's text is shown on a terminal, not obeyed: control characters become their Unicode pictures.
 _VISIBLE = {code: chr(0x2400 + code) for code in range(0x20)} | {code: f"\\x{code:02x}" for code in range(0x7F, 0xA0)}
@@ -92,6 +92,12 @@ def exact_call(request: Request) -> str:
     """On one line, with every invisible character spelt out."""
     text = json.dumps(request.input, ensure_ascii=False)
     return f"{request.tool} {''.join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)}"
+
+
+def kept_hint(removal: Removal) -> None:
+    if removal.kept_worktree:
+        where = f"{removal.kept_worktree} and the branch subagent/{removal.handle}"
+        warning(f"kept the worktree {where}, which may hold changes that were never applied")
 
 
 def stop_hint(handle: str) -> None:

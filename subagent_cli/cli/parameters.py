@@ -39,6 +39,7 @@ Timeout = Annotated[
 ]
 
 
+Rebind = Annotated[bool, typer.Option("--rebind", help="Accept that the folder is now on another branch.")]
 All = Annotated[bool, typer.Option("--all", help="Every run of this session.")]
 
 

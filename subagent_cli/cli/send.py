@@ -32,6 +32,8 @@ def send_command(
         raise InputError("--timeout needs --wait")
     limit = seconds(timeout)
     receipt = Session(session).get(run).send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
+    for warning in receipt.warnings:
+        output.warning(warning)
     if wait:
         from .answers import Progress, show_turn
 

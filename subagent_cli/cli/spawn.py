@@ -12,7 +12,7 @@ from . import output
 from .answers import Progress, show_turn
 from .parameters import Files, Json, MaxCost, MaxSteps, MaxTime, MaxTotalTokens, SessionName, Timeout, read_prompts
 
-_MANY = "Many at once"
+_MANY, _VERIFY = "Many at once", "Verifying the answer"
 _MODEL, _RESOURCES, _PARENT = "Model and tools", "What Pi loads", "Under a parent Pi"
 
 
@@ -58,6 +58,16 @@ def spawn_command(
     max_total_tokens: MaxTotalTokens = None,
     max_time: MaxTime = None,
     max_steps: MaxSteps = None,
+    check: Annotated[str | None, _value("COMMAND", _VERIFY, "A shell command that must pass.", "--check")] = None,
+    schema: Annotated[str | None, _value("PATH", _VERIFY, "A JSON Schema that the answer must fit.")] = None,
+    goal: Annotated[str | None, _value("TEXT", _VERIFY, "A standing goal that it must close.")] = None,
+    max_fixes: Annotated[int | None, _value("N", _VERIFY, "More tries after a failure; 2 by default.")] = None,
+    worktree: Annotated[
+        bool | None, _switch("--worktree/--no-worktree", _MANY, "Work in a git worktree of its own.")
+    ] = None,
+    base: Annotated[str | None, _value("REF", _MANY, "Start the worktree there, not from your files.")] = None,
+    only_write: Annotated[list[str] | None, _value("GLOB", _MANY, "The paths it may edit. Repeatable.")] = None,
+    after: Annotated[list[str] | None, _value("RUN", _MANY, "Start after it, with its answer. Repeatable.")] = None,
     idempotency_key: Annotated[str | None, _value("KEY", _MANY, "Retry safely: one key makes one run.")] = None,
     fork: Annotated[bool | None, _switch("--fork/--no-fork", _PARENT, "Start from a copy of its conversation.")] = None,
     no_notify: Annotated[bool, _switch("--no-notify", _PARENT, "Do not bring its answers to the parent.")] = False,
@@ -100,6 +110,14 @@ def spawn_command(
         fork=fork,
         role=role,
         ask=ask,
+        worktree=worktree,
+        base=base,
+        only_write=only_write,
+        after=after,
+        check=check,
+        schema=schema,
+        goal=goal,
+        max_fixes=max_fixes,
     )
     for warning in run.warnings:
         output.warning(warning)
@@ -120,8 +138,10 @@ def spawn_command(
     exit_status = show_turn(turn, as_json=as_json)
     if rm and turn.ok:
         status = run.status()
-        if status.state == "idle" and status.turns == turn.turn:
-            run.remove()
-        else:
+        if status.state != "idle" or status.turns != turn.turn:
             output.hint(f"{run.handle} is kept, since it was given more work.")
+        elif status.worktree and run.diff(stat=True):
+            output.hint(f"{run.handle} is kept for `subagent apply {run.handle}`; its changes are in {status.worktree}")
+        else:
+            output.kept_hint(run.remove())
     return exit_status

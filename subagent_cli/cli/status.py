@@ -11,7 +11,7 @@ from . import output
 from .parameters import AllSessions, Handle, Json, SessionName
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
-_IF_SET = ("role", "parent", "activity", "error", "notice")
+_IF_SET = ("role", "parent", "branch", "worktree", "goal", "goal_status", "activity", "error", "notice")
 _COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST")
 
 

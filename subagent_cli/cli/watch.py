@@ -57,6 +57,6 @@ def _show(change: Change, as_json: bool) -> None:
     else:
         event, words = "removed", ["removed"]
     if as_json:
-        output.emit({"event": event, **vars(change)})
+        output.emit({"event": event, **({"handle": change.handle} if event == "removed" else vars(change))})
     else:
         output.result(output.inert("  ".join(filter(None, [time.strftime("%H:%M:%S"), change.handle, *words]))))

@@ -1,4 +1,4 @@
-"""Tool calls, as people are shown them."""
+"""A child's calls and words, as others are shown them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,3 +12,9 @@ def one_line(text: str, width: int = 120) -> str:
 def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:
     subject = next((arguments[key] for key in ("command", "pattern", "path") if key in arguments), None)
     return one_line(tool if subject is None else f"{tool}: {subject}")
+
+
+def quoted(text: str) -> str:
+    """A child cannot close the quotation itself, and so cannot speak outside it."""
+    inert = text.replace("</subagent-output", "<\\/subagent-output")
+    return f"<subagent-output>\n{inert}\n</subagent-output>"

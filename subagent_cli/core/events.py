@@ -32,6 +32,20 @@ class Admitted(NamedTuple):
     """The run has a slot, until its turn ends."""
 
 
+class Ordered(NamedTuple):
+    """The task waits for these runs to complete."""
+
+    after: Sequence[str]
+
+
+class Inherited(NamedTuple):
+    """One of those has completed, with this answer."""
+
+    handle: str
+    name: str | None
+    text: str
+
+
 class Forked(NamedTuple):
     """The transcript begins with lines from another conversation, which count for nothing."""
 
@@ -98,6 +112,24 @@ class Decided(NamedTuple):
     remember: bool = False
 
 
+class GoalSet(NamedTuple):
+    """A standing goal, or with None, none."""
+
+    text: str | None
+
+
+class GoalClosed(NamedTuple):
+    status: Literal["done", "given_up"]
+    note: str
+
+
+class Rejected(NamedTuple):
+    """The open turn's answer, as it stood after this many final replies, goes back to the child with `text`."""
+
+    replies: int
+    text: str
+
+
 class Aborting(NamedTuple):
     """The open turn is to end like this, and the messages now waiting are to be cancelled."""
 
@@ -119,6 +151,7 @@ class TurnEnded(NamedTuple):
     seconds: float
     usage: Usage
     by_person: bool = False
+    is_json: bool = False
 
 
 class Collected(NamedTuple):
@@ -178,6 +211,8 @@ Event = (
     Named
     | Accepted
     | Admitted
+    | Ordered
+    | Inherited
     | Forked
     | Taken
     | Typed
@@ -187,6 +222,9 @@ Event = (
     | Blocked
     | Asked
     | Decided
+    | GoalSet
+    | GoalClosed
+    | Rejected
     | Aborting
     | Cancelled
     | TurnEnded

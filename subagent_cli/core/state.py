@@ -28,6 +28,16 @@ class OpenTurn(NamedTuple):
     worked: float = 0.0
     steps: int = 0
     by_person: bool = False
+    was_sent: bool = False
+    """It took a message from `spawn` or `send`, and so is verified."""
+    fixes: int = 0
+    rejection_offset: int | None = None
+
+
+class Goal(NamedTuple):
+    text: str
+    status: Literal["open", "done", "given_up"] = "open"
+    note: str = ""
 
 
 class Ending(NamedTuple):
@@ -46,6 +56,10 @@ class Setback(NamedTuple):
 class State(NamedTuple):
     name: str | None = None
     pending: tuple[Message, ...] = ()
+    awaits: tuple[str, ...] = ()
+    inherited: tuple[int, ...] = ()
+    """The offsets of the answers that go with the task."""
+    goal: Goal | None = None
     admitted: bool = False
     turn: OpenTurn | None = None
     ending: Ending | None = None
@@ -104,6 +118,11 @@ def phase(state: State, *, has_worker: bool) -> Phase:
     return "busy" if state.pi == "up" else "starting"
 
 
+def needs_verifying(state: State, *, has_checks: bool) -> bool:
+    """Whether a final reply is not enough to complete the open turn."""
+    return bool(state.turn and state.turn.was_sent and (has_checks or (state.goal and state.goal.status != "done")))
+
+
 def message_kind(state: State, *, follow_up: bool) -> ev.MessageKind:
     if not state.unfinished:
         return "prompt"
@@ -128,11 +147,27 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset)))
         case ev.Admitted():
             return state._replace(admitted=True)
+        case ev.Ordered():
+            return state._replace(awaits=tuple(event.after))
+        case ev.Inherited():
+            awaits = tuple(handle for handle in state.awaits if handle != event.handle)
+            return state._replace(awaits=awaits, inherited=(*state.inherited, offset))
+        case ev.GoalSet():
+            return state._replace(goal=None if event.text is None else Goal(event.text))
+        case ev.GoalClosed():
+            return state._replace(goal=state.goal and Goal(state.goal.text, event.status, event.note))
+        case ev.Rejected():
+            fixing = state.turn and state.turn._replace(fixes=state.turn.fixes + 1, rejection_offset=offset)
+            return state._replace(turn=fixing)
         case ev.Forked():
             return state._replace(line=event.line)
         case ev.Taken():
-            state = _with_turn(state, event.line, at)[0]
-            return state._replace(pending=_without(state.pending, [event.id]))
+            state, turn = _with_turn(state, event.line, at)
+            if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
+                state = state._replace(goal=Goal(state.goal.text))
+            return state._replace(
+                turn=turn._replace(was_sent=True), pending=_without(state.pending, [event.id]), inherited=()
+            )
         case ev.Typed():
             state, turn = _with_turn(state, event.line, at)
             return state._replace(turn=turn._replace(by_person=True))
@@ -159,7 +194,7 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Cancelled():
             count = "1 message was" if len(event.ids) == 1 else f"{len(event.ids)} messages were"
             state = _with_setback(state, Setback(None, f"{count} cancelled: {event.reason}"))
-            return state._replace(pending=_without(state.pending, event.ids))
+            return state._replace(pending=_without(state.pending, event.ids), awaits=(), inherited=())
         case ev.TurnEnded():
             if event.outcome != "completed":
                 cause = f"turn {event.turn} ended as {event.outcome}: {event.error}"

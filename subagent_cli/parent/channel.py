@@ -8,14 +8,14 @@ from typing import Any
 
 from ..approvals import decide
 from ..core.errors import SubagentError
-from ..results import Status, Turn
+from ..results import Removal, Status, Turn
 from ..run import Run
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.sockets import Lines
-from ..watching import Removed, Watch
+from ..watching import Watch
 from .announcer import Announcer
 from .leaving import dismiss_children
 
@@ -95,7 +95,7 @@ class _Channel:
         for change in changes:
             if isinstance(change, Status):
                 self._show(change)
-            elif isinstance(change, Removed):
+            elif isinstance(change, Removal):
                 self._say({"event": "removed", "handle": change.handle})
         for handle in [handle for handle, revival in self._reviving.items() if revival.done()]:
             touched.add(handle)

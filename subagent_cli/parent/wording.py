@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from ..core import events as ev
+from ..core.calls import quoted
 from ..results import Status
 from .inbox import Report
 
@@ -19,24 +20,18 @@ def _section(status: Status, event: ev.TurnEnded | ev.Failed | ev.Cancelled) -> 
     handle = status.handle
     who = f"Subagent {handle}" + (f" {json.dumps(status.name, ensure_ascii=False)}" if status.name else "")
     if isinstance(event, ev.Failed):
-        return f"{who} FAILED. `subagent resume {handle}` tries again.\n{_quoted(event.error)}"
+        return f"{who} FAILED. `subagent resume {handle}` tries again.\n{quoted(event.error)}"
     if isinstance(event, ev.Cancelled):
         return f"{who} will never get {len(event.ids)} of its messages, which were CANCELLED: {event.reason}"
     if event.outcome == "completed":
         lines = [f"{who} completed turn {event.turn}."]
     else:
-        lines = [f"{who} DID NOT COMPLETE turn {event.turn} ({event.outcome}):", _quoted(event.error or "")]
+        lines = [f"{who} DID NOT COMPLETE turn {event.turn} ({event.outcome}):", quoted(event.error or "")]
     if event.by_person:
         lines.append("A person took over in its pane during this turn, so it may have strayed from your task.")
     if event.text:
-        lines.append(_quoted(event.text[:_EXCERPT]))
+        lines.append(quoted(event.text[:_EXCERPT]))
     if len(event.text) > _EXCERPT:
         command = f"subagent wait {handle} --turn {event.turn}"
         lines.append(f"That is the first {_EXCERPT} of {len(event.text)} characters. `{command}` prints them all.")
     return "\n".join(lines)
-
-
-def _quoted(text: str) -> str:
-    """A child cannot close the quotation itself, and so cannot speak outside it."""
-    inert = text.replace("</subagent-output", "<\\/subagent-output")
-    return f"<subagent-output>\n{inert}\n</subagent-output>"

@@ -3,12 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ..store.files import replace_file
 from ..store.paths import RunFolder
 from ..store.settings import Settings
+from ..workspace.git import LOCATING_VARIABLES
 
+GOAL_TOOL = "subagent_goal"
 OLDEST_PI = (1, 3)
 INSTALL_PI = "npm install -g @earendil-works/pi-coding-agent"
 
@@ -18,6 +20,7 @@ SKILL = os.path.join(os.path.dirname(os.path.dirname(__file__)), "skill", "SKILL
 # These describe the parent, and a child must not take them for its own.
 _PARENT_VARIABLES = (
     "SUBAGENT_SESSION",
+    "SUBAGENT_ORIGIN",
     "PI_SESSION_ID",
     "PI_SESSION_FILE",
     "PI_PROVIDER",
@@ -54,9 +57,10 @@ def arguments(run: RunFolder, settings: Settings) -> list[str]:
 
 
 def _tool_arguments(settings: Settings) -> list[str]:
-    command, denied = [], list(settings.exclude_tools)
+    command, denied = [], [name for name in settings.exclude_tools if name != "*"]
     if settings.tools is not None:
-        command = ["--tools", ",".join(settings.tools)] if settings.tools else ["--no-tools"]
+        # The bridge registers the goal's tool only once there is a goal.
+        command = ["--tools", ",".join([*settings.tools, GOAL_TOOL])]
         # Pi applies --tools to MCP tools only if the list names one.
         if not any(tool.startswith("mcp__") for tool in settings.tools):
             denied.append("mcp__*")
@@ -68,7 +72,9 @@ def _prompts(run: RunFolder, settings: Settings) -> list[str]:
     replacing = [settings.base_prompt, settings.instructions if settings.replace_prompt else None]
     texts = {
         "system-prompt": "\n\n".join(filter(None, replacing)),
-        "append-system-prompt": "" if settings.replace_prompt else settings.instructions,
+        "append-system-prompt": "\n\n".join(
+            filter(None, [None if settings.replace_prompt else settings.instructions, *_terms(settings)])
+        ),
     }
     command = []
     # The flag would otherwise displace the user's own addition.
@@ -81,8 +87,22 @@ def _prompts(run: RunFolder, settings: Settings) -> list[str]:
     return command
 
 
+def _terms(settings: Settings) -> Iterator[str]:
+    """What the child is held to, so that it need not find out by failing."""
+    if settings.only_write:
+        yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
+    if settings.check:
+        yield f"Your work is accepted only if this command then succeeds in your folder: {settings.check}"
+    if settings.schema:
+        yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.schema}"
+
+
 def environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in inherited.items() if name not in _PARENT_VARIABLES}
+    if settings.trusted_as:
+        kept["SUBAGENT_ORIGIN"] = settings.trusted_as
+    for name in LOCATING_VARIABLES if settings.worktree else ():
+        kept.pop(name, None)
     if settings.depth > 1:  # It must find `subagent`.
         kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
     return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN": run.handle, "SUBAGENT_RUN_FOLDER": run.path}

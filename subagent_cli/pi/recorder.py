@@ -9,9 +9,11 @@ import os
 from ..core import events as ev
 from ..core.calls import summarize_call
 from ..core.errors import RunError
+from ..core.state import needs_verifying
 from ..store import locks
 from ..store.files import storing, sync
 from ..store.journal import Journal
+from ..store.settings import load_settings
 from .transcript import Reading, Transcript, is_progress, message_id, read_turn, role_of, usage_of
 
 
@@ -21,6 +23,8 @@ class Recorder:
         self.transcript = Transcript(journal.run.transcript)
         self.progressed = False
         self._seen = 0
+        self._reading: Reading | None = None
+        self._read_at = (0, 0)
 
     def take_over(self) -> None:
         """Make sure that no Pi has the transcript and no tool of one is running, then record what they left."""
@@ -63,17 +67,34 @@ class Recorder:
     def reading(self) -> Reading:
         turn = self.journal.state.turn
         assert turn is not None
-        return read_turn(entry for _, entry in self.transcript.entries(turn.first_line))
+        if self._read_at != (position := (turn.first_line, self.transcript.length())) or not self._reading:
+            self._read_at = position
+            self._reading = read_turn(entry for _, entry in self.transcript.entries(turn.first_line))
+        return self._reading
+
+    def needs_verifying(self) -> bool:
+        settings = load_settings(self.journal.run)
+        return needs_verifying(self.journal.state, has_checks=bool(settings.check or settings.schema))
 
     def close_turn(
-        self, outcome: ev.Outcome, text: str, error: str | None, *, worked: float = 0.0, by_person: bool = False
+        self,
+        outcome: ev.Outcome,
+        text: str,
+        error: str | None,
+        *,
+        worked: float = 0.0,
+        by_person: bool = False,
+        is_json: bool = False,
     ) -> None:
+        self._reading = None
         with self.journal.locked() as state:
             turn = state.turn
             assert turn is not None
             seconds = round(max(worked, turn.worked), 3)
             by_person |= turn.by_person
-            self.journal.append(ev.TurnEnded(state.turns + 1, outcome, text, error, seconds, turn.usage, by_person))
+            self.journal.append(
+                ev.TurnEnded(state.turns + 1, outcome, text, error, seconds, turn.usage, by_person, is_json)
+            )
 
     def conclude(self, worked: float = 0.0) -> None:
         """Carry out an abort or a stop. Pi must be settled or gone, and its transcript recorded."""
@@ -88,7 +109,7 @@ class Recorder:
                 return
             if state.turn:
                 reading = self.reading()
-                if reading.outcome == "completed":
+                if reading.outcome == "completed" and not self.needs_verifying():
                     self.close_turn("completed", reading.text, None, worked=worked)
                 else:
                     self.close_turn(outcome, reading.text, reason, worked=worked)

@@ -83,8 +83,16 @@ def _value(key: str, first: str, rest: list[str]) -> Value:
         return [_scalar(item) for item in re.findall(rf"(?s)\s*({_QUOTED}|(?:\([^)]*\)|[^,])+),?", text[1:-1].strip())]
     if re.match(r"-(\s|$)", text):
         indent = next((len(line) - len(line.lstrip()) for line in rest if line.lstrip().startswith("-")), 0)
-        return [_scalar(item) for item in re.split(rf"(?:\A|\n[ \t]{{0,{indent}}})-(?=\s|$)", text)[1:]]
+        items = re.split(rf"(?m)^[ \t]{{0,{indent}}}-(?=\s|$)", "\n".join([first, *rest]))[1:]
+        return [_item([line.removeprefix(" " * indent) for line in item.split("\n")]) for item in items]
     return _fold(text)
+
+
+def _item(lines: list[str]) -> str:
+    value = _value("an item", lines[0].strip(" \t"), lines[1:])
+    if not isinstance(value, str):
+        raise ValueError("a list cannot hold a list")
+    return value
 
 
 def _scalar(text: str) -> str:

@@ -36,6 +36,9 @@ _Names = Annotated[
 _Tools = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
+_Choice = Annotated[bool | _Names, Field(union_mode="left_to_right")]
+
+
 class _Fields(BaseModel):
     name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,64}$")] | None = None
     description: str = ""
@@ -47,9 +50,9 @@ class _Fields(BaseModel):
     thinking: str | None = None
     prompt_mode: Literal["append", "replace"] = "append"
     isolated: bool = False
-    extensions: bool | _Names = True
+    extensions: _Choice = True
     exclude_extensions: _Names = []
-    skills: bool | _Names = True
+    skills: _Choice = True
     max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     max_total_tokens: NonNegativeInt = 0
     max_time: Duration = 0

@@ -6,13 +6,15 @@ import zlib
 from typing import Any, get_args
 
 from ..core import events as ev
-from ..core.state import Ending, Message, OpenTurn, Setback, State
+from ..core.state import Ending, Goal, Message, OpenTurn, Setback, State
 from ..core.usage import Usage
 
 _NAMES = {kind: re.sub("(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(ev.Event)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
 # The seed makes a cache that was written for another shape of state fail its checksum.
-_SEED = zlib.crc32(str([kind._fields for kind in (State, OpenTurn, Message, Ending, Setback)]).encode())
+_SEED = zlib.crc32(
+    str([kind._fields for kind in (State, OpenTurn, Message, Ending, Setback, Goal, ev.Asked, ev.Decided)]).encode()
+)
 
 
 def _dump(value: object) -> bytes:
@@ -53,6 +55,9 @@ def decode_state(data: bytes) -> tuple[State, int] | None:
         setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
         turn=turn and turn._replace(usage=Usage(**turn._asdict()["usage"])),
         ending=raw.ending and Ending(*raw.ending),
+        awaits=tuple(raw.awaits),
+        inherited=tuple(raw.inherited),
+        goal=raw.goal and Goal(*raw.goal),
         request=raw.request and ev.Asked(*raw.request),
         decision=raw.decision and ev.Decided(*raw.decision),
         usage=Usage(**plain.usage),

@@ -90,6 +90,8 @@ class SessionFolder(NamedTuple):
             make_folder(folder)
         while True:
             run = self.run(os.urandom(3).hex())
+            if os.path.exists(run.worktree):
+                continue
             try:
                 os.symlink(os.path.relpath(run.path, handles), run.link)
             except FileExistsError:
@@ -148,6 +150,11 @@ class RunFolder(NamedTuple):
     def control_lock(self) -> str:
         """Outside the folder, so that it can be held while the folder is deleted."""
         return f"{self.session.home.path}/locks/{self.handle}"
+
+    @property
+    def worktree(self) -> str:
+        """Outside the folder, since it may be kept when the run is deleted."""
+        return f"{self.session.home.path}/worktrees/{self.handle}"
 
     # Sockets go through the link, which is the shorter path.
     @property

@@ -51,6 +51,18 @@ class Settings(NamedTuple):
     """How many generations it may have, counting itself."""
     parent: str | None = None
     parent_mandatory: Sequence[str] = ()
+    parent_claims: Sequence[tuple[str, Sequence[str]]] = ()
+    only_write: Sequence[str] = ()
+    after: Sequence[str] = ()
+    branch: str | None = None
+    worktree: str | None = None
+    repository: str | None = None
+    """The working tree that its worktree came from."""
+    repository_branch: str | None = None
+    trusted_as: str | None = None
+    check: str | None = None
+    schema: str | None = None
+    max_fixes: int = 2
     parallel_override: int | None = None
     leave_after: float = 86400.0
     """How long the worker of a sleeping run stays."""
@@ -68,6 +80,11 @@ class Settings(NamedTuple):
     @property
     def all_mandatory(self) -> list[str]:
         return list(dict.fromkeys([*self.mandatory, *self.parent_mandatory]))
+
+    @property
+    def claims(self) -> list[tuple[str, Sequence[str]]]:
+        """It may write only what all of these cover. Each is a folder and its patterns."""
+        return [*self.parent_claims, *([(self.cwd, self.only_write)] if self.only_write else [])]
 
     @property
     def all_excluded(self) -> list[str]:

@@ -37,6 +37,7 @@ class Child:
         self.aborted_at: float | None = None
         self.notice: str | None = None
         self.footer: str | None = None
+        self.goal: str | None = None
 
         if not os.path.isdir(settings.cwd):
             raise RunError(f"its folder {settings.cwd} is gone")

@@ -58,7 +58,7 @@ class Gate:
             self._release(self._decide(self._held[0], False, "worker", reason)._replace(allow=False))
 
     def _refusal(self, tool: str, arguments: dict[str, Any]) -> str | None:
-        if not self._settings.hide_ignored:
+        if not (self._settings.hide_ignored or self._settings.claims):
             return None
         from .guards import refusal
 

@@ -6,6 +6,7 @@ from typing import Any
 from ..core.errors import SubagentError
 from ..pi.tool_paths import LISTING_TOOLS, path_of, paths_in
 from ..store.settings import Settings
+from ..workspace.claims import Claim
 from ..workspace.ignored import ignored
 
 _NOTHING = {"grep": "No matches found", "find": "No files found matching pattern", "ls": "(empty directory)"}
@@ -13,6 +14,9 @@ _NOTHING = {"grep": "No matches found", "find": "No files found matching pattern
 
 def refusal(settings: Settings, tool: str, arguments: dict[str, Any]) -> str | None:
     path = path_of(arguments, settings.cwd)
+    for claim in (Claim(*each) for each in settings.claims) if tool in ("edit", "write") else ():
+        if not claim.covers(real := os.path.realpath(path)):
+            return f"{real} is outside your paths. In {claim.folder} you may write only {', '.join(claim.patterns)}."
     try:
         if settings.hide_ignored and tool in ("read", "edit", *LISTING_TOOLS):
             if ignored([path]) and path != settings.cwd:

@@ -10,13 +10,13 @@ from typing import Any
 from ..core import events as ev
 from ..core.errors import RunError, StorageError
 from ..pi.recorder import Recorder
-from ..queueing import line_up
 from ..store import line
 from ..store.files import remove
 from ..store.handoff import Handoff
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
+from .activity import Activity
 from .child import Child
 from .conversation import Conversation
 from .gate import Gate
@@ -24,6 +24,8 @@ from .loop import Loop, Peer
 from .pane import Pane
 from .rest import Rest
 from .tether import Tether
+from .ticket import Ticket
+from .verifier import Verifier
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
 _START_TIMEOUT = 60.0
@@ -43,15 +45,17 @@ class Worker:
         self._recorder = Recorder(self._journal)
         self._loop = Loop()
         self._gate = Gate(self._loop, self._journal, self._settings, handoff.environment)
-        self._conversation = Conversation(self._recorder, self._settings, self._gate, self._broadcast)
+        self._activity = Activity(self._journal)
+        self._verifier = Verifier(self._loop, self._recorder, self._activity, self._settings, handoff)
+        self._conversation = Conversation(
+            self._recorder, self._settings, self._gate, self._verifier, self._activity, self._broadcast
+        )
+        self._ticket = Ticket(self._loop, self._journal, self._settings)
         self._pane = Pane(self._loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
         self._child: Child | None = None
         self._tether = Tether(self._loop, self._journal, self._settings, had_parent=handoff.had_parent)
         self._rest = Rest(self._loop, self._pane, run.session, self._settings.sleep_after)
         self._awake_at = time.monotonic()
-        self._slot_for: int | None = None
-        self._lined_up = 0
-        self._waits_for: str | None = None
         self._waiters: dict[Peer, bool] = {}
         """Each with whether it wants the model's text."""
         self._announced = 0
@@ -100,10 +104,9 @@ class Worker:
         if self._journal.state.ending:
             self._abort()
         self._gate.step()
-        if not (self._child and self._child.working):
-            self._conversation.close_if_answered()
+        self._conversation.close_if_answered(self._child)
 
-        self._line_up()
+        self._ticket.renew()
         state = self._journal.state
         if not self._child and (state.admitted if state.unfinished else self._wanted):
             self._launch()
@@ -114,26 +117,22 @@ class Worker:
         return bool(self._child) or self._doze()
 
     def _keep_time(self) -> None:
-        activity, state = self._conversation.activity, self._journal.state
-        running = bool(self._child and self._child.working and not (state.dialog or state.request))
+        activity, state = self._activity, self._journal.state
+        running = self._verifier.running or bool(
+            self._child and self._child.working and not (state.dialog or state.request)
+        )
         activity.clock(running=running)
         limit = self._settings.max_time
         if running and limit and self._loop.passed(time.monotonic() + limit - activity.worked):
             self._conversation.within_limits(requesting=False)
 
-    def _line_up(self) -> None:
-        """A slot is kept until the turn ends, so its holder has no need to look at the line."""
-        state = self._journal.state
-        if (state.turns, state.admitted, state.unfinished) != (self._slot_for, True, True) and (
-            state.unfinished or self._lined_up != self._journal.offset
-        ):
-            self._waits_for = line_up(self._journal, self._settings)
-            state, self._lined_up = self._journal.state, self._journal.offset
-            self._slot_for = state.turns if state.admitted and state.unfinished else None
-
     def _doze(self) -> bool:
         """Keep the pane while there is no Pi. False once the worker has let go of a run that slept long enough."""
-        doing = f"is queued: {self._waits_for}." if self._waits_for else "is asleep. Press any key to wake it."
+        doing = (
+            f"is queued: {self._ticket.waits_for}."
+            if self._ticket.waits_for
+            else "is asleep. Press any key to wake it."
+        )
         self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
         if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):
             with self._journal.locked() as state:
@@ -144,10 +143,13 @@ class Worker:
     def _attend(self, child: Child) -> None:
         state = self._journal.state
         if child.ready:
-            waits_for = f"waiting for `subagent approve {self._run.handle}`" if state.request else self._waits_for
+            waits_for = (
+                f"waiting for `subagent approve {self._run.handle}`" if state.request else self._ticket.waits_for
+            )
             if child.footer != (footer := " · ".join(filter(None, [self._label(), waits_for, self._way_back()]))):
                 child.footer = footer
                 child.tell("footer", text=footer)
+            self._conversation.tell_goal(child)
             if state.admitted and not state.ending:
                 self._conversation.deliver(child)
             if child.working or (state.admitted and state.unfinished):
@@ -179,24 +181,26 @@ class Worker:
         if self._journal.state.unfinished:
             self._deaths = 1 if self._recorder.progressed else self._deaths + 1
             self._recorder.progressed = False
-            self._conversation.close_if_answered()
+            self._conversation.close_if_answered(None)
             if self._deaths >= _DEATHS_ALLOWED and self._journal.state.unfinished:
                 raise RunError(f"Pi died {self._deaths} times in a row: {child.last_words()}")
 
     def _abort(self) -> None:
         child = self._child
+        self._verifier.cancel()
         if child and child.working:
             self._conversation.abort(child)
             assert child.aborted_at is not None
             if not self._loop.passed(child.aborted_at + _ABORT_TIMEOUT):
                 return
             self._end_pi(_HANGUP_GRACE)
-        self._recorder.conclude(self._conversation.activity.worked)
+        self._recorder.conclude(self._activity.worked)
 
     def _end_pi(self, grace: float) -> None:
         """End Pi and all that it started, and record what it left."""
         from ..pi.leftovers import end_leftovers, find_leftovers
 
+        self._verifier.cancel()
         if self._child:
             tools = find_leftovers(self._run)
             self._child.end(grace)
@@ -212,7 +216,7 @@ class Worker:
             return
         self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
         with self._journal.locked() as state:
-            self._recorder.conclude(self._conversation.activity.worked)
+            self._recorder.conclude(self._activity.worked)
             if failure and not state.stopped:
                 self._journal.append(ev.Failed(failure))
             self._let_go()

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from ..core.errors import InputError, RunError
 
@@ -45,6 +45,10 @@ def call(
 def git(folder: str, *arguments: str, index: str | None = None, input: bytes = b"", ok: Collection[int] = (0,)) -> str:
     """What it prints, as file names are decoded, without the last newline."""
     return os.fsdecode(call(folder, *arguments, index=index, input=input, ok=ok).stdout).removesuffix("\n")
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def root_of(path: str) -> str | None:

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .git import git, root_of
+from .git import git, nul_separated, root_of
 
 
 def ignored(paths: Iterable[str]) -> set[str]:
@@ -19,7 +19,7 @@ def ignored(paths: Iterable[str]) -> set[str]:
             elif root := root_of(os.path.dirname(form)):
                 by_root[root][f"./{os.path.relpath(form, root)}"].append(path)
     for root, names in by_root.items():
-        asked = b"".join(os.fsencode(name) + b"\0" for name in names)
+        asked = nul_separated(names)
         for name in git(root, "check-ignore", "-z", "--stdin", input=asked, ok=(0, 1)).split("\0")[:-1]:
             found.update(names[name])
     return found

@@ -12,11 +12,13 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	if (!folder) return;
 	const worker = link(folder);
 	let context: ExtensionContext | undefined;
+	let setGoal: ((goal: string | null) => void) | undefined;
 	const courier = new Courier(pi, worker, () => context);
 	worker.onDying = () => context?.abort();
 	worker.onCommand = async (command) => {
 		// What arrives in the middle of a reload is sent again after `ready`.
 		if (command.type === "deliver" && context) await courier.deliver(command);
+		if (command.type === "goal" && context) (setGoal ??= (await import("./goal.ts")).goalKeeper(pi, worker))(command.text);
 		if (command.type === "abort") courier.abort();
 		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
 	};

@@ -1,0 +1,52 @@
+"""`subagent batch`."""
+
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..run import seconds
+from ..session import Session
+from . import output
+from .answers import show_answers
+from .parameters import Json, SessionName, Timeout
+
+
+def batch_command(
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and start nothing.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait, and print only the answers.")] = False,
+    timeout: Timeout = None,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> int:
+    """Spawn every task of a plan. Run it again to carry on after a crash or an error.
+
+    \b
+    Example:
+      subagent batch plan.toml --session nightly --wait
+    """
+    if timeout and not wait:
+        raise InputError("--timeout needs --wait")
+    seconds(timeout)
+    owner = Session(session)
+    if dry_run:
+        for name, run in owner.check_plan(plan).items():
+            if as_json:
+                output.emit({"name": name, "handle": run and run.handle})
+            else:
+                output.result(f"already spawned {run.handle} {name}" if run else f"would spawn {name}")
+        return 0
+    failures, runs = [], []
+    for name, run in owner.batch(plan, on_error=lambda _, error: failures.append(error)).items():
+        runs.append(run)
+        for warning in run.warnings:
+            output.warning(warning)
+        if as_json and not wait:
+            output.emit(run.status())
+        else:
+            (output.hint if wait else output.result)(f"spawned {run.handle} {name}")
+    for failure in failures:
+        output.error(str(failure))
+    status = show_answers(owner, runs, timeout, first=False, as_json=as_json) if wait else 0
+    return 1 if failures else status

@@ -1,0 +1,44 @@
+"""`subagent goal`."""
+
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..session import Session
+from . import output
+from .parameters import Handle, Json, SessionName, read_prompts
+
+
+def goal_command(
+    run: Handle,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="The new goal.")] = None,
+    done: Annotated[bool, typer.Option("--done", help="Mark it done.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Drop it.")] = False,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """Show, set, finish or drop a run's standing goal. No turn completes while it is open.
+
+    \b
+    Example:
+      subagent goal api "Every endpoint has a test"
+    """
+    if bool(words) + done + clear > 1:
+        raise InputError("give one of a text, --done and --clear")
+    child = Session(session).get(run)
+    if words:
+        child.set_goal("\n\n".join(read_prompts(words)))
+    elif done:
+        child.finish_goal()
+    elif clear:
+        child.clear_goal()
+    status = child.status()
+    if as_json:
+        output.emit({"handle": child.handle, "goal": status.goal, "goal_status": status.goal_status})
+    else:
+        output.result(
+            f"{child.handle} goal {status.goal_status}: {status.goal}" if status.goal else f"{child.handle} has no goal"
+        )
+    if words and status.state == "idle":
+        output.hint(f"A goal starts no turn; `subagent send {child.handle}` does.")

@@ -1,0 +1,48 @@
+"""`subagent diff` and `subagent apply`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from ..session import Session
+from . import output
+from .control import report
+from .parameters import Handle, Json, Rebind, SessionName
+
+
+def diff_command(
+    run: Handle,
+    stat: Annotated[bool, typer.Option("--stat", help="Only which files, and how much.")] = False,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """Print what a child has changed in its worktree, as a patch for `git apply`.
+
+    \b
+    Example:
+      subagent diff api --stat
+    """
+    child = Session(session).get(run)
+    patch = child.diff(stat=stat)
+    if as_json:
+        output.emit({"handle": child.handle, "diff": patch.decode(errors="surrogateescape")})
+    elif sys.stdout.isatty():
+        for line in output.shown(patch.decode(errors="replace")).splitlines():
+            colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
+            print(output.paint(line, colour) if colour else line)
+    else:
+        sys.stdout.buffer.write(patch)
+
+
+def apply_command(run: Handle, rebind: Rebind = False, as_json: Json = False, session: SessionName = None) -> None:
+    """Merge a child's changes into your working tree, uncommitted. On a conflict, nothing changes.
+
+    \b
+    Example:
+      subagent apply api
+    """
+    child = Session(session).get(run)
+    files = child.apply(rebind=rebind)
+    report(child, "applied", as_json, files=files)
+    output.hint("\n".join(map(output.inert, files)) or "There was nothing new.")

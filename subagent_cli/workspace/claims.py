@@ -1,0 +1,83 @@
+"""Who may write where: gitignore patterns, from a folder."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from ..core.errors import InputError
+from .git import git, root_of
+from .globs import common_path
+
+
+@cache
+def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+class Claim(NamedTuple):
+    folder: str
+    patterns: Sequence[str]
+
+    def covers(self, path: str) -> bool:
+        """`path` is absolute, with its links resolved."""
+        parts = os.path.relpath(path, self.folder).split("/")
+        return not {"..", ".", ".git"} & set(parts) and _spec(tuple(self.patterns)).match_file("/".join(parts))
+
+    def shared_path(self, other: "Claim") -> str | None:
+        """A path that both cover, whether or not it exists."""
+        if os.path.commonpath([self.folder, other.folder]) not in (self.folder, other.folder):
+            return None
+        possible = (common_path(mine, theirs) for mine in self._globs() for theirs in other._globs())
+        for paths in (filter(None, possible), self._files()):
+            if found := next((path for path in paths if self.covers(path) and other.covers(path)), None):
+                return found
+        return None
+
+    def examples(self) -> list[str]:
+        """A path for each pattern."""
+        return [path for glob in self._globs() if (path := common_path(glob, glob)) and self.covers(path)]
+
+    def _globs(self) -> Iterator[list[str]]:
+        """Each pattern as the parts of an absolute glob.
+
+        To git, a plain name matches at any depth and may be a folder, so that `a.txt` and `b.txt` would share
+        `a.txt/b.txt`. Here it stands at the top, and is a file if it has a suffix; `_files` finds the rest.
+        """
+        folder = [re.sub(r"([*?\[\\])", r"\\\1", part) for part in self.folder.split("/") if part]
+        for pattern in (each for each in self.patterns if not each.startswith("!")):
+            parts = pattern.strip("/").split("/")
+            floats = "/" not in pattern.rstrip("/") and re.search(r"[*?\[]", pattern)
+            glob = [*folder, *(["**"] if floats else []), *parts]
+            if parts[-1] == "**":
+                yield [*glob, "*"]
+                continue
+            if not pattern.endswith("/"):
+                yield glob
+            if pattern.endswith("/") or "." not in parts[-1] or os.path.isdir(os.path.join(self.folder, *parts)):
+                yield [*glob, "**", "*"]
+
+    def _files(self) -> Iterator[str]:
+        if root_of(self.folder):
+            names = git(self.folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
+            yield from (f"{self.folder}/{name}" for name in names)
+        else:
+            yield from (f"{folder}/{name}" for folder, _, names in os.walk(self.folder) for name in names)
+
+
+def check_patterns(written: Sequence[str], folder: str) -> list[str]:
+    """`./src` and a full path would match nothing to git, and are taken as they were meant."""
+    patterns = [re.sub(rf"^(!?)(?:\.|{re.escape(folder)})/", r"\1/", each.strip()) for each in written]
+    for pattern in patterns:
+        try:
+            usable = pattern.isprintable() and any(each.include is not None for each in _spec((pattern,)).patterns)
+        except (ValueError, re.error):
+            usable = False
+        if not usable or ".." in pattern.split("/"):
+            raise InputError(f"--only-write {pattern!r} is not a gitignore pattern for paths in the child's folder")
+    if all(pattern.startswith("!") for pattern in patterns):
+        raise InputError("--only-write has only exceptions; add a pattern such as '**' before them")
+    return patterns

@@ -1,0 +1,110 @@
+"""A child's own worktree and branch, from their making to their removal."""
+
+import os
+import shutil
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..core.errors import InputError, RunError, SubagentError
+from .git import GitError, call, git
+from .snapshot import SUBMODULE, changes, commit, snapshot
+
+
+def find_repository(folder: str, base: str | None) -> tuple[str, str]:
+    """The root of the folder's working tree, and the commit that `base` or HEAD names."""
+    try:
+        root = git(folder, "rev-parse", "--show-toplevel")
+    except GitError as error:
+        cause = f"{folder} is not in one" if "not a git repository" in str(error) else error
+        raise InputError(f"--worktree needs a git repository: {cause}") from None
+    revision = f"{base or 'HEAD'}^{{commit}}"
+    if not (found := git(root, "rev-parse", "--quiet", "--verify", "--end-of-options", revision, ok=(0, 1, 128))):
+        raise InputError(
+            f"--base {base} is not a commit of {root}" if base else f"--worktree needs a commit, and {root} has none"
+        )
+    return root, found
+
+
+class Merge(NamedTuple):
+    """`ours` is the original tree now, `theirs` the child's as a commit on `base`, and `tree` the two together."""
+
+    base: str
+    ours: str
+    theirs: str
+    tree: str
+    conflicts: list[str]
+
+
+class Worktree(NamedTuple):
+    """Two refs keep its commits from git's garbage collection: where it began, and what was last applied."""
+
+    handle: str
+    repository: str
+    path: str
+
+    @property
+    def branch(self) -> str:
+        return f"subagent/{self.handle}"
+
+    def ref(self, name: str) -> str:
+        return f"refs/subagent/{self.handle}/{name}"
+
+    def create(self, base: str | None) -> None:
+        """Without a `base`, it starts from what is on disk."""
+        root, start = find_repository(self.repository, base)
+        if not base and (tree := snapshot(root)) != git(root, "rev-parse", f"{start}^{{tree}}"):
+            start = commit(root, tree, start, f"Uncommitted work at the start of {self.branch}")
+        for name in ("start", "applied"):
+            git(root, "update-ref", self.ref(name), start)
+        git(root, "worktree", "add", "--quiet", "-b", self.branch, self.path, start)
+
+    def diff(self, *, stat: bool) -> bytes:
+        form = ["--stat", "--summary"] if stat else ["--patch", "--binary"]
+        return call(self.path, "diff-tree", "-r", "--find-renames", *form, self.ref("start"), self._snapshot()).stdout
+
+    def merge(self) -> Merge:
+        """Work out what applying would give. This changes no file."""
+        root = self.repository
+        base = git(root, "rev-parse", "--verify", self.ref("applied"))
+        ours = snapshot(root)
+        sides = [commit(root, tree, base, f"The work of {self.branch}") for tree in (ours, self._snapshot())]
+        result = call(root, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1, 129))
+        if result.returncode == 129:
+            raise RunError("merging a worktree needs git 2.38 or newer")
+        tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]
+        return Merge(base, ours, sides[1], tree, conflicts or ["(a folder that both renamed)"] * result.returncode)
+
+    def is_spent(self) -> bool:
+        """Whether it is certain that nothing in it, or on its branch, is missing from the original tree."""
+        try:
+            tip = git(self.repository, "rev-parse", "--quiet", "--verify", f"refs/heads/{self.branch}", ok=(0, 1))
+            if not os.path.lexists(self.path):
+                return not tip or not changes(self.repository, self.ref("applied"), tip)
+            if tip and call(self.path, "merge-base", "--is-ancestor", tip, "HEAD", ok=(0, 1)).returncode:
+                return False
+            entries = git(self.path, "ls-tree", "-rz", tree := self._snapshot()).split("\0")
+            nested = [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
+            if any(os.listdir(f"{self.path}/{path}") for path in nested):  # No snapshot sees into these.
+                return False
+            if not changes(self.path, self.ref("applied"), tree):
+                return True
+            merge = self.merge()
+            return not merge.conflicts and merge.tree == merge.ours
+        except (SubagentError, OSError):
+            return False
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        refs = (f"refs/heads/{self.branch}", self.ref("start"), self.ref("applied"))
+        for arguments in (
+            ["worktree", "remove", "--force", "--force", self.path],
+            *(["update-ref", "-d", ref] for ref in refs),
+        ):
+            with suppress(SubagentError):  # Its making may not have got this far, or the repository may be gone.
+                git(self.repository, *arguments)
+
+    def _snapshot(self) -> str:
+        # Without its `.git`, git would go on to look in the folders above.
+        if not os.path.lexists(f"{self.path}/.git"):
+            raise RunError(f"the worktree of {self.handle} is gone from {self.path}")
+        return snapshot(self.path)

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from model import fail
+
+PLAN = """
+[defaults]
+role = "explore"
+
+[[task]]
+name = "last"
+prompt = "job last"
+after = ["good", "flaky"]
+
+[[task]]
+name = "good"
+prompt = "job good"
+file = "notes.txt"
+
+[[task]]
+name = "flaky"
+prompt = "job flaky"
+"""
+
+
+def test_after_holds_no_slot_and_passes_the_answers_on(world, model):
+    world.config("[limits]\nparallel = 2")
+    done = world.idle("early", "--name", "early")
+    first, reply = world.busy()
+    later = world.json("spawn", "later", "--after", first, "--after", "early")
+    assert (later["state"], later["activity"]) == ("queued", f"waiting for {first}")
+    world.run("rm", done)
+    world.idle("free")
+    reply.release()
+    world.run("wait", later["handle"])
+    [task] = world.delivered(later["handle"])
+    assert task.startswith("later")
+    assert "re: early" in task
+    assert "working on task" in task
+
+
+@pytest.mark.parametrize("command", [["stop"], ["abort"], ["rm", "--force"]])
+def test_after_fails_without_the_model_and_names_the_cause(world, model, command):
+    first, _ = world.busy()
+    later = world.spawn("later", "--after", first)
+    world.run(*command, first)
+    assert first in world.run("wait", later, status=1).stderr
+    assert world.status(later)["state"] == "failed"
+    assert not model.asked("later")
+
+
+def test_a_plan_runs_and_a_second_start_repeats_nothing_that_completed(world, model):
+    world.write("plans/notes.txt", "the notes")
+    plan = world.write("plans/plan.toml", PLAN)
+    assert world.out("batch", plan, "--dry-run").splitlines() == [
+        f"would spawn {name}" for name in ("good", "flaky", "last")
+    ]
+    assert world.json("list") == []
+    model.script("job flaky", fail())
+    assert "flaky" in world.run("batch", plan, "--wait", status=1).stderr
+    runs = world.json("list")
+    assert [(run["state"], run["outcome"]) for run in runs] == [
+        ("idle", "completed"),
+        ("idle", "error"),
+        ("failed", None),
+    ]
+    world.write("plans/notes.txt", "changed by a child")
+    assert world.out("batch", plan).splitlines() == [f"spawned {run['handle']} {run['name']}" for run in runs]
+    turns = [json.loads(line) for line in world.out("batch", plan, "--wait", "--json").splitlines()]
+    assert sorted((turn["name"], turn["turn"]) for turn in turns) == [("flaky", 2), ("good", 1), ("last", 1)]
+    assert len(model.requests) == 4
+    assert "the notes" in model.asked("job last")[0].prompts[0]
+    world.write(plan, PLAN.replace("job good", "another job"))
+    assert "task good: it, or its folder, has changed" in world.run("batch", plan, status=2).stderr
+
+
+def test_every_problem_is_listed_and_nothing_starts(world):
+    world.config("[limits]\nper_session = 5")
+    tasks = [
+        'name = "a"\npromt = "x"\nafter = "b"',
+        'name = "b"\nprompt = "x"\nafter = ["a", "ghost"]',
+        'name = "c"\nprompt = "x"\nonly_write = ["src/**"]',
+        'name = "d"\nprompt = "x"\nonly-write = ["*.py"]',
+        'name = "e"\nfile = "absent.md"',
+        'name = "e"\nprompt = "x"\nmax_cost = "lots"',
+        'prompt = "x"',
+    ]
+    plan = world.write("plan.toml", "".join(f"[[task]]\n{task}\n" for task in tasks))
+    problems = world.run("batch", plan, status=2).stderr
+    for words in (
+        "a: promt: unknown key",
+        "cycle of a, b",
+        "ghost",
+        "d: only_write overlaps that of c",
+        "absent.md",
+        "e: 2 tasks",
+        "e: max_cost",
+        "#7: name",
+        "per_session",
+    ):
+        assert words in problems
+    assert world.json("list") == []

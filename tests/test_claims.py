@@ -1,0 +1,72 @@
+import pytest
+from model import bash, call, calls, say
+
+from subagent_cli.workspace.claims import Claim
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "overlap"),
+    [
+        ("src/**", "src/api/**", True),
+        ("src", "src/api/new.py", True),
+        ("*.md", "docs/**", True),
+        ("src/*.py", "src/a*", True),
+        ("**/test_*.py", "src/[a-m]*/**", True),
+        ("old.txt", "deep/**", True),
+        ("src/api/**", "src/web/**", False),
+        ("src/", "docs/", False),
+        ("a.txt", "b.txt", False),
+        ("*.py", "*.md", False),
+        ("README.md", "src/**", False),
+        ("src/[a-m]*.py", "src/[n-z]*.py", False),
+        ("src/** !src/api/**", "src/api/**", False),
+    ],
+)
+def test_overlap(tmp_path, one, other, overlap):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/old.txt").touch()
+    first, second = (Claim(str(tmp_path), patterns.split()) for patterns in (one, other))
+    assert bool(first.shared_path(second)) == bool(second.shared_path(first)) == overlap
+
+
+def test_edit_and_write_stay_inside_the_claim(world, model):
+    outside = world.write("outside", "old")
+    world.write("src/keep", "")
+    (world.project / "src/link").symlink_to("../outside")
+    (world.project / "src/up").symlink_to("..")
+    (world.project / "src/dangling").symlink_to("../escaped")
+    paths = [
+        "outside",
+        "src/../outside",
+        "src/link",
+        "src/up/outside",
+        "src/dangling",
+        "~/src/x",
+        f"@{outside}",
+        "src/ok",
+    ]
+    edit = call("edit", path="src/link", edits=[{"oldText": "old", "newText": "new"}])
+    model.script("task", calls(edit, *(call("write", path=path, content="new") for path in paths)), say("done"))
+    world.idle("task", "--only-write", "./src/**")
+    assert ["Denied" in result for result in model.requests[-1].results] == [True] * 8 + [False]
+    assert (outside.read_text(), (world.project / "src/ok").read_text()) == ("old", "new")
+    assert not (world.project / "escaped").exists()
+
+
+def test_unfinished_runs_cannot_share_a_path_unless_ordered(world, model):
+    first, reply = world.busy("first", "--only-write", "src/**")
+    assert first in world.run("spawn", "x", "--only-write", "*.py", "--session", "other", status=2).stderr
+    world.run("spawn", "x", "--only-write", "../up", status=2)
+    held = model.hold("second")
+    second = world.spawn("second", "--only-write", "src/a", "--after", first)
+    reply.release()
+    held.wait()
+    assert second in world.run("send", first, "more", status=2).stderr
+
+
+def test_apply_refuses_what_bash_changed_outside_the_claim(world, model):
+    world.repository({"src/a": ""})
+    model.script("task", bash("touch src/b stray"), say("done"))
+    handle = world.idle("task", "--worktree", "--only-write", "src/**")
+    assert "stray" in world.run("apply", handle, status=1).stderr
+    assert world.git("status", "--short") == ""

@@ -1,0 +1,159 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from model import bash, call, calls, say
+from parent import Parent
+
+from subagent_cli import RunError, Session
+
+LINES = "".join(f"line {number}\n" for number in range(40))
+
+
+def tree(folder):
+    """Every file with its mode and content, git's index included."""
+    paths = [
+        path
+        for path in folder.rglob("*")
+        if ".git" not in path.parts or (path.name == "index" and path.parent.name == ".git")
+    ]
+    return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+
+
+def edited(world, command, *options):
+    world.model.script(command, bash(command), say("done"))
+    return world.idle(command, "--worktree", *options)
+
+
+def test_six_children_edit_one_dirty_repository_and_a_conflict_changes_nothing(world, model):
+    world.repository({"shared": LINES, "gone": "x", "moved": LINES * 2, "tool": "x", ".gitignore": "*.log\n"})
+    world.write("shared", LINES + "dirty\n")
+    world.write("staged", "staged")
+    world.git("add", "staged")
+    world.write("untracked", "mine\n")
+    world.write("ignored.log", "x")
+    world.write(".git/hooks/post-checkout", f"#!/bin/sh\ntouch {world.root}/hooked").chmod(0o755)
+    world.git("config", "commit.gpgsign", "true")
+    before = tree(world.project)
+    edit = lambda old, new: call("edit", path="shared", edits=[{"oldText": f"{old}\n", "newText": f"{new}\n"}])  # noqa: E731
+    commit = "git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qam x"
+    work = [
+        edit("line 5", "five"),
+        edit("line 30", "thirty"),
+        bash(f"rm gone; git mv moved renamed; {commit}; chmod +x tool"),
+        bash(r"mkdir new; printf '\0\377' > 'new/bin ary'; ln -s tool link"),
+        bash("test ! -e ignored.log && cat staged >> untracked"),
+        calls(edit("line 5", "FIVE"), bash("touch also")),
+    ]
+    holds = [say("done", held=True) for _ in work]
+    for number, (reply, last) in enumerate(zip(work, holds, strict=True)):
+        model.script(f"job {number}", reply, last)
+    with ThreadPoolExecutor(6) as pool:
+        handles = list(pool.map(lambda number: world.spawn("--worktree", f"job {number}"), range(6)))
+        for last in holds:
+            last.wait()
+        assert "in a turn" in world.run("apply", handles[0], status=1).stderr
+        for last in holds:
+            last.release()
+        world.run("wait", *handles)
+        assert tree(world.project) == before
+        assert not (world.root / "hooked").exists()
+        for handle in handles:
+            patch = world.run("diff", handle).stdout
+            assert "dirty" not in patch
+            world.git("apply", "--check", input=patch)
+        assert "moved => renamed" in world.out("diff", "--stat", handles[2])
+        list(pool.map(lambda handle: world.run("apply", handle), handles[:5]))
+    project = world.project
+    assert (project / "shared").read_text() == LINES.replace("line 5\n", "five\n").replace(
+        "line 30", "thirty"
+    ) + "dirty\n"
+    assert ((project / "new/bin ary").read_bytes(), (project / "untracked").read_text()) == (b"\0\xff", "mine\nstaged")
+    assert (os.access(project / "tool", os.X_OK), os.readlink(project / "link")) == (True, "tool")
+    assert [(project / name).exists() for name in ("gone", "moved", "renamed")] == [False, False, True]
+    applied = tree(project)
+    assert applied[project / ".git/index"] == before[project / ".git/index"]
+    assert "conflict in: shared" in world.run("apply", handles[5], status=1).stderr
+    assert tree(project) == applied
+    kept = world.status(handles[5])["worktree"]
+    assert kept in world.run("rm", *handles).stderr
+    assert world.git("branch", "--format=%(refname:short)").split() == ["main", f"subagent/{handles[5]}"]
+    assert list((world.state / "worktrees").iterdir()) == [Path(kept)]
+
+
+def test_a_second_apply_brings_only_what_is_new(world, model):
+    world.repository({"sub/a": "old\n"})
+    (world.project / "sub/a").chmod(0o600)
+    handle = edited(world, "echo new > a", "--cwd", "sub")
+    assert world.json("apply", handle)["files"] == ["sub/a"]
+    assert (world.project / "sub/a").stat().st_mode & 0o777 == 0o600
+    world.write("sub/a", "the user's own\n")
+    model.script("more", bash("touch b"), say("done"))
+    world.run("send", handle, "--wait", "more")
+    assert world.json("apply", handle)["files"] == ["sub/b"]
+    assert (world.project / "sub/a").read_text() == "the user's own\n"
+
+
+def test_apply_spares_ignored_files_and_undoes_a_failed_write(world, monkeypatch):
+    world.repository({"a": "old", "folder/b": "old", "z": "old"})
+    handle = edited(world, "echo new > a; rm -r folder; touch folder secret; mkdir m; touch m/n; echo new > z")
+    world.write(".gitignore", "secret\n")
+    secret = world.write("secret", "mine")
+    assert "secret" in world.run("apply", handle, status=1).stderr
+    secret.unlink()
+    before, replace = tree(world.project), os.replace
+
+    def failing(source, target):
+        if str(target).endswith("/z"):
+            raise OSError(28, "No space left on device", target)
+        replace(source, target)
+
+    with world.entered(), monkeypatch.context() as patch, pytest.raises(RunError, match="No space"):
+        patch.setattr(os, "replace", failing)
+        Session().get(handle).apply()
+    assert tree(world.project) == before
+    assert world.json("apply", handle)["files"] == ["a", "folder", "folder/b", "m/n", "secret", "z"]
+
+
+def test_base_trust_and_forced_removal(world, model):
+    world.repository({"a": "committed", ".pi/APPEND_SYSTEM.md": "project words", ".pi/settings.json": {}})
+    world.write("a", "dirty")
+    world.write(world.agent / "trust.json", {str(world.project): True})
+    handle = edited(world, "cat a; touch b", "--base", "HEAD")
+    assert model.requests[-1].results == ["committed"]
+    assert "project words" in model.requests[-1].system
+    world.run("rm", "--force", handle)
+    assert world.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    assert len(world.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_folder_without_a_repository_or_a_commit_is_refused_and_leaves_nothing(world):
+    assert "needs a git repository" in world.run("spawn", "--worktree", "x", status=2).stderr
+    world.git("init", "-q")
+    assert "needs a commit" in world.run("spawn", "--worktree", "x", status=2).stderr
+    world.repository({"a": ""})
+    assert "not a commit" in world.run("spawn", "--worktree", "--base", "nonesuch", "x", status=2).stderr
+    assert not world.state.exists()
+
+
+def test_the_branch_guard(world):
+    world.repository({"a": ""})
+    plain, apart = world.idle(), edited(world, "touch b")
+    world.git("switch", "-qc", "other")
+    assert "was on main, and is now on other" in world.run("send", plain, "--wait", "x").stderr
+    world.run("stop", plain)
+    for command in (["resume", plain], ["apply", apart]):
+        assert "was on main, and is now on other" in world.run(*command, status=1).stderr
+        world.run(*command, "--rebind")
+        world.run(*command)
+
+
+def test_a_returning_parent_leaves_a_run_on_another_branch_interrupted(world):
+    world.repository({"a": ""})
+    parent = Parent(world)
+    handle, _ = parent.busy()
+    parent.quit()
+    world.git("switch", "-qc", "other")
+    Parent(world, width=200).screen.shows("is now on other")
+    assert world.status(handle)["state"] == "interrupted"
