@@ -27,7 +27,7 @@ class Text:
 class ToolCall:
     turn: int
     tool: str
-    arguments: dict[str, Any]
+    input: dict[str, Any]
 
 
 @dataclass

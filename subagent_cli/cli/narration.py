@@ -36,7 +36,7 @@ def _describe(event: Message | ToolCall | ToolResult | Turn) -> tuple[list[str],
         case Message():
             return [_SOURCES[event.source] + line for line in _first(event.text, _MESSAGE_LINES)], "cyan"
         case ToolCall():
-            return [f"● {summarize_call(event.tool, event.arguments)}"], "yellow"
+            return [f"● {summarize_call(event.tool, event.input)}"], "yellow"
         case ToolResult():
             lines = [f"  {one_line(line)}" for line in _first(event.text, _RESULT_LINES)]
             return lines, "red" if event.failed else "dim"
