@@ -1,6 +1,7 @@
 """The only thing that the tests script: a model on loopback that speaks OpenAI's streaming chat protocol."""
 
 import json
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -65,8 +66,16 @@ def text_of(message):
 class Request:
     body: dict
     key: str
+    connection: socket.socket
     at: float = field(default_factory=time.monotonic)
     ended_at: float | None = None
+
+    def is_open(self):
+        """Whether it is unanswered, and its Pi is still listening."""
+        try:
+            return not self.ended_at and bool(self.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
 
     def texts(self, *roles):
         return [text_of(message) for message in self.body["messages"] if message["role"] in roles]
@@ -158,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
         # A Pi that was killed leaves in the middle of a request or a reply.
         with suppress(ConnectionError, json.JSONDecodeError):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            request = Request(body, self.headers.get("Authorization", "").removeprefix("Bearer "))
+            request = Request(body, self.headers.get("Authorization", "").removeprefix("Bearer "), self.connection)
             try:
                 self._answer(request, self.server.model.reply_to(request))
             finally:
@@ -174,6 +183,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.held:
             reply.released.wait(10 * DEADLINE)
         if reply.status != 200:
+            request.ended_at = time.monotonic()
             self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
         elif not reply.broken:
             calls = [

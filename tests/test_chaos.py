@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parent
+
+
+def chaos(*arguments):
+    command = [sys.executable, TESTS.parent / "scripts/chaos.py", "--seed", "1", *arguments]
+    return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(TESTS)}, capture_output=True, text=True)
+
+
+def test_a_short_round_loses_nothing():
+    result = chaos("--kills", "10")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "10 kills" in result.stdout
+
+
+@pytest.mark.parametrize(("how", "finding"), [("double", "2 times"), ("lose", "0 times")])
+def test_the_checks_notice_broken_delivery(how, finding):
+    result = chaos("--kills", "2", "--break-delivery", how)
+    assert result.returncode == 1
+    assert finding in result.stdout, result.stdout + result.stderr

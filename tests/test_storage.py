@@ -1,0 +1,114 @@
+"""What was stored opens: from an earlier release, cut short or damaged."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from world import json_lines
+
+from subagent_cli.core.events import Named
+from subagent_cli.pi.transcript import Transcript
+from subagent_cli.store.journal import Journal
+from subagent_cli.store.paths import Home
+
+FORMAT_1 = Path(__file__).parent / "stored/format-1"
+REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def unpack(folder, root):
+    """The fixture has `@ROOT@` for the folder in which it was written."""
+    shutil.copytree(FORMAT_1 / "state", folder, symlinks=True)
+    for path in folder.glob("sessions/*/*/*"):
+        if path.name in ("run.json", "transcript.jsonl"):
+            path.write_text(path.read_text().replace("@ROOT@", str(root)))
+
+
+@pytest.fixture
+def run(tmp_path):
+    unpack(tmp_path / "state", tmp_path)
+    return next(run for run in Home(str(tmp_path / "state")).runs() if Journal(run).refresh().name == "answered")
+
+
+def test_format_1_opens_whole_and_carries_on(world, model):
+    unpack(world.state, world.root)
+    world.env["SUBAGENT_SESSION"] = "Old Session"
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    for status, wanted in zip(world.json("list"), expected, strict=True):
+        assert status.items() >= wanted["status"].items()
+        for turn in wanted["turns"]:
+            assert world.json("wait", status["name"], "--turn", str(turn["turn"]), status=None).items() >= turn.items()
+        assert world.out("logs", status["name"]).startswith(wanted["log"])
+    assert world.out("send", "answered", "--wait", "more") == "re: more"
+    assert model.requests[-1].prompts == ["first", "second", "more"]
+    world.run("resume", "interrupted")
+    world.run("resume", "ordered")
+    assert world.out("wait", "ordered").startswith("re: afterwards")
+    assert world.delivered(expected[-2]["status"]["handle"]) == ["long task", "a follow-up"]
+
+
+def test_a_journal_cut_at_any_byte_reads_as_its_whole_lines_and_takes_more(run, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    path, journal = Path(run.journal), Journal(run, from_start=True)
+    data, states = path.read_bytes(), {0: journal.state}
+    states |= {journal.offset: journal.state for _ in journal.advance()}
+    for size in reversed(range(len(data) + 1)):
+        path.write_bytes(data[:size])
+        whole = data[:size].rfind(b"\n") + 1
+        assert Journal(run).refresh() == states[whole]
+        cache = Path(run.cache).read_bytes()
+        Journal(run).append(Named("later"))
+        assert Journal(run, from_start=True).refresh() == states[whole]._replace(name="later")
+        Path(run.cache).write_bytes(cache)
+
+
+@REUSING
+@given(st.data())
+def test_a_damaged_or_deleted_cache_changes_nothing(run, data):
+    cache = Path(run.cache)
+    Journal(run).append(Named("answered"))
+    sound = cache.read_bytes()
+    start = data.draw(st.integers(0, len(sound)))
+    cache.write_bytes(
+        sound[:start] + data.draw(st.binary(max_size=4)) + sound[data.draw(st.integers(start, len(sound))) :]
+    )
+    truth = Journal(run, from_start=True).refresh()
+    assert Journal(run).refresh() == truth
+    cache.unlink()
+    assert Journal(run).refresh() == truth
+
+
+@REUSING
+@given(st.data())
+def test_a_torn_last_line_of_a_transcript_hides_nothing_else(run, tmp_path, data):
+    whole, path = Path(run.transcript).read_bytes(), tmp_path / "torn.jsonl"
+    entries = json_lines(Path(run.transcript))
+    path.write_bytes(torn := whole[: data.draw(st.integers(0, len(whole)))])
+    transcript, count = Transcript(str(path)), torn.count(b"\n")
+    assert [entry for _, entry in transcript.entries()] == entries[:count]
+    transcript.seal()
+    path.write_bytes(path.read_bytes() + b'{"type": "later"}\n')
+    found = [entry for _, entry in transcript.entries()]
+    assert (found[:count], found[-1]) == (entries[:count], {"type": "later"})
+
+
+def test_a_newer_format_is_refused_by_name_and_left_untouched(world, run):
+    world.env["SUBAGENT_HOME"] = run.session.home.path
+    world.write(run.settings, json.loads(Path(run.settings).read_text()) | {"format": 2})
+    before = {path: path.read_bytes() for path in Path(run.path).iterdir()}
+    for verb, *rest in (
+        ["status"],
+        ["wait"],
+        ["send", "x"],
+        ["logs"],
+        ["stop"],
+        ["resume"],
+        ["goal", "x"],
+        ["rm", "--force"],
+    ):
+        assert f"{run.handle} is stored in format version 2" in world.run(verb, run.handle, *rest, status=1).stderr
+    world.run("prune", "--older-than", "0", status=1)
+    assert {path: path.read_bytes() for path in Path(run.path).iterdir()} == before
