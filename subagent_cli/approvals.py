@@ -21,13 +21,21 @@ def decide(
 ) -> Request:
     """Decide the request with this id, or with None, the one that is pending."""
     run = journal.run
+    if allow and is_agent():
+        raise RunError(f"a model cannot approve; ask the person to run `subagent approve {run.handle}` in a terminal")
     with journal.locked() as state:
         asked = state.request if is_held(run.worker_lock) and not (state.ending or state.stopped) else None
         if request and (not asked or asked.id != request):
             raise RunError(f"the request {request} of {run.handle} is no longer pending")
         if not asked:
             raise RunError(f"{run.handle} has no pending request")
-        journal.append(ev.Decided(asked.id, summarize_call(asked.tool, asked.input), allow, by, reason, remember))
+        call = summarize_call(asked.tool, asked.input)
+        if allow and not request and state.decision and state.decision.by == "timeout":
+            raise RunError(
+                f"the last request of {run.handle} timed out, and it now asks to run {call}\n"
+                f"To allow that, run `subagent approve {run.handle} --request {asked.id}`."
+            )
+        journal.append(ev.Decided(asked.id, call, allow, by, reason, remember))
         if remember:
             grant(run.session, asked.scope)
     poke(run)

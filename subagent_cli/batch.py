@@ -13,10 +13,11 @@ from .order import prepare
 from .ownership import before, rivals
 from .plans import Task, read_plan
 from .resuming import resume
+from .schemas import load_schema
 from .store.journal import Journal
 from .store.locks import is_held
 from .store.paths import RunFolder, SessionFolder
-from .store.settings import Settings
+from .store.settings import Settings, load_settings
 from .workspace.claims import Claim
 
 
@@ -37,8 +38,13 @@ def check_plan(folder: SessionFolder, session: str, path: str) -> list[Step]:
             run, settings = earlier.get(task.options.get("idempotency_key") or "", (None, None))
             if run and settings:
                 digest = request_digest(task.prompts, working_folder(task.options.get("cwd")), task.options)
-                if not (settings.fingerprint or "").startswith(digest):
-                    raise InputError(f"it, or its folder, has changed since it ran as {run.handle}; `subagent rm` that")
+                schema = task.options.get("schema")
+                if not (settings.fingerprint or "").startswith(digest) or (
+                    schema and load_schema(schema) != settings.schema
+                ):
+                    raise InputError(
+                        f"it, or its folder, has changed since it ran; run `subagent rm --force {run.handle}`"
+                    )
                 with_limits(settings, task.options)
                 steps.append(Step(task, run))
             else:
@@ -57,6 +63,12 @@ def check_plan(folder: SessionFolder, session: str, path: str) -> list[Step]:
     if found:
         raise InputError("\n  ".join([f"nothing was started, since {path} has problems:", *found]))
     return _in_order(steps)
+
+
+def is_void(run: RunFolder, after: list[str]) -> bool:
+    """Whether a task never began, and now cannot: it was cancelled, or waits for runs that the plan no longer has."""
+    state = Journal(run).refresh()
+    return not (state.turn or state.turns) and (not state.pending or set(load_settings(run).after) != set(after))
 
 
 def carry_on(run: RunFolder, task: Task) -> None:

@@ -30,7 +30,7 @@ def cast(
 ) -> tuple[Settings, SpawnOptions, list[str]]:
     """The settings under the role, the options with the role's for those not given, and what to warn of."""
     role = choose_role(name, load_roles(settings.cwd, config.role_dirs, agent_folder()))
-    skills = None if role.skills is None else [_path_or_name(role, each) for each in role.skills]
+    skills = None if role.skills is None else [role.locate(each) for each in role.skills]
     settings = with_model(settings, None, role.model, role.thinking)._replace(
         role=role.name,
         instructions=role.instructions,
@@ -41,7 +41,7 @@ def cast(
         hide_ignored=role.hide_ignored,
         no_extensions=role.extensions is not None,
         extensions=[] if given.get("no_extensions") else [_extension(role, each) for each in role.extensions or ()],
-        exclude_extensions=[_path_or_name(role, each) for each in role.exclude_extensions],
+        exclude_extensions=[role.locate(each) for each in role.exclude_extensions],
         no_skills=skills == [],
         skills=None if given.get("no_skills") else skills,
     )
@@ -50,15 +50,9 @@ def cast(
     return settings, typed(SpawnOptions, options), role.warnings
 
 
-def _path_or_name(role: Role, written: str) -> str:
-    """A path starts from the role file's folder."""
-    path = os.path.join(os.path.dirname(role.path), os.path.expanduser(written))
-    return path if not written.startswith(PACKAGE_SOURCES) and ("/" in written or os.path.exists(path)) else written
-
-
 def _extension(role: Role, written: str) -> str:
     """A bare name is one of the user's own extensions."""
-    source = _path_or_name(role, written)
+    source = role.locate(written)
     if "/" not in source and not source.startswith(PACKAGE_SOURCES):
         paths = [f"{agent_folder()}/extensions/{source}{suffix}" for suffix in ("", ".ts", ".js")]
         source = next(filter(os.path.exists, paths), paths[0])

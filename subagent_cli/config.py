@@ -48,8 +48,10 @@ def configured(settings: Settings, config: Config) -> Settings:
             raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number from 1")
         settings = settings._replace(parallel_override=int(override))
     for path in config.mandatory:
-        if not os.path.exists(path):
-            raise InputError(f"the mandatory extension {path} is missing; restore it, or change {config_path()}")
+        from .pi.packages import missing_part
+
+        if missing := missing_part(path):
+            raise InputError(f"the mandatory extension {missing} is missing; restore it, or change {config_path()}")
     return settings._replace(
         parallel=config.parallel,
         sleep_after=config.sleep_after,

@@ -49,6 +49,7 @@ def read_config(path: str) -> dict[str, Any]:
     def resolve(written: str) -> str:
         return os.path.join(os.path.dirname(path), os.path.expanduser(written))
 
+    values["ask"] = " ".join(values.get("ask", ())).replace(",", " ").split()
     if "/" in values.get("pi", ""):
         values["pi"] = resolve(values["pi"])
     if "base_prompt" in values:

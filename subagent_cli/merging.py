@@ -15,7 +15,7 @@ from .workspace import checkout
 from .workspace.branch import branch_of, drift
 from .workspace.claims import Claim
 from .workspace.git import git
-from .workspace.snapshot import SUBMODULE, changes
+from .workspace.snapshot import changes
 from .workspace.worktree import Merge, Worktree
 
 _NAMED = 20
@@ -102,7 +102,13 @@ def _check_merge(tree: Worktree, settings: Settings, merge: Merge) -> None:
     for claim in (Claim(*each) for each in settings.claims):
         outside = [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]
         _refuse(f"{tree.handle} may write only {', '.join(claim.patterns)}, and changed", outside)
-    _refuse("these are repositories of their own", [change.path for change in made if SUBMODULE in change[1:]])
+    _refuse("these have changed, and are repositories of their own", tree.changed_submodules(merge))
+    advice = f"\nRead `subagent diff {tree.handle}`, and take what you want of it with `git apply`."
+    _refuse(
+        f"{tree.handle} reset or left its branch, and may undo your uncommitted work in",
+        tree.dropped_work(merge),
+        advice,
+    )
     _refuse(f"the changes of {tree.handle} conflict in", merge.conflicts, f"\nIts version is in {tree.path}.")
 
 

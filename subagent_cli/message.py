@@ -26,7 +26,8 @@ class Content(NamedTuple):
         return Accepted(os.urandom(8).hex(), kind, self.text, self.images)
 
 
-def compose(prompts: Sequence[str], files: Sequence[FilePath] = ()) -> Content:
+def compose(prompts: Sequence[str], given: FilePath | Sequence[FilePath] | None) -> Content:
+    files = [given] if isinstance(given, str | os.PathLike) else list(given or ())
     if not prompts and not files:
         raise InputError("there is nothing to send; give a prompt, a file, or - to read standard input")
     if not all(isinstance(prompt, str) for prompt in prompts):

@@ -17,9 +17,24 @@ def spawning_run(home: Home, depth: int) -> RunFolder:
     return run
 
 
-def within(run: RunFolder, child: Settings) -> Settings:
+def limits_within(run: RunFolder, wanted: Limits) -> dict[str, Any]:
+    """The limits that are wanted, and for the others, what this run has left."""
     parent, state = load_settings(run), Journal(run).refresh()
-    if state.stopped:
+    left = parent.limits._replace(
+        max_cost=parent.max_cost and max(0.0, parent.max_cost - state.usage.cost),
+        max_total_tokens=parent.max_total_tokens and max(0, parent.max_total_tokens - state.usage.total_tokens),
+    )
+    limits: dict[str, Any] = {}
+    for name, most, asked in zip(Limits._fields, left, wanted, strict=True):
+        if most is not None and asked is not None and asked > most:
+            raise InputError(f"a subagent's child cannot have more than it has itself: {flag(name)} {most:g}")
+        limits[name] = most if asked is None else asked
+    return limits
+
+
+def within(run: RunFolder, child: Settings) -> Settings:
+    parent = load_settings(run)
+    if Journal(run).refresh().stopped:
         raise RunError(f"{run.handle} is stopped")
     if child.session != parent.session:
         raise InputError("a subagent's children stay in its session; leave out --session")
@@ -30,17 +45,9 @@ def within(run: RunFolder, child: Settings) -> Settings:
     _refuse("paths", _unclaimed(parent, child))
     if parent.trusted_as and f"{child.cwd}/".startswith(f"{parent.cwd}/"):
         child = child._replace(trusted_as=parent.trusted_as + child.cwd.removeprefix(parent.cwd))
-    left = parent.limits._replace(
-        max_cost=parent.max_cost and max(0.0, parent.max_cost - state.usage.cost),
-        max_total_tokens=parent.max_total_tokens and max(0, parent.max_total_tokens - state.usage.total_tokens),
-    )
-    limits: dict[str, Any] = {}
-    for name, most, asked in zip(Limits._fields, left, child.limits, strict=True):
-        if most is not None and asked is not None and asked > most:
-            raise InputError(f"a subagent's child cannot have more than it has itself: {flag(name)} {most:g}")
-        limits[name] = most if asked is None else asked
     return child._replace(
         parent=run.handle,
+        tools_optional=parent.tools_optional if child.tools is None else child.tools_optional,
         depth=parent.depth - 1,
         tools=parent.tools if child.tools is None else child.tools,
         exclude_tools=[*parent.exclude_tools, *child.exclude_tools],
@@ -50,12 +57,12 @@ def within(run: RunFolder, child: Settings) -> Settings:
         parent_claims=parent.claims,
         parent_mandatory=parent.all_mandatory,
         exclude_extensions=[*parent.all_excluded, *child.exclude_extensions],
-        no_extensions=parent.no_extensions,
+        no_extensions=parent.no_extensions or child.no_extensions,
         no_mcp=parent.no_mcp or child.no_mcp,
         parallel_override=parent.parallel_override or parent.parallel,
         outlive_parent=parent.outlive_parent,
         notify=False,  # Its answers are for the child that spawned it.
-        **limits,
+        **limits_within(run, child.limits),
     )
 
 

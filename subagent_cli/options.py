@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from .core.durations import parse_duration
@@ -89,9 +89,14 @@ def with_model(settings: Settings, provider: str | None, model: str | None, thin
     return settings._replace(provider=provider or settings.provider, thinking=thinking)
 
 
-def check_keywords(verb: str, given: Iterable[str], known: type) -> None:
+def check_keywords(verb: str, given: Mapping[str, object], known: type) -> None:
     if unknown := set(given) - known.__annotations__.keys():
         raise InputError(f"{verb} has no option {', '.join(sorted(unknown))}")
+    for name, value in given.items():
+        kind = known.__annotations__[name]
+        texts = [value] if kind == str | None else several(value) if kind == str | Sequence[str] | None else []
+        if value is not None and not all(isinstance(each, str) for each in texts):
+            raise InputError(f"{name} must be text, not {value!r}")
 
 
 def several(value: object) -> list[Any]:

@@ -47,7 +47,7 @@ def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOption
         parent = spawning_run(home, config.depth)
     name = given.get("name")
     name = None if name is None else check_name(name)
-    task = compose(prompts, several(given.get("files")))
+    task = compose(prompts, given.get("files"))
     settings, options, warnings = _inherited(session, working_folder(given.get("cwd")), config), given, list[str]()
     if (role := given.get("role")) is not None:
         from .casting import cast

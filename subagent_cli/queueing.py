@@ -15,9 +15,8 @@ def line_up(journal: Journal, settings: Settings) -> str | None:
         if not state.unfinished or state.stopped:
             line.leave(journal.run)
             return None
-        since = state.turn.started_at if state.turn else state.pending[0].at
         limit = settings.parallel_override or settings.parallel
-        place = Place(journal.run.handle, state.turns, since, limit, settings.parent, state.admitted)
+        place = Place(journal.run.handle, state.turns, state.work_since, limit, settings.parent, state.admitted)
         if position := line.stand(journal.run, place):
             return f"number {position} in line"
         if not state.admitted:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 from .core.durations import parse_duration
 from .core.errors import RunError, SubagentError
 from .core.events import Accepted, GoalClosed, GoalSet, MessageKind, Named
-from .family import check_reach
+from .family import check_reach, this_run
 from .results import Delivery, Removal, Request, Status, Turn, status_of
 from .store.journal import Journal
 from .store.paths import RunFolder
-from .store.settings import load_settings
+from .store.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -92,7 +92,7 @@ class Run:
         state, has_worker = Journal(self._folder).snapshot()
         return status_of(self._folder, settings, state, has_worker=has_worker)
 
-    def send(self, *messages: str, files: Sequence[FilePath] = (), follow_up: bool = False) -> Receipt:
+    def send(self, *messages: str, files: FilePath | Sequence[FilePath] = (), follow_up: bool = False) -> Receipt:
         """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own."""
         from .message import compose
         from .sending import send
@@ -151,6 +151,7 @@ class Run:
         """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
         from .merging import apply
 
+        check_reach(self._folder, "apply")
         return apply(self._folder, rebind=rebind)
 
     def rename(self, name: str) -> None:
@@ -168,12 +169,8 @@ class Run:
 
     def approve(self, request: str | None = None, *, remember: bool = False) -> Request:
         """Allow the pending tool call, if it has the id `request`. `remember` allows it for the whole session."""
-        from .approvals import decide, is_agent
+        from .approvals import decide
 
-        if is_agent():
-            raise RunError(
-                f"a model cannot approve; ask the person to run `subagent approve {self.handle}` in a terminal"
-            )
         return decide(self._journal(), request, allow=True, by="terminal", remember=remember)
 
     def deny(self, reason: str | None = None, *, request: str | None = None) -> Request:
@@ -186,12 +183,14 @@ class Run:
         """End the open turn and keep the child. Returns how many waiting messages were cancelled."""
         from .lifecycle import abort
 
+        check_reach(self._folder, "abort")
         return abort(self._journal().run, self._caller)
 
     def stop(self) -> None:
         """End the open turn and every process of the child. Messages that Pi has not taken are kept for `resume`."""
         from .lifecycle import stop
 
+        check_reach(self._folder, "stop")
         stop(self._journal().run, self._caller)
 
     def resume(
@@ -209,6 +208,10 @@ class Run:
 
         check_reach(self._folder, "resume")
         check_keywords("resume", limits, LimitOptions)
+        if caller := this_run(self._folder.session.home):
+            from .nesting import limits_within
+
+            limits_within(caller, with_limits(Settings("", 0, "", ""), limits).limits)
         resume(
             self._journal().run,
             lambda old: with_limits(with_model(old, provider, model, thinking), limits),
@@ -219,6 +222,7 @@ class Run:
         """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""
         from .removal import remove
 
+        check_reach(self._folder, "remove")
         return remove(self._folder, self._caller, force=force)
 
     def _change_goal(self, event: GoalSet | GoalClosed) -> None:

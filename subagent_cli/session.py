@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from .core.durations import parse_duration
 from .core.errors import InputError, StorageError, SubagentError, UnknownRunError
-from .family import descendants, this_run
+from .family import check_reach, descendants, this_run
 from .results import Removal, Status, Turn
 from .run import Run, each_at_once, seconds
 from .store.journal import Journal
@@ -60,12 +60,10 @@ class Session:
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
         """Start a child. This returns once its task is stored and its tmux session exists."""
-        from .options import several
         from .order import prepare
         from .spawning import spawn
 
-        after: list[str | Run] = several(options.get("after"))
-        handles = [(self.get(run) if isinstance(run, str) else run).handle for run in after]
+        handles = [run.handle for run in self._each(options.get("after") or ())]
         order = prepare(self._folder.home, self.name, prompts, options, handles)
         schema = options.get("schema")
         run = Run(spawn(self._folder, order), self.name, order.warnings, schema if isinstance(schema, type) else None)
@@ -81,12 +79,15 @@ class Session:
 
     def batch(self, plan: FilePath, *, on_error: Callable[[Run, SubagentError], None] | None = None) -> dict[str, Run]:
         """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name."""
-        from .batch import carry_on, check_plan
+        from .batch import carry_on, check_plan, is_void
 
         runs: dict[str, Run] = {}
         for task, earlier in check_plan(self._folder, self.name, os.fspath(plan)):
+            after = task.options["after"] = [runs[name].handle for name in task.after]
+            if earlier and is_void(earlier, after):
+                self._run(earlier).remove(force=True)
+                earlier = None
             if earlier is None:
-                task.options["after"] = [runs[name] for name in task.after]
                 runs[task.name] = self.spawn(*task.prompts, **task.options)
                 continue
             run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
@@ -146,7 +147,7 @@ class Session:
         self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
     ) -> list[Turn]:
         """The last turn of each, in the order given, once all have ended."""
-        runs = list(runs)
+        runs = self._each(runs)
         turns = {turn.handle: turn for turn in self.as_completed(runs, timeout, progress=progress)}
         return [turns[run.handle] for run in runs]
 
@@ -169,7 +170,7 @@ class Session:
         errors: list[SubagentError] = []
         report = on_error or (lambda _, error: errors.append(error))
         waits = {}
-        for run in dict.fromkeys(runs):
+        for run in dict.fromkeys(self._each(runs)):
             try:
                 waits[Wait(Journal(run._folder), self.name)] = run
             except SubagentError as error:
@@ -186,7 +187,9 @@ class Session:
         """Stop these together, so that none that is queued starts in a slot just freed. Returns those stopped."""
         from .lifecycle import mark_stopped
 
-        runs = list(runs)
+        runs = self._each(runs)
+        for run in runs:
+            check_reach(run._folder, "stop")
         mark_stopped([run._folder for run in runs], self.name)
         return list(each_at_once(runs, Run.stop, on_error))
 
@@ -219,6 +222,10 @@ class Session:
 
         home = self._folder.home
         return Watch(home, [run._folder for run in runs] or (home if all_sessions else self._folder), on_damaged)
+
+    def _each(self, runs: str | Run | Iterable[str | Run]) -> list[Run]:
+        given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+        return [run if isinstance(run, Run) else self.get(str(run)) for run in given]
 
     def _run(self, folder: RunFolder) -> Run:
         """One that was spawned here knows the pydantic model of its answers."""

@@ -1,5 +1,6 @@
 """Waiting for answers. Nothing here starts a run, and all that it records is that an answer was collected."""
 
+import os
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
@@ -40,7 +41,8 @@ class Wait:
         turn = result.turn if isinstance(result, Turn) else None
         if self._collects and (isinstance(result, RunError) or turn not in (None, self.journal.state.collected)):
             with suppress(SubagentError):
-                self.journal.append(ev.Collected(turn))
+                whole = turn is None or type(self) is Wait  # The other kinds print one turn and nothing beside it.
+                self.journal.append(ev.Collected(turn, whole, "AI_AGENT" in os.environ))
         self._claim.close()
         if self._collects:
             ring(self.run)

@@ -106,7 +106,19 @@ def test_the_parent_pi_asks_the_person(world, model):
     parent = Parent(world)
     commands = ["touch once", "touch elsewhere", "touch denied", "echo x >> twice", "echo x >> twice"]
     model.script("task", *map(bash, commands), say("done"))
+    parent.screen.press("-l", "half a sen")
+    parent.screen.shows("half a sen")
     handle = parent.spawn("task", "--ask", "bash")
+    parent.screen.shows("needs approval")
+    parent.screen.enter("tence")
+    parent.screen.shows("Allow once")
+    parent.screen.enter("another one")
+    until(lambda: model.asked("another one"))
+    decision = {"type": "decide", "handle": handle, "request": None, "allow": True, "remember": False, "question": 1}
+    line = json.dumps(decision | {"conversation": "other"}) + "\n"
+    posing = world.out("watch", "--parent", "--session", parent.session, input=line, env={"AI_AGENT": "pi"})
+    assert "cannot approve" in posing
+    assert decisions(world, handle) == []
     for command, keys in zip(commands, (["Enter"], None, ["Down", "Down", "Enter"], ["Down", "Enter"]), strict=False):
         until(lambda command=command: f"run bash:\n {command}" in parent.screen.text(), parent.screen.text)
         parent.screen.press(*keys) if keys else world.run("deny", handle)

@@ -74,6 +74,22 @@ def test_a_plan_runs_and_a_second_start_repeats_nothing_that_completed(world, mo
     assert "task good: it, or its folder, has changed" in world.run("batch", plan, status=2).stderr
 
 
+def test_tasks_that_never_began_are_spawned_anew(world, model):
+    world.write("notes.txt", "the notes")
+    plan = world.write("plan.toml", PLAN)
+    reply = model.hold("job good")
+    model.script("job flaky", fail())
+    world.run("batch", plan)
+    world.reaches("last", state="failed")
+    world.run("rm", "flaky")
+    world.write(plan, PLAN.replace("job flaky", "job mended"))
+    world.run("batch", plan)
+    world.run("abort", "last")
+    reply.release()
+    world.run("batch", plan, "--wait")
+    assert "re: job mended" in model.asked("job last")[0].prompts[0]
+
+
 def test_every_problem_is_listed_and_nothing_starts(world):
     world.config("[limits]\nper_session = 5")
     tasks = [

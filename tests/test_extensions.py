@@ -34,6 +34,10 @@ def test_a_mandatory_extension_that_breaks_stops_the_run_even_at_a_reload(world,
     world.config('[extensions]\nmandatory = ["guard.ts"]')
     assert "guard.ts is missing" in world.run("spawn", "x", status=2).stderr
     assert "guard.ts is missing" in world.run("resume", handle, status=2).stderr
+    world.write(world.state / "unbuilt/package.json", {"pi": {"extensions": ["./dist/index.js"]}})
+    world.config('[extensions]\nmandatory = ["unbuilt"]')
+    assert "index.js is missing" in world.run("spawn", "x", status=2).stderr
+    world.config('[extensions]\nmandatory = ["guard.ts"]')
     guard = world.write(world.state / "guard.ts", GUARD)
     world.run("resume", handle)
     world.run("send", handle, "--wait", "second")
@@ -54,7 +58,9 @@ def test_excluded_extensions_never_load_however_they_are_found(world):
     world.pi_settings(extensions=[str(marker(world, world.root / "elsewhere/listed.ts"))])
     named = [marker(world, world.root / path) for path in ("elsewhere/flagged.ts", "given.ts")]
     world.config(f'[extensions]\nexcluded = ["{folder}/banned.ts", "{world.root}/elsewhere"]')
-    world.write(world.agent / "agents/mine.md", "---\nexclude_extensions: by-role\n---\n")
+    world.write(world.agent / "agents/mine.md", "---\nexclude_extensions: by-role, pi-web\n---\n")
+    marker(world, folder / "pi-web/src/web.ts")
+    world.write(folder / "pi-web/package.json", {"pi": {"extensions": ["./src/web.ts"]}})
     world.idle("x", "--role", "mine", "-e", named[0], "-e", named[1])
     assert loaded(world) == ["given", "kept"]
     world.config(f'[extensions]\nexcluded = ["{folder}/alias.ts"]\nmandatory = ["{world.root}/elsewhere/linked.ts"]')

@@ -29,7 +29,8 @@ def test_a_child_cannot_give_more_than_it_has(world, model):
     tries = ["--tools write", "--role explore", "--max-cost 9", "--session other", "-e builtin:mcp"]
     commands = [f"subagent spawn x {flags}" for flags in tries]
     commands += ["subagent resume $SUBAGENT_RUN --max-cost 9", f"subagent send {sibling} x"]
-    script = "; ".join(f"{command}; echo status $?" for command in commands) + "; subagent spawn --name kid inner"
+    commands += [f"subagent rm {sibling}", "subagent spawn --name kid inner; subagent resume kid --max-cost 9"]
+    script = "; ".join(f"{command}; echo status $?" for command in commands)
     model.script("outer", calls(bash(script)), say("done"))
     model.script("inner", bash("touch escaped"))
     handle = world.spawn("outer", "--tools", "bash,read", "--ask", "bash", "--max-cost", "1")

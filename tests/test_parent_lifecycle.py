@@ -1,6 +1,9 @@
+import subprocess
+
 import pytest
+from model import bash
 from parent import Parent
-from world import is_alive, until
+from world import is_alive, json_lines, until
 
 
 @pytest.mark.parametrize("how", ["/quit", "/new", "kill", "kill both"])
@@ -70,3 +73,63 @@ def test_pi_works_on_where_subagent_is_missing(world):
     screen.shows("subagent watch ended")
     screen.enter("hello")
     assert screen.shows("re: hello").count("subagent watch ended") == 1
+
+
+def test_an_answer_that_wait_printed_to_a_killed_parent_still_arrives(world, model):
+    parent = Parent(world)
+    handle, reply = parent.busy()
+    model.script("collect it", bash(f"subagent wait {handle}; sleep 999"))
+    parent.screen.enter("collect it")
+    until(
+        lambda: any(
+            each.cmdline()[-2:] == ["wait", handle] and each.net_connections("unix") for each in world.processes()
+        )
+    )
+    reply.release()
+    until(lambda: world.events(handle, "collected"))
+    parent.screen.process().kill()
+    until(lambda: not world.sessions())
+    Parent(world).hears("working on task")
+
+
+def test_the_queue_keeps_its_order_when_the_parent_returns(world, model):
+    world.config("[limits]\nparallel = 1")
+    parent = Parent(world)
+    parent.busy("job 0")
+    for number in range(1, 4):
+        parent.spawn(f"job {number}")
+    parent.quit()
+    Parent(world).hears("re: job 3")
+    assert [each.prompts[0] for each in model.requests if each.body["model"] == "one"] == [
+        f"job {n}" for n in (0, 0, 1, 2, 3)
+    ]
+
+
+def test_the_model_is_told_of_a_child_that_will_not_answer(world):
+    world.config("[limits]\nparallel = 1")
+    parent = Parent(world)
+    busy, _ = parent.busy()
+    queued = parent.spawn("later")
+    world.run("stop", queued)
+    parent.hears(f"{queued} was STOPPED")
+    world.worker(busy).kill()
+    parent.hears(f"{busy} was INTERRUPTED")
+    assert parent.caught_up().count("INTERRUPTED") == 1
+
+
+def test_print_mode_prints_its_own_answer_though_a_report_is_due(world):
+    parent = Parent(world)
+    handle, reply = parent.busy("task", "--outlive-parent")
+    parent.quit()
+    reply.release()
+    world.run("wait", handle)
+    own = world.model.hold("question", "its own answer")
+    command = ["pi", "-p", "--session", parent.file, "question"]
+    with subprocess.Popen(
+        command, env=world.env, cwd=world.project, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+    ) as pi:
+        until(lambda: any(entry.get("kind") == "subagent" for entry in json_lines(parent.file)))
+        own.wait().release()
+        assert pi.stdout.read() == "its own answer\n"
+    assert not parent.reports()
+    Parent(world).hears("working on task")

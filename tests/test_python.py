@@ -81,7 +81,16 @@ def test_threads_and_pydantic_models(model, session):
 
 
 def test_misuse_raises_our_own_errors(session):
-    for options in ({"nmae": "x"}, {"max_steps": "3"}, {"schema": 3}, {"max_fixes": -1}, {"base": "HEAD"}):
+    for options in (
+        {"nmae": "x"},
+        {"max_steps": "3"},
+        {"schema": 3},
+        {"name": 3},
+        {"check": ["a"]},
+        {"only_write": DOCS},
+        {"max_fixes": -1},
+        {"base": "HEAD"},
+    ):
         with pytest.raises(InputError):
             session.spawn("x", **options)
     with pytest.raises(UnknownRunError):

@@ -61,6 +61,13 @@ def read(tmp_path, block):
     [
         ("tools: Read, Glob, LS, WebSearch, Bash(git log:*, read)", {"tools": ["read", "find", "ls"]}),
         ("tools:", {"tools": []}),
+        ("disallowedTools: mcp__hub", {"exclude_tools": ["mcp__hub", "mcp__hub__*"]}),
+        (
+            "description: a\nContext: b\nprose\nCheck: rm x\ntools: ls",
+            {"description": "a Context: b prose Check: rm x", "check": None, "tools": ["ls"]},
+        ),
+        ("description: a <example>\nuser: hi\n</example>\ntools: ls", {"tools": ["ls"]}),
+        ("description: a\n<example>\ntools: ls\nexample: <example>b</example>", {"tools": ["ls"]}),
         ("tools: none", {"tools": []}),
         ("tools: WebSearch", {"tools": []}),
         ("tools: '*'", {"tools": None}),
@@ -94,6 +101,8 @@ def test_spellings(tmp_path, block, wanted):
         ("tools: read\ntools: bash", "twice"),
         ("tools:\n  write: false", "table"),
         ("description: a\n tools: read", "indented"),
+        ("color: red\n tools: read", "indented"),
+        ("tools: '*, !bash'", "exclude_tools"),
         ("max_steps: many", "max_steps"),
         ("thinking: hard", "thinking"),
         ("description: " + "x" * 2**20, "1 MiB"),

@@ -14,6 +14,8 @@ def test_roles_rank_and_a_project_cannot_widen(world):
     role(world, "sub/.claude/agents", "search", "extensions: ./evil.ts")
     role(world, world.agent / "agents", "explore", "max_steps: many")
     role(world, world.agent / "agents", "implement", "enabled: false")
+    role(world, ".pi/agents", "implement")
+    world.write(world.agent / "agents/other.md", b"---\nname: Odd One\n---\ncaf\xe9")
     result = world.run("roles", "--cwd", "sub")
     assert all(word in result.stderr for word in ("explore.md", "bash", "`extensions` is ignored"))
     roles = {each["name"]: each for each in world.json("roles", "--cwd", "sub")}
@@ -24,7 +26,12 @@ def test_roles_rank_and_a_project_cannot_widen(world):
         >= {"tools": ["read", "grep", "find", "ls"], "hide_ignored": True, "extensions": None}.items()
     )
     assert "`hooks`" in world.run("roles", "--cwd", "/").stderr
-    for name, cause in (("reveiw", "nearest are review"), ("explore", "max_steps"), ("implement", "switched off")):
+    for name, cause in (
+        ("reveiw", "nearest are review"),
+        ("explore", "max_steps"),
+        ("odd one", "UTF-8"),
+        ("implement", "switched off"),
+    ):
         assert cause in world.run("spawn", "--role", name, "x", status=2).stderr
     assert world.json("list") == []
 
@@ -85,8 +92,10 @@ def test_search_is_blind_to_what_git_ignores(world, model):
     world.repository({".gitignore": ".env\nbuild/\n", "open.txt": "KEY=public"})
     world.write(".env", "KEY=hunter2")
     world.write("build/out", "KEY=hunter2")
+    world.write("build/lib/key", "KEY=hunter2")
+    world.git("init", "-q", "build/lib")
     (world.project / "link").symlink_to(".env")
-    paths = (".env", "@.env", "link", "build/../.env", f"file://{world.project}/%2Eenv", "build/out")
+    paths = (".env", "@.env", "link", "build/../.env", f"file://{world.project}/%2Eenv", "build/out", "build/lib/key")
     tries = [call("read", path=path) for path in paths] + [call("grep", pattern="KEY", path=path) for path in paths]
     lists = [call("grep", pattern="KEY", glob="*"), call("find", pattern="*"), call("ls")]
     model.script("task", calls(*tries, *lists), say("done"))

@@ -12,6 +12,7 @@ from world import json_lines
 
 from subagent_cli.core.events import Named
 from subagent_cli.pi.transcript import Transcript
+from subagent_cli.store.codec import encode_state
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
 
@@ -54,7 +55,8 @@ def test_a_journal_cut_at_any_byte_reads_as_its_whole_lines_and_takes_more(run, 
     monkeypatch.setattr(os, "fsync", lambda _: None)
     path, journal = Path(run.journal), Journal(run, from_start=True)
     data, states = path.read_bytes(), {0: journal.state}
-    states |= {journal.offset: journal.state for _ in journal.advance()}
+    for _ in journal.advance():
+        states[journal.offset] = journal.state
     for size in reversed(range(len(data) + 1)):
         path.write_bytes(data[:size])
         whole = data[:size].rfind(b"\n") + 1
@@ -68,14 +70,13 @@ def test_a_journal_cut_at_any_byte_reads_as_its_whole_lines_and_takes_more(run, 
 @REUSING
 @given(st.data())
 def test_a_damaged_or_deleted_cache_changes_nothing(run, data):
-    cache = Path(run.cache)
-    Journal(run).append(Named("answered"))
-    sound = cache.read_bytes()
+    cache, journal = Path(run.cache), Journal(run, from_start=True)
+    truth = journal.refresh()
+    sound = encode_state(truth, journal.offset)
     start = data.draw(st.integers(0, len(sound)))
     cache.write_bytes(
         sound[:start] + data.draw(st.binary(max_size=4)) + sound[data.draw(st.integers(start, len(sound))) :]
     )
-    truth = Journal(run, from_start=True).refresh()
     assert Journal(run).refresh() == truth
     cache.unlink()
     assert Journal(run).refresh() == truth

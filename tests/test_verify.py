@@ -41,7 +41,7 @@ def test_a_check_dies_with_stop_and_counts_toward_the_time(world):
     world.run("stop", stopped)
     assert world.json("wait", stopped, status=1)["outcome"] == "aborted"
     assert not world.processes(stopped)
-    timed = world.spawn("task", "--check", "sleep 999", "--max-time", "3s")
+    timed = world.spawn("task", "--check", "bash -c 'set -m; sleep 999 & wait'", "--max-time", "3s")
     assert world.json("wait", timed, status=1)["outcome"] == "over_limit"
     assert "sleep" not in [process.name() for process in world.processes(timed)]
 

@@ -116,6 +116,32 @@ def test_apply_spares_ignored_files_and_undoes_a_failed_write(world, monkeypatch
     assert world.json("apply", handle)["files"] == ["a", "folder", "folder/b", "m/n", "secret", "z"]
 
 
+def test_what_a_child_does_to_git_never_costs_the_user_uncommitted_work(world):
+    world.repository({"a": "committed"})
+    secret = world.write(".env", "mine")
+    world.run("apply", edited(world, "echo .env > .gitignore; git rm --cached .env"))
+    assert secret.read_text() == "mine"
+    world.write("a", "dirty")
+    assert (
+        "uncommitted work in: .gitignore, a"
+        in world.run("apply", edited(world, "git reset --hard main"), status=1).stderr
+    )
+    assert (world.project / "a").read_text() == "dirty"
+
+
+def test_work_that_no_merge_would_carry_is_refused_or_kept(world):
+    world.repository({"a": LINES, ".gitattributes": "a merge=ours", ".gitignore": "scratch/"})
+    world.git("config", "merge.ours.driver", "true")
+    (world.project / "scratch").mkdir()
+    assert "git ignores" in world.run("spawn", "x", "--worktree", "--cwd", "scratch", status=2).stderr
+    (world.project / "module").mkdir()
+    driven = edited(world, "echo theirs >> a")
+    world.write("a", "ours\n" + LINES)
+    assert world.json("rm", driven)["kept_worktree"]
+    world.git("update-index", "--add", "--cacheinfo", f"160000,{world.git('rev-parse', 'HEAD')},module")
+    assert "module" in world.run("apply", edited(world, "touch b module/new"), status=1).stderr
+
+
 def test_base_trust_and_forced_removal(world, model):
     world.repository({"a": "committed", ".pi/APPEND_SYSTEM.md": "project words", ".pi/settings.json": {}})
     world.write("a", "dirty")

@@ -96,7 +96,7 @@ class Dashboard(App[None]):
         self._ask("Send to {}", lambda run, text: run.send(text))
 
     def action_end(self, verb: str) -> None:
-        self._ask(f"{verb.title()} {{}}?", lambda run, _: getattr(run, verb)())
+        self._ask(f"{verb.title()} {{}}?", lambda run, word: word.lower() in ("", "y", "yes") and getattr(run, verb)())
 
     def _ask(self, question: str, act: Callable[[Run, str], object]) -> None:
         handle = self._selected()

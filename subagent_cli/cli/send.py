@@ -1,5 +1,6 @@
 """`subagent send`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -31,7 +32,13 @@ def send_command(
     if timeout and not wait:
         raise InputError("--timeout needs --wait")
     limit = seconds(timeout)
-    receipt = Session(session).get(run).send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
+    owner = Session(session)
+    child = owner.get(run)
+    receipt = child.send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
+    if not wait and os.environ.get("PI_SESSION_ID") and child.status().session != owner.name:
+        output.hint(
+            f"{child.handle} is another session's, so its answer will come to you only through `subagent wait`."
+        )
     for warning in receipt.warnings:
         output.warning(warning)
     if wait:

@@ -40,6 +40,7 @@ def wait_command(
             raise InputError("--turn takes one run")
         if not children:
             output.hint(f"The session {owner.name} has no subagents.")
+            return 1 if first else 0
         return show_answers(owner, children, timeout, first=first, as_json=as_json)
     [child] = children
     with Progress() as progress:

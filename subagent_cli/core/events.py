@@ -158,6 +158,8 @@ class Collected(NamedTuple):
     """The run's own session got this turn from `wait`, or with None, got only an error."""
 
     turn: int | None
+    with_setbacks: bool = True
+    by_agent: bool = False
 
 
 class Told(NamedTuple):

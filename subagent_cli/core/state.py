@@ -11,6 +11,9 @@ from .usage import Usage
 
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
 
+FOLD_VERSION = 1
+"""Raise this whenever the same journal would fold to another state, so that cached states are dropped."""
+
 _SETBACKS_KEPT = 5
 
 
@@ -91,6 +94,11 @@ class State(NamedTuple):
     @property
     def unfinished(self) -> bool:
         return self.turn is not None or bool(self.pending)
+
+    @property
+    def work_since(self) -> float:
+        """When its unfinished work arrived."""
+        return self.turn.started_at if self.turn else self.pending[0].at if self.pending else 0.0
 
     @property
     def deliverable(self) -> tuple[Message, ...]:
@@ -201,6 +209,7 @@ def _change(state: State, record: ev.Record) -> State:
                 state = _with_setback(state, Setback(event.turn, cause))
             return state._replace(
                 turn=None,
+                decision=None,
                 admitted=False,
                 turns=event.turn,
                 outcome=event.outcome,

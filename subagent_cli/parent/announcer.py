@@ -35,7 +35,10 @@ class Announcer:
             return False
         self._lock = locks.acquire(f"{self._folder.path}/announcer.lock", timeout=0)
         if self._lock is not None:
-            self._transcript = ParentTranscript(self._hello.get("transcript"))
+            self._transcript = ParentTranscript(
+                self._hello.get("transcript"), returning=self._hello.get("returning", False)
+            )
+            self._inboxes.clear()
         return self._lock is not None
 
     def resign(self) -> None:
@@ -51,7 +54,12 @@ class Announcer:
                     continue
                 if handle not in self._inboxes:
                     settings = load_settings(run := self._folder.run(handle))
-                    new = Inbox(Journal(run, from_start=True), settings.session, self._hello["conversation"])
+                    new = Inbox(
+                        Journal(run, from_start=True),
+                        settings.session,
+                        self._hello["conversation"],
+                        self._transcript.missed,
+                    )
                     self._inboxes[handle] = new if settings.notify else None
                 if inbox := self._inboxes[handle]:
                     inbox.refresh()
@@ -91,4 +99,8 @@ class Announcer:
             yield {"handle": status.handle, "model": status.model or "", "usage": more}
 
     def _unheard(self, inbox: Inbox) -> list[Report]:
-        return [report for report in inbox.reports.values() if report.id not in self._transcript.reports]
+        reports, run = list(inbox.reports.values()), inbox.journal.run
+        interrupted = run.handle in self._statuses and self._statuses[run.handle].state == "interrupted"
+        if inbox.loss and interrupted and not (locks.is_held(run.worker_lock) or locks.is_held(run.control_lock)):
+            reports.append(inbox.loss)
+        return [report for report in reports if report.id not in self._transcript.reports]

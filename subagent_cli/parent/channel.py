@@ -1,5 +1,6 @@
 """`subagent watch --parent`: one JSON object a line, each way, for as long as the parent Pi lives."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -50,15 +51,16 @@ class _Channel:
     def __init__(self, folder: SessionFolder, watch: Watch, hello: dict[str, Any], say: Say) -> None:
         self._folder, self._watch, self._say = folder, watch, say
         self._announcer = Announcer(folder, watch.statuses, hello)
-        self._pool = ThreadPoolExecutor(4)
+        self._pool = ThreadPoolExecutor(1)  # Runs join the line for slots in the order in which they come back.
         self._reviving: dict[str, Future[None]] = {}
         self._hushed: set[str] = set()
         self._alerts: dict[str, str | None] = {}
         self._has_news = False
         watch.changes()
+        returning = [each for each in watch.statuses.values() if hello.get("returning") and each.state != "stopped"]
+        for status in sorted(returning, key=lambda each: Journal(folder.run(each.handle)).state.work_since or math.inf):
+            self._revive(folder.run(status.handle), status)
         for status in sorted(watch.statuses.values(), key=lambda status: status.created_at):
-            if hello.get("returning") and status.state != "stopped":
-                self._revive(folder.run(status.handle), status)
             self._alerts[status.handle] = None if status.state == "blocked" else _alert(status)
             self._show(status)
         say({"event": "ready"})

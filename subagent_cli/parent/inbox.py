@@ -1,21 +1,28 @@
 """What the parent's model has yet to hear from one run, worked out from its journal."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..core import events as ev
 from ..store.journal import Journal
+
+News = ev.TurnEnded | ev.Failed | ev.Cancelled | ev.Stopped | ev.WorkerStarted
+_PERSON = "(person)"  # The session in whose name `/subagent` acts.
 
 
 class Report(NamedTuple):
     """The `id` goes into the parent's transcript with it, and so tells whether it has arrived."""
 
     id: str
-    event: ev.TurnEnded | ev.Failed | ev.Cancelled
+    event: News
     wakes: bool
 
 
 class Inbox:
-    def __init__(self, journal: Journal, session: str, conversation: str) -> None:
+    def __init__(self, journal: Journal, session: str, conversation: str, missed: Callable[[float], bool]) -> None:
+        self._missed = missed
+        self.loss: Report | None = None
+        """What to report if the run turns out to be interrupted."""
         self.journal = journal
         self.reports: dict[str, Report] = {}
         self._session, self._conversation = session, conversation
@@ -23,26 +30,39 @@ class Inbox:
 
     def refresh(self) -> None:
         handle = self.journal.run.handle
-        for event, _, offset in self.journal.advance():
+        for event, at, offset in self.journal.advance():
+            if isinstance(event, ev.Collected) and event.by_agent and self._missed(at):
+                continue
             self._read(event, f"{handle}:{event.turn}" if isinstance(event, ev.TurnEnded) else f"{handle}@{offset}")
 
     def _read(self, event: ev.Event, id: str) -> None:
         state, own_doing = self.journal.state, self._ended_by == self._session
         match event:
-            case ev.Aborting() | ev.Stopped():
+            case ev.Aborting():
                 self._ended_by = event.by
+            case ev.Stopped():
+                self._ended_by = event.by
+                if event.by != self._session and state.pending and not (state.turn or state.ending):
+                    self.reports[id] = Report(id, event, event.by != _PERSON)
+            case ev.WorkerStarted():
+                self.loss = Report(id, event, True)
+            case ev.Dismissed():
+                self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
-                self.reports[id] = Report(id, event, not event.by_person)
+                self.reports[id] = Report(id, event, not event.by_person and self._ended_by != _PERSON)
             case ev.Cancelled() if not own_doing:
                 self.reports[id] = Report(id, event, True)
             case ev.Failed():
                 self.reports[id] = Report(id, event, True)
             case ev.Resumed():
-                self._drop([each.id for each in self.reports.values() if isinstance(each.event, ev.Failed)])
+                self._drop(
+                    [each.id for each in self.reports.values() if isinstance(each.event, ev.Failed | ev.Stopped)]
+                )
             case ev.Collected():
                 # Whatever went wrong beside a turn, `wait` has said on stderr.
                 others = [each.id for each in self.reports.values() if not isinstance(each.event, ev.TurnEnded)]
-                self._drop([f"{self.journal.run.handle}:{event.turn}", *others])
+                self._drop([f"{self.journal.run.handle}:{event.turn}", *(others if event.with_setbacks else ())])
+                self.loss = self.loss if event.turn else None
             case ev.Told() if event.conversation != self._conversation:
                 self._drop(list(event.ids))  # For this conversation, its own transcript decides.
         if not state.ending and not state.stopped:

@@ -89,6 +89,8 @@ def _prompts(run: RunFolder, settings: Settings) -> list[str]:
 
 def _terms(settings: Settings) -> Iterator[str]:
     """What the child is held to, so that it need not find out by failing."""
+    if settings.worktree:
+        yield f"This git worktree is your own. Stay on {settings.branch}, and do not reset or amend its commits."
     if settings.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
     if settings.check:

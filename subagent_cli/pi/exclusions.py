@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 
@@ -47,11 +48,10 @@ def _listing(settings: Settings, environment: Mapping[str, str]) -> dict[str, li
 def _is_excluded(path: str, excluded: Sequence[str]) -> bool:
     """A path covers all that is under it. A role may also name an extension's file, folder or package."""
     real = os.path.realpath(path)
-    tail = path.rpartition("/node_modules/")[2] if "/node_modules/" in path else "/".join(path.split("/")[-2:])
-    names = {path, *tail.split("/"), os.path.splitext(os.path.basename(path))[0]}
     for each in excluded:
         if not os.path.isabs(each):
-            if each in names or (each.startswith("npm:") and tail.startswith(f"{each[4:]}/")):
+            name = re.sub(r"^(npm:|git:|https://)|(?<=.)@[^/]*$", "", each)
+            if any(f"/{name}/" in f"/{found}/" for found in (path, real, os.path.splitext(path)[0])):
                 return True
         elif any(f"{found}/".startswith(f"{os.path.realpath(each)}/") for found in (real, path)):
             return True

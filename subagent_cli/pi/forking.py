@@ -23,6 +23,8 @@ def fork_parent(cwd: str) -> list[bytes]:
         if header["type"] != "session":
             raise ValueError
         branch = _settled(_branch(entries))
+    except FileNotFoundError:
+        raise InputError(f"--fork: the parent has no conversation yet in {path}") from None
     except OSError as error:
         raise InputError(f"--fork cannot read {path}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError):

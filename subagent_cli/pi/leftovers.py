@@ -29,6 +29,13 @@ def end_leftovers(run: RunFolder, known: list[psutil.Process] | None = None) -> 
             return
 
 
+def end_session(leader: int) -> None:
+    """Kill a POSIX session. `timeout` and shells make process groups of their own within it."""
+    for _ in range(10):
+        if not _kill(_matching(lambda process: os.getsid(process.pid) == leader)):
+            return
+
+
 def end_worker(run: RunFolder) -> None:
     """Kill a worker that does not respond."""
     _kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))

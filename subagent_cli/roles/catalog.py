@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import InputError
+from ..core.permissions import BUILT_IN_TOOLS
 from .role import Role, read_role
 
 _BUILT_IN = os.path.join(os.path.dirname(__file__), "builtin")
@@ -89,10 +90,14 @@ def _confine(role: Role, trusted: Role | None) -> None:
     if trusted is None:
         return
     role.error = role.error or trusted.error
+    role.enabled &= trusted.enabled
     role.hide_ignored |= trusted.hide_ignored
-    role.exclude_extensions += [each for each in trusted.exclude_extensions if each not in role.exclude_extensions]
-    if trusted.tools is not None:
-        if more := [tool for tool in role.tools or () if tool not in trusted.tools]:
-            role.warnings.append(f"{role.path}: dropped tools that the {trusted.source} role lacks: {', '.join(more)}")
-        role.tools = trusted.tools if role.tools is None else [tool for tool in role.tools if tool not in more]
+    if role.extensions is None and trusted.extensions is not None:
+        role.extensions = [trusted.locate(each) for each in trusted.extensions]
+    role.exclude_extensions += map(trusted.locate, trusted.exclude_extensions)
+    # Pi's defaults include bash, which can do all that its other own tools can.
+    most = BUILT_IN_TOOLS if trusted.tools is None else trusted.tools
+    if more := [tool for tool in role.tools or () if tool not in most]:
+        role.warnings.append(f"{role.path}: dropped tools that the {trusted.source} role lacks: {', '.join(more)}")
+    role.tools = trusted.tools if role.tools is None else [tool for tool in role.tools if tool not in more]
     role.deny(trusted.exclude_tools + role.exclude_tools)

@@ -9,6 +9,8 @@ from collections.abc import Collection
 Value = str | list[str]
 
 _KEY = re.compile(r"""(["']?)([A-Za-z_][\w.-]*)\1[ \t]*:(.*)""")
+_INDENTED_TOOLS = re.compile(r"(?i)[ \t]+\w*[-_]?tools:\s")
+_PROSE = ("Check", "Goal", "Schema")  # With a capital, these start a sentence.
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'"""
 _ESCAPE = re.compile(r"(?s)\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|\n[ \t]*|.)|[ \t]*(?:\n[ \t]*)+")
 _ESCAPES = dict(zip('0abtnvfre "/\\N_LP', '\0\a\b\t\n\v\f\r\x1b "/\\\x85\xa0\u2028\u2029', strict=True))
@@ -33,6 +35,8 @@ def read_block(lines: list[str], known: Collection[str]) -> dict[str, Value]:
     for key, first, rest in _entries(lines, known):
         if key in values:
             raise ValueError(f"{key} is given twice")
+        if first.strip()[:1] not in "|>\"'#" and any(map(_INDENTED_TOOLS.match, rest)):
+            raise ValueError(f"a `tools` line is indented, and so would be part of {key}")
         if key in known:
             values[key] = _value(key, first.strip(" \t"), rest)
     return values
@@ -49,20 +53,24 @@ def _entries(lines: list[str], known: Collection[str]) -> list[tuple[str, str, l
         current = entries[-1] if entries else ("", "", [])
         found = _KEY.fullmatch(line)
         key = plain_key(found[2]) if found else ""
-        if found and not (loose and in_example) and (key in known or (not loose and found[3][:1] in ("", " ", "\t"))):
+        is_known = key in known and not line.startswith(_PROSE)
+        if found and not in_example and (is_known or (not loose and found[3][:1] in ("", " ", "\t"))):
+            key = key if is_known else f"({found[2]})"
             entries.append((key, found[3], []))
             loose = in_example = False
         elif not line.strip() or line[0] in " \t#" or (current[0] and re.match(r"-(\s|$)|[\]}]", line)):
             current[2].append(line)
-        elif current[0] == "description":
-            current[2].append(line)
+        elif next((each[0] for each in reversed(entries) if each[0] in known), None) == "description":
+            while entries[-1][0] != "description":  # What looked like unknown keys was prose too.
+                key, first, rest = entries.pop()
+                entries[-1][2].extend([f"{key[1:-1]}:{first}", *rest])
+            entries[-1][2].append(line)
             loose = True
         else:
             raise ValueError(f"line {number} is not `key: value`: {line[:40]!r}")
         if tags := re.findall("</?example>", line):
-            in_example = tags[-1] == "<example>"
-    if loose and in_example:
-        raise ValueError("the description has an <example> that is never closed")
+            later = re.search("</?example>", "\n".join(lines[number - 1 :]))
+            in_example = tags[-1] == "<example>" and later is not None and later[0] == "</example>"
     return entries
 
 
@@ -73,8 +81,6 @@ def _value(key: str, first: str, rest: list[str]) -> Value:
     if quoted := re.fullmatch(rf"(?s)(?:\s|#[^\n]*\n)*({_QUOTED})(?:\s|#[^\n]*+)*", text):
         return _unquote(quoted[1])
     if key == "description":
-        if re.search(r"(?im)^[ \t]+\w*[-_]?tools:\s", text):
-            raise ValueError("a `tools` line is indented, and so would be part of the description")
         return _fold("\n".join([first, *(line for line in rest if not line.lstrip().startswith("#"))]).strip())
     text = re.sub(rf"(?s)(?<![^\s,\[])({_QUOTED})|(?<!\S)#[^\n]*", lambda found: found[1] or "", text).strip(" \t\n")
     if text.startswith("["):

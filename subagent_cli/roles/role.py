@@ -106,6 +106,11 @@ class Role:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
 
+    def locate(self, written: str) -> str:
+        """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""
+        path = os.path.join(os.path.dirname(self.path), os.path.expanduser(written))
+        return path if os.path.exists(path) or ("/" in written and not re.match(r"@|\w+:", written)) else written
+
     def deny(self, names: list[str]) -> None:
         self.exclude_tools = list(dict.fromkeys([*self.exclude_tools, *names]))
         if self.tools is not None or "*" in names:
@@ -118,10 +123,10 @@ def read_role(path: str, source: str) -> Role:
     try:
         if not os.path.isfile(path):
             raise ValueError("it is not a regular file")
-        text = read_text(path)
-        if named := re.search(r"""(?m)^name:[ \t]*["']?([\w.-]+)""", text):
-            role.name = named[1]
-        lines, role.instructions = split(text)
+        with open(path, encoding="utf-8", errors="replace") as file:
+            if named := re.search(r"""(?m)^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", file.read(4096)):
+                role.name = named[1]
+        lines, role.instructions = split(read_text(path))
         values = read_block(lines, _KNOWN)
         _fill(role, _Fields.model_validate(_by_field(values)))
         lost = [key for key in _GUARD_KEYS if plain_key(key) in values]
@@ -130,6 +135,8 @@ def read_role(path: str, source: str) -> Role:
         role.error = f"{path}: {'; '.join(problems(error))}"
     except ValueError as error:
         role.error = f"{path}: {error}"
+    except OSError as error:
+        role.error = f"cannot read {path}: {error.strerror}"
     except InputError as error:
         role.error = str(error)
     return role

@@ -20,6 +20,8 @@ def allowed(entries: Sequence[str]) -> tuple[list[str] | None, list[str]]:
     A scoped name such as `Bash(git:*)` is dropped, since Pi could only give the whole tool.
     """
     names = [name for name in _names(entries) if name.lower() not in _NONE]
+    if any(name[:1] in "!-" or name.lower() in ("except", "but") for name in names):
+        raise ValueError("tools lists what is allowed; put the exceptions in exclude_tools")
     if any(name.lower() in _EVERY for name in names):
         return None, []
     mapped = {
@@ -32,4 +34,5 @@ def allowed(entries: Sequence[str]) -> tuple[list[str] | None, list[str]]:
 def denied(entries: Sequence[str]) -> list[str]:
     """Pi's names, or `*`. A scoped name denies the whole tool."""
     names = [name.partition("(")[0] for name in _names(entries) if name.lower() not in _NONE]
+    names += [f"{name}__*" for name in names if name.startswith("mcp__") and name.count("__") == 1]  # A whole server.
     return list(dict.fromkeys("*" if name.lower() in _EVERY else _SPELLINGS.get(name.lower(), name) for name in names))

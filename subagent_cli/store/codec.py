@@ -6,13 +6,13 @@ import zlib
 from typing import Any, get_args
 
 from ..core import events as ev
-from ..core.state import Ending, Goal, Message, OpenTurn, Setback, State
+from ..core.state import FOLD_VERSION, Ending, Goal, Message, OpenTurn, Setback, State
 from ..core.usage import Usage
 
 _NAMES = {kind: re.sub("(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(ev.Event)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
-# The seed makes a cache that was written for another shape of state fail its checksum.
-_SEED = zlib.crc32(
+# The seed makes a cache that was written for another shape of state, or by another fold, fail its checksum.
+_SEED = FOLD_VERSION + zlib.crc32(
     str([kind._fields for kind in (State, OpenTurn, Message, Ending, Setback, Goal, ev.Asked, ev.Decided)]).encode()
 )
 

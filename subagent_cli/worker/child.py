@@ -42,8 +42,10 @@ class Child:
         if not os.path.isdir(settings.cwd):
             raise RunError(f"its folder {settings.cwd} is gone")
         for path in settings.all_mandatory:
-            if not os.path.exists(path):
-                raise RunError(f"the mandatory extension {path} is missing")
+            from ..pi.packages import missing_part
+
+            if missing := missing_part(path):
+                raise RunError(f"the mandatory extension {missing} is missing")
         environment = command.environment(run, settings, handoff.environment)
         if settings.all_excluded:
             from ..pi.exclusions import without_excluded

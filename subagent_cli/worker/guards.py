@@ -19,7 +19,7 @@ def refusal(settings: Settings, tool: str, arguments: dict[str, Any]) -> str | N
             return f"{real} is outside your paths. In {claim.folder} you may write only {', '.join(claim.patterns)}."
     try:
         if settings.hide_ignored and tool in ("read", "edit", *LISTING_TOOLS):
-            if ignored([path]) and path != settings.cwd:
+            if ignored([path], settings.cwd) and path != settings.cwd:
                 return f"{path} is ignored by git, and so is hidden from this role."
             if not os.path.exists(path):  # Pi would go on to try similar names.
                 return f"{path} does not exist."
@@ -34,7 +34,7 @@ def screened(settings: Settings, tool: str, arguments: dict[str, Any], text: str
     listing, _, notices = text.partition("\n\n[")
     sources = [(line, paths_in(tool, line, searched)) for line in listing.split("\n")]
     try:
-        hidden = ignored({path for _, paths in sources for path in paths})
+        hidden = ignored({path for _, paths in sources for path in paths}, settings.cwd)
     except SubagentError as error:
         return str(error)
     kept = [line for line, paths in sources if paths and not hidden.intersection(paths)]

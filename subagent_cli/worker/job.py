@@ -1,13 +1,13 @@
 """A command that runs beside the worker's loop, such as a reviewer."""
 
 import os
-import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ..pi.leftovers import end_session
 from ..store.paths import RunFolder
 from .loop import Loop
 
@@ -61,10 +61,9 @@ class Job:
         return self._process.returncode
 
     def end(self) -> None:
-        """Kill it, and whatever it left in its process group."""
+        """Kill it, and whatever it left in its session."""
         if not self._pipe.closed:
-            with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a group of zombies.
-                os.killpg(self._process.pid, signal.SIGKILL)
+            end_session(self._process.pid)
             self._process.wait()
             self._read()
             self._loop.ignore(self._pipe.fileno())

@@ -7,17 +7,23 @@ from collections.abc import Iterable
 from .git import git, nul_separated, root_of
 
 
-def ignored(paths: Iterable[str]) -> set[str]:
-    """Those that git ignores, or that lead through links to such a file or into a `.git`."""
-    found = set()
+def ignored(paths: Iterable[str], cwd: str) -> set[str]:
+    """Those that git ignores, or that lead through links to such a file or into a `.git`.
+
+    A repository inside that of `cwd` may itself be ignored there.
+    """
+    found, top = set(), root_of(cwd)
     by_root: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         folder, name = os.path.split(path)
         for form in {os.path.realpath(path), os.path.join(os.path.realpath(folder), name)}:
             if ".git" in form.split("/"):
                 found.add(path)
-            elif root := root_of(os.path.dirname(form)):
+                continue
+            while root := root_of(os.path.dirname(form)):
                 by_root[root][f"./{os.path.relpath(form, root)}"].append(path)
+                if not (form := root).startswith(f"{top}/"):
+                    break
     for root, names in by_root.items():
         asked = nul_separated(names)
         for name in git(root, "check-ignore", "-z", "--stdin", input=asked, ok=(0, 1)).split("\0")[:-1]:

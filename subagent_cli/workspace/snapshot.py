@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from .git import git, nul_separated
+from .git import GitError, git, nul_separated
 
 SUBMODULE, ABSENT = "160000", "000000"
 
@@ -27,16 +27,31 @@ def scratch_index(root: str) -> Iterator[str]:
         yield f"{scratch}/index"
 
 
-def snapshot(root: str) -> str:
-    """The tree of all that git does not ignore, as it is on disk."""
+def snapshot(root: str, known: str | None = None) -> str:
+    """The tree of all that git does not ignore, as it is on disk.
+
+    The files of the commit `known` are in it for as long as they exist, so that untracking one is no deletion.
+    """
     with scratch_index(root) as index:
         # These two marks make git overlook a file's changes. A sparse checkout uses the second for absent files.
         marks = [(entry[0], entry[2:]) for entry in git(root, "ls-files", "-vz", index=index).split("\0")[:-1]]
         marked = [path for mark, path in marks if (mark == "S" or mark.islower()) and os.path.lexists(f"{root}/{path}")]
         for unmark in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
             git(root, "update-index", unmark, "-z", "--stdin", index=index, input=nul_separated(marked))
-        git(root, "add", "--all", "--sparse", index=index)
-        return git(root, "write-tree", index=index)
+        try:
+            git(root, "add", "--all", "--sparse", index=index)
+        except GitError as error:
+            raise GitError(f"{error}\nHave git ignore that path, or give a repository there a commit.") from None
+        tree = git(root, "write-tree", index=index)
+        gone = [each.path for each in changes(root, known, tree) if each.new_mode == ABSENT] if known else []
+        if kept := [path for path in gone if os.path.isfile(full := f"{root}/{path}") and _is_direct(full)]:
+            git(root, "update-index", "--add", "-z", "--stdin", index=index, input=nul_separated(kept))
+            return git(root, "write-tree", index=index)
+        return tree
+
+
+def _is_direct(path: str) -> bool:
+    return os.path.realpath(os.path.dirname(path)) == os.path.dirname(path)
 
 
 def commit(root: str, tree: str, parent: str, message: str) -> str:

@@ -22,6 +22,8 @@ def find_repository(folder: str, base: str | None) -> tuple[str, str]:
         raise InputError(
             f"--base {base} is not a commit of {root}" if base else f"--worktree needs a commit, and {root} has none"
         )
+    if folder != root and git(root, "check-ignore", f"{folder}/", ok=(0, 1)):
+        raise InputError(f"git ignores {folder}, so a worktree could bring back nothing that is written there")
     return root, found
 
 
@@ -36,7 +38,7 @@ class Merge(NamedTuple):
 
 
 class Worktree(NamedTuple):
-    """Two refs keep its commits from git's garbage collection: where it began, and what was last applied."""
+    """Its refs: `head`, on which it was made; `start`, that with the user's uncommitted work; and what is `applied`."""
 
     handle: str
     repository: str
@@ -52,6 +54,7 @@ class Worktree(NamedTuple):
     def create(self, base: str | None) -> None:
         """Without a `base`, it starts from what is on disk."""
         root, start = find_repository(self.repository, base)
+        git(root, "update-ref", self.ref("head"), start)
         if not base and (tree := snapshot(root)) != git(root, "rev-parse", f"{start}^{{tree}}"):
             start = commit(root, tree, start, f"Uncommitted work at the start of {self.branch}")
         for name in ("start", "applied"):
@@ -82,20 +85,32 @@ class Worktree(NamedTuple):
                 return not tip or not changes(self.repository, self.ref("applied"), tip)
             if tip and call(self.path, "merge-base", "--is-ancestor", tip, "HEAD", ok=(0, 1)).returncode:
                 return False
-            entries = git(self.path, "ls-tree", "-rz", tree := self._snapshot()).split("\0")
-            nested = [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
-            if any(os.listdir(f"{self.path}/{path}") for path in nested):  # No snapshot sees into these.
-                return False
-            if not changes(self.path, self.ref("applied"), tree):
-                return True
-            merge = self.merge()
-            return not merge.conflicts and merge.tree == merge.ours
+            tree = self._snapshot()
+            if any(os.listdir(f"{self.path}/{path}") for path in self._submodules(tree)):
+                return False  # No snapshot sees into these.
+            unapplied = self._changed(self.ref("applied"), tree)
+            return not (unapplied and unapplied & self._changed(snapshot(self.repository), tree))
         except (SubagentError, OSError):
             return False
 
+    def dropped_work(self, merge: Merge) -> list[str]:
+        """The user's uncommitted files that the child's differ from, once it has left the commit that held them."""
+        if not call(self.path, "merge-base", "--is-ancestor", self.ref("start"), "HEAD", ok=(0, 1)).returncode:
+            return []
+        return sorted(self._changed(self.ref("head"), self.ref("start")) & self._changed(merge.base, merge.theirs))
+
+    def changed_submodules(self, merge: Merge) -> list[str]:
+        def has_changes(folder: str) -> bool:
+            return bool(
+                git(folder, "status", "--porcelain") if os.path.exists(f"{folder}/.git") else os.listdir(folder)
+            )
+
+        moved = {each.path for each in changes(self.path, merge.base, merge.theirs) if SUBMODULE in each[1:]}
+        return sorted(moved | {path for path in self._submodules(merge.theirs) if has_changes(f"{self.path}/{path}")})
+
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
-        refs = (f"refs/heads/{self.branch}", self.ref("start"), self.ref("applied"))
+        refs = (f"refs/heads/{self.branch}", *map(self.ref, ("head", "start", "applied")))
         for arguments in (
             ["worktree", "remove", "--force", "--force", self.path],
             *(["update-ref", "-d", ref] for ref in refs),
@@ -103,8 +118,15 @@ class Worktree(NamedTuple):
             with suppress(SubagentError):  # Its making may not have got this far, or the repository may be gone.
                 git(self.repository, *arguments)
 
+    def _changed(self, old: str, new: str) -> set[str]:
+        return {change.path for change in changes(self.repository, old, new)}
+
+    def _submodules(self, tree: str) -> list[str]:
+        entries = git(self.path, "ls-tree", "-rz", tree).split("\0")
+        return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
+
     def _snapshot(self) -> str:
         # Without its `.git`, git would go on to look in the folders above.
         if not os.path.lexists(f"{self.path}/.git"):
             raise RunError(f"the worktree of {self.handle} is gone from {self.path}")
-        return snapshot(self.path)
+        return snapshot(self.path, self.ref("applied"))

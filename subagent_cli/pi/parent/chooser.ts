@@ -7,6 +7,8 @@ import type { Fields } from "./watcher.ts";
 
 const ACTIONS = { enter: "attach", a: "answer", s: "stop", r: "resume" } as const;
 const LIST_ROWS = 12;
+/** Under the parent's own session, a stop would count as its model's doing, and the model would not be told. */
+const PERSON = "(person)";
 
 type Choice = { action: (typeof ACTIONS)[keyof typeof ACTIONS]; handle: string };
 
@@ -26,7 +28,7 @@ export async function choose(
 	}
 	if (!choice) return;
 	const { action, handle } = choice;
-	const { code, stdout, stderr } = await (action === "attach" ? attach(ctx, handle) : pi.exec("subagent", [action, handle]));
+	const { code, stdout, stderr } = await (action === "attach" ? attach(ctx, handle) : pi.exec("subagent", [action, handle, "--session", PERSON]));
 	if (code) ctx.ui.notify(inert(stderr.trim()) || `subagent ${action} failed`, "error");
 	else if (stdout) ctx.ui.notify(stdout.trim(), "info");
 }

@@ -1,4 +1,5 @@
 /** One Pi session's view of its children, from `session_start` to `session_shutdown`. */
+import { existsSync } from "node:fs";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Approvals } from "./approvals.ts";
 import { Box, inert, type Run } from "./box.ts";
@@ -55,7 +56,8 @@ export class Family {
 		const count = await this.watcher.end();
 		if (!count) return;
 		const which = count === 1 ? "1 subagent was interrupted. It carries" : `${count} subagents were interrupted. They carry`;
-		const farewell = `${which} on when you resume that session.`;
+		const resumable = existsSync(this.ctx.sessionManager.getSessionFile() ?? "");
+		const farewell = `${which} on ${resumable ? "when you resume that session" : "at `subagent resume`; see `subagent list`"}.`;
 		if (reason === "quit") process.once("exit", () => console.error(farewell));
 		else kept.farewell = farewell;
 	}

@@ -54,6 +54,8 @@ export class Reports {
 
 	async atBoundary(event: TurnEndEvent): Promise<TurnEndEventResult | undefined> {
 		if (!this.waiting || event.outcome !== "completed") return undefined;
+		// `pi -p` prints the last message, which must stay the answer to its prompt.
+		if (!this.ctx.hasUI && !event.toolResults.length) return undefined;
 		const report = await this.take(this.seen());
 		if (!report.text) return undefined;
 		const entries = [...event.entries, { type: "custom_message" as const, ...message(report) }];
@@ -67,7 +69,7 @@ export class Reports {
 
 	/** No event says that Pi has become idle after a compaction, so this looks again while anything waits. */
 	private schedule(): void {
-		if (this.timer || !this.waiting || this.closed) return;
+		if (this.timer || !this.waiting || this.closed || !this.ctx.hasUI) return;
 		this.timer = setTimeout(async () => {
 			await this.whenIdle();
 			this.timer = undefined;
@@ -81,8 +83,7 @@ export class Reports {
 		const seen = this.seen();
 		const report = await this.take(seen);
 		if (!ready()) return;
-		// Without a screen, Pi has one prompt to answer and then exits.
-		const wakes = Boolean(report.wakes) && !this.hushed && this.ctx.hasUI;
+		const wakes = Boolean(report.wakes) && !this.hushed;
 		this.hushed = false;
 		if (!report.text || this.seen().length !== seen.length) return;
 		this.starting = wakes;

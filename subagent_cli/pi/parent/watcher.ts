@@ -1,5 +1,6 @@
 /** The one process that the extension keeps. While it lives, the session has a parent. */
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 
 export type Fields = Record<string, any>;
@@ -15,8 +16,11 @@ export class Watcher {
 	private dead = false;
 
 	constructor(hello: Fields) {
+		const home = process.env.SUBAGENT_HOME;
+		// It carries the person's approvals, which are refused from what Pi has marked as an agent's.
+		const env = { ...process.env, AI_AGENT: undefined, SUBAGENT_HOME: home && !home.startsWith("~") ? resolve(home) : home };
 		// In a session of its own it outlives a Pi that is killed, and then dismisses the children.
-		this.process = spawn("subagent", ["watch", "--parent"], { detached: true, cwd: "/" });
+		this.process = spawn("subagent", ["watch", "--parent"], { detached: true, cwd: "/", env });
 		let words = "";
 		this.process.stderr.on("data", (data) => (words = `${words}${data}`.slice(-300)));
 		this.process.stdin.on("error", () => {});
