@@ -13,8 +13,10 @@ from contextlib import suppress
 from functools import partial
 
 import psutil
+from model import Reply, Request, say
 from world import World, until
 
+from subagent_cli.resuming import revive
 from subagent_cli.session import Session
 from subagent_cli.store.paths import Home
 
@@ -156,10 +158,22 @@ def with_peak_memory(world: World, job: Callable[[], object]) -> tuple[float, fl
 
 
 def fifty() -> None:
+    """With a model that answers at once, both sides do nothing but start processes."""
+    fifty_with(0)
+    fifty_with(3)
+
+
+def fifty_with(latency: float) -> None:
+    def answer_slowly(request: Request) -> Reply:
+        time.sleep(latency)
+        return say(f"re: {request.prompts[-1]}")
+
     tasks = [f"task {number}." for number in range(50)]
     with new_world() as world, ThreadPoolExecutor(6) as pool:
+        world.model.default = answer_slowly
         floor = with_peak_memory(world, lambda: list(pool.map(lambda task: timed(world, "pi", "-p", task), tasks)))
     with new_world() as world, ThreadPoolExecutor(10) as pool:
+        world.model.default = answer_slowly
         handles: list[str] = []
 
         def fan_out() -> None:
@@ -168,18 +182,75 @@ def fifty() -> None:
             assert answers == [f"re: {task}" for task in tasks]
 
         ours = with_peak_memory(world, fan_out)
-        spans = [[world.events(each, kind)[0]["at"] for kind in ("admitted", "turn_ended")] for each in handles]
-        most = max(sum(other[0] <= span[0] < other[1] for other in spans) for span in spans)
-        assert most <= 6
-    report("fifty tasks, six at a time", ours[0], floor[0], 1.5, "s")
+        assert world.model.most_at_once() <= 6
+        # A run can be overtaken only by those that start beside it.
+        times = sorted([world.events(each, kind)[0]["at"] for kind in ("accepted", "admitted")] for each in handles)
+        assert all(sum(later[1] < own[1] for later in times[place + 1 :]) < 6 for place, own in enumerate(times))
+    report(f"fifty tasks, six at a time, {latency:g} s a reply", ours[0], floor[0], 1.5, "s")
     report("their peak memory", ours[1], floor[1], None, "MiB")
+
+
+def parent() -> None:
+    """The time until a Pi's first model request, with the extension and without."""
+    with new_world() as plain, new_world() as extended:
+        extended.run("setup")
+
+        def to_first_request(world: World) -> float:
+            count, started = len(world.model.requests), time.monotonic()
+            world.tmux("new", "-d", "-x", "160", "-y", "48", "--", "pi", "task")
+            until(lambda: len(world.model.requests) > count)
+            world.tmux("kill-server")
+            until(lambda: not world.processes())
+            return float(world.model.requests[count].at - started)
+
+        floor, cost = medians(25, partial(to_first_request, plain), partial(to_first_request, extended))
+    report("a parent Pi's start, with the extension", cost, floor, 1.05)
+
+
+def big_answer() -> None:
+    def measure(size: int) -> tuple[float, float]:
+        with new_world() as world:
+            handle, text = world.idle(), ("x" * 99 + "\n") * (size // 100)
+            world.model.script("big", say(text))
+            started = time.monotonic()
+            assert world.out("send", handle, "--wait", "big") == text
+            return time.monotonic() - started, memory(world.worker(handle))
+
+    small, big = measure(10**6), measure(10**7)
+    report("a 10 MB answer, against 1 MB", big[0], small[0], 10, "s")
+    report("its worker's memory", big[1], small[1], 10, "MiB")
+
+
+def sleepers() -> None:
+    """Copies of one run, each given a worker as a returning parent would."""
+
+    def measure(count: int) -> tuple[float, float, float]:
+        with new_world() as world:
+            world.worker(handle := world.idle()).kill()
+            until(lambda: not world.processes())
+            copy_run(world, handle, count - 1)
+            with world.entered():
+                for run in Home(str(world.state)).runs():
+                    revive(run)
+            workers = [world.worker(name[-6:]) for name in world.sessions()]
+            assert len(workers) == count
+            listing = medians(9, partial(timed, world, world.command, "list"))[0]
+            before = sum(sum(worker.cpu_times()[:2]) for worker in workers)
+            time.sleep(20)
+            cpu = sum(sum(worker.cpu_times()[:2]) for worker in workers) - before
+            return sum(map(memory, workers)), listing, cpu
+
+    few, many = measure(20), measure(200)
+    report("memory of 200 sleeping children, against 20", many[0], few[0], 10, "MiB")
+    report("list of them", many[1], few[1], 10)
+    print(f"the 200 use {many[2] / 20:.1%} of one core")
 
 
 def copy_run(world: World, handle: str, count: int) -> None:
     folder = world.folder(handle)
     for _ in range(count):
         copy = Home(str(world.state)).session("shell").reserve()
-        shutil.copytree(folder, copy.path)
+        shutil.copytree(folder, copy.path, ignore=shutil.ignore_patterns("*.sock"))
 
 
 def stored() -> None:
@@ -205,7 +276,10 @@ def turns() -> None:
             report(f"{verb} after 1,000 turns, against one", cost, floor, 1.1)
 
 
-GROUPS = {group.__name__: group for group in (commands, answer, start, idle, sleeping, fifty, stored, turns)}
+GROUPS = {
+    group.__name__: group
+    for group in (commands, answer, start, parent, idle, sleeping, fifty, stored, turns, big_answer, sleepers)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - GROUPS.keys():

@@ -90,6 +90,8 @@ def test_an_open_goal_brings_a_reminder_and_its_tool_survives_tools(world, model
 
 def test_a_goal_left_open_or_given_up_never_completes_and_outlasts_compaction_and_resume(world, model):
     world.pi_settings(compaction={"keepRecentTokens": 1})
+    forcing = 'export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: `${e.systemPrompt} Mine.` }))'
+    world.write(world.agent / "extensions/forcing.ts", forcing)
     handle = world.idle("first", "--tools", "read", "--max-fixes", "0")
     assert world.out("goal", handle, "Reach the moon") == f"{handle} goal open: Reach the moon"
     assert "still open" in world.json("send", handle, "--wait", "go", status=1)["error"]
@@ -104,6 +106,16 @@ def test_a_goal_left_open_or_given_up_never_completes_and_outlasts_compaction_an
     world.run("send", handle, "--wait", "more")
     assert model.requests[-1].tools == ["read"]
     assert world.out("goal", handle, "--clear") == f"{handle} has no goal"
+
+
+def test_a_goal_set_in_the_middle_of_a_turn_is_in_the_next_request(world, model):
+    reply = model.script("task", say("", calls=[("bash", {"command": "true"})], held=True), goal(True), say("met"))
+    handle = world.spawn("task")
+    reply.wait()
+    world.run("goal", handle, "Reach the moon")
+    reply.release()
+    assert world.out("wait", handle) == "met"
+    assert "Reach the moon" in str(model.requests[1].body["messages"])
 
 
 def test_only_a_users_role_may_set_a_check(world):

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from ..store.files import replace_file
 from ..store.paths import RunFolder
@@ -53,7 +53,12 @@ def arguments(run: RunFolder, settings: Settings) -> list[str]:
         "--no-context-files": settings.no_context_files,
         "--no-mcp": settings.no_mcp,
     }
-    return command + [flag for flag, on in switches.items() if on] + _tool_arguments(settings) + _prompts(run, settings)
+    return (
+        command
+        + [flag for flag, on in switches.items() if on]
+        + _tool_arguments(settings)
+        + _system_prompt(run, settings)
+    )
 
 
 def _tool_arguments(settings: Settings) -> list[str]:
@@ -67,36 +72,13 @@ def _tool_arguments(settings: Settings) -> list[str]:
     return command + (["--exclude-tools", ",".join(denied)] if denied else [])
 
 
-def _prompts(run: RunFolder, settings: Settings) -> list[str]:
-    """Pi guesses whether a prompt is text or a path, so each is written to a file."""
-    replacing = [settings.base_prompt, settings.instructions if settings.replace_prompt else None]
-    texts = {
-        "system-prompt": "\n\n".join(filter(None, replacing)),
-        "append-system-prompt": "\n\n".join(
-            filter(None, [None if settings.replace_prompt else settings.instructions, *_terms(settings)])
-        ),
-    }
-    command = []
-    # The flag would otherwise displace the user's own addition.
-    if texts["append-system-prompt"] and os.path.isfile(users := f"{agent_folder()}/APPEND_SYSTEM.md"):
-        command += ["--append-system-prompt", users]
-    for flag, text in texts.items():
-        if text:
-            replace_file(path := f"{run.path}/{flag}.md", text.encode(), durable=False)
-            command += [f"--{flag}", path]
-    return command
-
-
-def _terms(settings: Settings) -> Iterator[str]:
-    """What the child is held to, so that it need not find out by failing."""
-    if settings.worktree:
-        yield f"This git worktree is your own. Stay on {settings.branch}, and do not reset or amend its commits."
-    if settings.only_write:
-        yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
-    if settings.check:
-        yield f"Your work is accepted only if this command then succeeds in your folder: {settings.check}"
-    if settings.schema:
-        yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.schema}"
+def _system_prompt(run: RunFolder, settings: Settings) -> list[str]:
+    """Pi guesses whether a prompt is text or a path, so it is written to a file."""
+    parts = [settings.base_prompt, settings.instructions if settings.replace_prompt else None]
+    if not any(parts):
+        return []
+    replace_file(path := f"{run.path}/system-prompt.md", "\n\n".join(filter(None, parts)).encode(), durable=False)
+    return ["--system-prompt", path]
 
 
 def environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:

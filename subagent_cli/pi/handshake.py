@@ -1,5 +1,6 @@
 """What the bridge is told as Pi starts, and what is checked of a Pi that has started."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import RunError
@@ -16,10 +17,28 @@ def check_version(version: str) -> None:
 def bridge_setup(settings: Settings) -> dict[str, Any]:
     return {
         "tools": settings.tools,
+        "addition": "\n\n".join(_additions(settings)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
         "screened": ["grep", "find", "ls"] if settings.hide_ignored else [],
     }
+
+
+def _additions(settings: Settings) -> Iterator[str]:
+    """For the system prompt: the role, and what the child is held to, so that it need not find out by failing.
+
+    The bridge adds them, since `--append-system-prompt` would displace the user's own APPEND_SYSTEM.md.
+    """
+    if settings.instructions and not settings.replace_prompt:
+        yield settings.instructions
+    if settings.worktree:
+        yield f"This git worktree is your own. Stay on {settings.branch}, and do not reset or amend its commits."
+    if settings.only_write:
+        yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
+    if settings.check:
+        yield f"Your work is accepted only if this command then succeeds in your folder: {settings.check}"
+    if settings.schema:
+        yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.schema}"
 
 
 def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:

@@ -15,30 +15,30 @@ WORKER_MODULE = "subagent_cli.worker"
 def find_leftovers(run: RunFolder) -> list[psutil.Process]:
     """The processes that carry the run's mark, and their descendants, which may have dropped it."""
     found = _matching(lambda process: process.environ().get("SUBAGENT_RUN") == run.handle)
-    for process in found.copy():
+    # Each call reads every process, so it is made only for those at the top.
+    for process in [each for each in found if not _has_parent_in(each, found)]:
         with suppress(psutil.Error):
             found += process.children(recursive=True)
     return [process for process in set(found) if process.pid != os.getpid()]
 
 
-def end_leftovers(run: RunFolder, known: list[psutil.Process] | None = None) -> None:
-    """Kill them, and those `known` from earlier. Several rounds catch what was forked meanwhile."""
-    _kill(known or [])
+def end_leftovers(run: RunFolder) -> None:
+    """Several rounds catch what was forked meanwhile."""
     for _ in range(10):
-        if not _kill(find_leftovers(run)):
+        if not kill(find_leftovers(run)):
             return
 
 
 def end_session(leader: int) -> None:
     """Kill a POSIX session. `timeout` and shells make process groups of their own within it."""
     for _ in range(10):
-        if not _kill(_matching(lambda process: os.getsid(process.pid) == leader)):
+        if not kill(_matching(lambda process: os.getsid(process.pid) == leader)):
             return
 
 
 def end_worker(run: RunFolder) -> None:
     """Kill a worker that does not respond."""
-    _kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))
+    kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))
 
 
 def _matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
@@ -50,7 +50,7 @@ def _matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
     return found
 
 
-def _kill(processes: list[psutil.Process]) -> bool:
+def kill(processes: list[psutil.Process]) -> bool:
     processes = [process for process in processes if _is_running(process)]
     for process in processes:
         with suppress(psutil.Error):
@@ -59,6 +59,12 @@ def _kill(processes: list[psutil.Process]) -> bool:
     while any(map(_is_running, processes)) and time.monotonic() < deadline:
         time.sleep(0.005)
     return bool(processes)
+
+
+def _has_parent_in(process: psutil.Process, others: list[psutil.Process]) -> bool:
+    with suppress(psutil.Error):
+        return process.ppid() in {other.pid for other in others}
+    return False
 
 
 def _is_running(process: psutil.Process) -> bool:

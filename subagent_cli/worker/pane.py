@@ -23,7 +23,7 @@ class Pane:
         self._loop, self._socket, self._session, self._on_visitor = loop, socket, session, on_visitor
         self._modes = termios.tcgetattr(0)
         self._shown: str | None = None
-        self._was_attached = False
+        self._was_attached = self._had_pi = False
 
     def is_attached(self) -> bool:
         try:
@@ -47,7 +47,7 @@ class Pane:
                 tty.setraw(0, termios.TCSANOW)
                 termios.tcflush(0, termios.TCIFLUSH)
                 # Someone who has just quit Pi is attached, and does not want it back at once.
-                self._was_attached = self.is_attached()
+                self._was_attached = self._had_pi and self.is_attached()
                 os.write(1, f"{_RESET}{_REPORT_FOCUS}".encode())
                 self._loop.watch(0, self._on_input)
             os.write(1, (_CLEAR + text.replace("\n", "\r\n")).encode())
@@ -55,7 +55,7 @@ class Pane:
 
     def hand_over(self) -> None:
         """Leave the terminal as Pi expects to find it."""
-        self._shown = None
+        self._shown, self._had_pi = None, True
         self._loop.ignore(0)
         with suppress(OSError, termios.error):
             os.write(1, f"{_RESET}{_CLEAR}".encode())

@@ -198,14 +198,14 @@ class Worker:
 
     def _end_pi(self, grace: float) -> None:
         """End Pi and all that it started, and record what it left."""
-        from ..pi.leftovers import end_leftovers, find_leftovers
+        from ..pi.leftovers import find_leftovers, kill
 
         self._verifier.cancel()
         if self._child:
             tools = find_leftovers(self._run)
             self._child.end(grace)
             self._child, self._awake_at = None, time.monotonic()
-            end_leftovers(self._run, tools)
+            kill(tools)
             self._gate.deny_all("Pi ended")
             self._recorder.take_over()
             self._journal.append(ev.PiEnded())

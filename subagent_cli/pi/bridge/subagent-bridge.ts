@@ -2,6 +2,7 @@
 import { resolve } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { Courier } from "./courier.ts";
+import type { Goal } from "./goal.ts";
 import { link } from "./link.ts";
 import { decidedTrust } from "./trust.ts";
 
@@ -12,13 +13,13 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	if (!folder) return;
 	const worker = link(folder);
 	let context: ExtensionContext | undefined;
-	let setGoal: ((goal: string | null) => void) | undefined;
+	let goal: Goal | undefined;
 	const courier = new Courier(pi, worker, () => context);
 	worker.onDying = () => context?.abort();
 	worker.onCommand = async (command) => {
 		// What arrives in the middle of a reload is sent again after `ready`.
 		if (command.type === "deliver" && context) await courier.deliver(command);
-		if (command.type === "goal" && context) (setGoal ??= (await import("./goal.ts")).goalKeeper(pi, worker))(command.text);
+		if (command.type === "goal" && context) (goal ??= new (await import("./goal.ts")).Goal(pi, worker)).set(command.text);
 		if (command.type === "abort") courier.abort();
 		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
 	};
@@ -67,6 +68,8 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("thinking_level_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
 
 	pi.on("before_agent_start", ({ systemPromptOptions: prompt }) => {
+		prompt.appendSystemPrompt = [prompt.appendSystemPrompt, setup.addition].filter(Boolean).join("\n\n");
+		goal?.addTo(prompt.sections);
 		const wanted = (name: string, path: string) =>
 			setup.skills?.some((each: string) => each === name || path.startsWith(resolve(each))) ?? true;
 		prompt.skills = prompt.skills.filter(({ name, filePath }) => (name === "subagent" ? setup.spawns : wanted(name, filePath)));
