@@ -113,7 +113,7 @@ def start() -> None:
             return str(world.tmux("new", "-dP", "-x", "160", "-y", "48", "--", "pi", "task"))
 
         floor, spawn = medians(
-            12,
+            30,
             lambda: to_first_request(bare, lambda name: world.tmux("kill-session", "-t", name)),
             lambda: to_first_request(lambda: world.spawn("task"), lambda name: world.run("rm", "--force", name)),
         )
@@ -145,12 +145,12 @@ def sleeping() -> None:
         )
 
 
-def with_peak_memory(world: World, job: Callable[[], object]) -> tuple[float, float]:
+def with_peak_memory(world: World, job: Callable[[], object], *, sampling: bool) -> tuple[float, float]:
     """How long the job takes, and the most memory that the world holds meanwhile, sampled every two seconds."""
     peak, started = 0.0, time.monotonic()
     with ThreadPoolExecutor() as pool:
         outcome = pool.submit(job)
-        while not wait([outcome], timeout=2).done:
+        while not wait([outcome], timeout=2 if sampling else None).done:
             with suppress(psutil.Error):
                 peak = max(peak, sum(map(memory, world.processes())))
         outcome.result()
@@ -158,7 +158,7 @@ def with_peak_memory(world: World, job: Callable[[], object]) -> tuple[float, fl
 
 
 def fifty() -> None:
-    """With a model that answers at once, both sides do nothing but start processes."""
+    """With a model that answers at once, both sides only start processes, and sampling memory would slow them."""
     fifty_with(0)
     fifty_with(3)
 
@@ -171,7 +171,9 @@ def fifty_with(latency: float) -> None:
     tasks = [f"task {number}." for number in range(50)]
     with new_world() as world, ThreadPoolExecutor(6) as pool:
         world.model.default = answer_slowly
-        floor = with_peak_memory(world, lambda: list(pool.map(lambda task: timed(world, "pi", "-p", task), tasks)))
+        floor = with_peak_memory(
+            world, lambda: list(pool.map(lambda task: timed(world, "pi", "-p", task), tasks)), sampling=latency > 0
+        )
     with new_world() as world, ThreadPoolExecutor(10) as pool:
         world.model.default = answer_slowly
         handles: list[str] = []
@@ -181,13 +183,14 @@ def fifty_with(latency: float) -> None:
             answers = [line for line in world.out("wait", *handles).splitlines() if line.startswith("re: ")]
             assert answers == [f"re: {task}" for task in tasks]
 
-        ours = with_peak_memory(world, fan_out)
+        ours = with_peak_memory(world, fan_out, sampling=latency > 0)
         assert world.model.most_at_once() <= 6
         # A run can be overtaken only by those that start beside it.
         times = sorted([world.events(each, kind)[0]["at"] for kind in ("accepted", "admitted")] for each in handles)
         assert all(sum(later[1] < own[1] for later in times[place + 1 :]) < 6 for place, own in enumerate(times))
     report(f"fifty tasks, six at a time, {latency:g} s a reply", ours[0], floor[0], 1.5, "s")
-    report("their peak memory", ours[1], floor[1], None, "MiB")
+    if latency:
+        report("their peak memory", ours[1], floor[1], None, "MiB")
 
 
 def parent() -> None:
@@ -203,7 +206,7 @@ def parent() -> None:
             until(lambda: not world.processes())
             return float(world.model.requests[count].at - started)
 
-        floor, cost = medians(25, partial(to_first_request, plain), partial(to_first_request, extended))
+        floor, cost = medians(40, partial(to_first_request, plain), partial(to_first_request, extended))
     report("a parent Pi's start, with the extension", cost, floor, 1.05)
 
 

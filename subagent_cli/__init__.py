@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .core.errors import InputError, RunError, StorageError, SubagentError, UnknownRunError, WaitTimeoutError
-    from .core.usage import Usage
     from .doctor import Check, diagnose
     from .events import Event, Message, Text, ToolCall, ToolResult
-    from .results import Removal, Request, Status, Turn
+    from .results import Removal, Request, Status, Turn, Usage
     from .roles.role import Role
     from .run import Receipt, Run
     from .session import Session
@@ -24,7 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.
-_MODULES = ("core.errors", "core.usage", "results", "events", "run", "session", "watching", "doctor", "roles.role")
+_MODULES = ("core.errors", "results", "events", "run", "session", "watching", "doctor", "roles.role")
 
 if not TYPE_CHECKING:
 

@@ -1,3 +1,16 @@
-from .cli import main
+"""Where the `subagent` command starts."""
 
-main()
+import gc
+
+
+def main() -> None:
+    gc.disable()  # Importing makes many objects and no garbage.
+    from . import cli
+
+    gc.freeze()
+    gc.enable()
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -9,11 +9,25 @@ from .core.calls import summarize_call
 from .core.durations import format_duration
 from .core.events import Outcome, TurnEnded
 from .core.state import Phase, State, phase
-from .core.usage import Usage
 from .store.paths import RunFolder
 from .store.settings import Settings
 
 # The classes are not frozen: `list` builds thousands, and freezing triples the cost. Each is a copy anyway.
+
+
+@dataclass
+class Usage:
+    """Tokens by kind, and their cost in US dollars as Pi reports it."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float = 0.0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
 
 
 @dataclass
@@ -123,7 +137,7 @@ def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: b
         asleep=current == "idle" and (state.pi == "down" or not has_worker),
         error=state.failure or (None if state.unfinished else state.turn_error),
         notice=state.notice,
-        usage=state.usage,
+        usage=Usage(*state.usage),
         role=settings.role,
         worktree=settings.worktree,
         branch=settings.branch,
@@ -145,7 +159,16 @@ def _activity(state: State, current: Phase) -> str | None:
 def turn_of(run: RunFolder, name: str | None, ended: TurnEnded, setbacks: tuple[str, ...] = ()) -> Turn:
     data = json.loads(ended.text) if ended.is_json else None
     return Turn(
-        run.handle, name, ended.turn, ended.outcome, ended.text, ended.error, ended.seconds, ended.usage, setbacks, data
+        run.handle,
+        name,
+        ended.turn,
+        ended.outcome,
+        ended.text,
+        ended.error,
+        ended.seconds,
+        Usage(*ended.usage),
+        setbacks,
+        data,
     )
 
 

@@ -1,7 +1,6 @@
 """Calls to tmux. No user text is ever passed to it, and every call has a timeout."""
 
 import os
-import shutil
 import subprocess
 import time
 from typing import NamedTuple
@@ -51,6 +50,8 @@ def _call(*arguments: str, socket: str | None = None, timeout: float = _TIMEOUT)
 
 
 def require() -> None:
+    import shutil  # The worker has no other use for it.
+
     if not shutil.which("tmux"):
         raise InputError(f"tmux was not found; {INSTALL_TMUX}")
 

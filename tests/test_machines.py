@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from subagent_cli.core import events as ev
 from subagent_cli.core.admission import Place, to_admit
 from subagent_cli.core.state import State, apply, message_kind, phase
-from subagent_cli.core.usage import Usage
+from subagent_cli.core.usage import Tally
 from subagent_cli.store import codec
 
 
@@ -50,7 +50,7 @@ class Fold(RuleBasedStateMachine):
     @rule()
     def reply(self):
         self.replies += 1
-        self.record(ev.Replied(Usage(output=1), self.offset))
+        self.record(ev.Replied(Tally(output=1), self.offset))
 
     @precondition(lambda self: self.state.turn and not self.state.deliverable)
     @rule(outcome=st.sampled_from(["completed", "error"]))

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 from ..core.errors import SubagentError
-from ..core.usage import Usage
-from ..results import Status, Turn
+from ..results import Status, Turn, Usage
 from ..run import Run
 from ..session import Session
 from . import output

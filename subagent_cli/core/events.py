@@ -7,7 +7,7 @@ They are named tuples because defining a frozen dataclass costs five times as mu
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from .usage import Usage
+from .usage import Tally
 
 Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "check_failed"]
 MessageKind = Literal["prompt", "steer", "follow_up"]
@@ -68,14 +68,14 @@ class Typed(NamedTuple):
 class Replied(NamedTuple):
     """A model request ended, well or not."""
 
-    usage: Usage
+    usage: Tally
     line: int
 
 
 class Spent(NamedTuple):
     """Something other than a reply used the model: a compaction, or a tool."""
 
-    usage: Usage
+    usage: Tally
     line: int
 
 
@@ -149,7 +149,7 @@ class TurnEnded(NamedTuple):
     text: str
     error: str | None
     seconds: float
-    usage: Usage
+    usage: Tally
     by_person: bool = False
     is_json: bool = False
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .usage import Usage
+from .usage import Tally
 
 
 class Limits(NamedTuple):
@@ -18,7 +18,7 @@ def flag(limit: str) -> str:
     return f"--{limit.replace('_', '-')}"
 
 
-def reached(limits: Limits, usage: Usage, seconds: float = 0.0, steps: int = 0) -> str | None:
+def reached(limits: Limits, usage: Tally, seconds: float = 0.0, steps: int = 0) -> str | None:
     """Why no further model request may be made, if that is so."""
     used = (usage.cost, usage.total_tokens, seconds, steps)
     for name, limit, amount in zip(Limits._fields, limits, used, strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, assert_never
 
 from . import events as ev
-from .usage import Usage
+from .usage import Tally
 
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
 
@@ -27,7 +27,7 @@ class Message(NamedTuple):
 class OpenTurn(NamedTuple):
     first_line: int
     started_at: float
-    usage: Usage = Usage()
+    usage: Tally = Tally()
     worked: float = 0.0
     steps: int = 0
     by_person: bool = False
@@ -74,7 +74,7 @@ class State(NamedTuple):
     # These two cover the time since the run was last idle, so that an old answer never stands for a new message.
     answer_offset: int | None = None
     setbacks: tuple[Setback, ...] = ()
-    usage: Usage = Usage()
+    usage: Tally = Tally()
     line: int = 0
     stopped: bool = False
     failure: str | None = None
@@ -259,9 +259,9 @@ def _with_turn(state: State, line: int, at: float) -> tuple[State, OpenTurn]:
     return _with_work(state, at)._replace(turn=turn, line=line, admitted=state.admitted or not state.turn), turn
 
 
-def _with_usage(state: State, usage: Usage) -> State:
-    turn = state.turn and state.turn._replace(usage=state.turn.usage + usage)
-    return state._replace(turn=turn, usage=state.usage + usage)
+def _with_usage(state: State, usage: Tally) -> State:
+    turn = state.turn and state.turn._replace(usage=state.turn.usage.plus(usage))
+    return state._replace(turn=turn, usage=state.usage.plus(usage))
 
 
 def _with_setback(state: State, setback: Setback) -> State:

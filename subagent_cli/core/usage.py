@@ -1,11 +1,10 @@
 """What model requests have used."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Usage:
-    """Tokens by kind, and their cost in US dollars as Pi reports it."""
+class Tally(NamedTuple):
+    """Tokens by kind, and their cost. Users get it as a dataclass, whose import would cost each worker a MiB."""
 
     input: int = 0
     output: int = 0
@@ -17,17 +16,5 @@ class Usage:
     def total_tokens(self) -> int:
         return self.input + self.output + self.cache_read + self.cache_write
 
-    def __add__(self, other: "Usage") -> "Usage":
-        return self._combined(other, 1)
-
-    def __sub__(self, other: "Usage") -> "Usage":
-        return self._combined(other, -1)
-
-    def _combined(self, other: "Usage", sign: int) -> "Usage":
-        return Usage(
-            self.input + sign * other.input,
-            self.output + sign * other.output,
-            self.cache_read + sign * other.cache_read,
-            self.cache_write + sign * other.cache_write,
-            round(self.cost + sign * other.cost, 10),
-        )
+    def plus(self, other: "Tally", times: int = 1) -> "Tally":
+        return Tally._make(round(mine + times * theirs, 10) for mine, theirs in zip(self, other, strict=True))

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core import events as ev
 from ..core.errors import SubagentError
-from ..core.usage import Usage
+from ..core.usage import Tally
 from ..pi.parent_transcript import ParentTranscript
 from ..results import Status
 from ..store import locks
@@ -93,10 +93,11 @@ class Announcer:
 
     def uncounted(self, status: Status) -> Iterator[dict[str, Any]]:
         """What the run has used beyond what the parent's footer shows."""
-        more = status.usage - self._transcript.counted.get(status.handle, Usage())
+        total = Tally(**vars(status.usage))
+        more = total.plus(self._transcript.counted.get(status.handle, Tally()), times=-1)
         if self._lock is not None and more.total_tokens > 0:
-            self._transcript.counted[status.handle] = status.usage
-            yield {"handle": status.handle, "model": status.model or "", "usage": more}
+            self._transcript.counted[status.handle] = total
+            yield {"handle": status.handle, "model": status.model or "", "usage": more._asdict()}
 
     def _unheard(self, inbox: Inbox) -> list[Report]:
         reports, run = list(inbox.reports.values()), inbox.journal.run

@@ -4,7 +4,7 @@ import os
 import time
 from datetime import datetime
 
-from ..core.usage import Usage
+from ..core.usage import Tally
 from .transcript import Transcript, role_of, tool_calls, usage_of
 
 REPORT_TYPE = "subagent-report"
@@ -16,7 +16,7 @@ class ParentTranscript:
         self._gaps: list[tuple[float, float]] = []
         calls, since = set[str](), 0.0
         self.reports: set[str] = set()
-        self.counted: dict[str, Usage] = {}
+        self.counted: dict[str, Tally] = {}
         # Pi has no file with --no-session, and none before the first exchange.
         for _, entry in Transcript(path).entries() if path and os.path.exists(path) else ():
             if (role := role_of(entry)) == "toolResult":
@@ -28,7 +28,7 @@ class ParentTranscript:
             elif entry.get("customType") == REPORT_TYPE:
                 self.reports.update(entry["details"]["ids"])
             elif entry.get("type") == "usage" and entry.get("kind") == USAGE_KIND and (usage := usage_of(entry)):
-                self.counted[entry["note"]] = self.counted.get(entry["note"], Usage()) + usage
+                self.counted[entry["note"]] = self.counted.get(entry["note"], Tally()).plus(usage)
         self._gaps += [(since, time.time())] if calls and returning else []
 
     def missed(self, at: float) -> bool:

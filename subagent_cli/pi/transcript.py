@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..core.events import Outcome
-from ..core.usage import Usage
+from ..core.usage import Tally
 from ..store.files import open_private
 
 MESSAGE_TYPE = "subagent"
@@ -91,11 +91,11 @@ def tool_calls(entry: Entry) -> list[Entry]:
     return [block for block in entry["message"]["content"] if block.get("type") == "toolCall"]
 
 
-def usage_of(entry: Entry) -> Usage | None:
+def usage_of(entry: Entry) -> Tally | None:
     if not (usage := entry.get("message", entry).get("usage")):
         return None
     tokens = {field: usage.get(kind) or 0 for field, kind in _TOKENS.items()}
-    return Usage(**tokens, cost=(usage.get("cost") or {}).get("total") or 0.0)
+    return Tally(**tokens, cost=(usage.get("cost") or {}).get("total") or 0.0)
 
 
 def is_progress(entry: Entry) -> bool:

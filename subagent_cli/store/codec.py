@@ -7,29 +7,32 @@ from typing import Any, get_args
 
 from ..core import events as ev
 from ..core.state import FOLD_VERSION, Ending, Goal, Message, OpenTurn, Setback, State
-from ..core.usage import Usage
+from ..core.usage import Tally
 
 _NAMES = {kind: re.sub("(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(ev.Event)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
 # The seed makes a cache that was written for another shape of state, or by another fold, fail its checksum.
 _SEED = FOLD_VERSION + zlib.crc32(
-    str([kind._fields for kind in (State, OpenTurn, Message, Ending, Setback, Goal, ev.Asked, ev.Decided)]).encode()
+    str(
+        [kind._fields for kind in (State, OpenTurn, Message, Ending, Setback, Goal, Tally, ev.Asked, ev.Decided)]
+    ).encode()
 )
 
 
 def _dump(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":"), default=vars).encode()
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def encode_event(event: ev.Event, at: float) -> bytes:
-    return _dump({"event": _NAMES[type(event)], "at": at, **event._asdict()}) + b"\n"
+    fields = {name: value._asdict() if name == "usage" else value for name, value in event._asdict().items()}
+    return _dump({"event": _NAMES[type(event)], "at": at, **fields}) + b"\n"
 
 
 def decode_record(line: bytes, offset: int) -> ev.Record:
     fields: dict[str, Any] = json.loads(line)
     kind, at = _KINDS[fields.pop("event")], fields.pop("at")
     if "usage" in fields:
-        fields["usage"] = Usage(**fields["usage"])
+        fields["usage"] = Tally(**fields["usage"])
     return ev.Record(kind(**fields), at, offset)
 
 
@@ -49,16 +52,15 @@ def decode_state(data: bytes) -> tuple[State, int] | None:
     offset, values = json.loads(body.decode())
     raw = State(*values)
     turn = raw.turn and OpenTurn(*raw.turn)
-    plain: Any = raw
     return raw._replace(
         pending=tuple(Message(*message) for message in raw.pending),
         setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
-        turn=turn and turn._replace(usage=Usage(**turn._asdict()["usage"])),
+        turn=turn and turn._replace(usage=Tally._make(turn.usage)),
         ending=raw.ending and Ending(*raw.ending),
         awaits=tuple(raw.awaits),
         inherited=tuple(raw.inherited),
         goal=raw.goal and Goal(*raw.goal),
         request=raw.request and ev.Asked(*raw.request),
         decision=raw.decision and ev.Decided(*raw.decision),
-        usage=Usage(**plain.usage),
+        usage=Tally._make(raw.usage),
     ), offset
