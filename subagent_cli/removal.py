@@ -6,15 +6,17 @@ import time
 from contextlib import suppress
 
 from .core import events as ev
-from .core.errors import RunError, StorageError, UnknownRunError
+from .core.errors import RunError, StorageError, SubagentError, UnknownRunError
 from .family import descendants
 from .lifecycle import controlling, end, stop
 from .pi.leftovers import end_leftovers, end_worker
 from .results import Removal
 from .store import files
 from .store.journal import Journal
-from .store.paths import RunFolder
+from .store.paths import RunFolder, SessionFolder
 from .store.settings import NewerFormatError, Settings, load_settings
+
+_LONGEST_SPAWN = 24 * 3600
 
 
 def remove(run: RunFolder, by: str | None, *, force: bool) -> Removal:
@@ -59,16 +61,26 @@ def prune(run: RunFolder, age: float, *, force: bool, dry_run: bool) -> Removal 
 
 
 def delete(run: RunFolder, settings: Settings | None, *, force: bool) -> Removal:
-    """The folder is first moved aside, so that nobody finds half of a run."""
     kept = run.worktree if os.path.exists(run.worktree) else None
     if settings and settings.worktree:
         from .merging import release
 
         kept = release(run, settings, force=force)
-    doomed = f"{run.session.path}/.old-{run.handle}"
     with suppress(FileNotFoundError):
-        os.rename(run.path, doomed)
+        os.rename(run.path, run.doomed)
     for path in (run.link, run.control_lock):
         files.remove(path)
-    shutil.rmtree(doomed, ignore_errors=True)
+    for path in (run.doomed, run.draft.path):
+        shutil.rmtree(path, ignore_errors=True)
     return Removal(run.handle, kept)
+
+
+def sweep(session: SessionFolder) -> None:
+    """Delete what a killed `rm` or `spawn` left."""
+    for name in files.entries(session.path):
+        run, path = session.run(name[-6:]), f"{session.path}/{name}"
+        if path == run.doomed:
+            shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError, SubagentError):
+            if path == run.draft.path and os.stat(path).st_mtime + _LONGEST_SPAWN < time.time():
+                delete(run, load_settings(run.draft) if os.path.exists(run.draft.settings) else None, force=True)

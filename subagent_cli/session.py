@@ -203,9 +203,12 @@ class Session:
         on_error: Callable[[Run, SubagentError], None] | None = None,
     ) -> list[Removal]:
         """Delete the runs with no worker, no unfinished work and no activity in that time. Returns them."""
-        from .removal import prune
+        from .removal import prune, sweep
 
         age = parse_duration(older_than)
+        if not dry_run:
+            for folder in self._folder.home.sessions() if all_sessions else [self._folder]:
+                sweep(folder)
         runs = [Run(folder, self.name) for folder in self._folders(all_sessions)]
         pruned = each_at_once(runs, lambda run: prune(run._folder, age, force=force, dry_run=dry_run), on_error)
         return list(filter(None, pruned.values()))

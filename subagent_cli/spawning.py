@@ -1,7 +1,6 @@
 """Creating a run: all of it, or nothing."""
 
 import os
-import shutil
 from contextlib import suppress
 
 from .config import Config
@@ -39,15 +38,16 @@ def _create(folder: SessionFolder, order: Order) -> RunFolder:
     settings = order.settings
     with storing(folder.home.path):
         run = folder.reserve()
-    # The run is built under another name, so that nobody ever finds half of one.
-    draft = run._replace(path=f"{folder.path}/.new-{run.handle}")
+    draft = run.draft
     try:
-        with storing(folder.path):
-            os.mkdir(draft.path, 0o700)
         if settings.repository:
             from . import merging
 
             settings = merging.in_worktree(run, settings)
+        with storing(folder.path):
+            os.mkdir(draft.path, 0o700)
+            save_settings(draft, settings)  # First, so that `prune` finds the worktree of a spawn that is killed.
+        if settings.repository:
             merging.create(run, settings, order.base)
         with worker_lock(draft) as lock:
             with storing(folder.path):
@@ -60,7 +60,7 @@ def _create(folder: SessionFolder, order: Order) -> RunFolder:
                 sync(folder.path)
             launch(run, lock)
     except BaseException:
-        _discard(draft, run, settings)
+        _discard(run, settings)
         raise
     return run
 
@@ -77,7 +77,6 @@ def _write(draft: RunFolder, settings: Settings, order: Order) -> None:
 
         history = fork_parent(settings.cwd)
         events.append(Forked(len(history)))
-    save_settings(draft, settings)
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))
     Journal(draft).append(*events, order.task.accepted("prompt"))
@@ -100,11 +99,10 @@ def _check_room(folder: SessionFolder, config: Config) -> None:
             )
 
 
-def _discard(draft: RunFolder, run: RunFolder, settings: Settings) -> None:
+def _discard(run: RunFolder, settings: Settings) -> None:
     from .lifecycle import stop
     from .removal import delete
 
-    shutil.rmtree(draft.path, ignore_errors=True)
     if os.path.isdir(run.path):
         with suppress(SubagentError):
             stop(run, None)

@@ -100,16 +100,8 @@ def test_a_newer_format_is_refused_by_name_and_left_untouched(world, run):
     world.env["SUBAGENT_HOME"] = run.session.home.path
     world.write(run.settings, json.loads(Path(run.settings).read_text()) | {"format": 2})
     before = {path: path.read_bytes() for path in Path(run.path).iterdir()}
-    for verb, *rest in (
-        ["status"],
-        ["wait"],
-        ["send", "x"],
-        ["logs"],
-        ["stop"],
-        ["resume"],
-        ["goal", "x"],
-        ["rm", "--force"],
-    ):
+    commands = ["status", "wait", "send x", "logs", "stop", "resume", "abort", "rename x", "goal x", "rm --force"]
+    for verb, *rest in map(str.split, commands):
         assert f"{run.handle} is stored in format version 2" in world.run(verb, run.handle, *rest, status=1).stderr
     world.run("prune", "--older-than", "0", status=1)
     assert {path: path.read_bytes() for path in Path(run.path).iterdir()} == before

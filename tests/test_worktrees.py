@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from model import bash, call, calls, say
 from parent import Parent
+from world import until
 
 from subagent_cli import RunError, Session
 
@@ -183,3 +184,23 @@ def test_a_returning_parent_leaves_a_run_on_another_branch_interrupted(world):
     world.git("switch", "-qc", "other")
     Parent(world, width=200).screen.shows("is now on other")
     assert world.status(handle)["state"] == "interrupted"
+
+
+def test_prune_clears_away_a_spawn_that_was_killed_halfway(world):
+    world.repository({"a.txt": "a\n", ".gitattributes": "a.txt filter=gate\n"})
+    reached = world.root / "reached"
+    world.git("config", "filter.gate.smudge", f"touch {reached}; exec sleep 600")
+    world.start("spawn", "--worktree", "task")
+    until(reached.exists)
+    for process in world.processes():
+        process.kill()
+    assert world.json("list") == []
+    (draft,) = world.state.glob("sessions/shell/.new-*")
+    world.run("prune", "--older-than", "0")
+    assert draft.exists(), "it might still be spawning"
+    os.utime(draft, (0, 0))
+    world.run("prune")
+    assert [
+        path for pattern in ("sessions/shell/.*", "handles/*", "worktrees/*") for path in world.state.glob(pattern)
+    ] == []
+    assert len(world.git("worktree", "list").splitlines()) == len(world.git("for-each-ref").splitlines()) == 1

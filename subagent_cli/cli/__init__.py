@@ -45,6 +45,11 @@ def _run() -> int:
     except SubagentError as error:
         output.error(str(error))
         return exit_status(error)
+    except UnicodeEncodeError as error:
+        output.error(
+            f"{error.object!r} cannot be written in {error.encoding}; use a UTF-8 locale, such as LANG=C.UTF-8"
+        )
+        return 2
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         output.error(f"{error.format_message()}\nSee `{context.command_path if context else 'subagent'} --help`.")

@@ -111,6 +111,15 @@ class RunFolder(NamedTuple):
         return SessionFolder(Home(os.path.dirname(os.path.dirname(session))), session).run(handle)
 
     @property
+    def draft(self) -> "RunFolder":
+        """A run is built under another name, and moved aside to be deleted, so that nobody finds half of one."""
+        return self._replace(path=f"{self.session.path}/.new-{self.handle}")
+
+    @property
+    def doomed(self) -> str:
+        return f"{self.session.path}/.old-{self.handle}"
+
+    @property
     def link(self) -> str:
         return f"{self.session.home.path}/handles/{self.handle}"
 
