@@ -87,7 +87,7 @@ def answer() -> None:
             reply.wait()
             waiter = world.waiting("wait", handle, handle=handle)
             reply.release()
-            os.waitid(os.P_PID, waiter.pid, os.WEXITED | os.WNOWAIT)
+            waiter.wait()
             ended = time.monotonic()
             world.finish(waiter)
             return float(ended - world.model.requests[-1].ended_at)

@@ -144,7 +144,7 @@ class Round:
             with suppress(psutil.Error):
                 if process.pid in commands:
                     found["command"].append(process)
-                elif process.name().startswith("tmux: server"):
+                elif process.name().startswith("tmux") and process.children():
                     found["tmux"].append(process)
                     found["worker"] += process.children()
                 elif process.name() == "pi" and (not (parent := process.parent()) or parent.name() != "pi"):

@@ -4,7 +4,7 @@ import psutil
 from model import bash, fail
 from world import is_alive, until
 
-LINGER = "(setsid nohup sleep 600 >/dev/null 2>&1 &); env -i sleep 601 & echo $! > pid; touch started; sleep 602"
+LINGER = "(set -m; nohup sleep 600 >/dev/null 2>&1 &); env -i sleep 601 & echo $! > pid; touch started; sleep 602"
 
 
 def test_abort_ends_the_turn_cancels_what_waits_and_keeps_the_child(world):

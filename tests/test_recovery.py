@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import sys
 
 import pytest
 from model import bash, say
@@ -57,7 +58,13 @@ def test_a_lost_worker_reads_interrupted_and_resume_finishes_the_turn(world, mod
     assert world.delivered(handle) == ["task", "steer", "later"]
 
 
-def test_a_pi_that_outlives_its_worker_is_ended_before_the_next_starts(world):
+@pytest.mark.parametrize("launcher", ["", "env -u SUBAGENT_RUN"], ids=["marked", "unmarked"])
+def test_a_pi_that_outlives_its_worker_is_ended_before_the_next_starts(world, launcher):
+    # A session of its own keeps the terminal's hang-up from waking it.
+    detach = "import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])"
+    script = world.write("pi.sh", f'#!/bin/sh\nexec {sys.executable} -c "{detach}" {launcher} pi "$@"')
+    script.chmod(0o700)
+    world.env["SUBAGENT_PI"] = str(script)
     handle, _ = world.busy()
     pi = world.pi(handle)
     pi.suspend()

@@ -54,7 +54,7 @@ def rename_command(
 
 
 def abort_command(run: Handle, as_json: Json = False, session: SessionName = None) -> None:
-    """End the open turn, cancel the waiting messages, and keep the child.
+    """End the open turn and cancel the waiting messages. The child stays.
 
     \b
     Example:
@@ -97,7 +97,7 @@ def resume_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Carry on: reopen a stopped run, continue an interrupted one, or try again after an error.
+    """Carry on after a stop, an interruption or an error.
 
     \b
     Examples:
@@ -152,7 +152,9 @@ def prune_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Delete old runs that have no worker and no unfinished work; where no session is named, of all sessions.
+    """Delete old runs that have no worker and no unfinished work.
+
+    Where no session is named, it covers all sessions.
 
     \b
     Example:

@@ -6,7 +6,9 @@ from .parameters import Json, SessionName
 
 
 def doctor_command(as_json: Json = False, session: SessionName = None) -> int:
-    """Check tmux, Node, Pi, its models, the config and the state folder, and say how to fix each failure.
+    """Check the installation, and say how to fix each failure.
+
+    It looks at tmux, Node, Pi, its models, the config and the state folder.
 
     \b
     Example:

@@ -18,7 +18,7 @@ def logs_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Print a run's conversation: messages, tool calls, answers, and what each turn took.
+    """Print a run's messages, tool calls and answers, turn by turn.
 
     \b
     Example:

@@ -15,7 +15,7 @@ def roles_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """List the roles that `spawn --role` takes, with where each comes from and what it replaces.
+    """List the roles for `spawn --role`, and where each comes from.
 
     \b
     Example:

@@ -20,7 +20,7 @@ def setup_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Register the extension that shows children in your Pi and brings it their answers.
+    """Let your own Pi show its children and receive their answers.
 
     \b
     Examples:

@@ -62,7 +62,9 @@ def list_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """List this session's runs, oldest first; where no session is named, all runs.
+    """List this session's runs, oldest first.
+
+    Where no session is named, it lists all runs.
 
     \b
     Examples:

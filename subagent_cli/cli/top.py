@@ -8,7 +8,9 @@ from .parameters import AllSessions, SessionName
 
 
 def top_command(all_sessions: AllSessions = False, session: SessionName = None) -> None:
-    """Watch the session's runs on one live screen, and attach, send, abort or stop from it.
+    """Watch the session's runs on one live screen.
+
+    Attach, send, abort or stop from it.
 
     \b
     Example:

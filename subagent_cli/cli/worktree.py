@@ -17,7 +17,7 @@ def diff_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Print what a child has changed in its worktree, as a patch for `git apply`.
+    """Print a child's changes in its worktree, as a patch.
 
     \b
     Example:

@@ -7,9 +7,11 @@ from contextlib import suppress
 
 import psutil
 
+from ..store.locks import is_held
 from ..store.paths import RunFolder
 
 WORKER_MODULE = "subagent_cli.worker"
+_STDERR = 2
 
 
 def find_leftovers(run: RunFolder) -> list[psutil.Process]:
@@ -26,7 +28,11 @@ def end_leftovers(run: RunFolder) -> None:
     """Several rounds catch what was forked meanwhile."""
     for _ in range(10):
         if not kill(find_leftovers(run)):
-            return
+            break
+    # macOS reads a process's environment from behind its arguments, which Pi overwrites with its title.
+    if is_held(run.pi_lock):
+        log = (os.path.realpath(run.pi_log), _STDERR)
+        kill(_matching(lambda process: any((file.path, file.fd) == log for file in process.open_files())))
 
 
 def end_session(leader: int) -> None:
