@@ -60,7 +60,7 @@ fi
 if ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
     echo "Installing the package and its tools into $venv" >&2
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --editable "$root[dev]" >&2
+    "$venv/bin/pip" install --quiet --editable "${root}[dev]" >&2
     cp "$root/pyproject.toml" "$venv/installed.toml"
 fi
 
