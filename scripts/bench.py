@@ -194,8 +194,9 @@ def fifty_with(latency: float) -> None:
 
 
 def parent() -> None:
-    """The time until a Pi's first model request, with the extension and without."""
-    with new_world() as plain, new_world() as extended:
+    """The time until a Pi's first model request. Pi starts its TypeScript loader only if there is an extension."""
+    with new_world() as plain, new_world() as empty, new_world() as extended:
+        empty.write(empty.home / ".pi/agent/extensions/empty.ts", "export default function () {}\n")
         extended.run("setup")
 
         def to_first_request(world: World) -> float:
@@ -206,8 +207,9 @@ def parent() -> None:
             until(lambda: not world.processes())
             return float(world.model.requests[count].at - started)
 
-        floor, cost = medians(40, partial(to_first_request, plain), partial(to_first_request, extended))
-    report("a parent Pi's start, with the extension", cost, floor, 1.05)
+        floor, loader, cost = medians(60, *(partial(to_first_request, each) for each in (plain, empty, extended)))
+    report("a parent Pi's start, against a bare Pi", cost, floor, 1.05)
+    report("the same, against an empty extension", cost, loader, None)
 
 
 def big_answer() -> None:

@@ -3,25 +3,29 @@ import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Family } from "./family.ts";
 
+/** The rest is loaded this long after Pi's start, or when first needed, so as not to compete with the first request. */
+const DEFER_MS = 300;
+
 export default function extension(pi: ExtensionAPI): void {
-	let family: Promise<Family> | undefined;
+	let load: (() => Promise<Family>) | undefined;
+	let loaded: Promise<Family> | undefined;
+	const family = () => (loaded ??= load?.());
 
 	pi.on("resources_discover", () => ({ skillPaths: [join(import.meta.dirname, "../../skill")] }));
 	pi.on("session_start", ({ reason }, ctx) => {
 		// The bash tool sets these itself. A person's `!subagent spawn` would go without.
 		process.env.PI_SESSION_ID = ctx.sessionManager.getSessionId();
 		process.env.PI_SESSION_FILE = ctx.sessionManager.getSessionFile() ?? "";
-		// The rest is loaded once Pi is up, to keep its start quick.
-		family ??= new Promise((resolve) => setTimeout(resolve))
-			.then(() => import("./family.ts"))
-			.then(({ Family }) => new Family(pi, ctx, reason === "reload"));
+		load = async () => new (await import("./family.ts")).Family(pi, ctx, reason === "reload");
+		setTimeout(family, reason === "startup" ? DEFER_MS : 0);
 	});
-	pi.on("session_shutdown", async ({ reason }) => (await family)?.leave(reason));
-	pi.on("turn_end", async (event) => (await family)?.reports.atBoundary(event));
-	pi.on("agent_settled", async ({ aborted }) => (await family)?.reports.onSettled(aborted));
+	pi.on("after_provider_response", () => void family());
+	pi.on("session_shutdown", async ({ reason }) => (await family())?.leave(reason));
+	pi.on("turn_end", async (event) => (await family())?.reports.atBoundary(event));
+	pi.on("agent_settled", async ({ aborted }) => (await family())?.reports.onSettled(aborted));
 
 	const description = "List subagents, to attach, read an answer, stop or resume";
-	const choose = async (ctx: ExtensionContext) => (await family)?.choose(ctx);
+	const choose = async (ctx: ExtensionContext) => (await family())?.choose(ctx);
 	for (const name of ["subagent", "subagents"]) pi.registerCommand(name, { description, handler: (_, ctx) => choose(ctx) });
 	pi.registerShortcut("alt+a", { description, handler: choose });
 }
