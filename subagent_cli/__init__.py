@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .core.errors import InputError, RunError, StorageError, SubagentError, UnknownRunError, WaitTimeoutError
-    from .doctor import Check, diagnose
+    from .doctor import Finding, diagnose
     from .events import Event, Message, Text, ToolCall, ToolResult
     from .results import Removal, Request, Status, Turn, Usage
     from .roles.role import Role
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .watching import Watch
 
 __all__ = [
-    "Check", "Event", "InputError", "Message", "Receipt", "Removal", "Request", "Role", "Run", "RunError", "Session",
+    "Event", "Finding", "InputError", "Message", "Receipt", "Removal", "Request", "Role", "Run", "RunError", "Session",
     "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn", "UnknownRunError", "Usage",
     "WaitTimeoutError", "Watch", "diagnose",
 ]  # fmt: skip

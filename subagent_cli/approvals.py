@@ -17,10 +17,16 @@ def is_agent() -> bool:
 
 
 def decide(
-    journal: Journal, request: str | None, *, allow: bool, by: str, reason: str | None = None, remember: bool = False
+    journal: Journal,
+    request: Request | str | None,
+    *,
+    allow: bool,
+    by: str,
+    reason: str | None = None,
+    remember: bool = False,
 ) -> Request:
-    """Decide the request with this id, or with None, the one that is pending."""
-    run = journal.run
+    """Decide this request, which may be given by its id; or with None, the one that is pending."""
+    run, request = journal.run, request.id if isinstance(request, Request) else request
     if allow and is_agent():
         raise RunError(f"a model cannot approve; ask the person to run `subagent approve {run.handle}` in a terminal")
     with journal.locked() as state:

@@ -9,9 +9,9 @@ from .config import load_config
 from .core.errors import InputError
 from .idempotency import keyed_runs, request_digest
 from .options import with_limits, working_folder
-from .order import prepare
 from .ownership import before, rivals
 from .plans import Task, read_plan
+from .preparing import prepare
 from .resuming import resume
 from .schemas import load_schema
 from .store.journal import Journal

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from .config import Config, config_path, load_config
 from .core.errors import InputError, SubagentError
-from .pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder, version_of
+from .core.versions import dotted, version_of
+from .pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
 from .pi.registration import registered_folder, registration_problem
 from .store.files import make_folder, replace_file
 from .store.paths import Home
@@ -19,8 +20,8 @@ from .tmux import INSTALL_TMUX
 
 
 @dataclass
-class Check:
-    """One finding. A check that is not `required` may fail, and children still run."""
+class Finding:
+    """The result of one check. One that is not `required` may fail, and children still run."""
 
     name: str
     ok: bool
@@ -29,14 +30,16 @@ class Check:
     required: bool = True
 
 
-def diagnose() -> list[Check]:
+def diagnose() -> list[Finding]:
     try:
         config = load_config()
-        config_check = Check("config", True, config_path() if os.path.exists(config_path()) else "none; defaults apply")
+        config_check = Finding(
+            "config", True, config_path() if os.path.exists(config_path()) else "none; defaults apply"
+        )
     except InputError as error:
         config = Config(pi=os.environ.get("SUBAGENT_PI") or "pi")
-        config_check = Check("config", False, str(error), "correct or delete that file")
-    checks: list[Callable[[], Check]] = [
+        config_check = Finding("config", False, str(error), "correct or delete that file")
+    checks: list[Callable[[], Finding]] = [
         lambda: _program("tmux", ["tmux", "-V"], (3, 2), INSTALL_TMUX),
         lambda: _program("node", ["node", "--version"], (22, 19), "install Node 22.19 or newer from nodejs.org"),
         lambda: _program("pi", [config.pi, "--version"], OLDEST_PI, f"run `{INSTALL_PI}`, or set SUBAGENT_PI"),
@@ -66,57 +69,57 @@ def _output(command: list[str]) -> str:
     return result.stdout.strip()
 
 
-def _program(name: str, command: list[str], oldest: tuple[int, ...], fix: str) -> Check:
+def _program(name: str, command: list[str], oldest: tuple[int, ...], fix: str) -> Finding:
     try:
         version = _output(command)
     except SubagentError as error:
-        return Check(name, False, str(error), fix)
+        return Finding(name, False, str(error), fix)
     if version_of(version) < oldest:
-        return Check(name, False, f"{version} is older than {'.'.join(map(str, oldest))}", fix)
-    return Check(name, True, version)
+        return Finding(name, False, f"{version} is older than {dotted(oldest)}", fix)
+    return Finding(name, True, version)
 
 
-def _model(pi: str) -> Check:
+def _model(pi: str) -> Finding:
     fix = "set a provider's API key, or run `pi` and use /login"
     try:
         rows = [line.split() for line in _output([pi, "--list-models"]).splitlines()]
     except SubagentError as error:
-        return Check("model", False, str(error), "make Pi run first")
+        return Finding("model", False, str(error), "make Pi run first")
     if len(rows) < 2 or rows[0][:2] != ["provider", "model"]:
-        return Check("model", False, "Pi has no model with a key or login", fix)
-    return Check("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
+        return Finding("model", False, "Pi has no model with a key or login", fix)
+    return Finding("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
 
 
-def _search_tool(name: str, commands: list[str], tool: str, package: str) -> Check:
+def _search_tool(name: str, commands: list[str], tool: str, package: str) -> Finding:
     path = os.pathsep.join([f"{agent_folder()}/bin", os.environ.get("PATH", "")])
     if found := next(filter(None, (shutil.which(command, path=path) for command in commands)), None):
-        return Check(name, True, found, required=False)
+        return Finding(name, True, found, required=False)
     detail = f"not found; Pi's {tool} tool needs it, and downloads it only when online"
-    return Check(name, False, detail, f"install {package}", required=False)
+    return Finding(name, False, detail, f"install {package}", required=False)
 
 
-def _state_folder() -> Check:
+def _state_folder() -> Finding:
     path = Home.current().path
     try:
         make_folder(path)
         with tempfile.TemporaryDirectory(dir=path) as scratch:
             replace_file(f"{scratch}/probe", b"probe")
     except OSError as error:
-        return Check("state", False, f"{path}: {error.strerror}", "make it writable, or set SUBAGENT_HOME")
-    return Check("state", True, path)
+        return Finding("state", False, f"{path}: {error.strerror}", "make it writable, or set SUBAGENT_HOME")
+    return Finding("state", True, path)
 
 
-def _worker() -> Check:
+def _worker() -> Finding:
     try:
         _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.worker.worker"])
     except SubagentError as error:
-        return Check("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
-    return Check("worker", True, sys.executable)
+        return Finding("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
+    return Finding("worker", True, sys.executable)
 
 
-def _extension() -> Check:
+def _extension() -> Finding:
     if not os.path.exists(SKILL):
-        return Check("extension", False, f"the skill {SKILL} is missing", "install the package again")
+        return Finding("extension", False, f"the skill {SKILL} is missing", "install the package again")
     if problem := registration_problem():
-        return Check("extension", False, problem, "run `subagent setup`", required=False)
-    return Check("extension", True, registered_folder(), required=False)
+        return Finding("extension", False, problem, "run `subagent setup`", required=False)
+    return Finding("extension", True, registered_folder(), required=False)

@@ -14,6 +14,9 @@ from .store.locks import locked
 from .store.paths import RunFolder, SessionFolder
 from .store.settings import Settings, readable
 
+# For these, an empty or false value says something that leaving them out does not.
+_NEVER_DEFAULT = ("tools", "max_fixes", "worktree", "fork")
+
 
 def fingerprint(prompts: Sequence[str], content: Content, cwd: str, options: SpawnOptions) -> str:
     """A digest of the request, and after a colon one of what its files held."""
@@ -23,9 +26,8 @@ def fingerprint(prompts: Sequence[str], content: Content, cwd: str, options: Spa
 def request_digest(prompts: Sequence[str], cwd: str, options: SpawnOptions) -> str:
     """Limits and order say how a task is run, and do not make it another."""
     apart = ("cwd", "notify", "after", *Limits._fields)
-    return _digest(
-        [list(prompts), cwd, {name: value for name, value in options.items() if value and name not in apart}]
-    )
+    given = {name: value for name, value in options.items() if value or (value is not None and name in _NEVER_DEFAULT)}
+    return _digest([list(prompts), cwd, {name: value for name, value in given.items() if name not in apart}])
 
 
 def _digest(value: object) -> str:

@@ -25,7 +25,7 @@ from .store.files import make_folder, storing
 from .store.journal import Journal
 from .store.locks import is_held
 from .store.paths import RunFolder
-from .store.settings import readable
+from .store.settings import NewerFormatError, load_settings, readable
 
 _LEAVE_TIMEOUT = 2.5
 _ABORT_TIMEOUT = 10.0
@@ -79,9 +79,10 @@ def stop(run: RunFolder, by: str | None) -> None:
 def _stop_alone(run: RunFolder, by: str | None) -> None:
     try:
         with controlling(run, _LEAVE_TIMEOUT + 1):
-            end(Journal(run), by)
+            end(run, by)
     except _BusyError:
         # That command is stuck, say on a suspended tmux. A worker that it starts later leaves at once.
+        load_settings(run)
         Journal(run).append(ev.Stopped(by))
         end_worker(run)
         end_leftovers(run)
@@ -92,7 +93,11 @@ def mark_stopped(runs: Sequence[RunFolder], by: str | None, *, cancel: str | Non
 
     With a reason to `cancel`, their waiting messages are cancelled, not kept.
     """
-    journals = [Journal(run) for run, _ in readable(runs)]
+    journals = []
+    for run, _ in readable(runs):
+        with suppress(SubagentError):  # Ending it reports this.
+            (journal := Journal(run)).refresh()
+            journals.append(journal)
     for journal in sorted(journals, key=lambda journal: journal.state.admitted):
         with suppress(SubagentError), journal.locked() as state:
             if cancel and state.unfinished:
@@ -102,20 +107,23 @@ def mark_stopped(runs: Sequence[RunFolder], by: str | None, *, cancel: str | Non
                 journal.append(ev.Stopped(by))
 
 
-def end(journal: Journal, by: str | None) -> None:
+def end(run: RunFolder, by: str | None) -> None:
     try:
-        with journal.locked() as state:
+        load_settings(run)
+        with (journal := Journal(run)).locked() as state:
             if not state.stopped:
                 journal.append(ev.Stopped(by))
+    except NewerFormatError:
+        raise
     except StorageError:
-        # On a full disk or a damaged journal, the child must at least stop spending.
-        end_worker(journal.run)
-        end_leftovers(journal.run)
+        # On a full disk or with a damaged file, the child must at least stop spending.
+        end_worker(run)
+        end_leftovers(run)
         raise
     take_over(journal)
     if socket := journal.state.tmux_socket:
         with suppress(SubagentError):
-            tmux.end_session(socket, journal.run.tmux_session)
+            tmux.end_session(socket, run.tmux_session)
 
 
 def take_over(journal: Journal) -> None:

@@ -31,7 +31,7 @@ def remove(run: RunFolder, by: str | None, *, force: bool) -> Removal:
                         f"{run.handle} has unfinished work; let it finish, or run `subagent rm --force {run.handle}`"
                     )
                 journal.append(ev.Stopped(by))
-            end(journal, by)
+            end(run, by)
         except StorageError as error:
             if not force or isinstance(error, NewerFormatError):
                 raise
@@ -54,16 +54,24 @@ def prune(run: RunFolder, age: float, *, force: bool, dry_run: bool) -> Removal 
     with suppress(UnknownRunError):
         if is_stale():
             if dry_run:
-                return Removal(run.handle)
+                return Removal(run.handle, None if force else _unspent_worktree(run))
             with controlling(run):
                 return delete(run, load_settings(run), force=force) if is_stale() else None
     return None
 
 
+def _unspent_worktree(run: RunFolder) -> str | None:
+    if not (settings := load_settings(run)).worktree:
+        return None
+    from .worktrees import worktree_of
+
+    return None if worktree_of(run, settings).is_spent() else settings.worktree
+
+
 def delete(run: RunFolder, settings: Settings | None, *, force: bool) -> Removal:
     kept = run.worktree if os.path.exists(run.worktree) else None
     if settings and settings.worktree:
-        from .merging import release
+        from .worktrees import release
 
         kept = release(run, settings, force=force)
     with suppress(FileNotFoundError):

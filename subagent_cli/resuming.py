@@ -61,7 +61,7 @@ def resume(
 ) -> None:
     """Carry on, with the settings as `change` leaves them. With `again`, any turn that fell short is tried again."""
     with controlling(run):
-        stored, journal = load_settings(run), Journal(run)
+        stored = load_settings(run).as_switched((journal := Journal(run)).refresh())
         settings = change(stored) if change else stored
         settings = settings._replace(branch=branch_of(settings.cwd)) if rebind else settings
         _check_branch(run, settings)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from .core.durations import parse_duration
-from .core.errors import RunError, SubagentError
+from .core.errors import InputError, RunError, SubagentError
 from .core.events import Accepted, GoalClosed, GoalSet, MessageKind, Named
 from .family import check_reach, this_run
 from .results import Delivery, Removal, Request, Status, Turn, status_of
@@ -58,9 +58,13 @@ class Run:
     """A child, from `Session.spawn` to `remove`."""
 
     def __init__(
-        self, folder: RunFolder, caller: str | None, warnings: Sequence[str] = (), model: type[BaseModel] | None = None
+        self,
+        folder: RunFolder,
+        caller: str | None,
+        warnings: Sequence[str] = (),
+        answer_type: type[BaseModel] | None = None,
     ) -> None:
-        self._model = model
+        self._answer_type = answer_type
         self.warnings = tuple(warnings)
         """What `spawn` had to leave out, such as a role's tools that Pi does not have."""
         self._folder = folder
@@ -117,7 +121,7 @@ class Run:
         wait = Wait(journal, self._caller) if turn is None else NumberedWait(journal, self._caller, turn)
         return self._typed(until_answered(wait, seconds(timeout), progress))
 
-    def log(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
+    def logs(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
         """The conversation, or its last `tail` events. With `follow`, what comes next too, while there is a worker."""
         from .history import log
 
@@ -143,13 +147,13 @@ class Run:
 
     def diff(self, *, stat: bool = False) -> bytes:
         """All that it has changed in its worktree, as a patch for `git apply`."""
-        from .merging import worktree_of
+        from .worktrees import worktree_of
 
         return worktree_of(self._folder, load_settings(self._folder)).diff(stat=stat)
 
     def apply(self, *, rebind: bool = False) -> list[str]:
         """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
-        from .merging import apply
+        from .worktrees import apply
 
         check_reach(self._folder, "apply")
         return apply(self._folder, rebind=rebind)
@@ -158,6 +162,7 @@ class Run:
         from .options import check_name
         from .store.sockets import poke
 
+        check_reach(self._folder, "rename")
         self._journal().append(Named(check_name(name)))
         poke(self._folder)
 
@@ -167,16 +172,19 @@ class Run:
 
         attach(self._journal().run)
 
-    def approve(self, request: str | None = None, *, remember: bool = False) -> Request:
-        """Allow the pending tool call, if it has the id `request`. `remember` allows it for the whole session."""
+    def approve(self, *, request: Request | str | None = None, remember: bool = False) -> Request:
+        """Allow the pending tool call, if it is `request` or has that id. `remember` allows it for the session."""
         from .approvals import decide
 
         return decide(self._journal(), request, allow=True, by="terminal", remember=remember)
 
-    def deny(self, reason: str | None = None, *, request: str | None = None) -> Request:
+    def deny(self, reason: str | None = None, *, request: Request | str | None = None) -> Request:
         """Refuse the pending tool call. The child is told the reason, and carries on."""
         from .approvals import decide, is_agent
 
+        check_reach(self._folder, "deny the calls of")
+        if not isinstance(reason, str | None):
+            raise InputError("the reason must be text; name the request with `request=`")
         return decide(self._journal(), request, allow=False, by="agent" if is_agent() else "terminal", reason=reason)
 
     def abort(self) -> int:
@@ -191,7 +199,7 @@ class Run:
         from .lifecycle import stop
 
         check_reach(self._folder, "stop")
-        stop(self._journal().run, self._caller)
+        stop(self._folder, self._caller)
 
     def resume(
         self,
@@ -237,9 +245,9 @@ class Run:
 
     def _typed(self, turn: Turn) -> Turn:
         """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
-        if self._model and turn.data is not None:
+        if self._answer_type and turn.data is not None:
             try:
-                turn.data = self._model.model_validate_json(turn.text)
+                turn.data = self._answer_type.model_validate_json(turn.text)
             except ValueError as error:
                 turn.outcome, turn.error, turn.data = "check_failed", str(error), None
         return turn

@@ -60,7 +60,7 @@ class Session:
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
         """Start a child. This returns once its task is stored and its tmux session exists."""
-        from .order import prepare
+        from .preparing import prepare
         from .spawning import spawn
 
         handles = [run.handle for run in self._each(options.get("after") or ())]
@@ -112,15 +112,14 @@ class Session:
         """The run with this handle, in any session; or else the one run of this session with this name."""
         if folder := self._folder.home.find(run):
             return self._run(folder)
-        named = []
-        for folder in self._folders():
-            with suppress(StorageError, UnknownRunError):
-                if Journal(folder).refresh().name == run:
-                    named.append(folder)
+        named = _named(self._folders(), run)
         if len(named) > 1:
             handles = ", ".join(sorted(folder.handle for folder in named))
             raise InputError(f"{len(named)} runs are named {run!r}; use a handle: {handles}")
         if not named:
+            others = [] if self._within else _named(self._folders(all_sessions=True), run)
+            if handles := ", ".join(sorted(folder.handle for folder in others)):
+                raise UnknownRunError(f"only another session has a subagent named {run!r}; use a handle: {handles}")
             raise UnknownRunError(f"no subagent has the handle or name {run!r}; see `subagent list`")
         return self._run(named[0])
 
@@ -139,9 +138,16 @@ class Session:
                     on_damaged(error)
         return sorted(found, key=lambda status: status.created_at)
 
-    def runs(self, *, on_damaged: Callable[[StorageError], None] | None = None) -> list[Run]:
-        """This session's runs, oldest first."""
-        return [self._run(self._folder.run(status.handle)) for status in self.statuses(on_damaged=on_damaged)]
+    def runs(self) -> list[Run]:
+        """This session's runs, oldest first. One that cannot be read comes last, and raises when it is used."""
+        ages = {}
+        for folder in self._folders():
+            with suppress(UnknownRunError):
+                try:
+                    ages[folder] = load_settings(folder).created_at
+                except StorageError:
+                    ages[folder] = float("inf")
+        return [self._run(folder) for folder in sorted(ages, key=ages.__getitem__)]
 
     def wait(
         self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
@@ -238,3 +244,12 @@ class Session:
         if all_sessions:
             return self._folder.home.runs()
         return descendants(self._within) if self._within else self._folder.runs()
+
+
+def _named(folders: Iterable[RunFolder], name: str) -> list[RunFolder]:
+    found = []
+    for folder in folders:
+        with suppress(StorageError, UnknownRunError):
+            if Journal(folder).refresh().name == name:
+                found.append(folder)
+    return found

@@ -7,8 +7,8 @@ from .config import Config
 from .core.errors import RunError, SubagentError
 from .core.events import Event, Forked, GoalSet, Named, Ordered
 from .launch import launch, worker_lock
-from .order import Order
 from .ownership import claiming
+from .preparing import Prepared
 from .prerequisites import collect
 from .queueing import line_up
 from .store.files import entries, open_private, replace_file, storing, sync
@@ -18,42 +18,42 @@ from .store.paths import Home, RunFolder, SessionFolder
 from .store.settings import Settings, save_settings
 
 
-def spawn(folder: SessionFolder, order: Order) -> RunFolder:
-    if order.settings.idempotency_key is None:
-        return _create(folder, order)
+def spawn(folder: SessionFolder, prepared: Prepared) -> RunFolder:
+    if prepared.settings.idempotency_key is None:
+        return _create(folder, prepared)
 
     from .idempotency import earlier_run
     from .resuming import resume
 
-    with earlier_run(folder, order.settings) as run:
+    with earlier_run(folder, prepared.settings) as run:
         if run is None:
-            return _create(folder, order)
+            return _create(folder, prepared)
         state, has_worker = Journal(run).snapshot()
         if not (has_worker or state.tmux_socket or state.stopped):  # Its spawn was killed halfway.
             resume(run)
         return run
 
 
-def _create(folder: SessionFolder, order: Order) -> RunFolder:
-    settings = order.settings
+def _create(folder: SessionFolder, prepared: Prepared) -> RunFolder:
+    settings = prepared.settings
     with storing(folder.home.path):
         run = folder.reserve()
     draft = run.draft
     try:
         if settings.repository:
-            from . import merging
+            from . import worktrees
 
-            settings = merging.in_worktree(run, settings)
+            settings = worktrees.in_worktree(run, settings)
         with storing(folder.path):
             os.mkdir(draft.path, 0o700)
             save_settings(draft, settings)  # First, so that `prune` finds the worktree of a spawn that is killed.
         if settings.repository:
-            merging.create(run, settings, order.base)
+            worktrees.create(run, settings, prepared.base)
         with worker_lock(draft) as lock:
             with storing(folder.path):
-                _write(draft, settings, order)
+                _write(draft, settings, prepared)
                 with claiming(folder.home, run.handle, settings), locked(folder.home.lock("spawn")):
-                    _check_room(folder, order.config)
+                    _check_room(folder, prepared.config)
                     os.rename(draft.path, run.path)
                     collect(journal := Journal(run))  # If one has failed, the worker says so.
                     line_up(journal, settings)
@@ -65,21 +65,21 @@ def _create(folder: SessionFolder, order: Order) -> RunFolder:
     return run
 
 
-def _write(draft: RunFolder, settings: Settings, order: Order) -> None:
-    events: list[Event] = [Named(order.name)]
+def _write(draft: RunFolder, settings: Settings, prepared: Prepared) -> None:
+    events: list[Event] = [Named(prepared.name)]
     if settings.after:
         events.append(Ordered(settings.after))
-    if order.goal:
-        events.append(GoalSet(order.goal))
+    if prepared.goal:
+        events.append(GoalSet(prepared.goal))
     history: list[bytes] = []
-    if order.fork:
+    if prepared.fork:
         from .pi.forking import fork_parent
 
         history = fork_parent(settings.cwd)
         events.append(Forked(len(history)))
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))
-    Journal(draft).append(*events, order.task.accepted("prompt"))
+    Journal(draft).append(*events, prepared.task.accepted("prompt"))
     sync(draft.path)
 
 

@@ -21,6 +21,9 @@ _PANE_FACTS = "#{pane_pid} #{exit-unattached} #{prefix} #{socket_path}"
 # `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
 _LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
 _RESTORE = ["if", "-F", "#{@subagent-manual}", "set -g window-size manual ; set -gu @subagent-manual"]
+# When the child ends, a visitor from another session stays in tmux. One from outside leaves it, lest they land in
+# another child's editor.
+_ON_VISIT = "set -F -t {target} detach-on-destroy '#{{?client_last_session,off,on}}'"
 
 
 class Pane(NamedTuple):
@@ -62,7 +65,7 @@ def start_pane(session: str, command: list[str]) -> Pane:
     start = ["-P", "-F", _PANE_FACTS, "--", *command]
     options = [
         *(";", "set", "-t", target, "destroy-unattached", "off"),
-        *(";", "set", "-t", target, "detach-on-destroy", "off"),
+        *(";", "set-hook", "-t", target, "client-session-changed", _ON_VISIT.format(target=target)),
         *(";", "set", "-w", "-t", target, "remain-on-exit", "off"),
     ]
     new_session = ["new-session", "-d", "-s", session, "-x", "160", "-y", "48"]

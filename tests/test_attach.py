@@ -31,6 +31,26 @@ def test_from_inside_tmux_it_switches_and_returns_when_the_child_ends(world):
     assert world.tmux("list-clients", "-F", "#{client_session}") == "mine"
 
 
+def test_a_visitor_from_outside_is_not_dropped_into_another_child(world):
+    world.write(world.home / ".tmux.conf", "set -g detach-on-destroy off\n")
+    handle, _ = world.idle(), world.idle("other")
+    terminal = world.terminal("tmux", "attach", "-t", f"pi-subagent-{handle}")
+    terminal.shows("re: first")
+    world.run("stop", handle)
+    terminal.shows("[exit 0]")
+
+
+def test_a_model_chosen_in_the_pane_stays_until_resume_names_another(world, model):
+    handle = world.idle("first", "--model", "scripted/one")
+    world.pane(handle).enter("/model scripted/two")
+    world.reaches(handle, model="scripted/two")
+    for options, expected in (([], "two"), (["--model", "scripted/one"], "one"), ([], "one")):
+        world.run("stop", handle)
+        world.run("resume", handle, *options)
+        world.run("send", handle, "--wait", "more")
+        assert model.requests[-1].body["model"] == expected
+
+
 def test_escape_ends_only_the_open_turn(world, model):
     model.script("task", bash("touch started; sleep 600"))
     handle = world.spawn("task")

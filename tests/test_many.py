@@ -1,8 +1,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from model import fail
 from parent import Parent
+from world import until
 
 
 def test_waiting_for_many(world, model):
@@ -65,3 +67,27 @@ def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, model
     assert header["id"] != parent.session
     assert header["cwd"] == str(world.project / "sub")
     assert "secret" not in world.out("logs", handle)
+
+
+@pytest.mark.parametrize("file", ["run.json", "journal.jsonl"])
+def test_all_does_not_pass_over_a_damaged_run(world, file):
+    world.env["SUBAGENT_SESSION"] = "mine"
+    damaged, sound = world.idle(), world.idle("second")
+    (world.folder(damaged) / file).write_text("not JSON\n" * 2)
+    result = world.run("wait", "--all", status=1)
+    assert "re: second" in result.stdout and damaged in result.stderr
+    assert world.out("stop", "--all", status=1) == f"{sound} stopped"
+    until(lambda: not world.processes())
+    assert len(world.out("rm", "--all", "--force").splitlines()) == 2
+
+
+def test_a_name_or_a_session_that_is_not_quite_right_is_explained(world):
+    handle = world.spawn("task", "--name", "far", "--session", "other")
+    assert handle in world.run("status", "far", status=2).stderr
+    assert "empty" in world.run("--session", "", "stop", "--all", env={"SUBAGENT_SESSION": "other"}, status=2).stderr
+
+
+@pytest.mark.parametrize("option", [("--tools", ""), ("--max-fixes", "0")])
+def test_an_empty_option_makes_another_task(world, option):
+    world.spawn("task", "--idempotency-key", "k")
+    assert "another task" in world.run("spawn", "task", "--idempotency-key", "k", *option, status=2).stderr

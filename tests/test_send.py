@@ -31,7 +31,7 @@ def test_a_steer_reaches_the_model_within_the_turn(world, model):
     handle = world.spawn("task")
     until((world.project / "started").exists)
     assert world.status(handle)["activity"].startswith("bash: touch started")
-    assert world.json("send", handle, "change course")["delivery"] == "steered"
+    assert world.json("send", handle, "change course")["result"] == "steered"
     world.write("go", "")
     turn = world.json("wait", handle)
     assert (turn["turn"], turn["outcome"]) == (1, "completed")

@@ -1,4 +1,5 @@
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -204,3 +205,21 @@ def test_prune_clears_away_a_spawn_that_was_killed_halfway(world):
         path for pattern in ("sessions/shell/.*", "handles/*", "worktrees/*") for path in world.state.glob(pattern)
     ] == []
     assert len(world.git("worktree", "list").splitlines()) == len(world.git("for-each-ref").splitlines()) == 1
+
+
+def test_a_branch_in_the_way_or_an_old_git_is_refused_before_any_work(world):
+    world.repository({"a": "a\n"})
+    world.git("branch", "subagent")
+    assert "rename that one" in world.run("spawn", "--worktree", "task", status=2).stderr
+    script = f'#!/bin/sh\ncase "$*" in *version) echo git version 2.34.1;; *) exec {shutil.which("git")} "$@";; esac\n'
+    world.write(world.root / "bin/git", script).chmod(0o755)
+    older = {"PATH": f"{world.root}/bin:{world.env['PATH']}"}
+    assert "needs git 2.38" in world.run("spawn", "--worktree", "task", env=older, status=2).stderr
+
+
+def test_a_dry_prune_names_the_worktree_that_it_would_keep(world, model):
+    world.repository({"a": "a\n"})
+    model.script("task", bash("echo more >> a"))
+    world.run("stop", handle := world.idle("task", "--worktree"))
+    kept = world.json("prune", "--older-than", "0", "--dry-run")["kept_worktree"]
+    assert kept == world.status(handle)["worktree"] == world.json("prune", "--older-than", "0")["kept_worktree"]

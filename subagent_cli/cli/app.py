@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from ..core.errors import InputError
+from ..session import Session
 from .parameters import SessionName
 
 # Each command is the function of its name in the module given here.
@@ -120,5 +121,5 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    if session:
-        os.environ["SUBAGENT_SESSION"] = session
+    if session is not None:
+        os.environ["SUBAGENT_SESSION"] = Session(session).name

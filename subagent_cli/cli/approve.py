@@ -26,7 +26,7 @@ def approve_command(
       subagent approve review --remember
     """
     child = Session(session).get(run)
-    decided = child.approve(request, remember=remember)
+    decided = child.approve(request=request, remember=remember)
     report(child, "approved", as_json, request=decided)
     output.hint(output.exact_call(decided))
 

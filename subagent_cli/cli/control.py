@@ -117,6 +117,8 @@ def resume_command(
         rebind=rebind,
     )
     report(child, "resumed", as_json)
+    if (status := child.status()).state == "idle" and status.outcome in ("aborted", "truncated", "check_failed"):
+        output.hint(f"Its last turn stays {status.outcome}; `subagent send {child.handle}` says what to do next.")
 
 
 def rm_command(
@@ -199,5 +201,5 @@ class _Many:
     def report_removals(self, removals: Iterable[Removal], done: str, as_json: bool) -> int:
         for removal in removals:
             report(removal, done, as_json, kept_worktree=removal.kept_worktree)
-            output.kept_hint(removal)
+            output.kept_hint(removal, "kept" if done == "removed" else "would keep")
         return self.status

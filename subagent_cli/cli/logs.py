@@ -25,7 +25,7 @@ def logs_command(
       subagent logs review -f --tail 10
     """
     narrator = Narrator()
-    for event in Session(session).get(run).log(tail=tail, follow=follow):
+    for event in Session(session).get(run).logs(tail=tail, follow=follow):
         if as_json:
             output.emit({"event": event_name(event), **vars(event)})
         else:

@@ -94,10 +94,10 @@ def exact_call(request: Request) -> str:
     return f"{request.tool} {''.join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)}"
 
 
-def kept_hint(removal: Removal) -> None:
+def kept_hint(removal: Removal, kept: str = "kept") -> None:
     if removal.kept_worktree:
         where = f"{removal.kept_worktree} and the branch subagent/{removal.handle}"
-        warning(f"kept the worktree {where}, which may hold changes that were never applied")
+        warning(f"{kept} the worktree {where}, which may hold changes that were never applied")
 
 
 def stop_hint(handle: str) -> None:

@@ -9,7 +9,6 @@ import typer
 from ..core.errors import InputError
 from ..run import Run
 from ..session import Session
-from . import output
 
 
 def _complete_run(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
@@ -61,7 +60,7 @@ def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
         raise InputError(
             "--all needs a named session, since all terminals share `shell`; give --session shell if meant"
         )
-    return session.runs(on_damaged=output.warning)
+    return session.runs()
 
 
 def read_prompts(words: Sequence[str], prompts: Sequence[str] = ()) -> list[str]:
@@ -77,5 +76,7 @@ def read_prompts(words: Sequence[str], prompts: Sequence[str] = ()) -> list[str]
         data = sys.stdin.buffer.read(TEXT_LIMIT + 1) if sys.stdin else b""
         if len(data) > TEXT_LIMIT:
             raise InputError(f"standard input is over the limit of {TEXT_LIMIT // MIB} MiB")
-        found[found.index("-")] = decode_text(data, "standard input")
+        if not (piped := decode_text(data, "standard input")).strip():
+            raise InputError("standard input is empty")
+        found[found.index("-")] = piped
     return found

@@ -48,7 +48,7 @@ def send_command(
             turn = receipt.wait(limit, progress=progress)
         return show_turn(turn, as_json=as_json)
     if as_json:
-        output.emit({"handle": receipt.handle, "delivery": receipt.delivery, "id": receipt.id})
+        output.emit({"handle": receipt.handle, "result": receipt.delivery, "id": receipt.id})
     else:
         output.result(f"{receipt.handle} {receipt.delivery}")
     return 0

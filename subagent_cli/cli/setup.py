@@ -33,7 +33,7 @@ def setup_command(
         path = registration.unregister() if remove else registration.register(_this_command())
     done = "removed" if remove else "installed"
     if as_json:
-        output.emit({"result": done, "path": path, "extension": registration.EXTENSION})
+        output.emit({"result": done, "path": path, "extension": registration.EXTENSION if skill_dir is None else None})
     else:
         output.result(f"{done} {path}")
     if skill_dir is None:

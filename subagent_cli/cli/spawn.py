@@ -82,7 +82,7 @@ def spawn_command(
     """
     if not wait and (rm or timeout):
         raise InputError(f"{'--rm' if rm else '--timeout'} needs --wait")
-    if quiet and as_json:
+    if quiet and as_json and not wait:
         raise InputError("give --quiet or --json, not both")
     limit = seconds(timeout)
     run = Session(session).spawn(

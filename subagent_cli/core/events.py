@@ -205,6 +205,13 @@ class Resumed(NamedTuple):
     pass
 
 
+class Switched(NamedTuple):
+    """The model or its thinking level was changed inside Pi, as with `/model`. Later launches keep that."""
+
+    model: str | None
+    thinking: str | None
+
+
 class Remodelled(NamedTuple):
     """The stored settings changed, so what Pi last said of its model no longer holds."""
 
@@ -240,6 +247,7 @@ Event = (
     | Stopped
     | Failed
     | Resumed
+    | Switched
     | Remodelled
 )
 

@@ -88,6 +88,7 @@ class State(NamedTuple):
     active_at: float = 0.0
     model: str | None = None
     thinking: str | None = None
+    switched: bool = False
     notice: str | None = None
     tmux_socket: str | None = None
 
@@ -241,8 +242,10 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Resumed():
             state = _without_pi(state)._replace(admitted=False, active_at=at)
             return state._replace(stopped=False, failure=None, dismissed=None)
+        case ev.Switched():
+            return state._replace(model=event.model, thinking=event.thinking, switched=True)
         case ev.Remodelled():
-            return state._replace(model=None, thinking=None)
+            return state._replace(model=None, thinking=None, switched=False)
         case _:
             assert_never(event)
 

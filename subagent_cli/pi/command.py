@@ -1,7 +1,6 @@
 """How a child's Pi is started, and what Pi must be."""
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 
@@ -28,12 +27,6 @@ _PARENT_VARIABLES = (
     "PI_REASONING_LEVEL",
     "OSC7577_TOKEN",
 )
-
-
-def version_of(text: str) -> tuple[int, ...]:
-    """The first dotted number in a program's words about itself."""
-    found = re.search(r"\d+(\.\d+)+", text)
-    return tuple(map(int, found[0].split("."))) if found else ()
 
 
 def arguments(run: RunFolder, settings: Settings) -> list[str]:

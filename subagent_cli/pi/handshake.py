@@ -5,13 +5,14 @@ from typing import Any
 
 from ..core.errors import RunError
 from ..core.permissions import BUILT_IN_TOOLS
+from ..core.versions import dotted, version_of
 from ..store.settings import Settings
-from .command import INSTALL_PI, OLDEST_PI, version_of
+from .command import INSTALL_PI, OLDEST_PI
 
 
 def check_version(version: str) -> None:
     if version_of(version) < OLDEST_PI:
-        raise RunError(f"Pi {version} is too old; get 1.3 or newer with `{INSTALL_PI}`")
+        raise RunError(f"Pi {version} is too old; get {dotted(OLDEST_PI)} or newer with `{INSTALL_PI}`")
 
 
 def bridge_setup(settings: Settings) -> dict[str, Any]:

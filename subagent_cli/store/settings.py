@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.limits import Limits
+from ..core.state import State
 from .files import read_file, replace_file
 from .paths import RunFolder
 
@@ -99,6 +100,12 @@ class Settings(NamedTuple):
         if self.provider and self.model and not self.model.startswith(f"{self.provider}/"):
             return f"{self.provider}/{self.model}"
         return self.model
+
+    def as_switched(self, state: State) -> "Settings":
+        """With the model that was last chosen inside Pi, if one was."""
+        if not (state.switched and state.model):
+            return self
+        return self._replace(provider=None, model=state.model, thinking=state.thinking)
 
 
 def damaged(run: RunFolder, file: str, cause: object) -> SubagentError:

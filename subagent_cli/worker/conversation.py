@@ -114,7 +114,7 @@ class Conversation:
             case "ready":
                 self._on_ready(child, message)
             case "model" if child.ready:
-                self._journal.append(ev.PiReady(message["model"], message["thinking"], child.notice))
+                self._journal.append(ev.Switched(message["model"], message["thinking"]))
             case "working":
                 child.working = True
                 self._verifier.cancel()

@@ -171,7 +171,7 @@ class Worker:
             self._recorder.take_over()
         self._pane.hand_over()
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
-        self._child = Child(self._run, self._settings, self._handoff)
+        self._child = Child(self._run, self._settings.as_switched(self._journal.state), self._handoff)
 
     def _on_exit(self, child: Child) -> None:
         self._end_pi(0)

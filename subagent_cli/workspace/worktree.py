@@ -6,8 +6,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.errors import InputError, RunError, SubagentError
+from ..core.versions import dotted, version_of
 from .git import GitError, call, git
 from .snapshot import SUBMODULE, changes, commit, snapshot
+
+_OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 
 
 def find_repository(folder: str, base: str | None) -> tuple[str, str]:
@@ -17,6 +20,10 @@ def find_repository(folder: str, base: str | None) -> tuple[str, str]:
     except GitError as error:
         cause = f"{folder} is not in one" if "not a git repository" in str(error) else error
         raise InputError(f"--worktree needs a git repository: {cause}") from None
+    if version_of(version := git(root, "version")) < _OLDEST_GIT:
+        raise InputError(f"--worktree needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
+    if git(root, "rev-parse", "--quiet", "--verify", "refs/heads/subagent", ok=(0, 1)):
+        raise InputError("git cannot make a branch subagent/<handle> beside the branch `subagent`; rename that one")
     revision = f"{base or 'HEAD'}^{{commit}}"
     if not (found := git(root, "rev-parse", "--quiet", "--verify", "--end-of-options", revision, ok=(0, 1, 128))):
         raise InputError(
@@ -71,9 +78,7 @@ class Worktree(NamedTuple):
         base = git(root, "rev-parse", "--verify", self.ref("applied"))
         ours = snapshot(root)
         sides = [commit(root, tree, base, f"The work of {self.branch}") for tree in (ours, self._snapshot())]
-        result = call(root, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1, 129))
-        if result.returncode == 129:
-            raise RunError("merging a worktree needs git 2.38 or newer")
+        result = call(root, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
         tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]
         return Merge(base, ours, sides[1], tree, conflicts or ["(a folder that both renamed)"] * result.returncode)
 

@@ -27,7 +27,7 @@ from .store.settings import Settings
 from .workspace.branch import branch_of
 
 
-class Order(NamedTuple):
+class Prepared(NamedTuple):
     name: str | None
     task: Content
     settings: Settings
@@ -38,7 +38,9 @@ class Order(NamedTuple):
     warnings: Sequence[str]
 
 
-def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOptions, after: Sequence[str] = ()) -> Order:
+def prepare(
+    home: Home, session: str, prompts: Sequence[str], given: SpawnOptions, after: Sequence[str] = ()
+) -> Prepared:
     check_keywords("spawn", given, SpawnOptions)
     config, parent = load_config(), None
     if os.environ.get("SUBAGENT_RUN"):
@@ -66,7 +68,7 @@ def prepare(home: Home, session: str, prompts: Sequence[str], given: SpawnOption
     tmux.require()
     goal = options.get("goal")
     goal = None if goal is None else check_text(goal, "the goal")
-    return Order(name, task, settings, config, bool(options.get("fork")), options.get("base"), goal, warnings)
+    return Prepared(name, task, settings, config, bool(options.get("fork")), options.get("base"), goal, warnings)
 
 
 def _inherited(session: str, cwd: str, config: Config) -> Settings:
