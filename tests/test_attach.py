@@ -42,7 +42,7 @@ def test_a_visitor_from_outside_is_not_dropped_into_another_child(world):
 
 def test_a_model_chosen_in_the_pane_stays_until_resume_names_another(world, model):
     handle = world.idle("first", "--model", "scripted/one")
-    world.pane(handle).enter("/model scripted/two")
+    world.pane(handle).press("C-p")  # The next model.
     world.reaches(handle, model="scripted/two")
     for options, expected in (([], "two"), (["--model", "scripted/one"], "one"), ([], "one")):
         world.run("stop", handle)
