@@ -2,9 +2,12 @@
 
 import itertools
 import json
+import subprocess
 
 from model import bash, say
 from world import json_lines, until
+
+from subagent_cli.core.versions import version_of
 
 
 class Parent:
@@ -59,3 +62,8 @@ class Parent:
     def quit(self):
         self.screen.enter("/quit")
         return self.screen.shows("[exit 0]")
+
+
+def counts_usage(world):
+    """Pi takes usage from extensions since 1.8."""
+    return version_of(subprocess.check_output(["pi", "--version"], env=world.env, text=True)) >= (1, 8)

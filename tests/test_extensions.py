@@ -40,13 +40,14 @@ def test_a_mandatory_extension_that_breaks_stops_the_run_even_at_a_reload(world,
     world.config('[extensions]\nmandatory = ["guard.ts"]')
     guard = world.write(world.state / "guard.ts", GUARD)
     world.run("resume", handle)
+    model.script("second", bash("true"), say("done"))
     world.run("send", handle, "--wait", "second")
-    assert "extra" in model.requests[-1].tools
+    assert model.requests[-1].results == ["guarded"]
     guard.write_text("export default () => { throw new Error('bad guard'); }")
     world.pane(handle).enter("/reload")
     assert "bad guard" in world.reaches(handle, state="failed")["error"]
     assert "bad guard" in world.run("spawn", "--wait", "x", status=1).stderr
-    assert len(model.requests) == 2
+    assert len(model.requests) == 3
 
 
 def test_excluded_extensions_never_load_however_they_are_found(world):

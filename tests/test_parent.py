@@ -1,9 +1,8 @@
-import os
 import re
 
 import pytest
 from model import bash, fail, hold, say
-from parent import Parent
+from parent import Parent, counts_usage
 from rich.cells import cell_len
 from world import json_lines, until
 
@@ -28,7 +27,7 @@ def test_the_model_spawns_and_is_woken_once_by_the_answer(world, model):
     parent.quit()
     parent = Parent(world)
     assert parent.caught_up().count("the answer") == 1
-    if os.environ.get("PI_VERSION") != "1.3.0":  # Pi takes usage from extensions since 1.8.
+    if counts_usage(world):
         counted = [entry for entry in json_lines(parent.file) if entry.get("note") == handle]
         assert [entry["usage"]["cost"]["total"] for entry in counted] == [0.01]
 

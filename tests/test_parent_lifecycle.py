@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 from model import bash
-from parent import Parent
+from parent import Parent, counts_usage
 from world import is_alive, json_lines, until
 
 
@@ -128,7 +128,8 @@ def test_print_mode_prints_its_own_answer_though_a_report_is_due(world):
     with subprocess.Popen(
         command, env=world.env, cwd=world.project, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
     ) as pi:
-        until(lambda: any(entry.get("kind") == "subagent" for entry in json_lines(parent.file)))
+        if counts_usage(world):  # That shows that the extension knows of the report.
+            until(lambda: any(entry.get("kind") == "subagent" for entry in json_lines(parent.file)))
         own.wait().release()
         assert pi.stdout.read() == "its own answer\n"
     assert not parent.reports()
