@@ -21,6 +21,7 @@ from subagent_cli.session import Session
 from subagent_cli.store.paths import Home
 
 MIB = 2**20
+TASKS = [f"task {number}." for number in range(50)]
 EMPTY_APP = "import typer\napp = typer.Typer()\n@app.command()\ndef main() -> None: pass\napp()\n"
 
 
@@ -32,9 +33,13 @@ def report(figure: str, value: float, floor: float, limit: float | None, unit: s
 
 
 def medians(rounds: int, *measures: Callable[[], float]) -> list[float]:
-    """Measures take turns, so that drift in the machine's speed touches all alike. The first round only warms up."""
+    """The first measure's median, and for each other, that times its median ratio to the first within a round.
+
+    So drift in the machine's speed touches all alike. One more round comes first, and only warms up.
+    """
     samples = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+    floor = statistics.median(row[0] for row in samples)
+    return [floor * statistics.median(row[at] / row[0] for row in samples) for at in range(len(measures))]
 
 
 def new_world() -> World:
@@ -159,38 +164,42 @@ def with_peak_memory(world: World, job: Callable[[], object], *, sampling: bool)
 
 def fifty() -> None:
     """With a model that answers at once, both sides only start processes, and sampling memory would slow them."""
-    fifty_with(0)
-    fifty_with(3)
+    floor, ours = medians(3, lambda: fifty_bare(0)[0], lambda: fifty_children(0)[0])
+    report("fifty tasks, six at a time, instant replies", ours, floor, 1.5, "s")
+    (floor, floor_memory), (ours, our_memory) = fifty_bare(3), fifty_children(3)
+    report("the same, 3 s a reply", ours, floor, 1.5, "s")
+    report("their peak memory", our_memory, floor_memory, None, "MiB")
 
 
-def fifty_with(latency: float) -> None:
-    def answer_slowly(request: Request) -> Reply:
-        time.sleep(latency)
-        return say(f"re: {request.prompts[-1]}")
+def answer_after(latency: float, request: Request) -> Reply:
+    time.sleep(latency)
+    return say(f"re: {request.prompts[-1]}")
 
-    tasks = [f"task {number}." for number in range(50)]
+
+def fifty_bare(latency: float) -> tuple[float, float]:
     with new_world() as world, ThreadPoolExecutor(6) as pool:
-        world.model.default = answer_slowly
-        floor = with_peak_memory(
-            world, lambda: list(pool.map(lambda task: timed(world, "pi", "-p", task), tasks)), sampling=latency > 0
+        world.model.default = partial(answer_after, latency)
+        return with_peak_memory(
+            world, lambda: list(pool.map(partial(timed, world, "pi", "-p"), TASKS)), sampling=latency > 0
         )
+
+
+def fifty_children(latency: float) -> tuple[float, float]:
     with new_world() as world, ThreadPoolExecutor(10) as pool:
-        world.model.default = answer_slowly
+        world.model.default = partial(answer_after, latency)
         handles: list[str] = []
 
         def fan_out() -> None:
-            handles.extend(pool.map(world.spawn, tasks))
+            handles.extend(pool.map(world.spawn, TASKS))
             answers = [line for line in world.out("wait", *handles).splitlines() if line.startswith("re: ")]
-            assert answers == [f"re: {task}" for task in tasks]
+            assert answers == [f"re: {task}" for task in TASKS]
 
-        ours = with_peak_memory(world, fan_out, sampling=latency > 0)
+        figures = with_peak_memory(world, fan_out, sampling=latency > 0)
         assert world.model.most_at_once() <= 6
         # A run can be overtaken only by those that start beside it.
         times = sorted([world.events(each, kind)[0]["at"] for kind in ("accepted", "admitted")] for each in handles)
         assert all(sum(later[1] < own[1] for later in times[place + 1 :]) < 6 for place, own in enumerate(times))
-    report(f"fifty tasks, six at a time, {latency:g} s a reply", ours[0], floor[0], 1.5, "s")
-    if latency:
-        report("their peak memory", ours[1], floor[1], None, "MiB")
+    return figures
 
 
 def parent() -> None:
