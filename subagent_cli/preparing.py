@@ -107,7 +107,7 @@ def _with_workspace(settings: Settings, options: SpawnOptions) -> Settings:
     if options.get("worktree"):
         from .workspace.worktree import find_repository
 
-        settings = settings._replace(repository=find_repository(settings.cwd, options.get("base"))[0])
+        settings = settings._replace(repository=find_repository(settings.cwd, options.get("base")))
     elif options.get("base") is not None:
         raise InputError("--base needs --worktree")
     if patterns := several(options.get("only_write")):

@@ -13,8 +13,8 @@ from .snapshot import SUBMODULE, changes, commit, snapshot
 _OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 
 
-def find_repository(folder: str, base: str | None) -> tuple[str, str]:
-    """The root of the folder's working tree, and the commit that `base` or HEAD names."""
+def find_repository(folder: str, base: str | None) -> str:
+    """The root of the folder's working tree, if a worktree can be made of it."""
     try:
         root = git(folder, "rev-parse", "--show-toplevel")
     except GitError as error:
@@ -24,14 +24,20 @@ def find_repository(folder: str, base: str | None) -> tuple[str, str]:
         raise InputError(f"--worktree needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
     if git(root, "rev-parse", "--quiet", "--verify", "refs/heads/subagent", ok=(0, 1)):
         raise InputError("git cannot make a branch subagent/<handle> beside the branch `subagent`; rename that one")
+    _find_commit(root, base)
+    if folder != root and git(root, "check-ignore", f"{folder}/", ok=(0, 1)):
+        raise InputError(f"git ignores {folder}, so a worktree could bring back nothing that is written there")
+    return root
+
+
+def _find_commit(root: str, base: str | None) -> str:
+    """The commit that `base` or HEAD names."""
     revision = f"{base or 'HEAD'}^{{commit}}"
     if not (found := git(root, "rev-parse", "--quiet", "--verify", "--end-of-options", revision, ok=(0, 1, 128))):
         raise InputError(
             f"--base {base} is not a commit of {root}" if base else f"--worktree needs a commit, and {root} has none"
         )
-    if folder != root and git(root, "check-ignore", f"{folder}/", ok=(0, 1)):
-        raise InputError(f"git ignores {folder}, so a worktree could bring back nothing that is written there")
-    return root, found
+    return found
 
 
 class Merge(NamedTuple):
@@ -60,7 +66,8 @@ class Worktree(NamedTuple):
 
     def create(self, base: str | None) -> None:
         """Without a `base`, it starts from what is on disk."""
-        root, start = find_repository(self.repository, base)
+        root = self.repository
+        start = _find_commit(root, base)
         git(root, "update-ref", self.ref("head"), start)
         if not base and (tree := snapshot(root)) != git(root, "rev-parse", f"{start}^{{tree}}"):
             start = commit(root, tree, start, f"Uncommitted work at the start of {self.branch}")
