@@ -26,7 +26,9 @@ def decide(
     remember: bool = False,
 ) -> Request:
     """Decide this request, which may be given by its id; or with None, the one that is pending."""
-    run, request = journal.run, request.id if isinstance(request, Request) else request
+    run = journal.run
+    if isinstance(request, Request):
+        request = request.id
     if allow and is_agent():
         raise RunError(f"a model cannot approve; ask the person to run `subagent approve {run.handle}` in a terminal")
     with journal.locked() as state:

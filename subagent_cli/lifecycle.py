@@ -95,8 +95,9 @@ def mark_stopped(runs: Sequence[RunFolder], by: str | None, *, cancel: str | Non
     """
     journals = []
     for run, _ in readable(runs):
+        journal = Journal(run)
         with suppress(SubagentError):  # Ending it reports this.
-            (journal := Journal(run)).refresh()
+            journal.refresh()
             journals.append(journal)
     for journal in sorted(journals, key=lambda journal: journal.state.admitted):
         with suppress(SubagentError), journal.locked() as state:
@@ -108,9 +109,10 @@ def mark_stopped(runs: Sequence[RunFolder], by: str | None, *, cancel: str | Non
 
 
 def end(run: RunFolder, by: str | None) -> None:
+    journal = Journal(run)
     try:
-        load_settings(run)
-        with (journal := Journal(run)).locked() as state:
+        load_settings(run)  # A run in a newer format is left untouched.
+        with journal.locked() as state:
             if not state.stopped:
                 journal.append(ev.Stopped(by))
     except NewerFormatError:

@@ -61,7 +61,8 @@ def resume(
 ) -> None:
     """Carry on, with the settings as `change` leaves them. With `again`, any turn that fell short is tried again."""
     with controlling(run):
-        stored = load_settings(run).as_switched((journal := Journal(run)).refresh())
+        journal = Journal(run)
+        stored = load_settings(run).as_switched(journal.refresh())
         settings = change(stored) if change else stored
         settings = settings._replace(branch=branch_of(settings.cwd)) if rebind else settings
         _check_branch(run, settings)

@@ -135,8 +135,11 @@ def read_turn(entries: Iterable[Entry]) -> Reading:
             if reason in ("stop", "length") and tool_calls(entry):
                 reason = None
             if reason in ("stop", "length"):
+                text = text_of(entry)
                 # A model may give its report beside its last tool call, and then have nothing to add.
-                replies.append((text if (text := text_of(entry)).strip() else partial or text, reason == "length"))
+                if partial and not text.strip():
+                    text = partial
+                replies.append((text, reason == "length"))
                 partial = ""
             else:
                 partial = text_of(entry) or partial
