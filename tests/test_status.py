@@ -23,6 +23,7 @@ def test_status_and_list(world):
     assert [run["handle"] for run in world.json("list", "--session", "b")] == [two]
     assert len(world.json("list", "--session", "b", "--all-sessions")) == 2
     assert world.json("--session", "b", "status", "same")["handle"] == two
+    assert "no subagent has" in world.run("status", "nowhere", status=2).stderr
     assert "only another session" in world.run("status", "same", status=2).stderr
     assert "completed" in world.terminal("subagent", "list", width=80).shows("[exit 0]")
 
