@@ -16,9 +16,10 @@ import psutil
 from model import Reply, Request, say
 from world import World, until
 
-from subagent_cli.resuming import revive
-from subagent_cli.session import Session
+from subagent_cli import Session
 from subagent_cli.store.paths import Home
+from subagent_cli.system.caller import PROCESS
+from subagent_cli.verbs.resume import revive
 
 MIB = 2**20
 TASKS = [f"task {number}." for number in range(50)]
@@ -245,7 +246,7 @@ def sleepers() -> None:
             copy_run(world, handle, count - 1)
             with world.entered():
                 for run in Home(str(world.state)).runs():
-                    revive(run)
+                    revive(PROCESS, run)
             workers = [world.worker(name[-6:]) for name in world.sessions()]
             assert len(workers) == count
             listing = medians(9, partial(timed, world, world.command, "list"))[0]

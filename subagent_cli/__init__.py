@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api.run import Receipt, Run
+    from .api.session import Session
     from .core.errors import InputError, RunError, StorageError, SubagentError, UnknownRunError, WaitTimeoutError
-    from .doctor import Finding, diagnose
-    from .events import Event, Message, Text, ToolCall, ToolResult
-    from .results import Removal, Request, Status, Turn, Usage
     from .roles.role import Role
-    from .run import Receipt, Run
-    from .session import Session
-    from .watching import Watch
+    from .supervision.log_events import Event, Message, Text, ToolCall, ToolResult
+    from .supervision.results import Removal, Request, Status, Turn, Usage
+    from .verbs.doctor import Finding, diagnose
+    from .verbs.watch import Watch
 
 __all__ = [
     "Event", "Finding", "InputError", "Message", "Receipt", "Removal", "Request", "Role", "Run", "RunError", "Session",
@@ -23,7 +23,10 @@ __all__ = [
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.
-_MODULES = ("core.errors", "results", "events", "run", "session", "watching", "doctor", "roles.role")
+_MODULES = (
+    "core.errors", "supervision.results", "supervision.log_events", "api.run", "api.session", "verbs.watch",
+    "verbs.doctor", "roles.role",
+)  # fmt: skip
 
 if not TYPE_CHECKING:
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from model import bash, call, calls, say
 
@@ -26,7 +28,7 @@ def test_overlap(tmp_path, one, other, overlap):
     (tmp_path / "deep").mkdir()
     (tmp_path / "deep/old.txt").touch()
     first, second = (Claim(str(tmp_path), patterns.split()) for patterns in (one, other))
-    assert bool(first.shared_path(second)) == bool(second.shared_path(first)) == overlap
+    assert bool(first.shared_path(second, os.environ)) == bool(second.shared_path(first, os.environ)) == overlap
 
 
 def test_edit_and_write_stay_inside_the_claim(world, model):

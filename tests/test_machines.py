@@ -1,94 +1,171 @@
-"""The fold and admission, as state machines against plain models of what they promise."""
+"""The real decisions, fold and admission, as state machines that are judged by what they promise."""
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from subagent_cli.core import decisions, entries
 from subagent_cli.core import events as ev
 from subagent_cli.core.admission import Place, to_admit
+from subagent_cli.core.decisions import Failure, Passed, Work
+from subagent_cli.core.errors import InputError
+from subagent_cli.core.limits import Limits
 from subagent_cli.core.state import State, apply, message_kind, phase
 from subagent_cli.core.usage import Tally
 from subagent_cli.store import codec
 
+MAX_FIXES = 1
 
-class Fold(RuleBasedStateMachine):
+
+class Lifecycle(RuleBasedStateMachine):
+    """The test plays the user and the child. Every event that ends, stops or reopens anything is a real decision's."""
+
     def __init__(self):
         super().__init__()
-        self.state, self.offset, self.replies = State(), 0, 0
+        self.state, self.offset, self.conversation = State(), 0, []
         self.fates, self.last_accepted = {}, -1
+        self.was_sent = self.passed = False
+        self.rejections = 0
 
-    def record(self, event):
-        self.offset += 1
-        self.state = apply(self.state, codec.decode_record(codec.encode_event(event, float(self.offset)), self.offset))
+    @initialize(has_checks=st.booleans(), max_steps=st.sampled_from([None, 2]))
+    def spawn(self, has_checks, max_steps):
+        self.has_checks, self.limits = has_checks, Limits(max_steps=max_steps)
+        self.send(follow_up=False)
 
-    @precondition(lambda self: not self.state.stopped)
+    def append(self, *events):
+        for event in events:
+            self.judge(event)
+            self.offset += 1
+            stored = codec.decode_record(codec.encode_event(event, float(self.offset)), self.offset)
+            self.state = apply(self.state, stored)
+
+    def judge(self, event):
+        match event:
+            case ev.Accepted():
+                self.fates[event.id], self.last_accepted = "waiting", self.offset + 1
+            case ev.Taken() | ev.Cancelled():
+                for id in [event.id] if isinstance(event, ev.Taken) else event.ids:
+                    assert self.fates[id] == "waiting", "a message has one fate"
+                    self.fates[id] = "gone"
+                self.was_sent |= isinstance(event, ev.Taken)
+            case ev.Rejected():
+                self.rejections += 1
+                assert self.rejections <= MAX_FIXES
+            case ev.TurnEnded():
+                assert event.turn == self.state.turns + 1
+                assert (event.outcome == "completed") == (event.error is None)
+                if event.outcome == "completed":
+                    last = self.conversation[-1]
+                    assert isinstance(last, entries.Reply) and last.end == "final" and last.text in event.text
+                    assert self.passed or not (self.was_sent and self.has_checks), "it was not verified"
+                    assert not (self.was_sent and self.state.goal and self.state.goal.status != "done")
+                    assert self.state.stopped or not self.state.deliverable, "it passed over a steer"
+                self.was_sent, self.rejections = False, 0
+
+    def decide(self, rule, *facts, **more):
+        self.append(*rule(self.state, *facts, **more))
+
+    def hear(self, entry):
+        self.conversation.append(entry)
+        self.passed = False
+        self.decide(decisions.record, [(len(self.conversation), entry)])
+
+    @property
+    def work(self):
+        turn = self.state.turn
+        return Work(entries.read_turn(self.conversation[turn.first_line :] if turn else []), 0.0, self.has_checks)
+
+    @precondition(lambda self: not decisions.needs_resume(self.state, "", has_worker=True))
     @rule(follow_up=st.booleans())
     def send(self, follow_up):
-        self.fates[id := f"m{self.offset}"] = "waiting"
-        self.record(ev.Accepted(id, message_kind(self.state, follow_up=follow_up), "text"))
-        self.last_accepted = self.offset
+        self.append(ev.Accepted(f"m{self.offset}", message_kind(self.state, follow_up=follow_up), "text"))
 
-    @precondition(lambda self: self.state.unfinished)
-    @rule()
-    def admit(self):
-        self.record(ev.Admitted())
-
-    @precondition(lambda self: self.state.deliverable and self.state.admitted)
+    @precondition(lambda self: self.state.deliverable and not self.state.must_leave)
     @rule()
     def deliver(self):
         message = self.state.deliverable[0]
-        assert self.fates[message.id] == "waiting"
         assert not (message.kind == "follow_up" and self.state.turn)
-        self.fates[message.id] = "taken"
-        self.record(ev.Taken(message.id, self.offset))
+        self.append(ev.Admitted())
+        self.hear(entries.Delivered(message.id, "text"))
 
     @rule()
     def type(self):
-        self.record(ev.Typed(self.offset))
+        self.hear(entries.Typed("text"))
 
     @precondition(lambda self: self.state.turn)
+    @rule(end=st.sampled_from(["final", "final", "cut", "midway", "error"]))
+    def reply(self, end):
+        self.decide(decisions.check_limits, self.limits, 0.0)
+        if decisions.may_request(self.state, self.limits, 0.0):
+            assert self.state.turn.steps < (self.limits.max_steps or float("inf"))
+            self.hear(entries.Reply(f"reply {self.offset}.", end, usage=Tally(output=1)))
+
+    @rule(interrupted=st.booleans())
+    def settle(self, interrupted):
+        self.decide(decisions.settle, self.work, interrupted=interrupted)
+        assert not self.state.turn or self.state.deliverable or decisions.awaits_verifying(self.state, self.work)
+
     @rule()
-    def reply(self):
-        self.replies += 1
-        self.record(ev.Replied(Tally(output=1), self.offset))
+    def recover(self):
+        self.decide(decisions.answer, self.work)
 
-    @precondition(lambda self: self.state.turn and not self.state.deliverable)
-    @rule(outcome=st.sampled_from(["completed", "error"]))
-    def end_turn(self, outcome):
-        self.record(ev.TurnEnded(self.state.turns + 1, outcome, "", None, 0.0, self.state.turn.usage))
-        assert not self.state.admitted
-        assert outcome == "completed" or self.state.setbacks
+    @precondition(lambda self: self.state.turn and self.work.reading.outcome == "completed")
+    @rule(finding=st.sampled_from([Passed(), Failure("wrong", "fix it"), Failure("hopeless", None)]))
+    def finish_verifying(self, finding):
+        self.passed = isinstance(finding, Passed)
+        self.decide(decisions.judge, self.work, finding, MAX_FIXES)
+        self.passed = False
 
-    @precondition(lambda self: self.state.unfinished)
     @rule()
     def abort(self):
-        self.record(ev.Aborting("aborted", "why"))
+        self.decide(decisions.abort, "someone")
         assert not self.state.deliverable
 
-    @precondition(lambda self: self.state.ending and self.state.ending.cancel)
-    @rule()
-    def cancel(self):
-        if ids := [id for id in self.state.ending.cancel if self.fates[id] == "waiting"]:
-            self.fates |= dict.fromkeys(ids, "cancelled")
-            self.record(ev.Cancelled(ids, "why"))
-            assert self.state.setbacks
+    @rule(cancel=st.sampled_from([None, "its program raised"]))
+    def stop(self, cancel):
+        self.decide(decisions.stop, "someone", cancel=cancel)
+        assert phase(self.state, has_worker=True) == "stopped"
+        assert decisions.stop(self.state, "someone") == []
+
+    @rule(failure=st.sampled_from([None, "Pi died"]))
+    def the_worker_leaves(self, failure):
+        ordered = self.state.stopped or self.state.ending
+        self.decide(decisions.leave, self.work, failure)
+        assert not (ordered and (self.state.turn or self.state.ending))
+        assert not failure or phase(self.state, has_worker=False) in ("failed", "stopped")
+
+    @rule(raised=st.booleans(), again=st.booleans())
+    def resume(self, raised, again):
+        limits = self.limits._replace(max_steps=self.limits.max_steps and self.limits.max_steps + raised)
+        try:
+            retry = decisions.tries_again(self.state, "", self.limits, limits, whatever_fell_short=again)
+        except InputError:
+            assert self.state.outcome == "over_limit" and not raised
+            return
+        assert not retry or raised or self.state.outcome not in ("over_limit", "completed")
+        self.limits = limits
+        self.decide(decisions.conclude, self.work)
+        self.decide(decisions.resume, f"m{self.offset}", retry=retry, remodelled=False)
+        assert not decisions.needs_resume(self.state, "", has_worker=True)
 
     @rule(
         event=st.sampled_from(
             [
-                ev.Stopped(),
-                ev.Resumed(),
-                ev.Failed("x"),
                 ev.PiEnded(),
                 ev.WorkerStarted("s"),
                 ev.GoalSet("g"),
-                ev.Asked("a", "bash", {}, "s"),
-                ev.Decided("a", "bash", True, "x"),
+                ev.GoalClosed("done", ""),
+                ev.Asked("a", "t", {}, ""),
             ]
         )
     )
     def something_else(self, event):
-        self.record(event)
+        self.append(event)
+
+    @rule()
+    def take_over(self):
+        self.decide(decisions.drop_request)
+        assert not self.state.request
 
     @invariant()
     def no_message_is_lost_or_reordered(self):
@@ -98,12 +175,26 @@ class Fold(RuleBasedStateMachine):
     def an_idle_run_has_no_work_and_no_stale_answer(self):
         if phase(self.state, has_worker=True) == "idle":
             assert "waiting" not in self.fates.values()
-            assert self.state.setbacks or not self.fates or self.state.answer_offset > self.last_accepted
+            assert self.state.setbacks or self.state.answer_offset > self.last_accepted
 
     @invariant()
     def the_cache_holds_the_whole_state(self):
-        assert self.state.usage.output == self.replies
+        assert self.state.usage.output == sum(isinstance(each, entries.Reply) for each in self.conversation)
         assert codec.decode_state(codec.encode_state(self.state, self.offset)) == (self.state, self.offset)
+
+
+def test_only_deaths_in_a_row_with_work_open_fail_a_run():
+    busy = apply(State(), ev.Record(ev.Accepted("m", "prompt", "text"), 0.0, 0))
+    assert decisions.death(busy, 2, progressed=False, last_words="why") == (3, "Pi died 3 times in a row: why")
+    assert decisions.death(busy, 2, progressed=True, last_words="why") == (1, None)
+    assert decisions.death(State(), 2, progressed=False, last_words="why") == (2, None)
+
+
+def test_events_are_distinct_values():
+    assert ev.Stopped("x") == ev.Stopped("x") != ev.Failed("x")
+    assert not (ev.Resumed() == ev.PiEnded() or ("x",) == ev.Failed("x"))  # noqa: SIM300
+    assert len({ev.Resumed(), ev.Resumed(), ev.Admitted()}) == 2
+    assert ev.Resumed()
 
 
 class Admission(RuleBasedStateMachine):
@@ -148,5 +239,5 @@ class Admission(RuleBasedStateMachine):
         assert sum(place.parent is None for place in self.holders()) <= self.LIMIT
 
 
-TestFold, TestAdmission = Fold.TestCase, Admission.TestCase
-TestFold.settings = TestAdmission.settings = settings(max_examples=100)
+TestLifecycle, TestAdmission = Lifecycle.TestCase, Admission.TestCase
+TestLifecycle.settings, TestAdmission.settings = settings(max_examples=400), settings(max_examples=100)

@@ -4,17 +4,21 @@ import json
 import os
 import shutil
 from pathlib import Path
+from typing import get_args
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from world import json_lines
 
-from subagent_cli.core.events import Named
+from subagent_cli.core.events import Event, Named, Stopped
 from subagent_cli.pi.transcript import Transcript
+from subagent_cli.store import formats
 from subagent_cli.store.codec import encode_state
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
+from subagent_cli.store.settings import NewerFormatError, Settings, load_settings, save_settings
 
 FORMAT_1 = Path(__file__).parent / "stored/format-1"
 REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -105,3 +109,36 @@ def test_a_newer_format_is_refused_by_name_and_left_untouched(world, run):
         assert f"{run.handle} is stored in format version 2" in world.run(verb, run.handle, *rest, status=1).stderr
     world.run("prune", "--older-than", "0", status=1)
     assert {path: path.read_bytes() for path in Path(run.path).iterdir()} == before
+
+
+def test_format_1_has_no_event_field_or_setting_beyond_those_that_were_released():
+    events = {
+        name: [field for field in kind._fields if field not in formats.LATER_FIELDS.get(kind, ())]
+        for kind, (name, version) in formats.EVENTS.items()
+        if version == 1
+    }
+    keys = [key for key in Settings._fields if key not in formats.LATER_SETTINGS]
+    assert {"events": events, "settings": keys} == json.loads((FORMAT_1.parent / "format-1.json").read_text())
+    assert formats.EVENTS.keys() == set(get_args(Event))
+
+
+def test_a_run_is_in_the_lowest_format_that_holds_it_and_never_goes_back(run, monkeypatch):
+    def stored():
+        return json.loads(Path(run.settings).read_text())["format"]
+
+    monkeypatch.setitem(formats.LATER_FIELDS, Stopped, {"by": 3})
+    monkeypatch.setitem(formats.LATER_SETTINGS, "check", 2)
+    with mock.patch("subagent_cli.store.settings.FORMAT", 3):
+        settings, reader = load_settings(run), Journal(run)
+        save_settings(run, settings)
+        Journal(run).append(Stopped())
+        assert (stored(), "by" in json_lines(Path(run.journal))[-1]) == (1, False)
+        save_settings(run, settings._replace(check="true"))
+        assert stored() == 2
+        Journal(run).append(Stopped("someone"))
+        save_settings(run, settings)
+        assert stored() == 3
+    with open(run.journal, "a") as journal:
+        journal.write('{"event": "from_a_later_release", "at": 0}\n')
+    with pytest.raises(NewerFormatError, match="upgrade"):
+        reader.refresh()

@@ -12,7 +12,7 @@ def goal(done, note="because"):
 
 
 def checking(world, handle):
-    until(lambda: any(process.name() == "sleep" for process in world.processes(handle)))
+    until(lambda: "sleep" in world.programs(handle))
     assert world.status(handle)["activity"].startswith("check: ")
 
 
@@ -43,7 +43,7 @@ def test_a_check_dies_with_stop_and_counts_toward_the_time(world):
     assert not world.processes(stopped)
     timed = world.spawn("task", "--check", "bash -c 'set -m; sleep 999 & wait'", "--max-time", "3s")
     assert world.json("wait", timed, status=1)["outcome"] == "over_limit"
-    assert "sleep" not in [process.name() for process in world.processes(timed)]
+    assert "sleep" not in world.programs(timed)
 
 
 @pytest.mark.parametrize("victim", ["worker", "pi", "nobody"])
@@ -59,7 +59,7 @@ def test_a_check_runs_again_after_a_crash_or_a_steer(world, model, victim):
         world.run("resume", handle)
     assert world.json("wait", handle)["turn"] == 1
     assert len(model.requests) == (2 if victim == "nobody" else 1)
-    assert "sleep" not in [process.name() for process in world.processes(handle)]
+    assert "sleep" not in world.programs(handle)
 
 
 def test_a_schema_violation_is_repaired_and_only_the_json_is_printed(world, model):

@@ -179,6 +179,14 @@ class World:
                     found.append(process)
         return found
 
+    def programs(self, handle):
+        """The names of a child's processes. One may end while it is looked at."""
+        names = []
+        for process in self.processes(handle):
+            with suppress(psutil.Error):
+                names.append(process.name())
+        return names
+
     def worker(self, handle):
         pid = self.tmux("display", "-p", "-t", f"=pi-subagent-{handle}:", "#{pane_pid}")
         return psutil.Process(int(pid))

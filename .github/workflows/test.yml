@@ -22,6 +22,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade tests install the last release.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

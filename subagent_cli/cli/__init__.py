@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from ..core.errors import InputError, SubagentError, WaitTimeoutError
+from ..core.errors import SubagentError
 from . import output
 from .app import app
 
@@ -44,7 +44,7 @@ def _run() -> int:
         return int(app(prog_name="subagent", standalone_mode=False) or 0)
     except SubagentError as error:
         output.error(str(error))
-        return exit_status(error)
+        return output.exit_status(error)
     except UnicodeEncodeError as error:
         output.error(
             f"{error.object!r} cannot be written in {error.encoding}; use a UTF-8 locale, such as LANG=C.UTF-8"
@@ -58,7 +58,3 @@ def _run() -> int:
         return 130
     except SystemExit as request:
         return 1 if isinstance(request.code, str) else request.code or 0
-
-
-def exit_status(error: SubagentError) -> int:
-    return 124 if isinstance(error, WaitTimeoutError) else 2 if isinstance(error, InputError) else 1

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from ..api.run import Run
+from ..api.session import Session
 from ..core.errors import SubagentError
-from ..results import Status, Turn, Usage
-from ..run import Run
-from ..session import Session
+from ..supervision.results import Status, Turn, Usage
 from . import output
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from ..api.session import Session
 from ..core.errors import InputError
-from ..session import Session
 from .parameters import SessionName
 
 # Each command is the function of its name in the module given here.

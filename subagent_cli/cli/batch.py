@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from ..api.run import seconds
+from ..api.session import Session
 from ..core.errors import InputError
-from ..run import seconds
-from ..session import Session
 from . import output
 from .answers import show_answers
 from .parameters import Json, SessionName, Timeout

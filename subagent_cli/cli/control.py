@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from ..api.run import Run, each_at_once
+from ..api.session import Session
 from ..core.errors import InputError, SubagentError
-from ..results import Removal
-from ..run import Run, each_at_once
-from ..session import Session
-from . import exit_status, output
+from ..supervision.results import Removal
+from . import output
 from .parameters import (
     All,
     AllSessions,
@@ -196,7 +196,7 @@ class _Many:
 
     def complain(self, _: Run | None, error: SubagentError) -> None:
         output.error(str(error))
-        self.status = max(self.status, exit_status(error))
+        self.status = max(self.status, output.exit_status(error))
 
     def report_removals(self, removals: Iterable[Removal], done: str, as_json: bool) -> int:
         for removal in removals:

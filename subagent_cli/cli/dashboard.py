@@ -12,13 +12,13 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Footer, Input, Label, Static
 
+from ..api.run import Run
+from ..api.session import Session
 from ..core.durations import format_duration
 from ..core.errors import SubagentError
-from ..history import Follower
-from ..results import Status
-from ..run import Run
-from ..session import Session
-from ..watching import Watch
+from ..supervision.results import Status
+from ..verbs.logs import Follower
+from ..verbs.watch import Watch
 from .narration import Narrator
 from .output import STATE_COLOURS, dollars, inert
 

@@ -1,6 +1,6 @@
 """`subagent doctor`."""
 
-from ..doctor import diagnose
+from ..verbs.doctor import diagnose
 from . import output
 from .parameters import Json, SessionName
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.session import Session
 from ..core.errors import InputError
-from ..session import Session
 from . import output
 from .parameters import Handle, Json, SessionName, read_prompts
 

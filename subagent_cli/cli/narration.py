@@ -1,8 +1,8 @@
 """A conversation as people read it, for `logs` and `top`."""
 
 from ..core.calls import one_line, summarize_call
-from ..events import Event, Message, Text, ToolCall, ToolResult
-from ..results import Turn
+from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
+from ..supervision.results import Turn
 from .output import dollars, shown
 
 _NAMES = {Message: "message", Text: "text", ToolCall: "tool_call", ToolResult: "tool_result", Turn: "turn"}

@@ -2,12 +2,12 @@
 
 import io
 import json
-import os
 import sys
-from collections.abc import Sequence
 from typing import TextIO
 
-from ..results import Removal, Request
+from ..core.errors import InputError, SubagentError, WaitTimeoutError
+from ..supervision.results import Removal, Request
+from ..system.caller import PROCESS
 
 # A child's text is shown on a terminal, not obeyed: control characters become their Unicode pictures.
 _VISIBLE = {code: chr(0x2400 + code) for code in range(0x20)} | {code: f"\\x{code:02x}" for code in range(0x7F, 0xA0)}
@@ -44,7 +44,7 @@ def shown(text: str) -> str:
 
 
 def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
-    if not (stream or sys.stdout).isatty() or os.environ.get("NO_COLOR"):
+    if not (stream or sys.stdout).isatty() or PROCESS.env.get("NO_COLOR"):
         return text
     import typer
 
@@ -72,16 +72,8 @@ def warning(cause: object) -> None:
     print(paint("warning:", "yellow", sys.stderr), shown(str(cause)), file=sys.stderr)
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Aligned columns. On a terminal they are fitted to its width."""
-    if sys.stdout.isatty():
-        from .views import print_table
-
-        print_table(header, rows)
-        return
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    layout = "  ".join(f"{{:{width}}}" for width in widths)
-    print("\n".join(inert(layout.format(*row).rstrip()) for row in (header, *rows)))
+def exit_status(error: SubagentError) -> int:
+    return 124 if isinstance(error, WaitTimeoutError) else 2 if isinstance(error, InputError) else 1
 
 
 def dollars(cost: float) -> str:

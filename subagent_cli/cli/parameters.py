@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from ..api.run import Run
+from ..api.session import Session
 from ..core.errors import InputError
-from ..run import Run
-from ..session import Session
+from ..store.files import MIB, decode_text
 
 
 def _complete_run(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
@@ -65,8 +66,7 @@ def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
 
 def read_prompts(words: Sequence[str], prompts: Sequence[str] = ()) -> list[str]:
     """Bare words make one prompt. Standard input is read only for an explicit `-`."""
-    from ..message import TEXT_LIMIT
-    from ..store.files import MIB, decode_text
+    from ..request.message import TEXT_LIMIT
 
     text = [word for word in words if word != "-"]
     found = [*([" ".join(text)] if text else []), *(word for word in words if word == "-"), *prompts]

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+from ..api.session import Session
 from ..core.calls import one_line
-from ..session import Session
 from . import output
 from .parameters import Json, SessionName
+from .tables import table
 
 
 def roles_command(
@@ -36,4 +37,4 @@ def roles_command(
         source = role.source if role.source == "built-in" else role.path
         tools = "default" if role.tools is None else ",".join(role.tools) or "none"
         rows.append([role.name, tools, source, role.replaces or "-", one_line(role.description, 80)])
-    output.table(["ROLE", "TOOLS", "SOURCE", "REPLACES", "DESCRIPTION"], rows)
+    table(["ROLE", "TOOLS", "SOURCE", "REPLACES", "DESCRIPTION"], rows)

@@ -1,14 +1,15 @@
 """`subagent send`."""
 
-import os
 from typing import Annotated
 
 import typer
 
+from ..api.run import seconds
+from ..api.session import Session
 from ..core.errors import InputError
-from ..run import seconds
-from ..session import Session
+from ..system.caller import PROCESS
 from . import output
+from .answers import Progress, show_turn
 from .parameters import Files, Handle, Json, SessionName, Timeout, read_prompts
 
 
@@ -35,15 +36,13 @@ def send_command(
     owner = Session(session)
     child = owner.get(run)
     receipt = child.send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
-    if not wait and os.environ.get("PI_SESSION_ID") and child.status().session != owner.name:
+    if not wait and PROCESS.env.get("PI_SESSION_ID") and child.status().session != owner.name:
         output.hint(
             f"{child.handle} is another session's, so its answer will come to you only through `subagent wait`."
         )
     for warning in receipt.warnings:
         output.warning(warning)
     if wait:
-        from .answers import Progress, show_turn
-
         with Progress() as progress:
             turn = receipt.wait(limit, progress=progress)
         return show_turn(turn, as_json=as_json)

@@ -1,6 +1,5 @@
 """`subagent setup`."""
 
-import shutil
 import sys
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from ..core.errors import InputError
 from ..pi import registration
+from ..system.caller import PROCESS
 from . import output
 from .parameters import Json, SessionName
 
@@ -28,9 +28,11 @@ def setup_command(
       subagent setup --skill-dir ~/.claude/skills
     """
     if skill_dir is not None:
-        path = registration.remove_skill(skill_dir) if remove else registration.install_skill(skill_dir)
+        path = (
+            registration.remove_skill(PROCESS, skill_dir) if remove else registration.install_skill(PROCESS, skill_dir)
+        )
     else:
-        path = registration.unregister() if remove else registration.register(_this_command())
+        path = registration.unregister(PROCESS) if remove else registration.register(PROCESS, _this_command())
     done = "removed" if remove else "installed"
     if as_json:
         output.emit({"result": done, "path": path, "extension": registration.EXTENSION if skill_dir is None else None})
@@ -41,6 +43,6 @@ def setup_command(
 
 
 def _this_command() -> str:
-    if not (command := shutil.which(sys.argv[0]) or shutil.which("subagent")):
+    if not (command := PROCESS.which(sys.argv[0]) or PROCESS.which("subagent")):
         raise InputError("the `subagent` command was not found; run setup through it")
     return command

@@ -1,13 +1,14 @@
 """`subagent spawn`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from ..api.run import seconds
+from ..api.session import Session
 from ..core.errors import InputError
-from ..run import seconds
-from ..session import Session
+from ..request.options import OPTIONS
 from . import output
 from .answers import Progress, show_turn
 from .parameters import Files, Json, MaxCost, MaxSteps, MaxTime, MaxTotalTokens, SessionName, Timeout, read_prompts
@@ -80,45 +81,14 @@ def spawn_command(
       subagent spawn --name review "Review the current diff"
       git diff | subagent spawn --wait --rm "Find the bugs in this diff" -
     """
+    options: dict[str, Any] = {name: value for name, value in locals().items() if name in OPTIONS}
+    options["notify"] = not no_notify
     if not wait and (rm or timeout):
         raise InputError(f"{'--rm' if rm else '--timeout'} needs --wait")
     if quiet and as_json and not wait:
         raise InputError("give --quiet or --json, not both")
     limit = seconds(timeout)
-    run = Session(session).spawn(
-        *read_prompts(words or (), prompt or ()),
-        name=name,
-        files=files,
-        cwd=cwd,
-        provider=provider,
-        model=model,
-        thinking=thinking,
-        tools=tools or None,
-        extensions=extensions,
-        no_extensions=no_extensions,
-        no_skills=no_skills,
-        no_prompt_templates=no_prompt_templates,
-        no_context_files=no_context_files,
-        no_mcp=no_mcp,
-        notify=not no_notify,
-        outlive_parent=outlive_parent,
-        max_cost=max_cost,
-        max_total_tokens=max_total_tokens,
-        max_time=max_time,
-        max_steps=max_steps,
-        idempotency_key=idempotency_key,
-        fork=fork,
-        role=role,
-        ask=ask,
-        worktree=worktree,
-        base=base,
-        only_write=only_write,
-        after=after,
-        check=check,
-        schema=schema,
-        goal=goal,
-        max_fixes=max_fixes,
-    )
+    run = Session(session).spawn(*read_prompts(words or (), prompt or ()), **options)
     for warning in run.warnings:
         output.warning(warning)
     status = run.status()

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
+from ..api.session import Session
 from ..core.errors import InputError
-from ..results import Status
-from ..session import Session
+from ..supervision.results import Status
 from . import output
 from .parameters import AllSessions, Handle, Json, SessionName
+from .tables import table
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
 _IF_SET = ("role", "parent", "branch", "worktree", "goal", "goal_status", "activity", "error", "notice")
@@ -80,7 +81,7 @@ def list_command(
     if as_json:
         output.emit(statuses)
     elif statuses:
-        output.table(_COLUMNS, _tree(statuses))
+        table(_COLUMNS, _tree(statuses))
     else:
         output.result("no subagents")
 

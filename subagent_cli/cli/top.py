@@ -2,8 +2,8 @@
 
 import sys
 
+from ..api.session import Session
 from ..core.errors import InputError
-from ..session import Session
 from .parameters import AllSessions, SessionName
 
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.durations import format_duration
-from ..results import Status
+from ..supervision.results import Status
 from .output import STATE_COLOURS, dollars, inert
 
 _MAY_SHRINK = ("NAME", "CWD", "MODEL", "ACTIVITY", "DESCRIPTION", "SOURCE", "REPLACES", "TOOLS")

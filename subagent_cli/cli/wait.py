@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..api.session import Session
 from ..core.errors import InputError, UnknownRunError
-from ..session import Session
 from . import output
 from .answers import Progress, show_answers, show_turn
 from .parameters import All, Handles, Json, SessionName, Timeout, all_runs

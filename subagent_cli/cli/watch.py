@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from ..results import Status, Turn
-from ..session import Session
-from ..watching import Change
+from ..api.session import Session
+from ..supervision.results import Status, Turn
+from ..verbs.watch import Change
 from . import output
 from .parameters import AllSessions, Handles, Json, SessionName
 

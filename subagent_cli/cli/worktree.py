@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..session import Session
+from ..api.session import Session
 from . import output
 from .control import report
 from .parameters import Handle, Json, Rebind, SessionName

@@ -10,7 +10,8 @@ _NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?"
 
 def parse_duration(duration: str | float) -> float:
     """Seconds in `90`, `90s`, `10m`, `1h30m` or `7d`."""
-    text = duration.strip() if isinstance(duration, str) else f"{duration:f}"
+    is_number = hasattr(duration, "__float__") and not isinstance(duration, bool)
+    text = f"{float(duration):f}" if is_number and not isinstance(duration, str) else str(duration).strip()
     if re.fullmatch(_NUMBER, text):
         return float(text)
     if not re.fullmatch(f"(?:{_NUMBER}[dhms])+", text):

@@ -1,11 +1,12 @@
-"""What can happen to a run. These are the lines of its journal, so their names and fields are a stored format.
+"""What can happen to a run. These are the lines of its journal, so their fields are a stored format.
 
 They are named tuples because defining a frozen dataclass costs five times as much, at every command's start.
+Unlike tuples, two of different kinds are never equal, and none is false.
 `line` is a count of the transcript's lines: how far it has been taken into account. `by` is the session that acted.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from .usage import Tally
 
@@ -250,6 +251,12 @@ Event = (
     | Switched
     | Remodelled
 )
+
+
+for _kind in get_args(Event):
+    _kind.__eq__ = lambda self, other: type(self) is type(other) and tuple.__eq__(self, other)
+    _kind.__ne__ = object.__ne__
+    _kind.__bool__ = lambda _: True
 
 
 class Record(NamedTuple):

@@ -97,6 +97,47 @@ class State(NamedTuple):
         return self.turn is not None or bool(self.pending)
 
     @property
+    def has_completed(self) -> bool:
+        """All its work since it was last idle is answered, with no setback."""
+        return not self.unfinished and self.answer_offset is not None and not self.setbacks
+
+    @property
+    def is_active(self) -> bool:
+        """It has work that has not been stopped, and so keeps its place in line and its claim on paths."""
+        return self.unfinished and not self.stopped
+
+    @property
+    def may_write(self) -> bool:
+        """Its child is in a turn, or about to start one."""
+        return self.turn is not None or (self.is_active and not self.failure)
+
+    @property
+    def has_slot(self) -> bool:
+        return self.admitted and self.unfinished
+
+    @property
+    def is_aborting(self) -> bool:
+        return self.ending is not None
+
+    @property
+    def must_leave(self) -> bool:
+        """Its worker is to go."""
+        return self.stopped or self.dismissed is not None
+
+    @property
+    def needs_person(self) -> bool:
+        return bool(self.dialog or self.request)
+
+    @property
+    def error(self) -> str | None:
+        return self.failure or (None if self.unfinished else self.turn_error)
+
+    @property
+    def chosen_model(self) -> str | None:
+        """The model that was last chosen inside Pi, if one was."""
+        return self.model if self.switched else None
+
+    @property
     def work_since(self) -> float:
         """When its unfinished work arrived."""
         return self.turn.started_at if self.turn else self.pending[0].at if self.pending else 0.0
@@ -122,14 +163,13 @@ def phase(state: State, *, has_worker: bool) -> Phase:
         return "interrupted"
     if not state.admitted:
         return "queued"
-    if state.dialog or state.request:
+    if state.needs_person:
         return "blocked"
     return "busy" if state.pi == "up" else "starting"
 
 
-def needs_verifying(state: State, *, has_checks: bool) -> bool:
-    """Whether a final reply is not enough to complete the open turn."""
-    return bool(state.turn and state.turn.was_sent and (has_checks or (state.goal and state.goal.status != "done")))
+def is_asleep(state: State, *, has_worker: bool) -> bool:
+    return phase(state, has_worker=has_worker) == "idle" and (state.pi == "down" or not has_worker)
 
 
 def message_kind(state: State, *, follow_up: bool) -> ev.MessageKind:

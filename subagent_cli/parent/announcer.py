@@ -13,11 +13,11 @@ from ..core import events as ev
 from ..core.errors import SubagentError
 from ..core.usage import Tally
 from ..pi.parent_transcript import ParentTranscript
-from ..results import Status
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import SessionFolder
 from ..store.settings import load_settings
+from ..supervision.results import Status
 from .inbox import Inbox, Report
 from .wording import compose
 

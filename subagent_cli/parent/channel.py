@@ -7,16 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from ..approvals import decide
+from ..api.run import Run
 from ..core.errors import SubagentError
-from ..results import Removal, Status, Turn
-from ..run import Run
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
-from ..store.paths import Home, RunFolder, SessionFolder
+from ..store.paths import RunFolder, SessionFolder
 from ..store.sockets import Lines
-from ..watching import Watch
+from ..supervision.results import Removal, Status, Turn
+from ..system.caller import PROCESS
+from ..verbs.approve import approve, deny
+from ..verbs.resume import revive
+from ..verbs.watch import Watch
 from .announcer import Announcer
 from .leaving import dismiss_children
 
@@ -25,7 +27,7 @@ Say = Callable[[dict[str, Any]], None]
 
 def serve(session: str, source: int, say: Say) -> None:
     """The end of the input, however it comes, is the parent leaving."""
-    folder = Home.current().session(session)
+    folder = PROCESS.home.session(session)
     presence = parents.arrive(folder)
     channel = None
     with Watch(folder.home, folder) as watch:
@@ -78,11 +80,11 @@ class _Channel:
                 case "take":
                     answer = self._announcer.message(self._hushed)
                     self._hushed -= {report[:6] for report in answer.get("ids", ())}
+                case "decide" if message["allow"]:
+                    run = self._folder.run(message["handle"])
+                    approve(PROCESS, run, message["request"], by="parent", remember=message["remember"])
                 case "decide":
-                    journal = Journal(self._folder.run(message["handle"]))
-                    decide(
-                        journal, message["request"], allow=message["allow"], by="parent", remember=message["remember"]
-                    )
+                    deny(PROCESS, self._folder.run(message["handle"]), message["request"], by="parent", reason=None)
                 case "read":
                     answer = {"turn": self._last_turn(message["handle"])}
         except SubagentError as error:
@@ -126,15 +128,13 @@ class _Channel:
             self._say({"event": "usage", **spending})
 
     def _revive(self, run: RunFolder, status: Status) -> None:
-        from ..resuming import revive
-
         if status.state == "failed":
             self._hushed.add(run.handle)
-        self._reviving[run.handle] = self._pool.submit(revive, run)
+        self._reviving[run.handle] = self._pool.submit(revive, PROCESS, run)
         self._reviving[run.handle].add_done_callback(lambda _: ring(run))
 
     def _last_turn(self, handle: str) -> Turn | None:
-        run = Run(self._folder.run(handle), None)  # A person's reading collects nothing for the model.
+        run = Run(self._folder.run(handle), PROCESS)  # A person's reading collects nothing for the model.
         return run.wait(turn=turns) if (turns := run.status().turns) else None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..core import events as ev
+from ..core.state import phase
 from ..store.journal import Journal
 
 News = ev.TurnEnded | ev.Failed | ev.Cancelled | ev.Stopped | ev.WorkerStarted
@@ -42,7 +43,7 @@ class Inbox:
                 self._ended_by = event.by
             case ev.Stopped():
                 self._ended_by = event.by
-                if event.by != self._session and state.pending and not (state.turn or state.ending):
+                if event.by != self._session and state.pending and not (state.turn or state.is_aborting):
                     self.reports[id] = Report(id, event, event.by != _PERSON)
             case ev.WorkerStarted():
                 self.loss = Report(id, event, True)
@@ -65,7 +66,7 @@ class Inbox:
                 self.loss = self.loss if event.turn else None
             case ev.Told() if event.conversation != self._conversation:
                 self._drop(list(event.ids))  # For this conversation, its own transcript decides.
-        if not state.ending and not state.stopped:
+        if not state.is_aborting and phase(state, has_worker=True) != "stopped":
             self._ended_by = None
 
     def _drop(self, ids: list[str]) -> None:

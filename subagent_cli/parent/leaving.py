@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from ..core import events as ev
+from ..core import decisions
 from ..core.errors import SubagentError
+from ..core.events import PARENT_LEFT
 from ..store import parents
 from ..store.journal import Journal
 from ..store.locks import is_held
@@ -20,7 +21,7 @@ def dismiss_children(session: SessionFolder) -> int:
             with suppress(SubagentError):
                 if is_held(run.worker_lock) and not load_settings(run).outlive_parent:
                     journal = Journal(run)
-                    journal.append(ev.Dismissed(ev.PARENT_LEFT))
-                    interrupted += journal.state.unfinished and not journal.state.stopped
+                    journal.decide(decisions.dismiss, PARENT_LEFT)
+                    interrupted += journal.state.is_active
                     poke(run)
     return interrupted

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..core import events as ev
 from ..core.calls import quoted
-from ..results import Status
+from ..supervision.results import Status
 from .inbox import News, Report
 
 _EXCERPT = 4000

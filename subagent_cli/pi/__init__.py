@@ -1,1 +1,1 @@
-"""All that knows Pi: its command line, its transcript, its processes and the two extensions."""
+"""All that knows Pi: its command line, its transcript, its tools and the two extensions."""

@@ -4,16 +4,18 @@ import os
 import sys
 from collections.abc import Mapping
 
+from ..core.decisions import GOAL_TOOL
+from ..core.errors import InputError
 from ..store.files import replace_file
 from ..store.paths import RunFolder
 from ..store.settings import Settings
+from ..system.caller import Caller
 from ..workspace.git import LOCATING_VARIABLES
 
-GOAL_TOOL = "subagent_goal"
 OLDEST_PI = (1, 3)
 INSTALL_PI = "npm install -g @earendil-works/pi-coding-agent"
 
-BRIDGE = os.path.join(os.path.dirname(__file__), "bridge", "subagent-bridge.ts")
+PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
 SKILL = os.path.join(os.path.dirname(os.path.dirname(__file__)), "skill", "SKILL.md")
 
 # These describe the parent, and a child must not take them for its own.
@@ -29,8 +31,8 @@ _PARENT_VARIABLES = (
 )
 
 
-def arguments(run: RunFolder, settings: Settings) -> list[str]:
-    command = [settings.pi, "--session", run.transcript, "-e", BRIDGE]
+def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
+    command = [settings.pi, "--session", run.transcript, "-e", f"{bridge}/subagent-bridge.ts"]
     for extension in dict.fromkeys([*settings.all_mandatory, *settings.extensions]):
         command += ["-e", extension]
     for skill in [*(each for each in settings.skills or () if "/" in each), *([SKILL] if settings.depth > 1 else [])]:
@@ -82,9 +84,23 @@ def environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]
         kept.pop(name, None)
     if settings.depth > 1:  # It must find `subagent`.
         kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-    return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN": run.handle, "SUBAGENT_RUN_FOLDER": run.path}
+    return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN_FOLDER": run.path}
 
 
-def agent_folder() -> str:
+def agent_folder(caller: Caller) -> str:
     """Where the user's Pi keeps its settings."""
-    return os.path.abspath(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"))
+    return caller.locate(caller.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
+
+
+def find_pi(caller: Caller, command: str) -> str:
+    if (path := caller.which(command)) is None:
+        raise InputError(f"Pi was not found as {command!r}; install it with `{INSTALL_PI}`, or set SUBAGENT_PI")
+    return path
+
+
+def inherited_model(caller: Caller) -> tuple[str | None, str | None, str | None]:
+    """The provider, model and thinking level of the Pi whose bash tool is calling."""
+    provider, model, thinking = (
+        caller.env.get(f"PI_{name}") or None for name in ("PROVIDER", "MODEL", "REASONING_LEVEL")
+    )
+    return provider if model else None, model, thinking

@@ -7,16 +7,17 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from ..core.errors import RunError
+from ..store.paths import RunFolder
 from ..store.settings import Settings
+from ..system.programs import Program, start
 
-_LISTER = os.path.join(os.path.dirname(__file__), "bridge", "lister.ts")
 _MARK = b"subagent-extensions:"
 _TIMEOUT = 60.0
 
 
-def without_excluded(settings: Settings, environment: Mapping[str, str]) -> Settings:
+def without_excluded(run: RunFolder, settings: Settings, environment: Mapping[str, str], bridge: str) -> Settings:
     """Settings under which Pi discovers no extension, and is given each that survives."""
-    listing = _listing(settings, environment)
+    listing = _listing(run, settings, environment, bridge)
     kept: list[str] = []
     for source, entries in listing.items():
         survivors = [path for path in entries if not _is_excluded(path, settings.all_excluded)]
@@ -25,23 +26,20 @@ def without_excluded(settings: Settings, environment: Mapping[str, str]) -> Sett
     return settings._replace(extensions=kept, no_extensions=True)
 
 
-def _listing(settings: Settings, environment: Mapping[str, str]) -> dict[str, list[str]]:
+def _listing(run: RunFolder, settings: Settings, environment: Mapping[str, str], bridge: str) -> dict[str, list[str]]:
     """The extensions of each source that was named, and under "", those that Pi would discover."""
     question = {"sources": settings.extensions, "discover": not settings.no_extensions, "mcp": not settings.no_mcp}
-    try:
-        result = subprocess.run(
-            [settings.pi, "--print", "--no-session", "--no-extensions", "-e", _LISTER],
-            cwd=settings.cwd,
-            env={**environment, "SUBAGENT_LISTING": json.dumps(question)},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TIMEOUT,
-        )
-    except subprocess.TimeoutExpired:
-        raise RunError(f"Pi did not list its extensions within {_TIMEOUT:g}s") from None
-    if _MARK not in result.stdout:
-        raise RunError(f"Pi could not list its extensions: {result.stderr.decode(errors='replace').strip()[-500:]}")
-    listing: dict[str, list[str]] = json.loads(result.stdout.rpartition(_MARK)[2])
+    arguments = [settings.pi, "--print", "--no-session", "--no-extensions", "-e", f"{bridge}/lister.ts"]
+    lister = Program(arguments, settings.cwd, {**environment, "SUBAGENT_LISTING": json.dumps(question)})
+    with start(run, lister, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            output, errors = process.communicate(timeout=_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise RunError(f"Pi did not list its extensions within {_TIMEOUT:g}s") from None
+    if _MARK not in output:
+        raise RunError(f"Pi could not list its extensions: {errors.decode(errors='replace').strip()[-500:]}")
+    listing: dict[str, list[str]] = json.loads(output.rpartition(_MARK)[2])
     return listing
 
 

@@ -2,11 +2,11 @@
 
 import json
 import os
-import uuid
 from datetime import UTC, datetime
 
 from ..core.errors import InputError
-from .transcript import Entry, Transcript, role_of, tool_calls
+from ..system.caller import Caller
+from .transcript import Line, Transcript, role_of, tool_calls
 
 _HANDOVER = (
     "The conversation above is your parent's, and your parent carries it on. You are a subagent that it has just "
@@ -14,12 +14,14 @@ _HANDOVER = (
 )
 
 
-def fork_parent(cwd: str) -> list[bytes]:
+def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
     """The lines of a new session file, with the branch that the calling Pi is on."""
-    if not (path := os.environ.get("PI_SESSION_FILE")):
+    import uuid  # It is slow to import, and most spawns do not fork.
+
+    if not (path := caller.env.get("PI_SESSION_FILE")):
         raise InputError("--fork copies the conversation of a parent Pi, and PI_SESSION_FILE names none")
     try:
-        header, *entries = [entry for _, entry in Transcript(path).entries()]
+        header, *entries = [entry for _, entry in Transcript(caller.reach(path)).entries()]
         if header["type"] != "session":
             raise ValueError
         branch = _settled(_branch(entries))
@@ -43,7 +45,7 @@ def fork_parent(cwd: str) -> list[bytes]:
     return [json.dumps(entry).encode() + b"\n" for entry in (header, *branch, handover)]
 
 
-def _branch(entries: list[Entry]) -> list[Entry]:
+def _branch(entries: list[Line]) -> list[Line]:
     """The file is a tree, whose last entry is the leaf in use."""
     unvisited = {entry["id"]: entry for entry in entries}
     branch, id = [], entries[-1]["id"] if entries else None
@@ -53,7 +55,7 @@ def _branch(entries: list[Entry]) -> list[Entry]:
     return branch[::-1]
 
 
-def _settled(branch: list[Entry]) -> list[Entry]:
+def _settled(branch: list[Line]) -> list[Line]:
     """Without the reply whose tool calls are still running: one of them is this `spawn`."""
     results = set()
     for index, entry in reversed(list(enumerate(branch))):

@@ -8,6 +8,7 @@ from ..core.permissions import BUILT_IN_TOOLS
 from ..core.versions import dotted, version_of
 from ..store.settings import Settings
 from .command import INSTALL_PI, OLDEST_PI
+from .tools import LISTING_TOOLS
 
 
 def check_version(version: str) -> None:
@@ -21,7 +22,7 @@ def bridge_setup(settings: Settings) -> dict[str, Any]:
         "addition": "\n\n".join(_additions(settings)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
-        "screened": ["grep", "find", "ls"] if settings.hide_ignored else [],
+        "screened": LISTING_TOOLS if settings.hide_ignored else (),
     }
 
 

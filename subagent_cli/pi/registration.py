@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from ..core.errors import InputError
 from ..store.files import read_file, remove, replace_file, storing
+from ..system.caller import Caller
 from .command import SKILL, agent_folder
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -18,33 +19,33 @@ EXTENSION = f"{_HERE}/parent/extension.ts"
 _MARK = b"Written by `subagent setup`"
 
 
-def registered_folder() -> str:
-    return f"{agent_folder()}/extensions/subagent-cli"
+def registered_folder(caller: Caller) -> str:
+    return f"{agent_folder(caller)}/extensions/subagent-cli"
 
 
-def register(command: str) -> str:
-    folder = registered_folder()
+def register(caller: Caller, command: str) -> str:
+    folder = registered_folder(caller)
     link = f"{folder}/bin/subagent"
     _write(f"{folder}/index.ts", _loader())
-    if os.path.abspath(command) == link:
+    if command == link:
         command = os.readlink(link)
     with storing(folder):
         os.makedirs(os.path.dirname(link), exist_ok=True)
         draft = f"{link}.{os.getpid()}"
-        os.symlink(os.path.abspath(command), draft)
+        os.symlink(command, draft)
         os.replace(draft, link)
     return folder
 
 
-def unregister() -> str:
-    folder = registered_folder()
+def unregister(caller: Caller) -> str:
+    folder = registered_folder(caller)
     if _is_ours(f"{folder}/index.ts"):
         shutil.rmtree(folder)
     return folder
 
 
-def registration_problem() -> str | None:
-    folder = registered_folder()
+def registration_problem(caller: Caller) -> str | None:
+    folder = registered_folder(caller)
     if not os.path.exists(f"{folder}/index.ts"):
         return "not registered with Pi, so a parent Pi shows no box and gets no answers by itself"
     if read_file(f"{folder}/index.ts") != _loader() or not os.access(f"{folder}/bin/subagent", os.X_OK):
@@ -52,22 +53,22 @@ def registration_problem() -> str | None:
     return None
 
 
-def install_skill(skills: str) -> str:
-    path = _skill_path(skills)
+def install_skill(caller: Caller, skills: str) -> str:
+    path = _skill_path(caller, skills)
     _write(path, read_file(SKILL) + b"\n<!-- " + _MARK + b". -->\n")
     return path
 
 
-def remove_skill(skills: str) -> str:
-    if _is_ours(path := _skill_path(skills)):
+def remove_skill(caller: Caller, skills: str) -> str:
+    if _is_ours(path := _skill_path(caller, skills)):
         remove(path)
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
     return path
 
 
-def _skill_path(skills: str) -> str:
-    return f"{os.path.abspath(os.path.expanduser(skills))}/subagent/SKILL.md"
+def _skill_path(caller: Caller, skills: str) -> str:
+    return f"{caller.locate(skills)}/subagent/SKILL.md"
 
 
 def _loader() -> bytes:

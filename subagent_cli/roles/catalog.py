@@ -6,25 +6,27 @@ from collections.abc import Iterator, Sequence
 
 from ..core.errors import InputError
 from ..core.permissions import BUILT_IN_TOOLS
+from ..pi.command import agent_folder
+from ..system.caller import Caller
 from .role import Role, read_role
 
 _BUILT_IN = os.path.join(os.path.dirname(__file__), "builtin")
 _PROJECT_FOLDERS = (".claude/agents", ".agents/agents", ".pi/agents")
 
 
-def load_roles(cwd: str, role_dirs: Sequence[str], agent_folder: str) -> list[Role]:
+def load_roles(caller: Caller, cwd: str, role_dirs: Sequence[str]) -> list[Role]:
     """The highest role of each name, broken or switched off as it may be, and every other broken file."""
     ranked: dict[str, Role] = {}
     trusted: dict[str, Role] = {}
     broken = []
-    for folder, source in _folders(cwd, role_dirs, agent_folder).items():
-        for role in (read_role(path, source) for path in _files(folder)):
+    for folder, source in _folders(caller, cwd, role_dirs).items():
+        for role in (read_role(path, source, caller) for path in _files(folder)):
             key = role.name.lower()
             if lower := ranked.get(key):
                 role.replaces = lower.source if lower.source == "built-in" else lower.path
                 broken += [lower] if lower.error else []
             if source == "project":
-                _confine(role, trusted.get(key))
+                _confine(role, trusted.get(key), caller)
             else:
                 trusted[key] = role
             ranked[key] = role
@@ -44,9 +46,9 @@ def choose_role(name: str, roles: Sequence[Role]) -> Role:
     return role
 
 
-def _folders(cwd: str, role_dirs: Sequence[str], agent_folder: str) -> dict[str, str]:
+def _folders(caller: Caller, cwd: str, role_dirs: Sequence[str]) -> dict[str, str]:
     """From the lowest rank to the highest, each with its kind."""
-    users = [*role_dirs, os.path.expanduser("~/.claude/agents"), f"{agent_folder}/agents"]
+    users = [*role_dirs, caller.expand("~/.claude/agents"), f"{agent_folder(caller)}/agents"]
     folders = {_BUILT_IN: "built-in"} | {os.path.realpath(folder): "user" for folder in users}
     for level in _levels(cwd):
         for name in _PROJECT_FOLDERS:
@@ -81,7 +83,7 @@ def _files(folder: str) -> Iterator[str]:
             yield from _files(path)
 
 
-def _confine(role: Role, trusted: Role | None) -> None:
+def _confine(role: Role, trusted: Role | None, caller: Caller) -> None:
     """A project may be a stranger's. Its role runs no code, and cannot outdo a trusted role of the same name."""
     for key in ("extensions", "check"):
         if getattr(role, key):
@@ -93,8 +95,8 @@ def _confine(role: Role, trusted: Role | None) -> None:
     role.enabled &= trusted.enabled
     role.hide_ignored |= trusted.hide_ignored
     if role.extensions is None and trusted.extensions is not None:
-        role.extensions = [trusted.locate(each) for each in trusted.extensions]
-    role.exclude_extensions += map(trusted.locate, trusted.exclude_extensions)
+        role.extensions = [trusted.locate(each, caller) for each in trusted.extensions]
+    role.exclude_extensions += [trusted.locate(each, caller) for each in trusted.exclude_extensions]
     # Pi's defaults include bash, which can do all that its other own tools can.
     most = BUILT_IN_TOOLS if trusted.tools is None else trusted.tools
     if more := [tool for tool in role.tools or () if tool not in most]:

@@ -13,6 +13,7 @@ from ..core.errors import InputError
 from ..core.thinking import THINKING_LEVELS, split_thinking
 from ..store.files import read_text
 from ..store.validation import Duration, problems
+from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
 
@@ -106,9 +107,9 @@ class Role:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
 
-    def locate(self, written: str) -> str:
+    def locate(self, written: str, caller: Caller = PROCESS) -> str:
         """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""
-        path = os.path.join(os.path.dirname(self.path), os.path.expanduser(written))
+        path = os.path.join(os.path.dirname(self.path), caller.expand(written))
         return path if os.path.exists(path) or ("/" in written and not re.match(r"@|\w+:", written)) else written
 
     def deny(self, names: list[str]) -> None:
@@ -117,7 +118,7 @@ class Role:
             self.tools = [tool for tool in self.tools or () if not any(fnmatchcase(tool, name) for name in names)]
 
 
-def read_role(path: str, source: str) -> Role:
+def read_role(path: str, source: str, caller: Caller = PROCESS) -> Role:
     """A file that cannot be read gives a role with an `error`, under the name that it seems to have."""
     role = Role(os.path.basename(path)[:-3], source, path)
     try:
@@ -128,7 +129,7 @@ def read_role(path: str, source: str) -> Role:
                 role.name = named[1]
         lines, role.instructions = split(read_text(path))
         values = read_block(lines, _KNOWN)
-        _fill(role, _Fields.model_validate(_by_field(values)))
+        _fill(role, _Fields.model_validate(_by_field(values)), caller)
         lost = [key for key in _GUARD_KEYS if plain_key(key) in values]
         role.warnings += [f"{path}: `{key}` is ignored, so it guards nothing here" for key in lost]
     except ValidationError as error:
@@ -158,7 +159,7 @@ def _by_field(values: dict[str, Value]) -> dict[str, Any]:
     return fields
 
 
-def _fill(role: Role, fields: _Fields) -> None:
+def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
     for name in ("enabled", "prompt_mode", "hide_ignored", "check", "goal", "max_fixes", "exclude_extensions"):
         setattr(role, name, getattr(fields, name))
     role.name, role.description = fields.name or os.path.basename(role.path)[:-3], fields.description.strip()
@@ -178,9 +179,7 @@ def _fill(role: Role, fields: _Fields) -> None:
     role.max_steps = fields.max_steps or None
     role.worktree = fields.worktree or fields.isolation == "worktree"
     role.fork = fields.fork or fields.default_context == "fork"
-    role.schema = fields.schema_file and os.path.join(
-        os.path.dirname(role.path), os.path.expanduser(fields.schema_file)
-    )
+    role.schema = fields.schema_file and os.path.join(os.path.dirname(role.path), caller.expand(fields.schema_file))
 
 
 def _only(choice: bool | list[str], isolated: bool) -> list[str] | None:

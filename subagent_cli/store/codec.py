@@ -1,16 +1,15 @@
 """Events and states as JSON."""
 
 import json
-import re
 import zlib
-from typing import Any, get_args
+from typing import Any
 
 from ..core import events as ev
 from ..core.state import FOLD_VERSION, Ending, Goal, Message, OpenTurn, Setback, State
 from ..core.usage import Tally
+from .formats import EVENTS, LATER_FIELDS
 
-_NAMES = {kind: re.sub("(?<=.)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(ev.Event)}
-_KINDS = {name: kind for kind, name in _NAMES.items()}
+_KINDS = {name: kind for kind, (name, _) in EVENTS.items()}
 # The seed makes a cache that was written for another shape of state, or by another fold, fail its checksum.
 _SEED = FOLD_VERSION + zlib.crc32(
     str(
@@ -25,7 +24,10 @@ def _dump(value: object) -> bytes:
 
 def encode_event(event: ev.Event, at: float) -> bytes:
     fields = {name: value._asdict() if name == "usage" else value for name, value in event._asdict().items()}
-    return _dump({"event": _NAMES[type(event)], "at": at, **fields}) + b"\n"
+    for name in LATER_FIELDS.get(type(event), ()):
+        if fields[name] == event._field_defaults[name]:
+            del fields[name]
+    return _dump({"event": EVENTS[type(event)][0], "at": at, **fields}) + b"\n"
 
 
 def decode_record(line: bytes, offset: int) -> ev.Record:

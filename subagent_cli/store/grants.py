@@ -1,6 +1,5 @@
 """The tool calls that a person has allowed for a whole session: a file each, which can be deleted."""
 
-import hashlib
 import os
 
 from .files import make_folder, open_private, storing
@@ -8,6 +7,8 @@ from .paths import SessionFolder
 
 
 def _path(session: SessionFolder, scope: str) -> str:
+    import hashlib  # It would add OpenSSL to the memory of every worker.
+
     return f"{session.path}/grants/{hashlib.sha256(scope.encode()).hexdigest()}"
 
 

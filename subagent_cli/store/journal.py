@@ -3,16 +3,20 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Concatenate, ParamSpec
 
 from ..core import events as ev
 from ..core.state import State, apply
 from . import codec
 from .files import read_file, replace_file, storing
+from .formats import needed_by_event
 from .locks import is_held
 from .paths import RunFolder
-from .settings import damaged
+from .settings import damaged, load_settings, raise_format
+
+_Facts = ParamSpec("_Facts")
 
 # These are worked out again after a power cut, so they do not wait for the disk.
 _RECOVERABLE = (
@@ -89,12 +93,23 @@ class Journal:
             self._descriptor = None
             os.close(descriptor)
 
+    def decide(
+        self, rule: Callable[Concatenate[State, _Facts], list[ev.Event]], *facts: _Facts.args, **more: _Facts.kwargs
+    ) -> list[ev.Event]:
+        """Run a rule of `core.decisions` on the newest state, and append its events as one step."""
+        with self.locked() as state:
+            events = rule(state, *facts, **more)
+            self.append(*events)
+        return events
+
     def append(self, *events: ev.Event) -> None:
         """Store events, or raise and store none of them."""
         if not events:
             return
         with self.locked(), storing(self.run.journal):
             assert self._descriptor is not None
+            if (version := max(map(needed_by_event, events))) > 1:
+                raise_format(self.run, version)
             at = time.time()
             lines = [codec.encode_event(event, at) for event in events]
             try:
@@ -126,4 +141,5 @@ class Journal:
         except OSError as error:
             raise damaged(self.run, self.run.journal, error.strerror) from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
+            load_settings(self.run)  # A later release may have taken the run up since it was opened.
             raise damaged(self.run, self.run.journal, f"unreadable line at byte {offset}") from error

@@ -6,7 +6,30 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .files import open_private
+from ..core.errors import SubagentError
+from .files import make_folder, open_private, storing
+
+
+class BusyError(SubagentError):
+    """Someone else kept the lock."""
+
+
+@contextmanager
+def exclusive(path: str, timeout: float = -1) -> Iterator[None]:
+    """For a lock that may be held for long, and whose file may be deleted by its holder."""
+    from filelock import FileLock, Timeout  # It costs as much to import as the rest of a command.
+
+    lock = FileLock(path, mode=0o600)
+    with storing(path):
+        make_folder(os.path.dirname(path))
+        try:
+            lock.acquire(timeout, poll_interval=0.01)
+        except Timeout:
+            raise BusyError(f"another command holds {path}") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager
@@ -14,6 +37,16 @@ def locked(path: str, *, shared: bool = False) -> Iterator[None]:
     descriptor = open_private(path)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked_folder(path: str) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)

@@ -13,30 +13,18 @@ def is_handle(text: str) -> bool:
     return _HANDLE.fullmatch(text) is not None
 
 
-def config_folder() -> str:
-    if folder := os.environ.get("SUBAGENT_HOME"):
-        return os.path.abspath(os.path.expanduser(folder))
-    import platformdirs
-
-    return platformdirs.user_config_dir("subagent")
-
-
 class Home(NamedTuple):
     """The state folder."""
 
     path: str
 
-    @classmethod
-    def current(cls) -> "Home":
-        if os.environ.get("SUBAGENT_HOME"):
-            return cls(config_folder())
-        import platformdirs
-
-        return cls(platformdirs.user_state_dir("subagent"))
-
     @property
     def watchers(self) -> str:
         return f"{self.path}/watchers"
+
+    @property
+    def bridges(self) -> str:
+        return f"{self.path}/bridges"
 
     def lock(self, name: str) -> str:
         make_folder(f"{self.path}/locks")
@@ -142,6 +130,10 @@ class RunFolder(NamedTuple):
     @property
     def pi_log(self) -> str:
         return f"{self.path}/pi.log"
+
+    @property
+    def worker_log(self) -> str:
+        return f"{self.path}/worker.log"
 
     @property
     def pi_lock(self) -> str:

@@ -4,15 +4,15 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.limits import Limits
 from ..core.state import State
-from .files import read_file, replace_file
+from .files import read_file, replace_file, storing, sync
+from .formats import FORMAT, needed_by_settings
+from .locks import locked_folder
 from .paths import RunFolder
-
-FORMAT = 1
 
 
 class Settings(NamedTuple):
@@ -103,9 +103,9 @@ class Settings(NamedTuple):
 
     def as_switched(self, state: State) -> "Settings":
         """With the model that was last chosen inside Pi, if one was."""
-        if not (state.switched and state.model):
+        if not state.chosen_model:
             return self
-        return self._replace(provider=None, model=state.model, thinking=state.thinking)
+        return self._replace(provider=None, model=state.chosen_model, thinking=state.thinking)
 
 
 def damaged(run: RunFolder, file: str, cause: object) -> SubagentError:
@@ -122,18 +122,27 @@ class NewerFormatError(StorageError):
 
 
 def load_settings(run: RunFolder) -> Settings:
+    fields = _read(run)
+    del fields["format"]
     try:
-        fields = json.loads(read_file(run.settings).decode())
-        version = fields.pop("format")
-        if version > FORMAT:
-            raise NewerFormatError(
-                f"{run.handle} is stored in format version {version}, and this subagent reads up to {FORMAT}; "
-                "upgrade subagent to use it"
-            )
         settings = Settings(**fields)
         return settings._replace(created_at=float(settings.created_at))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError) as error:
+        raise damaged(run, run.settings, error) from error
+
+
+def _read(run: RunFolder) -> dict[str, Any]:
+    try:
+        fields: dict[str, Any] = json.loads(read_file(run.settings).decode())
+        is_newer = fields["format"] > FORMAT
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise damaged(run, run.settings, getattr(error, "strerror", None) or error) from error
+    if is_newer:
+        raise NewerFormatError(
+            f"{run.handle} is stored in format version {fields['format']}, and this subagent reads up to {FORMAT}; "
+            "upgrade subagent to use it"
+        )
+    return fields
 
 
 def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:
@@ -148,4 +157,17 @@ def save_settings(run: RunFolder, settings: Settings) -> None:
     defaults = Settings._field_defaults
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in settings._asdict().items()}
     fields = {key: value for key, value in values.items() if defaults.get(key, ...) != value}
-    replace_file(run.settings, json.dumps({"format": FORMAT, **fields}, indent=2).encode() + b"\n")
+    with storing(run.settings), locked_folder(run.path):
+        stored = _read(run)["format"] if os.path.exists(run.settings) else 1  # Its journal may need that.
+        _write(run, {"format": max(stored, needed_by_settings(fields)), **fields})
+
+
+def raise_format(run: RunFolder, version: int) -> None:
+    with storing(run.settings), locked_folder(run.path):
+        if (fields := _read(run))["format"] < version:
+            _write(run, fields | {"format": version})
+
+
+def _write(run: RunFolder, fields: dict[str, Any]) -> None:
+    replace_file(run.settings, json.dumps(fields, indent=2).encode() + b"\n")
+    sync(run.path)

@@ -1,4 +1,4 @@
-"""Unix sockets at paths of any length, carrying one JSON value a line."""
+"""Unix sockets at paths of any length, carrying one JSON object a line."""
 
 import json
 import os
@@ -65,14 +65,18 @@ def encode(message: object) -> bytes:
 
 
 class Lines:
-    """Splits a stream on LF alone: JSON text may hold U+2028 and U+2029."""
+    """Splits a stream on LF alone: JSON text may hold U+2028 and U+2029. What is no JSON object is passed over."""
 
     def __init__(self) -> None:
         self._rest = bytearray()
 
-    def feed(self, data: bytes) -> list[Any]:
+    def feed(self, data: bytes) -> list[dict[str, Any]]:
         self._rest += data
         if b"\n" not in data:
             return []
         *lines, self._rest = self._rest.split(b"\n")
-        return [json.loads(line) for line in lines]
+        values = []
+        for line in lines:
+            with suppress(ValueError, RecursionError):
+                values.append(json.loads(line))
+        return [value for value in values if isinstance(value, dict)]

@@ -1,28 +1,25 @@
-"""`python -m subagent_cli.worker RUN_FOLDER`, as tmux starts it."""
+"""`python -m subagent_cli.worker RUN_FOLDER`, as tmux starts it.
+
+All of the package that a worker will ever run is loaded here, since an upgrade may replace it at any time.
+"""
 
 import gc
 import os
 import sys
-
-# These describe the pane. Everything else comes from the command that launched the worker.
-_PANE_VARIABLES = ("TMUX", "TMUX_PANE", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMINFO", "COLUMNS", "LINES")
+from contextlib import suppress
 
 
 def main() -> None:
+    with suppress(OSError):  # A traceback would go with the pane.
+        log = os.open(f"{sys.argv[1]}/worker.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.dup2(log, 2)
+        os.close(log)
     gc.disable()  # Importing makes many objects and no garbage.
-    from ..store.handoff import receive_handoff
-    from ..store.paths import RunFolder
-    from .worker import Worker
+    from .worker import serve
 
     gc.freeze()
     gc.enable()
-    run = RunFolder.at(sys.argv[1])
-    if (received := receive_handoff(run)) is None:
-        return
-    handoff, lock, server = received
-    pane = {name: os.environ[name] for name in _PANE_VARIABLES if name in os.environ}
-    inherited = {name: value for name, value in handoff.environment.items() if name not in _PANE_VARIABLES}
-    Worker(run, handoff._replace(environment=inherited | pane), lock, server).serve()
+    serve(sys.argv[1])
 
 
 main()

@@ -1,10 +1,8 @@
 """What the child is doing, and for how long its turn has been worked on."""
 
 import time
-from typing import Any
 
 from ..core import events as ev
-from ..core.calls import summarize_call
 from ..store.journal import Journal
 
 _PULSE = 2.0
@@ -36,6 +34,3 @@ class Activity:
         if state.turn and activity and (activity != state.activity or time.monotonic() > self._noted_at + _PULSE):
             self._noted_at = time.monotonic()
             self._journal.append(ev.Active(activity, round(self.worked, 3)))
-
-    def note_tool(self, tool: str, arguments: dict[str, Any]) -> None:
-        self.note(summarize_call(tool, arguments))

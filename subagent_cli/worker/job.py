@@ -2,47 +2,33 @@
 
 import os
 import subprocess
-import tempfile
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ..pi.leftovers import end_session
 from ..store.paths import RunFolder
-from .loop import Loop
+from ..system.loop import Loop
+from ..system.processes import end_session
+from ..system.programs import Program, start
 
 _KEPT = 1 << 16
 
 
 class Job:
-    """Its end wakes the loop through SIGCHLD. It carries the run's mark, so it is found if it outlives the worker."""
+    """Its end wakes the loop through SIGCHLD."""
 
     def __init__(
-        self,
-        loop: Loop,
-        run: RunFolder,
-        command: Sequence[str],
-        *,
-        cwd: str,
-        environment: Mapping[str, str],
-        umask: int = -1,
-        input: bytes = b"",
-        with_stderr: bool = True,
+        self, loop: Loop, run: RunFolder, program: Program, *, input: bytes = b"", with_stderr: bool = True
     ) -> None:
+        import tempfile  # It would add to the memory of every worker.
+
         self.started_at = time.monotonic()
         self._loop, self._tail = loop, b""
         with tempfile.TemporaryFile(dir=run.path) as source:
             source.write(input)
             source.seek(0)
-            self._process = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env={**environment, "SUBAGENT_RUN": run.handle},
-                umask=umask,
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if with_stderr else subprocess.DEVNULL,
-                start_new_session=True,
+            errors = subprocess.STDOUT if with_stderr else subprocess.DEVNULL
+            self._process = start(
+                run, program, stdin=source, stdout=subprocess.PIPE, stderr=errors, start_new_session=True
             )
         assert self._process.stdout
         self._pipe = self._process.stdout

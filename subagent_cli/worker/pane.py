@@ -4,18 +4,26 @@ import os
 import re
 import termios
 import tty
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from .. import tmux
 from ..core.errors import SubagentError
-from .loop import Loop
+from ..system import tmux
+from ..system.caller import PROCESS
+from ..system.loop import Loop
 
 # Undoes what a killed Pi leaves on: alternate screen, mouse, bracketed paste, extended keys, focus reports.
 _RESET = "\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[>4;0m\x1b[?1004l\x1b[0m\x1b[?25h"
 _CLEAR = "\x1b[2J\x1b[H"
 _REPORT_FOCUS = "\x1b[?1004h"
 _FOCUS = re.compile(rb"\x1b\[[IO]")
+_PANE_VARIABLES = ("TMUX", "TMUX_PANE", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMINFO", "COLUMNS", "LINES")
+
+
+def in_this_pane(environment: Mapping[str, str]) -> dict[str, str]:
+    """The launching command's environment, with this pane in the place of its own terminal."""
+    pane = {name: value for name, value in PROCESS.env.items() if name in _PANE_VARIABLES}
+    return {name: value for name, value in environment.items() if name not in _PANE_VARIABLES} | pane
 
 
 class Pane:
@@ -27,13 +35,13 @@ class Pane:
 
     def is_attached(self) -> bool:
         try:
-            return tmux.is_attached(self._socket, self._session)
+            return tmux.is_attached(PROCESS, self._socket, self._session)
         except SubagentError:
             return False
 
     def screen(self) -> str:
         try:
-            return tmux.screen(self._socket, os.environ["TMUX_PANE"]).strip()
+            return tmux.screen(PROCESS, self._socket, PROCESS.env["TMUX_PANE"]).strip()
         except SubagentError:
             return ""
 

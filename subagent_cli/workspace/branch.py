@@ -1,24 +1,24 @@
 """Noticing that a folder has moved to another branch."""
 
-import shutil
-
-from .git import git, root_of
+from .git import Git, NoGitError, root_of
 
 DETACHED = "a detached HEAD"
 
 
-def branch_of(folder: str) -> str | None:
+def branch_of(git: Git) -> str | None:
     """None outside a repository, or where git cannot tell."""
-    if not root_of(folder) or not shutil.which("git"):
+    try:
+        if not root_of(git.folder):
+            return None
+        if branch := git("symbolic-ref", "--quiet", "HEAD", ok=(0, 1, 128)):
+            return branch.removeprefix("refs/heads/")
+        return DETACHED if git("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1, 128)) else None
+    except NoGitError:
         return None
-    result = git(folder, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1, 128))
-    if result:
-        return result.removeprefix("refs/heads/")
-    return DETACHED if git(folder, "rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1, 128)) else None
 
 
-def drift(folder: str, recorded: str | None) -> str | None:
+def drift(git: Git, recorded: str | None) -> str | None:
     """Words for a folder that has left the recorded branch."""
-    if recorded and (now := branch_of(folder)) and now != recorded:
-        return f"{folder} was on {recorded}, and is now on {now}"
+    if recorded and (now := branch_of(git)) and now != recorded:
+        return f"{git.folder} was on {recorded}, and is now on {now}"
     return None

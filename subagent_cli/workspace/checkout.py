@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import PurePath
 
 from ..core.errors import RunError
-from .git import git, nul_separated
+from .git import Git, nul_separated
 from .snapshot import ABSENT, Change
 
 
@@ -29,25 +29,17 @@ def obstacles(root: str, changes: Sequence[Change]) -> list[str]:
     return [change.path for change in changes if change.old_mode == ABSENT and is_blocked(change.path)]
 
 
-def write(root: str, tree: str, changes: Sequence[Change]) -> None:
+def write(git: Git, tree: str, changes: Sequence[Change]) -> None:
     """Every file is made aside and then renamed into place, so even a kill leaves each either old or new."""
-    git_folder = git(root, "rev-parse", "--absolute-git-dir")
+    root, git_folder = git.folder, git("rev-parse", "--absolute-git-dir")
     aside = git_folder if os.stat(git_folder).st_dev == os.stat(root).st_dev else root
     arriving = [change.path for change in changes if change.new_mode != ABSENT]
     leaving = [change.path for change in changes if change.new_mode == ABSENT]
     try:
         with tempfile.TemporaryDirectory(prefix=".subagent-", dir=aside) as scratch, ExitStack() as undo:
-            index = f"{scratch}/index"
-            git(root, "read-tree", tree, index=index)
-            git(
-                root,
-                "checkout-index",
-                f"--prefix={scratch}/new/",
-                "-z",
-                "--stdin",
-                index=index,
-                input=nul_separated(arriving),
-            )
+            staging = git._replace(index_file=f"{scratch}/index")
+            staging("read-tree", tree)
+            staging("checkout-index", f"--prefix={scratch}/new/", "-z", "--stdin", input=nul_separated(arriving))
             for number, path in enumerate(leaving):
                 os.rename(f"{root}/{path}", old := f"{scratch}/gone-{number}")
                 undo.callback(os.rename, old, f"{root}/{path}")

@@ -2,19 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import InputError
-from .git import git, root_of
+from .git import Git, root_of
 from .globs import common_path
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
 @cache
-def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+def _spec(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # Most runs claim nothing.
+
     return GitIgnoreSpec.from_lines(patterns)
 
 
@@ -27,12 +30,12 @@ class Claim(NamedTuple):
         parts = os.path.relpath(path, self.folder).split("/")
         return not {"..", ".", ".git"} & set(parts) and _spec(tuple(self.patterns)).match_file("/".join(parts))
 
-    def shared_path(self, other: "Claim") -> str | None:
+    def shared_path(self, other: "Claim", env: Mapping[str, str]) -> str | None:
         """A path that both cover, whether or not it exists."""
         if os.path.commonpath([self.folder, other.folder]) not in (self.folder, other.folder):
             return None
         possible = (common_path(mine, theirs) for mine in self._globs() for theirs in other._globs())
-        for paths in (filter(None, possible), self._files()):
+        for paths in (filter(None, possible), self._files(env)):
             if found := next((path for path in paths if self.covers(path) and other.covers(path)), None):
                 return found
         return None
@@ -60,9 +63,11 @@ class Claim(NamedTuple):
             if pattern.endswith("/") or "." not in parts[-1] or os.path.isdir(os.path.join(self.folder, *parts)):
                 yield [*glob, "**", "*"]
 
-    def _files(self) -> Iterator[str]:
+    def _files(self, env: Mapping[str, str]) -> Iterator[str]:
         if root_of(self.folder):
-            names = git(self.folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
+            names = Git(self.folder, env)("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[
+                :-1
+            ]
             yield from (f"{self.folder}/{name}" for name in names)
         else:
             yield from (f"{folder}/{name}" for folder, _, names in os.walk(self.folder) for name in names)

@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from ..core.errors import InputError, RunError
 
@@ -21,30 +22,39 @@ class GitError(RunError):
     """git refused."""
 
 
-def call(
-    folder: str, *arguments: str, index: str | None = None, input: bytes = b"", ok: Collection[int] = (0,)
-) -> subprocess.CompletedProcess[bytes]:
-    """With `index`, that file stands in for the repository's own."""
-    environment = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
-    environment |= {
-        "LC_ALL": "C",
-        "GIT_OPTIONAL_LOCKS": "0",
-        **_IDENTITY,
-        **({"GIT_INDEX_FILE": index} if index else {}),
-    }
-    command = ["git", "-C", folder, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    try:
-        result = subprocess.run(command, env=environment, input=input, capture_output=True)
-    except FileNotFoundError:
-        raise InputError("git was not found; install it") from None
-    if result.returncode not in ok:
-        raise GitError(f"git {arguments[0]} failed in {folder}: {' '.join(os.fsdecode(result.stderr).split())[-400:]}")
-    return result
+class NoGitError(InputError):
+    """git is not installed."""
 
 
-def git(folder: str, *arguments: str, index: str | None = None, input: bytes = b"", ok: Collection[int] = (0,)) -> str:
-    """What it prints, as file names are decoded, without the last newline."""
-    return os.fsdecode(call(folder, *arguments, index=index, input=input, ok=ok).stdout).removesuffix("\n")
+class Git(NamedTuple):
+    """git in a folder, with its caller's environment. An `index_file` stands in for the repository's own."""
+
+    folder: str
+    env: Mapping[str, str]
+    index_file: str | None = None
+
+    def at(self, folder: str) -> "Git":
+        return Git(folder, self.env)
+
+    def __call__(self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)) -> str:
+        """What it prints, as file names are decoded, without the last newline."""
+        return os.fsdecode(self.run(*arguments, input=input, ok=ok).stdout).removesuffix("\n")
+
+    def run(
+        self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)
+    ) -> subprocess.CompletedProcess[bytes]:
+        environment = {name: value for name, value in self.env.items() if name not in LOCATING_VARIABLES}
+        environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **_IDENTITY}
+        environment |= {"GIT_INDEX_FILE": self.index_file} if self.index_file else {}
+        command = ["git", "-C", self.folder, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+        try:
+            result = subprocess.run(command, env=environment, input=input, capture_output=True)
+        except FileNotFoundError:
+            raise NoGitError("git was not found; install it") from None
+        if result.returncode not in ok:
+            words = " ".join(os.fsdecode(result.stderr).split())[-400:]
+            raise GitError(f"git {arguments[0]} failed in {self.folder}: {words}")
+        return result
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:

@@ -4,15 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .git import git, nul_separated, root_of
+from .git import Git, nul_separated, root_of
 
 
-def ignored(paths: Iterable[str], cwd: str) -> set[str]:
+def ignored(paths: Iterable[str], git: Git) -> set[str]:
     """Those that git ignores, or that lead through links to such a file or into a `.git`.
 
-    A repository inside that of `cwd` may itself be ignored there.
+    A repository inside that of git's folder may itself be ignored there.
     """
-    found, top = set(), root_of(cwd)
+    found, top = set(), root_of(git.folder)
     by_root: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         folder, name = os.path.split(path)
@@ -26,6 +26,6 @@ def ignored(paths: Iterable[str], cwd: str) -> set[str]:
                     break
     for root, names in by_root.items():
         asked = nul_separated(names)
-        for name in git(root, "check-ignore", "-z", "--stdin", input=asked, ok=(0, 1)).split("\0")[:-1]:
+        for name in git.at(root)("check-ignore", "-z", "--stdin", input=asked, ok=(0, 1)).split("\0")[:-1]:
             found.update(names[name])
     return found

@@ -1,0 +1,1 @@
+"""The library's objects: `Session`, `Run` and `Receipt`. They find runs, and leave the work to the verbs."""

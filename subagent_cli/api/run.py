@@ -1,0 +1,217 @@
+"""One child. A `Run` keeps no state, so threads and processes may share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar, Unpack
+
+from .. import verbs
+from ..core.durations import parse_duration
+from ..core.errors import SubagentError
+from ..core.events import Accepted, MessageKind
+from ..core.values import switch
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..store.settings import load_settings
+from ..supervision.family import check_reach
+from ..supervision.results import Delivery, Removal, Request, Status, Turn, status_of
+from ..system.caller import Caller, FilePath
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from ..request.options import LimitOptions
+    from ..supervision.log_events import Event
+    from ..verbs.wait import Progress
+
+_DELIVERIES: dict[MessageKind, Delivery] = {"prompt": "prompted", "steer": "steered", "follow_up": "follow-up queued"}
+
+
+def seconds(timeout: float | str | None) -> float | None:
+    return None if timeout is None else parse_duration(timeout)
+
+
+class Receipt:
+    """A message that is stored, and so will be delivered once or reported cancelled."""
+
+    def __init__(
+        self, run: Run, journal: Journal, message: str, delivery: Delivery, warnings: Sequence[str] = ()
+    ) -> None:
+        self._run, self._journal = run, journal
+        self.warnings = tuple(warnings)
+        self.handle = journal.run.handle
+        self.id = message
+        self.delivery = delivery
+
+    def wait(self, timeout: float | str | None = None, *, progress: Progress | None = None) -> Turn:
+        """The turn that took this very message. Raises `RunError` if the message was cancelled."""
+        from copy import copy
+
+        wait = verbs.wait.MessageWait(copy(self._journal), self._run._caller, self.id)
+        return self._run._typed(verbs.wait.until_answered(wait, seconds(timeout), progress))
+
+
+class Run:
+    """A child, from `Session.spawn` to `remove`."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        caller: Caller,
+        warnings: Sequence[str] = (),
+        answer_type: type[BaseModel] | None = None,
+    ) -> None:
+        self._answer_type = answer_type
+        self.warnings = tuple(warnings)
+        """What `spawn` had to leave out, such as a role's tools that Pi does not have."""
+        self._folder = folder
+        self._caller = caller
+
+    def __repr__(self) -> str:
+        return f"<Run {self.handle}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other._folder == self._folder
+
+    def __hash__(self) -> int:
+        return hash(self._folder)
+
+    @property
+    def handle(self) -> str:
+        return self._folder.handle
+
+    @property
+    def task(self) -> Receipt:
+        """The message that the run was spawned with."""
+        journal = Journal(self._open(), from_start=True)
+        first = next(event for event, *_ in journal.advance() if isinstance(event, Accepted))
+        return Receipt(self, journal, first.id, "prompted")
+
+    def status(self) -> Status:
+        settings = load_settings(self._folder)
+        state, has_worker = Journal(self._folder).snapshot()
+        return status_of(self._folder, settings, state, has_worker=has_worker)
+
+    def send(self, *messages: str, files: FilePath | Sequence[FilePath] = (), follow_up: bool = False) -> Receipt:
+        """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own."""
+        journal, follow_up = Journal(self._open("send to")), switch("follow_up", follow_up)
+        accepted, warnings = verbs.send.send(self._caller, journal, messages, files, follow_up=follow_up)
+        return Receipt(self, journal, accepted.id, _DELIVERIES[accepted.kind], warnings)
+
+    def wait(
+        self, timeout: float | str | None = None, *, turn: int | None = None, progress: Progress | None = None
+    ) -> Turn:
+        """The last turn, once everything accepted is answered; or the one numbered `turn`.
+
+        A turn that did not complete is returned too. `progress` gets the run's status as it changes.
+        """
+        journal, waits = Journal(self._folder), verbs.wait
+        wait = waits.Wait(journal, self._caller) if turn is None else waits.NumberedWait(journal, self._caller, turn)
+        return self._typed(waits.until_answered(wait, seconds(timeout), progress))
+
+    def logs(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
+        """The conversation, or its last `tail` events. With `follow`, what comes next too, while there is a worker."""
+        return verbs.logs.log(self._open(), tail, follow=switch("follow", follow))
+
+    def events(self) -> Iterator[Event]:
+        """What the run has done since it was last idle, and then as it happens, until everything is answered."""
+        events = verbs.logs.current_events(self._open())
+        return (self._typed(each) if isinstance(each, Turn) else each for each in events)
+
+    def set_goal(self, text: str) -> None:
+        """Give it a standing goal, from its next model request on. This starts no turn."""
+        verbs.goal.set_goal(self._open("change the goal of"), text)
+
+    def finish_goal(self) -> None:
+        verbs.goal.finish_goal(self._open("change the goal of"))
+
+    def clear_goal(self) -> None:
+        verbs.goal.clear_goal(self._open("change the goal of"))
+
+    def diff(self, *, stat: bool = False) -> bytes:
+        """All that it has changed in its worktree, as a patch for `git apply`."""
+        return verbs.diff.diff(self._caller, self._open(), stat=switch("stat", stat))
+
+    def apply(self, *, rebind: bool = False) -> list[str]:
+        """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
+        return verbs.apply.apply(self._caller, self._open("apply"), rebind=switch("rebind", rebind))
+
+    def rename(self, name: str) -> None:
+        verbs.rename.rename(self._open("rename"), name)
+
+    def attach(self) -> None:
+        """Show the child's screen in this terminal."""
+        verbs.attach.attach(self._caller, self._open())
+
+    def approve(self, *, request: Request | str | None = None, remember: bool = False) -> Request:
+        """Allow the pending tool call, if it is `request` or has that id. `remember` allows it for the session."""
+        remember = switch("remember", remember)
+        return verbs.approve.approve(self._caller, self._open(), request, by="terminal", remember=remember)
+
+    def deny(self, reason: str | None = None, *, request: Request | str | None = None) -> Request:
+        """Refuse the pending tool call. The child is told the reason, and carries on."""
+        return verbs.approve.deny(self._caller, self._open("deny the calls of"), request, by="terminal", reason=reason)
+
+    def abort(self) -> int:
+        """End the open turn and keep the child. Returns how many waiting messages were cancelled."""
+        return verbs.abort.abort(self._caller, self._open("abort"))
+
+    def stop(self) -> None:
+        """End the open turn and every process of the child. Messages that Pi has not taken are kept for `resume`."""
+        verbs.stop.stop(self._caller, self._open("stop", even_damaged=True))
+
+    def resume(
+        self,
+        *,
+        provider: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+        rebind: bool = False,
+        **limits: Unpack[LimitOptions],
+    ) -> None:
+        """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
+        changes = {"provider": provider, "model": model, "thinking": thinking, **limits}
+        verbs.resume.resume(self._caller, self._open("resume"), changes, rebind=switch("rebind", rebind))
+
+    def remove(self, *, force: bool = False) -> Removal:
+        """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""
+        return verbs.rm.remove(self._caller, self._open("remove", even_damaged=True), force=switch("force", force))
+
+    def _typed(self, turn: Turn) -> Turn:
+        """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
+        if self._answer_type and turn.data is not None:
+            try:
+                turn.data = self._answer_type.model_validate_json(turn.text)
+            except ValueError as error:
+                turn.outcome, turn.error, turn.data = "check_failed", str(error), None
+        return turn
+
+    def _open(self, change: str | None = None, *, even_damaged: bool = False) -> RunFolder:
+        """Nothing touches a run before its format is known to be ours, or changes one beyond the caller's reach."""
+        if change:
+            check_reach(self._caller, self._folder, change)
+        if not even_damaged:
+            load_settings(self._folder)
+        return self._folder
+
+
+_Result = TypeVar("_Result")
+
+
+def each_at_once(
+    runs: Iterable[Run], act: Callable[[Run], _Result], on_error: Callable[[Run, SubagentError], None] | None
+) -> dict[Run, _Result]:
+    """One that fails does not hold back the others. Without `on_error`, the first error is raised at the end."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(32) as pool:
+        outcomes = {run: pool.submit(act, run) for run in dict.fromkeys(runs)}
+    results = {}
+    for run, outcome in outcomes.items():
+        try:
+            results[run] = outcome.result()
+        except SubagentError as error:
+            if not on_error:
+                raise
+            on_error(run, error)
+    return results

@@ -1,0 +1,247 @@
+"""The owner of runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self, Unpack
+
+from .. import verbs
+from ..core.durations import parse_duration
+from ..core.errors import InputError, StorageError, SubagentError, UnknownRunError
+from ..core.values import switch
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..store.settings import load_settings
+from ..supervision.family import check_reach, descendants
+from ..supervision.results import Removal, Status, Turn
+from ..system.caller import Caller, FilePath
+from .run import Run, each_at_once, seconds
+
+if TYPE_CHECKING:
+    from ..request.options import SpawnOptions
+    from ..roles.role import Role
+    from ..verbs.wait import Progress
+    from ..verbs.watch import Watch
+
+
+class Session:
+    """A named group of runs. With no name: `SUBAGENT_SESSION`, else `PI_SESSION_ID`, else `shell`.
+
+    `cwd` and `env` stand for the process's own working folder and environment in all that is done through it.
+    """
+
+    def __init__(
+        self, name: str | None = None, *, cwd: FilePath | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        if name == "":
+            raise InputError("the session's name is empty")
+        caller = Caller.of(cwd, env)
+        home, given = caller.home, name or caller.env.get("SUBAGENT_SESSION")
+        # A child shares the session of its own run, and sees of it only what it spawned.
+        self._within = None if given else caller.own_run(home)
+        given = load_settings(self._within).session if self._within else given or caller.env.get("PI_SESSION_ID")
+        self.name = given or "shell"
+        self.is_named = bool(given)
+        """False where `shell` is only the default, which all terminals and cron jobs share."""
+        self._caller = caller._replace(session=self.name)
+        self._folder = home.session(self.name)
+        self._spawned: dict[str, Run] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Stop what this object spawned. After an exception, their waiting messages are cancelled too."""
+        runs, errors = list(self._spawned.values()), []
+        if kind:
+            reason = f"its program raised {kind.__name__}"
+            verbs.stop.mark_stopped(self._caller, [run._folder for run in runs], cancel=reason)
+        self.stop(runs, on_error=lambda _, error: errors.append(error))
+        for error in () if kind else errors:
+            if not isinstance(error, UnknownRunError):
+                raise error
+
+    def __repr__(self) -> str:
+        return f"Session({self.name!r})"
+
+    def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
+        """Start a child. This returns once its task is stored and its tmux session exists."""
+        handles = [run.handle for run in self._each(options.get("after") or ())]
+        folder, warnings = verbs.spawn.spawn(self._caller, self._folder, prompts, options, handles)
+        schema = options.get("schema")
+        run = Run(folder, self._caller, warnings, schema if isinstance(schema, type) else None)
+        self._spawned[run.handle] = run
+        return run
+
+    def check_plan(self, plan: FilePath) -> dict[str, Run | None]:
+        """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
+        steps = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan))
+        return {step.task.name: step.run and self._run(step.run) for step in steps}
+
+    def batch(self, plan: FilePath, *, on_error: Callable[[Run, SubagentError], None] | None = None) -> dict[str, Run]:
+        """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name."""
+        runs: dict[str, Run] = {}
+        for task, earlier in verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan)):
+            after = task.options["after"] = [runs[name].handle for name in task.after]
+            if earlier and verbs.batch.is_void(earlier, after):
+                self._run(earlier).remove(force=True)
+                earlier = None
+            if earlier is None:
+                runs[task.name] = self.spawn(*task.prompts, **task.options)
+                continue
+            run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
+            try:
+                verbs.batch.carry_on(self._caller, earlier, task)
+            except SubagentError as error:
+                if not on_error:
+                    raise
+                on_error(run, error)
+        return runs
+
+    def roles(self, cwd: FilePath | None = None) -> list[Role]:
+        """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
+        return verbs.roles.roles(self._caller, cwd)
+
+    def get(self, run: str) -> Run:
+        """The run with this handle, in any session; or else the one run of this session with this name."""
+        if folder := self._folder.home.find(run):
+            return self._run(folder)
+        named = _named(self._folders(), run)
+        if len(named) > 1:
+            handles = ", ".join(sorted(folder.handle for folder in named))
+            raise InputError(f"{len(named)} runs are named {run!r}; use a handle: {handles}")
+        if not named:
+            others = [] if self._within else _named(self._folders(all_sessions=True), run)
+            if handles := ", ".join(sorted(folder.handle for folder in others)):
+                raise UnknownRunError(f"only another session has a subagent named {run!r}; use a handle: {handles}")
+            raise UnknownRunError(f"no subagent has the handle or name {run!r}; see `subagent list`")
+        return self._run(named[0])
+
+    def statuses(
+        self, *, all_sessions: bool = False, on_damaged: Callable[[StorageError], None] | None = None
+    ) -> list[Status]:
+        """The status of each run, oldest first. One that cannot be read goes to `on_damaged`, or is passed over."""
+        found = []
+        for folder in self._folders(all_sessions):
+            try:
+                found.append(Run(folder, self._caller).status())
+            except UnknownRunError:
+                continue
+            except StorageError as error:
+                if on_damaged:
+                    on_damaged(error)
+        return sorted(found, key=lambda status: status.created_at)
+
+    def runs(self) -> list[Run]:
+        """This session's runs, oldest first. One that cannot be read comes last, and raises when it is used."""
+        ages = {}
+        for folder in self._folders():
+            with suppress(UnknownRunError):
+                try:
+                    ages[folder] = load_settings(folder).created_at
+                except StorageError:
+                    ages[folder] = float("inf")
+        return [self._run(folder) for folder in sorted(ages, key=ages.__getitem__)]
+
+    def wait(
+        self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
+    ) -> list[Turn]:
+        """The last turn of each, in the order given, once all have ended."""
+        runs = self._each(runs)
+        turns = {turn.handle: turn for turn in self.as_completed(runs, timeout, progress=progress)}
+        return [turns[run.handle] for run in runs]
+
+    def as_completed(
+        self,
+        runs: Iterable[Run],
+        timeout: float | str | None = None,
+        *,
+        in_order: bool = False,
+        progress: Progress | None = None,
+        on_error: Callable[[Run, SubagentError], None] | None = None,
+    ) -> Generator[Turn, None, None]:
+        """The last turn of each, as it ends.
+
+        A run that has no answer, say because it failed to start, goes to `on_error`; without that, its error is
+        raised after the others have ended.
+        """
+        errors: list[SubagentError] = []
+        report = on_error or (lambda _, error: errors.append(error))
+        waits = {}
+        for run in dict.fromkeys(self._each(runs)):
+            try:
+                waits[verbs.wait.Wait(Journal(run._folder), self._caller)] = run
+            except SubagentError as error:
+                report(run, error)
+        for wait, result in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
+            if isinstance(result, Turn):
+                yield waits[wait]._typed(result)
+            else:
+                report(waits[wait], result)
+        if errors:
+            raise errors[0]
+
+    def stop(self, runs: Iterable[Run], *, on_error: Callable[[Run, SubagentError], None] | None = None) -> list[Run]:
+        """Stop these together, so that none that is queued starts in a slot just freed. Returns those stopped."""
+        runs = self._each(runs)
+        for run in runs:
+            check_reach(self._caller, run._folder, "stop")
+        verbs.stop.mark_stopped(self._caller, [run._folder for run in runs])
+        return list(each_at_once(runs, Run.stop, on_error))
+
+    def prune(
+        self,
+        older_than: float | str = "7d",
+        *,
+        all_sessions: bool = False,
+        force: bool = False,
+        dry_run: bool = False,
+        on_error: Callable[[Run, SubagentError], None] | None = None,
+    ) -> list[Removal]:
+        """Delete the runs with no worker, no unfinished work and no activity in that time. Returns them."""
+        age, force = parse_duration(older_than), switch("force", force)
+        all_sessions, dry_run = switch("all_sessions", all_sessions), switch("dry_run", dry_run)
+        if not dry_run:
+            for folder in self._folder.home.sessions() if all_sessions else [self._folder]:
+                verbs.prune.sweep(self._caller, folder)
+        runs = [Run(folder, self._caller) for folder in self._folders(all_sessions)]
+        pruned = each_at_once(
+            runs, lambda run: verbs.prune.prune(self._caller, run._folder, age, force=force, dry_run=dry_run), on_error
+        )
+        return list(filter(None, pruned.values()))
+
+    def watch(
+        self,
+        runs: Sequence[Run] = (),
+        *,
+        all_sessions: bool = False,
+        on_damaged: Callable[[StorageError], None] | None = None,
+    ) -> Watch:
+        """Follow these runs, or with none given, all of this session. Use the result in a `with` block."""
+        home = self._folder.home
+        scope = [run._folder for run in runs] or (home if switch("all_sessions", all_sessions) else self._folder)
+        return verbs.watch.Watch(home, scope, on_damaged)
+
+    def _each(self, runs: object) -> list[Run]:
+        given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+        return [run if isinstance(run, Run) else self.get(str(run)) for run in given]
+
+    def _run(self, folder: RunFolder) -> Run:
+        """One that was spawned here knows the pydantic model of its answers."""
+        return self._spawned.get(folder.handle) or Run(folder, self._caller)
+
+    def _folders(self, all_sessions: bool = False) -> list[RunFolder]:
+        if switch("all_sessions", all_sessions):
+            return self._folder.home.runs()
+        return descendants(self._within) if self._within else self._folder.runs()
+
+
+def _named(folders: Iterable[RunFolder], name: str) -> list[RunFolder]:
+    found = []
+    for folder in folders:
+        with suppress(StorageError, UnknownRunError):
+            if Journal(folder).refresh().name == name:
+                found.append(folder)
+    return found

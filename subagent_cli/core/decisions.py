@@ -1,0 +1,273 @@
+"""What happens next to a run. Each rule takes its state and some plain facts, and returns the events to append.
+
+`Journal.decide` runs a rule on the newest state and appends its events as one step. A rule that does not apply
+returns none, so it is safe to ask again.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from . import entries
+from . import events as ev
+from .calls import summarize_call
+from .entries import Entry, Reading
+from .errors import InputError, RunError
+from .limits import Limits, reached
+from .state import State, phase
+
+GOAL_TOOL = "subagent_goal"
+_DEATHS_ALLOWED = 3
+_TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
+
+
+class Work(NamedTuple):
+    """What is known of the open turn beyond the journal, and whether its run has a check or a schema."""
+
+    reading: Reading
+    seconds: float = 0.0
+    has_checks: bool = False
+
+
+class Failure(NamedTuple):
+    """Why an answer is not accepted. Without `advice`, another try would not help."""
+
+    cause: str
+    advice: str | None
+
+
+class Passed(NamedTuple):
+    """The answer is accepted. Under a schema, `json` is the part of it that fits."""
+
+    json: str | None = None
+
+
+# Within a turn
+
+
+def record(state: State, found: Iterable[tuple[int, Entry]]) -> list[ev.Event]:
+    """Take new entries of the conversation into account, each with its line."""
+    waiting = {message.id for message in state.pending}
+    events: list[ev.Event] = []
+    for line, entry in found:
+        match entry:
+            case entries.Delivered(id=str(id)) if id in waiting:
+                events.append(ev.Taken(id, line))
+            case entries.Typed():
+                events.append(ev.Typed(line))
+            case entries.Reply() if entry.usage:
+                events.append(ev.Replied(entry.usage, line))
+            case entries.Spent():
+                events.append(ev.Spent(entry.usage, line))
+    return events
+
+
+def check_limits(state: State, limits: Limits, seconds: float) -> list[ev.Event]:
+    reason = reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0)
+    return [ev.Aborting("over_limit", reason)] if reason and state.unfinished and not state.ending else []
+
+
+def may_request(state: State, limits: Limits, seconds: float) -> bool:
+    return not (state.ending or reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0))
+
+
+def open_request(state: State, handle: str, id: str | None, *, has_worker: bool, allowing: bool) -> ev.Asked:
+    """The request with this id, or with None, whichever is pending. Raises if it cannot be decided now."""
+    asked = state.request if has_worker and not (state.ending or state.stopped) else None
+    if id and (not asked or asked.id != id):
+        raise RunError(f"the request {id} of {handle} is no longer pending")
+    if not asked:
+        raise RunError(f"{handle} has no pending request")
+    if allowing and not id and state.decision and state.decision.by == "timeout":
+        call = summarize_call(asked.tool, asked.input)
+        raise RunError(
+            f"the last request of {handle} timed out, and it now asks to run {call}\n"
+            f"To allow that, run `subagent approve {handle} --request {asked.id}`."
+        )
+    return asked
+
+
+def verdict(asked: ev.Asked, allow: bool, by: str, reason: str | None = None, remember: bool = False) -> ev.Decided:
+    return ev.Decided(asked.id, summarize_call(asked.tool, asked.input), allow, by, reason, remember)
+
+
+def drop_request(state: State) -> list[ev.Event]:
+    """The worker that held a call is gone."""
+    return [verdict(state.request, False, "worker", "the worker was lost")] if state.request else []
+
+
+# The end of a turn
+
+
+def answer(state: State, work: Work) -> list[ev.Event]:
+    """Close the open turn if it has its final reply, no steer is to come, and there is nothing to verify."""
+    if not _is_answered(state, work) or awaits_verifying(state, work):
+        return []
+    assert work.reading.outcome
+    return [_ended(state, work, work.reading.outcome, work.reading.error)]
+
+
+def awaits_verifying(state: State, work: Work) -> bool:
+    """Whether the open turn has an answer that only its goal, schema and check can complete."""
+    return _is_answered(state, work) and work.reading.outcome == "completed" and _needs_verifying(state, work)
+
+
+def goal_failure(state: State) -> Failure | None:
+    if not (goal := state.goal) or goal.status == "done":
+        return None
+    if goal.status == "given_up":
+        return Failure(f"the goal was given up: {goal.note}", None)
+    advice = f"Work on until it is met, and say so with `{GOAL_TOOL}`; or say there why it cannot be."
+    return Failure(f"the goal is still open: {goal.text}", advice)
+
+
+def judge(state: State, work: Work, finding: Passed | Failure, max_fixes: int) -> list[ev.Event]:
+    """Act on what verifying found, unless a steer or an abort has overtaken it. A goal may have been set meanwhile."""
+    if not state.turn or state.ending or not _is_answered(state, work):
+        return []
+    finding = goal_failure(state) or finding
+    if isinstance(finding, Passed):
+        ended = _ended(state, work, "completed", None)
+        return [ended if finding.json is None else ended._replace(text=finding.json, is_json=True)]
+    if finding.advice and state.turn.fixes < max_fixes:
+        return [ev.Rejected(len(work.reading.replies), f"Not done yet: {finding.cause}\n\n{finding.advice}")]
+    return [_ended(state, work, "check_failed", finding.cause)]
+
+
+def settle(state: State, work: Work, *, interrupted: bool) -> list[ev.Event]:
+    """The child has stopped working, and will not go on by itself."""
+    if state.ending or state.stopped:
+        return conclude(state, work)
+    if not state.turn:
+        return []
+    if interrupted:
+        return [_ended(state, work, "aborted", "it was interrupted in its pane")._replace(by_person=True)]
+    if work.reading.answered:
+        return answer(state, work)
+    return [_ended(state, work, "error", work.reading.error or "Pi ended the turn without a final reply")]
+
+
+def conclude(state: State, work: Work) -> list[ev.Event]:
+    """Carry out an abort or a stop. The child must be settled or gone, and its conversation recorded."""
+    if not (state.ending or state.stopped):
+        return []
+    outcome, reason, doomed = state.ending or ("aborted", "the run was stopped", ())
+    untaken = [message.id for message in state.pending if message.id in doomed]
+    events: list[ev.Event] = [ev.Cancelled(untaken, reason)] if untaken else []
+    if state.turn:
+        finished = work.reading.outcome == "completed" and not _needs_verifying(state, work)
+        events.append(_ended(state, work, "completed", None) if finished else _ended(state, work, outcome, reason))
+    return events
+
+
+def _is_answered(state: State, work: Work) -> bool:
+    return bool(state.turn) and work.reading.answered and not state.deliverable
+
+
+def _needs_verifying(state: State, work: Work) -> bool:
+    return bool(state.turn and state.turn.was_sent and (work.has_checks or goal_failure(state)))
+
+
+def _ended(state: State, work: Work, outcome: ev.Outcome, error: str | None) -> ev.TurnEnded:
+    assert state.turn
+    seconds, turn = round(max(work.seconds, state.turn.worked), 3), state.turn
+    return ev.TurnEnded(state.turns + 1, outcome, work.reading.text, error, seconds, turn.usage, turn.by_person)
+
+
+# Aborts, stops and deaths
+
+
+def abort(state: State, by: str | None, reason: str = "`subagent abort` was run") -> list[ev.Event]:
+    return [ev.Aborting("aborted", reason, by)] if state.unfinished else []
+
+
+def stop(state: State, by: str | None, *, cancel: str | None = None) -> list[ev.Event]:
+    """With a reason to `cancel`, the waiting messages are cancelled, not kept."""
+    aborting = abort(state, by, cancel) if cancel else []
+    return [*aborting, ev.Stopped(by)] if aborting or not state.stopped else []
+
+
+def dismiss(state: State, reason: str) -> list[ev.Event]:
+    """Have the worker leave, with the open turn left open."""
+    return [] if state.stopped else [ev.Dismissed(reason)]
+
+
+def death(state: State, earlier: int, *, progressed: bool, last_words: str) -> tuple[int, str | None]:
+    """Pi has died. Returns how many deaths in a row that makes, and the run's failure if they are too many."""
+    if not state.unfinished:
+        return earlier, None
+    deaths = 1 if progressed else earlier + 1
+    return deaths, f"Pi died {deaths} times in a row: {last_words}" if deaths >= _DEATHS_ALLOWED else None
+
+
+def leave(state: State, work: Work, failure: str | None) -> list[ev.Event]:
+    """A worker's last events. A run that was stopped reads so, whatever went wrong on the way."""
+    return [*conclude(state, work), *([ev.Failed(failure)] if failure and not state.stopped else [])]
+
+
+# Carrying on
+
+
+def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | None:
+    """Why the run can do nothing until `resume`, if that is so."""
+    command, current = f"`subagent resume {handle}`", phase(state, has_worker=has_worker)
+    if current == "failed":
+        return RunError(f"{handle} failed: {state.failure}\nRun {command} to try again.")
+    if current not in ("stopped", "interrupted"):
+        return None
+    so_far = f"\n`subagent wait {handle} --turn {state.turns}` prints its last turn." if state.answer_offset else ""
+    return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
+
+
+def tries_again(state: State, handle: str, old: Limits, new: Limits, *, whatever_fell_short: bool) -> bool:
+    """Whether `resume` gives an idle run its last turn again.
+
+    One that hit a limit goes on only when a limit is raised, so that resuming in a loop cannot run up a bill.
+    """
+    if state.unfinished or state.outcome in ("completed", None):
+        return False
+    if state.outcome != "over_limit":
+        return whatever_fell_short or state.outcome == "error"
+    raised = any(before and after and after > before for before, after in zip(old, new, strict=True))
+    if state.stopped and not raised:
+        return False
+    if reason := reached(new, state.usage) or (None if raised else state.turn_error):
+        raise InputError(f"{handle} cannot carry on: {reason}; give `subagent resume` a higher one")
+    return True
+
+
+def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> list[ev.Event]:
+    """Reopen a run whose old worker has gone. That worker's last turn may only just have ended in an error."""
+    events: list[ev.Event] = [ev.Resumed(), *([ev.Remodelled()] if remodelled else [])]
+    if not state.unfinished and (retry or state.outcome == "error"):
+        events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.turn_error)))
+    return events
+
+
+def is_served(state: State, *, has_worker: bool) -> bool:
+    """Whether it has a worker that is staying."""
+    return has_worker and not state.must_leave
+
+
+def comes_back(state: State, *, has_worker: bool, is_recent: bool) -> bool:
+    """Whether a returning parent gives it a new worker."""
+    if state.stopped or is_served(state, has_worker=has_worker):
+        return False
+    return has_worker or state.unfinished or is_recent
+
+
+def fell_short(state: State, *, has_worker: bool) -> bool:
+    """Whether a plan that is run again resumes this task."""
+    return not (has_worker and not state.stopped) if state.unfinished else state.outcome != "completed"
+
+
+def was_never_launched(state: State, *, has_worker: bool) -> bool:
+    """Its `spawn` was killed halfway."""
+    return not (has_worker or state.tmux_socket or state.stopped)
+
+
+def shortfall(state: State) -> str | None:
+    """Why the runs that are `--after` this one cannot start. An interrupted one is waited for: it may be resumed."""
+    if state.has_completed or (state.unfinished and not (state.stopped or state.failure)):
+        return None
+    cause = state.failure or "; ".join(setback.cause for setback in state.setbacks)
+    return "was stopped" if state.stopped else f"failed: {cause}"

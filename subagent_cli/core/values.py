@@ -1,0 +1,42 @@
+"""Values as a Python program gives them. Whatever would be read as something that was not meant is refused."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .errors import InputError
+
+_NAME_LIMIT = 64
+
+
+def switch(name: str, value: object) -> bool:
+    """Anything that is true or false as it reads. `"false"` is true to Python."""
+    if isinstance(value, str | bytes) and value and value.lower() not in ("1", "true", "yes", "on"):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def several(value: object) -> list[Any]:
+    """Where many may be given, one may be given alone."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def check_text(text: str, what: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"{what} is empty")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InputError(f"{what} is not UTF-8 text")
+    return text
+
+
+def check_name(name: str) -> str:
+    if not isinstance(name, str) or not name.strip() or len(name) > _NAME_LIMIT or any(map(_is_control, name)):
+        raise InputError(f"a name is one line of 1 to {_NAME_LIMIT} characters")
+    return name.strip()
+
+
+def _is_control(character: str) -> bool:
+    code = ord(character)
+    return code < 0x20 or 0x7F <= code < 0xA0 or code in (0x2028, 0x2029) or 0xD800 <= code < 0xE000

@@ -1,0 +1,61 @@
+"""The user's configuration, with its defaults. pydantic is loaded only where there is a file to check."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError
+from ..pi.packages import missing_part
+from ..store.files import read_text
+from ..system.caller import Caller
+
+
+class Config(NamedTuple):
+    """The keys of `config.toml`, flattened, with durations in seconds and paths made absolute."""
+
+    pi: str = "pi"
+    sleep_after: float | None = 600.0
+    base_prompt: str | None = None
+    role_dirs: Sequence[str] = ()
+    parallel: int = 6
+    per_session: int = 256
+    per_user: int = 1024
+    depth: int = 1
+    mandatory: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    ask: Sequence[str] = ()
+    reviewer: Sequence[str] = ()
+    timeout: float = 600.0
+
+
+def config_path(caller: Caller) -> str:
+    return f"{caller.config_folder}/config.toml"
+
+
+def load_config(caller: Caller) -> Config:
+    config = Config()
+    if os.path.lexists(path := config_path(caller)):
+        from .config_file import read_config
+
+        config = Config(**read_config(caller, path))
+    return config._replace(pi=caller.env.get("SUBAGENT_PI") or config.pi)
+
+
+def from_config(caller: Caller, config: Config) -> dict[str, Any]:
+    """The settings that the config decides, whenever a run gets a worker."""
+    override = caller.env.get("SUBAGENT_PARALLEL")
+    if override and not (override.isdecimal() and int(override)):
+        raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number from 1")
+    for missing in filter(None, map(missing_part, config.mandatory)):
+        raise InputError(f"the mandatory extension {missing} is missing; restore it, or change {config_path(caller)}")
+    return {
+        **({"parallel_override": int(override)} if override else {}),
+        "parallel": config.parallel,
+        "sleep_after": config.sleep_after,
+        "base_prompt": config.base_prompt and read_text(config.base_prompt),
+        "mandatory": config.mandatory,
+        "excluded": config.excluded,
+        "config_ask": config.ask,
+        "reviewer": config.reviewer,
+        "approval_timeout": config.timeout,
+    }

@@ -1,0 +1,67 @@
+"""Checking `config.toml`."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PositiveInt, ValidationError
+
+from ..core.errors import InputError
+from ..store.validation import Duration, Strict, Text, problems, read_toml
+from ..system.caller import Caller
+
+
+class _Limits(Strict):
+    parallel: PositiveInt | None = None
+    per_session: PositiveInt | None = None
+    per_user: PositiveInt | None = None
+    depth: PositiveInt | None = None
+
+
+class _Extensions(Strict):
+    mandatory: list[Text] | None = None
+    excluded: list[Text] | None = None
+
+
+class _Permissions(Strict):
+    ask: list[Text] | None = None
+    reviewer: list[Text] | None = None
+    timeout: Duration | None = None
+
+
+class _File(Strict):
+    pi: Text | None = None
+    sleep_after: Annotated[Duration | None, BeforeValidator(lambda value: None if value == "off" else value)] = None
+    base_prompt: Text | None = None
+    role_dirs: list[Text] | None = None
+    limits: _Limits | None = None
+    extensions: _Extensions | None = None
+    permissions: _Permissions | None = None
+
+
+def read_config(caller: Caller, path: str) -> dict[str, Any]:
+    """The keys that the file sets, out of their tables. Its paths are relative to its own folder."""
+    try:
+        values = _File.model_validate(read_toml(path)).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        raise InputError(f"{path}: {'; '.join(problems(error))}") from None
+    for table in ("limits", "extensions", "permissions"):
+        values |= values.pop(table, {})
+
+    def resolve(written: str) -> str:
+        return os.path.join(os.path.dirname(path), caller.expand(written))
+
+    values["ask"] = " ".join(values.get("ask", ())).replace(",", " ").split()
+    if "/" in values.get("pi", ""):
+        values["pi"] = resolve(values["pi"])
+    if "base_prompt" in values:
+        values["base_prompt"] = resolve(values["base_prompt"])
+    for key in values.keys() & {"role_dirs", "mandatory", "excluded"}:
+        values[key] = [resolve(written) for written in values[key]]
+    if "/" in (values.get("reviewer") or [""])[0]:
+        values["reviewer"][0] = resolve(values["reviewer"][0])
+    mandatory, excluded = (
+        {os.path.realpath(each) for each in values.get(key, ())} for key in ("mandatory", "excluded")
+    )
+    if both := mandatory & excluded:
+        raise InputError(f"{path}: {min(both)} is in both extensions.mandatory and extensions.excluded")
+    return values

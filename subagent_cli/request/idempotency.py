@@ -1,0 +1,51 @@
+"""Making `spawn` safe to retry."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from ..core.errors import InputError
+from ..store.files import make_folder, storing
+from ..store.locks import locked
+from ..store.paths import RunFolder, SessionFolder
+from ..store.settings import Settings, readable
+from .message import Content
+from .options import OPTIONS
+
+
+def fingerprint(prompts: Sequence[str], content: Content, cwd: str, given: Mapping[str, object]) -> str:
+    """A digest of the request, and after a colon one of what its files held."""
+    return f"{request_digest(prompts, cwd, given)}:{_digest(content)}"
+
+
+def request_digest(prompts: Sequence[str], cwd: str, given: Mapping[str, object]) -> str:
+    """Of the options as they were written. One at its default is left out, so that a new option changes no digest."""
+
+    def counts(name: str, value: object) -> bool:
+        return {"set": bool(value), "given": value is not None, "never": False}[OPTIONS[name].digest]
+
+    return _digest([list(prompts), cwd, {name: value for name, value in given.items() if counts(name, value)}])
+
+
+def _digest(value: object) -> str:
+    import hashlib  # It loads OpenSSL, and most spawns have no key.
+
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def keyed_runs(session: SessionFolder) -> dict[str, tuple[RunFolder, Settings]]:
+    return {each.idempotency_key: (run, each) for run, each in readable(session.runs()) if each.idempotency_key}
+
+
+@contextmanager
+def earlier_run(session: SessionFolder, settings: Settings) -> Iterator[RunFolder | None]:
+    """The run that has these settings' key. Other spawns with a key wait for the block, and so see its outcome."""
+    if not (key := settings.idempotency_key):
+        raise InputError("--idempotency-key is empty")
+    with storing(session.path):
+        make_folder(session.path)
+    with locked(f"{session.path}/keys.lock"):
+        found = keyed_runs(session).get(key)
+        if found and found[1].fingerprint != settings.fingerprint:
+            raise InputError(f"the key {key!r} belongs to {found[0].handle}, which has another task; use another key")
+        yield found[0] if found else None

@@ -1,0 +1,145 @@
+"""From the options of `spawn` to all that a new run needs. Everything is checked here, and nothing is changed.
+
+There is one pass: the defaults, the config, the role, the flags, and then the bounds of a parent run.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..core.errors import InputError
+from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
+from ..store.paths import Home
+from ..store.settings import Settings
+from ..system import tmux
+from ..system.caller import Caller
+from ..workspace.branch import branch_of
+from ..workspace.claims import check_patterns
+from ..workspace.git import Git
+from ..workspace.worktree import find_repository
+from .config import Config, from_config, load_config
+from .idempotency import fingerprint
+from .message import Content, compose
+from .models import with_model
+from .nesting import spawning_run, within
+from .options import OPTIONS, read_options
+from .schemas import load_schema
+
+if TYPE_CHECKING:
+    from ..roles.role import Role
+
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+_MODEL = ("provider", "model", "thinking")
+# A model is chosen in layers, and the setting `worktree` is the path that a run gets at its spawn.
+_STORED = set(Settings._fields) - {*_MODEL, "worktree"}
+
+
+class Prepared(NamedTuple):
+    """`options` has the value of every option, for those that act only at the spawn and so are no settings."""
+
+    task: Content
+    settings: Settings
+    options: Mapping[str, Any]
+    config: Config
+    warnings: Sequence[str]
+
+
+class Resolver:
+    """It asks the disk and git each thing once, so one serves one `spawn`, or the check of one plan."""
+
+    def __init__(self, caller: Caller, home: Home) -> None:
+        self._caller, self._home = caller, home
+        self.config = load_config(caller)
+        self._role = cache(self._find_role)
+        self._schema_file = cache(partial(load_schema, caller))
+        self._branch = cache(lambda cwd: branch_of(Git(cwd, caller.env)))
+        self._repository = cache(lambda cwd, base: find_repository(Git(cwd, caller.env), base))
+
+    def prepare(self, prompts: Sequence[str], given: Mapping[str, Any], after: Sequence[str] = ()) -> Prepared:
+        caller, flags = self._caller, read_options("spawn", given)
+        parent = spawning_run(caller, self._home, self.config.depth)
+        task, cwd = compose(caller, prompts, flags.get("files", ())), caller.folder(flags.get("cwd"))
+        role = self._role(cwd, flags["role"]) if "role" in flags else None
+        values = _DEFAULTS | self._surroundings | (self._from_role(role, flags) if role else {}) | flags
+        values |= self._located(cwd, values, role) | {"after": list(dict.fromkeys(after))}
+
+        stored = {name: values[name] for name in _STORED if name in values}
+        provider, model, thinking = inherited_model(caller)
+        settings = Settings(**stored, provider=provider, model=model, thinking=thinking)
+        settings = with_model(settings, None, role.model, role.thinking) if role else settings
+        settings = with_model(settings, *map(flags.get, _MODEL))
+        settings = within(parent, settings) if parent else settings
+        if settings.idempotency_key is not None:
+            settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
+        return Prepared(task, settings, values, self.config, role.warnings if role else ())
+
+    @cached_property
+    def _surroundings(self) -> dict[str, Any]:
+        caller, config = self._caller, self.config
+        found = from_config(caller, config) | {"pi": find_pi(caller, config.pi)}
+        tmux.require(caller)
+        return found | {"session": caller.session, "depth": config.depth}
+
+    def _find_role(self, cwd: str, name: str) -> Role:
+        from ..roles.catalog import choose_role, load_roles  # They need pydantic.
+
+        return choose_role(name, load_roles(self._caller, cwd, self.config.role_dirs))
+
+    def _from_role(self, role: Role, flags: Mapping[str, Any]) -> dict[str, Any]:
+        locate = partial(role.locate, caller=self._caller)
+        values = read_options("a role", {name: getattr(role, name) for name, option in OPTIONS.items() if option.role})
+        values |= {
+            "instructions": role.instructions,
+            "replace_prompt": role.prompt_mode == "replace",
+            "hide_ignored": role.hide_ignored,
+            "exclude_extensions": [*map(locate, role.exclude_extensions)],
+        }
+        if "tools" not in flags:
+            values |= {"exclude_tools": role.exclude_tools, "tools_optional": True}
+        if role.skills is not None and not flags.get("no_skills"):
+            values["skills"] = [*map(locate, role.skills)]
+        return values
+
+    def _located(self, cwd: str, values: Mapping[str, Any], role: Role | None) -> dict[str, Any]:
+        """The values that name something on disk, or that a flag adds to a role's and does not replace."""
+        if values["base"] is not None and not values["worktree"]:
+            raise InputError("--base needs --worktree")
+        own = role.extensions if role else None
+        extensions = [self._role_extension(role, each) for each in own or ()] if role else []
+        extensions = [*([] if values["no_extensions"] else extensions), *values["extensions"]]
+        return {
+            "created_at": time.time(),
+            "cwd": cwd,
+            "role": role and role.name,
+            "extensions": [*map(self._extension, extensions)],
+            "no_extensions": values["no_extensions"] or own is not None,
+            "no_skills": values["no_skills"] or (role is not None and role.skills == []),
+            "repository": self._repository(cwd, values["base"]) if values["worktree"] else None,
+            "only_write": check_patterns(values["only_write"], cwd) if values["only_write"] else (),
+            "branch": self._branch(cwd),
+            "schema": self._schema(values["schema"]),
+        }
+
+    def _schema(self, source: object) -> str | None:
+        if isinstance(source, str):
+            return self._schema_file(source)
+        return None if source is None else load_schema(self._caller, source)
+
+    def _role_extension(self, role: Role, written: str) -> str:
+        """A bare name is one of the user's own extensions."""
+        source = role.locate(written, self._caller)
+        if "/" in source or source.startswith(PACKAGE_SOURCES):
+            return source
+        paths = [f"{agent_folder(self._caller)}/extensions/{source}{suffix}" for suffix in ("", ".ts", ".js")]
+        return next(filter(os.path.exists, paths), paths[0])
+
+    def _extension(self, source: str) -> str:
+        if source.startswith(PACKAGE_SOURCES):
+            return source
+        if not os.path.exists(path := self._caller.locate(source)):
+            raise InputError(f"the extension {source} does not exist")
+        return path

@@ -1,0 +1,1 @@
+"""What the verbs and the worker share: launching, ending, slots, order, claims and recording."""

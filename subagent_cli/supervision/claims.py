@@ -1,0 +1,46 @@
+"""Keeping two unfinished runs from claiming the same paths."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..core.errors import InputError, SubagentError
+from ..core.order import before
+from ..store.journal import Journal
+from ..store.locks import locked
+from ..store.paths import Home
+from ..store.settings import Settings, readable
+from ..system.caller import Caller
+from ..workspace.claims import Claim
+
+
+def rivals(caller: Caller, home: Home, handle: str, settings: Settings) -> Iterator[tuple[str, str]]:
+    """The runs that could write at the same time to a path of this claim, each with its handle and the complaint."""
+    runs = {run.handle: (run, each) for run, each in readable(home.runs())}
+    states = {}
+    for run, each in runs.values():
+        with suppress(SubagentError):
+            if each.only_write or each.after:
+                states[run.handle] = Journal(run).refresh()
+    awaits = {handle: settings.after} | {key: state.awaits for key, state in states.items()}
+    parents = {key: [each.parent or ""] for key, (_, each) in runs.items()} | {handle: [settings.parent or ""]}
+    for key, state in states.items():
+        other = runs[key][1]
+        if key == handle or not (other.only_write and state.is_active):
+            continue
+        if any(key in before(handle, order) or handle in before(key, order) for order in (awaits, parents)):
+            continue
+        if path := Claim(settings.cwd, settings.only_write).shared_path(Claim(other.cwd, other.only_write), caller.env):
+            who = " ".join(filter(None, [key, state.name]))
+            yield key, f"{who} has claimed {', '.join(other.only_write)}, and both could write {path}"
+
+
+@contextmanager
+def claiming(caller: Caller, home: Home, handle: str, settings: Settings) -> Iterator[None]:
+    """Refuse an overlapping claim. The block gives the run work, and no other claim is checked until it has."""
+    if not settings.only_write or settings.worktree:
+        yield
+        return
+    with locked(home.lock("claims")):
+        for rival, complaint in rivals(caller, home, handle, settings):
+            raise InputError(f"{complaint}\nWait for it or stop it; or spawn with --after {rival} or --worktree.")
+        yield

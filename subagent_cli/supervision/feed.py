@@ -1,0 +1,85 @@
+"""Being woken by workers. A connection carries a line at each change, and ends when its worker does."""
+
+import selectors
+import socket
+from contextlib import suppress
+from typing import Any, Self
+
+from ..store import sockets
+from ..store.locks import is_held
+from ..store.paths import RunFolder
+
+_SLOW_TIMER = 2.0
+_CONNECT_RETRY = 0.01
+
+
+class Feed:
+    """With `text`, workers also pass on their model's words as they stream."""
+
+    def __init__(self, *, text: bool = False) -> None:
+        self._request = sockets.encode({"type": "follow", "text": text})
+        self._selector = selectors.DefaultSelector()
+        self._connections: dict[str, socket.socket] = {}
+        self._unreachable: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for handle in list(self._connections):
+            self.drop(handle)
+        self._selector.close()
+
+    def add(self, name: str, descriptor: int) -> None:
+        """Also wake when this can be read, with `name` among the news."""
+        self._selector.register(descriptor, selectors.EVENT_READ, (name, None))
+
+    def follow(self, run: RunFolder) -> bool:
+        """Listen to the run's worker; False if it has none. Call this before reading the journal, to miss nothing."""
+        if not is_held(run.worker_lock):
+            return False
+        if run.handle not in self._connections:
+            if connection := sockets.connect(run.worker_socket):
+                with suppress(OSError):
+                    connection.send(self._request)
+                self._connections[run.handle] = connection
+                self._selector.register(connection, selectors.EVENT_READ, (run.handle, sockets.Lines()))
+            else:
+                self._unreachable.add(run.handle)  # Its lock is taken a moment before its socket exists.
+        return True
+
+    def expect(self, run: RunFolder) -> bool:
+        """Like `follow`, but also true while a command may be replacing the worker."""
+        if self.follow(run):
+            return True
+        if is_held(run.control_lock):
+            self._unreachable.add(run.handle)
+            return True
+        return self.follow(run)
+
+    def drop(self, handle: str) -> None:
+        if connection := self._connections.pop(handle, None):
+            self._selector.unregister(connection)
+            connection.close()
+
+    def wait(self, timeout: float | None = None) -> dict[str, list[Any]]:
+        """Block until there is news or some time has passed. Returns the handles with news, and what each said."""
+        longest = _CONNECT_RETRY if self._unreachable else _SLOW_TIMER
+        news: dict[str, list[Any]] = {handle: [] for handle in self._unreachable}
+        self._unreachable.clear()
+        for key, _ in self._selector.select(longest if timeout is None else min(timeout, longest)):
+            handle, lines = key.data
+            if lines is None:
+                news[handle] = []
+                continue
+            try:
+                data = self._connections[handle].recv(1 << 16)
+            except OSError:
+                data = b""
+            news[handle] = lines.feed(data)
+            if not data:
+                self.drop(handle)
+        return news

@@ -1,0 +1,122 @@
+"""Calls to tmux. No user text is ever passed to it, and every call but a visit has a timeout."""
+
+import os
+import subprocess
+import time
+from typing import NamedTuple
+
+from ..core.errors import InputError, RunError
+from .caller import Caller
+
+INSTALL_TMUX = "install it with `apt install tmux` or `brew install tmux`"
+
+# A server that we start hands its environment to the user's later sessions, so keys must not be in it.
+_HARMLESS = {
+    "COLORTERM", "DISPLAY", "HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TERMINFO", "TERMINFO_DIRS",
+    "TMPDIR", "TMUX", "TMUX_TMPDIR", "TZ", "USER", "WAYLAND_DISPLAY",
+}  # fmt: skip
+_TIMEOUT = 10.0
+_ATTEMPTS = 8
+_PANE_FACTS = "#{pane_pid} #{exit-unattached} #{prefix} #{socket_path}"
+
+# `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
+_LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
+_RESTORE = ["if", "-F", "#{@subagent-manual}", "set -g window-size manual ; set -gu @subagent-manual"]
+# When the child ends, a visitor from another session stays in tmux. One from outside leaves it, lest they land in
+# another child's editor.
+_ON_VISIT = "set -F -t {target} detach-on-destroy '#{{?client_last_session,off,on}}'"
+
+
+class Pane(NamedTuple):
+    pid: int
+    prefix_key: str
+    socket: str
+
+
+def _call(
+    caller: Caller, *arguments: str, socket: str | None = None, timeout: float = _TIMEOUT
+) -> subprocess.CompletedProcess[str]:
+    """libtmux takes neither an environment nor a timeout, so this uses `subprocess`."""
+    environment = {name: value for name, value in caller.env.items() if name in _HARMLESS or name[:3] in ("LC_", "XDG")}
+    try:
+        return subprocess.run(
+            ["tmux", "-u", *(["-S", socket] if socket else []), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            env=environment,
+            cwd="/",
+            timeout=timeout,
+        )
+    except FileNotFoundError:
+        raise InputError(f"tmux was not found; {INSTALL_TMUX}") from None
+    except subprocess.TimeoutExpired:
+        raise RunError(f"tmux did not answer within {timeout:g}s; its server may be suspended") from None
+
+
+def require(caller: Caller) -> None:
+    if not caller.which("tmux"):
+        raise InputError(f"tmux was not found; {INSTALL_TMUX}")
+
+
+def start_pane(caller: Caller, session: str, command: list[str]) -> Pane:
+    """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive."""
+    target = f"={session}:"
+    start = ["-P", "-F", _PANE_FACTS, "--", *command]
+    options = [
+        *(";", "set", "-t", target, "destroy-unattached", "off"),
+        *(";", "set-hook", "-t", target, "client-session-changed", _ON_VISIT.format(target=target)),
+        *(";", "set", "-w", "-t", target, "remain-on-exit", "off"),
+    ]
+    new_session = ["new-session", "-d", "-s", session, "-x", "160", "-y", "48"]
+    opening = new_session
+    for _ in range(_ATTEMPTS):
+        result = _call(caller, *_LIFT, ";", *opening, *start, *options, ";", *_RESTORE)
+        if result.returncode == 0 and result.stdout:
+            pid, exit_unattached, prefix_key, socket = result.stdout.rstrip("\n").rpartition("\n")[2].split(" ", 3)
+            if exit_unattached in ("1", "on"):
+                raise InputError("tmux has `exit-unattached on`, which ends detached sessions; turn it off")
+            return Pane(int(pid), prefix_key, socket)
+        _call(caller, *_RESTORE)
+        opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
+        time.sleep(0.02)  # The server may be leaving with its last session.
+    raise RunError(f"tmux could not start a session: {result.stderr.strip()}")
+
+
+def end_session(caller: Caller, socket: str, session: str) -> None:
+    """Already gone is success."""
+    _call(caller, "kill-session", "-t", f"={session}", socket=socket, timeout=1)
+
+
+def is_attached(caller: Caller, socket: str, session: str) -> bool:
+    result = _call(caller, "display", "-p", "-t", f"={session}:", "#{session_attached}", socket=socket, timeout=1)
+    return result.stdout.strip() not in ("", "0")
+
+
+def screen(caller: Caller, socket: str, pane: str) -> str:
+    return _call(caller, "capture-pane", "-p", "-J", "-t", pane, socket=socket, timeout=1).stdout
+
+
+def server_of(caller: Caller) -> str:
+    """The socket of the server inside which the caller is, if any."""
+    return caller.env.get("TMUX", "").rsplit(",", 2)[0]
+
+
+def has_session(caller: Caller, socket: str, session: str) -> bool:
+    return _call(caller, "has-session", "-t", f"={session}", socket=socket).returncode == 0
+
+
+def visit(caller: Caller, socket: str, session: str) -> None:
+    """Inside that server, switch to the session and return. Elsewhere, attach until the person detaches."""
+    if (inside := server_of(caller)) and os.path.realpath(inside) == os.path.realpath(socket):
+        from libtmux import Server  # It costs more to import than the rest of a command.
+
+        server = Server(socket_path=socket, tmux_bin=caller.which("tmux"))
+        if (switched := server.cmd("switch-client", target=f"={session}")).returncode:
+            raise RunError(f"tmux could not switch to {session}: {' '.join(switched.stderr)}")
+        return
+    # libtmux captures the output of its calls, and this one needs the terminal.
+    outside = {name: value for name, value in caller.env.items() if name != "TMUX"}
+    if subprocess.run(["tmux", "-u", "-S", socket, "attach", "-t", f"={session}"], env=outside).returncode:
+        raise RunError(f"tmux could not attach to {session}")

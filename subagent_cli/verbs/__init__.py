@@ -1,0 +1,38 @@
+"""A module for each thing that a user can do. One is imported when it is first used, which keeps `status` quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import (
+        abort,
+        apply,
+        approve,
+        attach,
+        batch,
+        diff,
+        goal,
+        logs,
+        prune,
+        rename,
+        resume,
+        rm,
+        roles,
+        send,
+        spawn,
+        stop,
+        wait,
+        watch,
+    )
+
+__all__ = [
+    "abort", "apply", "approve", "attach", "batch", "diff", "goal", "logs", "prune", "rename", "resume", "rm", "roles",
+    "send", "spawn", "stop", "wait", "watch",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module(f"{__name__}.{name}")

@@ -1,0 +1,124 @@
+"""Checking that this machine can run children."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from ..core.errors import InputError, SubagentError
+from ..core.versions import dotted, version_of
+from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
+from ..pi.registration import registered_folder, registration_problem
+from ..request.config import Config, config_path, load_config
+from ..store.files import make_folder, replace_file
+from ..system.caller import PROCESS, Caller
+from ..system.tmux import INSTALL_TMUX
+
+
+@dataclass
+class Finding:
+    """The result of one check. One that is not `required` may fail, and children still run."""
+
+    name: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+    required: bool = True
+
+
+def diagnose() -> list[Finding]:
+    caller, path = PROCESS, config_path(PROCESS)
+    try:
+        config = load_config(caller)
+        config_check = Finding("config", True, path if os.path.exists(path) else "none; defaults apply")
+    except InputError as error:
+        config = Config(pi=caller.env.get("SUBAGENT_PI") or "pi")
+        config_check = Finding("config", False, str(error), "correct or delete that file")
+    checks: list[Callable[[], Finding]] = [
+        lambda: _program("tmux", ["tmux", "-V"], (3, 2), INSTALL_TMUX),
+        lambda: _program("node", ["node", "--version"], (22, 19), "install Node 22.19 or newer from nodejs.org"),
+        lambda: _program("pi", [config.pi, "--version"], OLDEST_PI, f"run `{INSTALL_PI}`, or set SUBAGENT_PI"),
+        lambda: _model(config.pi),
+        lambda: _search_tool(caller, "rg", ["rg"], "grep", "ripgrep"),
+        lambda: _search_tool(caller, "fd", ["fd", "fdfind"], "find", "fd (fd-find on Debian)"),
+        lambda: config_check,
+        lambda: _state_folder(caller),
+        _worker,
+        lambda: _extension(caller),
+    ]
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda check: check(), checks))
+
+
+def _output(command: list[str]) -> str:
+    try:
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60, cwd="/"
+        )
+    except FileNotFoundError:
+        raise SubagentError(f"{command[0]} was not found") from None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SubagentError(str(error)) from None
+    if result.returncode:
+        raise SubagentError(" ".join(result.stderr.split())[-300:] or f"exit status {result.returncode}")
+    return result.stdout.strip()
+
+
+def _program(name: str, command: list[str], oldest: tuple[int, ...], fix: str) -> Finding:
+    try:
+        version = _output(command)
+    except SubagentError as error:
+        return Finding(name, False, str(error), fix)
+    if version_of(version) < oldest:
+        return Finding(name, False, f"{version} is older than {dotted(oldest)}", fix)
+    return Finding(name, True, version)
+
+
+def _model(pi: str) -> Finding:
+    fix = "set a provider's API key, or run `pi` and use /login"
+    try:
+        rows = [line.split() for line in _output([pi, "--list-models"]).splitlines()]
+    except SubagentError as error:
+        return Finding("model", False, str(error), "make Pi run first")
+    if len(rows) < 2 or rows[0][:2] != ["provider", "model"]:
+        return Finding("model", False, "Pi has no model with a key or login", fix)
+    return Finding("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
+
+
+def _search_tool(caller: Caller, name: str, commands: list[str], tool: str, package: str) -> Finding:
+    path = os.pathsep.join([f"{agent_folder(caller)}/bin", caller.env.get("PATH", "")])
+    if found := next(filter(None, (shutil.which(command, path=path) for command in commands)), None):
+        return Finding(name, True, found, required=False)
+    detail = f"not found; Pi's {tool} tool needs it, and downloads it only when online"
+    return Finding(name, False, detail, f"install {package}", required=False)
+
+
+def _state_folder(caller: Caller) -> Finding:
+    path = caller.home.path
+    try:
+        make_folder(path)
+        with tempfile.TemporaryDirectory(dir=path) as scratch:
+            replace_file(f"{scratch}/probe", b"probe")
+    except OSError as error:
+        return Finding("state", False, f"{path}: {error.strerror}", "make it writable, or set SUBAGENT_HOME")
+    return Finding("state", True, path)
+
+
+def _worker() -> Finding:
+    try:
+        _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.worker.worker"])
+    except SubagentError as error:
+        return Finding("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
+    return Finding("worker", True, sys.executable)
+
+
+def _extension(caller: Caller) -> Finding:
+    if not os.path.exists(SKILL):
+        return Finding("extension", False, f"the skill {SKILL} is missing", "install the package again")
+    if problem := registration_problem(caller):
+        return Finding("extension", False, problem, "run `subagent setup`", required=False)
+    return Finding("extension", True, registered_folder(caller), required=False)

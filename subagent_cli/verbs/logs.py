@@ -1,0 +1,119 @@
+"""A run's conversation as events: the transcript for what was said, and the journal for where turns end."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+from ..core import events as ev
+from ..core.decisions import needs_resume
+from ..core.entries import Delivered, Entry, Reply, Result, Typed
+from ..core.errors import InputError, UnknownRunError
+from ..pi.transcript import Transcript
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..store.settings import damaged
+from ..supervision.feed import Feed
+from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
+from ..supervision.results import turn_of
+
+
+class History:
+    """A reader's position in both files."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.journal = Journal(run, from_start=True)
+        self.turns_when_idle = 0
+        """How many turns had ended when the run was last given work while idle."""
+        self._transcript = Transcript(run.transcript)
+        self._line = self._reply_line = 0
+        self._streamed = ""
+
+    def read(self) -> Iterator[Event]:
+        """What is new. The transcript is read only as far as the journal has got, which keeps the two in order."""
+        before = self.journal.state
+        for event, *_ in self.journal.advance():
+            state = self.journal.state
+            if state.unfinished and not before.unfinished:
+                self.turns_when_idle = before.turns
+            before = state
+            if isinstance(event, ev.Forked):
+                self._line = event.line
+            elif isinstance(event, ev.TurnEnded):
+                yield from self._entries(event.turn)
+                self._streamed = ""
+                yield turn_of(self.journal.run, state.name, event)
+        yield from self._entries(self.journal.state.turns + 1)
+
+    def hear(self, news: list[Any]) -> Iterator[Event]:
+        """Like `read`, with the pieces of a streaming reply that the worker has sent."""
+        for piece in (each for each in news if each["type"] == "text"):
+            yield from self.read()
+            # Its reply may be on disk by now, or a piece before it may have been dropped for a slow reader.
+            if piece["line"] >= self._reply_line and piece["start"] == len(self._streamed):
+                self._streamed += piece["text"]
+                yield Text(self.journal.state.turns + 1, piece["text"])
+        yield from self.read()
+
+    def _entries(self, turn: int) -> Iterator[Event]:
+        try:
+            for line, entry in self._transcript.read(self._line):
+                if line > self.journal.state.line and not isinstance(entry, Result):
+                    return
+                self._line = line
+                yield from self._events(turn, entry)
+        except OSError as error:
+            raise damaged(self.journal.run, self._transcript.path, error.strerror) from error
+
+    def _events(self, turn: int, entry: Entry) -> Iterator[Event]:
+        match entry:
+            case Delivered():
+                self._streamed = ""
+                yield Message(turn, "sent" if entry.id else "worker", entry.text)
+            case Typed():
+                yield Message(turn, "typed", entry.text)
+            case Result():
+                yield ToolResult(turn, *entry)
+            case Reply():
+                rest, self._streamed, self._reply_line = entry.text.removeprefix(self._streamed), "", self._line
+                if rest:
+                    yield Text(turn, rest)
+                yield from (ToolCall(turn, *call) for call in entry.calls)
+
+
+class Follower(History):
+    """A history that the run's worker keeps informed."""
+
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__(run)
+        self.handle = run.handle
+        self.has_worker = True
+        self._feed = Feed(text=True)
+
+    def poll(self, timeout: float | None = None) -> Iterator[Event]:
+        """What is new, after waiting for news while there is a worker."""
+        self.has_worker = self._feed.expect(self.journal.run)
+        return self.hear(self._feed.wait(timeout).get(self.handle, []) if self.has_worker else [])
+
+    def close(self) -> None:
+        self._feed.close()
+
+
+def log(run: RunFolder, tail: int | None, *, follow: bool) -> Iterator[Event]:
+    if tail is not None and tail < 0:
+        raise InputError("--tail must be 0 or more")
+    with closing(Follower(run)) as history:
+        yield from history.read() if tail is None else deque(history.read(), tail)
+        with suppress(UnknownRunError):
+            while follow and history.has_worker:
+                yield from history.poll()
+
+
+def current_events(run: RunFolder) -> Iterator[Event]:
+    with closing(Follower(run)) as history:
+        past = list(history.read())
+        yield from (event for event in past if event.turn > history.turns_when_idle)
+        while (state := history.journal.state).unfinished:
+            if not history.has_worker and (refusal := needs_resume(state, run.handle, has_worker=False)):
+                raise refusal
+            yield from history.poll()

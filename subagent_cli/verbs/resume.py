@@ -1,0 +1,108 @@
+"""Giving a run a worker again."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from ..core import decisions
+from ..core import events as ev
+from ..core.errors import RunError
+from ..core.limits import Limits
+from ..pi.command import find_pi
+from ..request.config import from_config, load_config
+from ..request.message import new_id
+from ..request.models import with_model
+from ..request.nesting import limits_within
+from ..request.options import read_options
+from ..store import sockets
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..store.settings import Settings, load_settings, save_settings
+from ..supervision.claims import claiming
+from ..supervision.control import controlling, take_over
+from ..supervision.family import check_parent
+from ..supervision.launch import launch, worker_lock
+from ..supervision.slots import line_up
+from ..system import tmux
+from ..system.caller import Caller
+from ..workspace.branch import branch_of, drift
+from ..workspace.git import Git
+
+_MODEL = ("provider", "model", "thinking")
+
+
+def wake(caller: Caller, run: RunFolder, *, visit: bool = False) -> None:
+    """Give an idle run a worker. For a `visit`, also bring up its Pi."""
+    with controlling(run):
+        journal = Journal(run)
+        state, has_worker = journal.snapshot()
+        if refusal := decisions.needs_resume(state, run.handle, has_worker=has_worker):
+            raise refusal
+        if not has_worker:
+            _relaunch(caller, journal, load_settings(run), [ev.Resumed()], awake=visit)
+        elif visit:
+            sockets.poke(run, {"type": "visit"})
+
+
+def revive(caller: Caller, run: RunFolder) -> None:
+    """Bring a run back for its returning parent. An idle one comes back asleep, with a worker if it is recent."""
+    with controlling(run):
+        settings, journal = load_settings(run), Journal(run)
+        state, has_worker = journal.snapshot()
+        is_recent = time.time() < state.active_at + settings.leave_after
+        if decisions.comes_back(state, has_worker=has_worker, is_recent=is_recent):
+            if state.unfinished:
+                _check_branch(caller, run, settings)
+            take_over(journal)
+            _relaunch(caller, journal, settings, [ev.Resumed()], awake=False)
+
+
+def resume(
+    caller: Caller, run: RunFolder, given: Mapping[str, Any], *, rebind: bool = False, again: bool = False
+) -> None:
+    """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short."""
+    changes = read_options("resume", given, (*_MODEL, *Limits._fields))
+    limits = {name: value for name, value in changes.items() if name not in _MODEL}
+    if own := caller.own_run(run.session.home):
+        limits_within(own, limits)
+    with controlling(run):
+        journal = Journal(run)
+        stored = load_settings(run).as_switched(journal.refresh())
+        settings = with_model(stored, *map(changes.get, _MODEL))._replace(**limits)
+        settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env))) if rebind else settings
+        _check_branch(caller, run, settings)
+        state, has_worker = journal.snapshot()
+        retry = decisions.tries_again(state, run.handle, stored.limits, settings.limits, whatever_fell_short=again)
+        if decisions.is_served(state, has_worker=has_worker) and settings == stored and not retry:
+            return
+        tmux.require(caller)
+        check_parent(run)
+        from_config(caller, load_config(caller))  # A mistake in it is reported while the old worker is still there.
+        if has_worker:  # A new worker takes this command's environment, which may hold the key that was missing.
+            journal.decide(decisions.dismiss, "it is being restarted")
+        take_over(journal)
+        state = journal.refresh()
+        remodelled = (settings.model_name, settings.thinking) != (stored.model_name, stored.thinking)
+        events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
+        with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
+            _relaunch(caller, journal, settings, events, awake=True)
+
+
+def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:
+    if moved := drift(Git(settings.cwd, caller.env), settings.branch):
+        raise RunError(f"{moved}\nSwitch back, or run `subagent resume --rebind {run.handle}`.")
+
+
+def _relaunch(caller: Caller, journal: Journal, settings: Settings, events: list[ev.Event], *, awake: bool) -> None:
+    run, config = journal.run, load_config(caller)
+    settings = settings._replace(**from_config(caller, config))
+    if not os.access(settings.pi, os.X_OK):
+        settings = settings._replace(pi=find_pi(caller, config.pi))
+    with worker_lock(run) as lock:
+        if settings != load_settings(run):
+            save_settings(run, settings)
+        journal.append(*events)
+        line_up(journal, settings)
+        launch(caller, run, lock, awake=awake)

@@ -1,0 +1,54 @@
+"""Accepting a message for a run."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ..core.decisions import needs_resume
+from ..core.errors import RunError, StorageError
+from ..core.events import Accepted
+from ..core.state import message_kind
+from ..request.message import Content, compose
+from ..request.options import read_options
+from ..store.journal import Journal
+from ..store.locks import is_held
+from ..store.settings import Settings, load_settings
+from ..store.sockets import poke
+from ..supervision.claims import claiming
+from ..supervision.slots import line_up
+from ..system.caller import Caller
+from ..workspace.branch import drift
+from ..workspace.git import Git
+
+
+def send(
+    caller: Caller, journal: Journal, messages: Sequence[str], files: object, *, follow_up: bool
+) -> tuple[Accepted, list[str]]:
+    """The message as it was stored, and what to warn of."""
+    content = compose(caller, messages, read_options("send", {"files": files}).get("files", ()))
+    settings = load_settings(journal.run)
+    moved = drift(Git(settings.cwd, caller.env), settings.branch)
+    return accept(caller, journal, settings, content, follow_up=follow_up), [moved] if moved else []
+
+
+def accept(caller: Caller, journal: Journal, settings: Settings, content: Content, *, follow_up: bool) -> Accepted:
+    """Store the message, and wake the worker. The journal is left before anything that answers the message."""
+    run = journal.run
+    for _ in range(5):
+        # A worker leaves only while it holds this lock, so one that is seen here will see the message.
+        with claiming(caller, run.session.home, run.handle, settings), journal.locked() as state:
+            if refusal := needs_resume(state, run.handle, has_worker=True):
+                raise refusal
+            if is_held(run.worker_lock):
+                accepted = content.accepted(message_kind(state, follow_up=follow_up))
+                journal.append(accepted)
+                if accepted.kind == "prompt":
+                    with suppress(StorageError):  # The message is stored, and the worker lines up too.
+                        line_up(journal, settings)
+                break
+        from .resume import wake  # Most runs have a worker, and this would slow every `send`.
+
+        wake(caller, run)  # This refuses an interrupted run, once no command is about to give it a worker.
+    else:
+        raise RunError(f"the worker of {run.handle} keeps ending; run `subagent doctor`")
+    poke(run)
+    return accepted

@@ -1,0 +1,45 @@
+"""Ending a run, and all that it spawned."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from ..core import decisions
+from ..core.errors import SubagentError
+from ..store.journal import Journal
+from ..store.locks import BusyError
+from ..store.paths import RunFolder
+from ..store.settings import readable
+from ..supervision.control import LEAVE_TIMEOUT, controlling, end
+from ..supervision.family import descendants
+from ..system.caller import Caller
+
+
+def mark_stopped(caller: Caller, runs: Sequence[RunFolder], *, cancel: str | None = None) -> None:
+    """Journal the stop of many runs before any is ended, and of those without a slot first."""
+    journals = []
+    for run, _ in readable(runs):
+        journal = Journal(run)
+        with suppress(SubagentError):  # Ending it reports this.
+            journal.refresh()
+            journals.append(journal)
+    for journal in sorted(journals, key=lambda journal: journal.state.has_slot):
+        with suppress(SubagentError):
+            journal.decide(decisions.stop, caller.session, cancel=cancel)
+
+
+def stop(caller: Caller, run: RunFolder) -> None:
+    if family := descendants(run):
+        mark_stopped(caller, [run, *family])
+    with ThreadPoolExecutor() as pool:
+        for outcome in [pool.submit(_stop_alone, caller, each) for each in (run, *family)]:
+            outcome.result()
+
+
+def _stop_alone(caller: Caller, run: RunFolder) -> None:
+    try:
+        with controlling(run, LEAVE_TIMEOUT + 1):
+            end(caller, run)
+    except BusyError:
+        # That command is stuck, say on a suspended tmux. A worker that it starts later leaves at once.
+        end(caller, run, in_control=False)

@@ -1,0 +1,182 @@
+"""Waiting for answers. Nothing here starts a run, and all that it records is that an answer was collected."""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import takewhile
+
+from ..core import events as ev
+from ..core.decisions import needs_resume
+from ..core.durations import format_duration
+from ..core.errors import InputError, RunError, SubagentError, WaitTimeoutError
+from ..store.bell import ring
+from ..store.journal import Journal
+from ..store.locks import locked
+from ..store.settings import load_settings
+from ..supervision.feed import Feed
+from ..supervision.results import Status, Turn, status_of, turn_of
+from ..system.caller import Caller
+
+Progress = Callable[[Status], None]
+
+
+class Wait:
+    """A wait for everything that a run has accepted to be answered."""
+
+    def __init__(self, journal: Journal, caller: Caller) -> None:
+        self.journal, self.run = journal, journal.run
+        self._settings = load_settings(journal.run)
+        self._collects = caller.session == self._settings.session and self._settings.notify
+        self._by_agent = "AI_AGENT" in caller.env
+        self._claim = ExitStack()
+        self._has_worker = True
+
+    def claim(self) -> None:
+        """Keep a parent Pi from announcing what this wait is about to collect."""
+        if self._collects:
+            with suppress(OSError):
+                self._claim.enter_context(locked(self.run.wait_lock, shared=True))
+
+    def release(self, result: Turn | SubagentError | None = None) -> None:
+        turn = result.turn if isinstance(result, Turn) else None
+        if self._collects and (isinstance(result, RunError) or turn not in (None, self.journal.state.collected)):
+            with suppress(SubagentError):
+                whole = turn is None or type(self) is Wait  # The other kinds print one turn and nothing beside it.
+                self.journal.append(ev.Collected(turn, whole, self._by_agent))
+        self._claim.close()
+        if self._collects:
+            ring(self.run)
+
+    def begin(self) -> Turn | None:
+        self.journal.refresh()
+        return self._answer()
+
+    def on_record(self, record: ev.Record) -> Turn | None:
+        """Each record is looked at, since the run may be idle only for a moment."""
+        return self._answer()
+
+    def status(self) -> Status:
+        return status_of(self.run, self._settings, self.journal.state, has_worker=self._has_worker)
+
+    def look(self, feed: Feed) -> Turn | None:
+        has_worker = self._has_worker = feed.expect(self.run)
+        for record in self.journal.advance():
+            if turn := self.on_record(record):
+                return turn
+        if not has_worker and not feed.expect(self.run):
+            raise needs_resume(self.journal.state, self.run.handle, has_worker=False) or RunError(
+                f"{self.run.handle} has no worker, and nothing left to answer"
+            )
+        return None
+
+    def _answer(self) -> Turn | None:
+        state = self.journal.state
+        if state.unfinished:
+            return None
+        if state.answer_offset is None:
+            raise RunError(f"{self.run.handle} has no answer: {'; '.join(each.cause for each in state.setbacks)}")
+        ended = self.journal.event_at(state.answer_offset)
+        assert isinstance(ended, ev.TurnEnded)
+        setbacks = tuple(each.cause for each in state.setbacks if each.turn != ended.turn)
+        return turn_of(self.run, state.name, ended, setbacks)
+
+
+class NumberedWait(Wait):
+    """A wait for one turn, past or still to come."""
+
+    def __init__(self, journal: Journal, caller: Caller, number: int) -> None:
+        super().__init__(journal, caller)
+        self._number = number
+
+    def begin(self) -> Turn | None:
+        if self._number < 1:
+            raise InputError("turns are numbered from 1")
+        if self._number <= self.journal.refresh().turns:
+            return next(filter(None, map(self._turn, self.journal.records())))
+        self._check_possible()
+        return None
+
+    def on_record(self, record: ev.Record) -> Turn | None:
+        if not (turn := self._turn(record)):
+            self._check_possible()
+        return turn
+
+    def _turn(self, record: ev.Record) -> Turn | None:
+        if isinstance(record.event, ev.TurnEnded) and record.event.turn == self._number:
+            return turn_of(self.run, self.journal.state.name, record.event)
+        return None
+
+    def _check_possible(self) -> None:
+        if not (state := self.journal.state).unfinished:
+            raise InputError(f"{self.run.handle} has no turn {self._number}; it has had {state.turns}")
+
+
+class MessageWait(Wait):
+    """A wait for the turn that takes one message. The journal must be at that message."""
+
+    def __init__(self, journal: Journal, caller: Caller, message: str) -> None:
+        super().__init__(journal, caller)
+        self._message, self._taken = message, False
+
+    def begin(self) -> Turn | None:
+        return None
+
+    def on_record(self, record: ev.Record) -> Turn | None:
+        match record.event:
+            case ev.Taken(id=self._message):
+                self._taken = True
+            case ev.Cancelled(ids, reason) if self._message in ids:
+                raise RunError(f"the message to {self.run.handle} was cancelled: {reason}")
+            case ev.TurnEnded() if self._taken:
+                return turn_of(self.run, self.journal.state.name, record.event)
+        return None
+
+
+def as_they_end(
+    waits: Sequence[Wait], timeout: float | None, progress: Progress | None, *, in_order: bool = False
+) -> Generator[tuple[Wait, Turn | SubagentError], None, None]:
+    """Yield each wait as it ends, with its turn or with why it has none. Only what is yielded counts as collected.
+
+    With `in_order`, one is held back until those before it have ended, or the time has passed.
+    """
+    deadline = None if timeout is None else time.monotonic() + timeout
+    remaining, begun, news = list(waits), set(), None
+    ended: dict[Wait, Turn | SubagentError] = {}
+    with Feed() as feed, ExitStack() as claims:
+        for wait in waits:
+            wait.claim()
+            claims.callback(wait.release)
+        while True:
+            for wait in [each for each in remaining if each not in ended and (not news or each.run.handle in news)]:
+                result: Turn | SubagentError | None
+                try:
+                    result = (None if wait in begun else wait.begin()) or wait.look(feed)
+                except SubagentError as error:
+                    result = error
+                begun.add(wait)
+                if result:
+                    ended[wait] = result
+                if progress and (len(waits) > 1 or not result):
+                    progress(wait.status())
+            late = deadline is not None and time.monotonic() >= deadline
+            for wait in list((takewhile if in_order and not late else filter)(ended.__contains__, remaining)):
+                remaining.remove(wait)
+                wait.release(ended[wait])
+                yield wait, ended.pop(wait)
+            if not remaining:
+                return
+            if late:
+                raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
+            news = feed.wait(None if deadline is None else deadline - time.monotonic())
+
+
+def until_answered(wait: Wait, timeout: float | None, progress: Progress | None) -> Turn:
+    [(_, result)] = as_they_end([wait], timeout, progress)
+    if isinstance(result, SubagentError):
+        raise result
+    return result
+
+
+def _doing(status: Status) -> str:
+    since = format_duration(status.activity_seconds)
+    return f"{status.handle} is still {status.state} ({status.activity or status.state} for {since})"

@@ -1,0 +1,43 @@
+"""Noticing that the parent, a Pi or another run, is gone, where the process that would have said so was killed."""
+
+import time
+
+from ..core import decisions
+from ..core.events import PARENT_LEFT
+from ..store import parents
+from ..store.journal import Journal
+from ..store.settings import Settings
+from ..supervision.family import is_over
+from ..system.loop import Loop
+
+_LOOK_INTERVAL = 1.0
+_GRACE = 1.5  # A parent whose watch has died starts another.
+
+
+class ParentCheck:
+    """Only a worker that has seen a parent misses it, so a run that is resumed from a shell keeps going."""
+
+    def __init__(self, loop: Loop, journal: Journal, settings: Settings, *, had_parent: bool) -> None:
+        self._settings = settings
+        self._loop, self._journal, self._had_parent = loop, journal, had_parent
+        self._looked_at = 0.0
+        self._missed_at: float | None = None
+
+    def check(self) -> None:
+        session = self._journal.run.session
+        due = self._looked_at + _LOOK_INTERVAL
+        if not (self._loop.passed(due) if self._had_parent else time.monotonic() >= due):
+            return
+        self._looked_at = time.monotonic()
+        if self._settings.parent and is_over(session.run(self._settings.parent)):
+            self._journal.decide(decisions.stop, None)
+        if self._settings.outlive_parent:
+            return
+        if parents.has_parent(session):
+            self._had_parent, self._missed_at = True, None
+        elif self._had_parent:
+            self._missed_at = self._missed_at or self._looked_at
+            if self._loop.passed(self._missed_at + _GRACE):
+                with parents.doorway(session):
+                    if not parents.has_parent(session):
+                        self._journal.decide(decisions.dismiss, PARENT_LEFT)

@@ -1,0 +1,113 @@
+"""Replacing the package under live runs."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from model import bash, call, hold, say
+from world import SUBAGENT, is_alive, until
+
+ROOT = Path(__file__).parent.parent
+RELEASE = (ROOT / "tests/released.txt").read_text().partition("\nrelease ")[2].split()[0]
+
+
+class Installation:
+    """A package of its own beside the tests' libraries. The world uses its command."""
+
+    def __init__(self, world):
+        venv.create(prefix := world.root / "venv", symlinks=True)
+        site = next(prefix.glob("lib/*/site-packages"))
+        # A folder on the path, unlike a site, brings no editable install along.
+        world.write(site / "libraries.pth", sysconfig.get_path("purelib"))
+        self.package = site / "subagent_cli"
+        command = world.write(prefix / "bin/subagent", f'#!/bin/sh\nexec {prefix}/bin/python -P -m subagent_cli "$@"')
+        command.chmod(0o700)
+        world.command = str(command)
+
+    def put_todays(self):
+        shutil.rmtree(self.package, ignore_errors=True)
+        shutil.copytree(ROOT / "subagent_cli", self.package)
+
+    def put_released(self):
+        shutil.rmtree(self.package, ignore_errors=True)
+        archive = subprocess.run(["git", "archive", RELEASE, "subagent_cli"], cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            pytest.skip(f"this copy of the repository has no commit {RELEASE}")
+        subprocess.run(["tar", "-x", "-C", self.package.parent], input=archive.stdout, check=True)
+
+
+def test_a_worker_runs_nothing_of_a_later_version(world, model):
+    (installation := Installation(world)).put_todays()
+    world.config('[permissions]\nreviewer = ["echo", "allow"]')
+    reply = model.script("task", hold("", calls=[("write", {"path": "out", "content": "x"})]), say("[1]"))
+    schema = world.write("schema.json", {"type": "array"})
+    handle = world.spawn("task", "--schema", schema, "--check", "ls out", "--only-write", "out", "--ask", "write")
+    reply.wait()
+    for path in (*installation.package.rglob("*.py"), *installation.package.rglob("*.ts")):
+        path.write_text("another version (")
+    world.command, worker = SUBAGENT, world.worker(handle)
+    reply.release()
+    assert world.out("wait", handle) == "[1]"
+    world.pi(handle).kill()
+    world.reaches(handle, asleep=True)
+    world.run("goal", handle, "Count")
+    model.script("more", call("subagent_goal", done=True, note=""), say("[2]"))
+    assert world.out("send", handle, "--wait", "more") == "[2]"
+    assert world.worker(handle) == worker
+
+
+def test_live_workers_of_the_release_take_todays_commands_and_lose_nothing(world, model):
+    (installation := Installation(world)).put_released()
+    plain, reply = world.busy("plain")
+    answer = model.hold("verified", "[1]")
+    verified = world.spawn("verified", "--schema", world.write("schema.json", {"type": "array"}))
+    answer.wait()
+    installation.put_todays()
+    world.run("send", plain, "--follow-up", "more")
+    reply.release()
+    assert world.out("wait", plain) == "re: more"
+    model.script("long", bash("touch started; sleep 600"))
+    world.run("send", plain, "long")
+    until((world.project / "started").exists)
+    processes = [world.worker(plain), *world.processes(plain)]
+    world.run("stop", plain)
+    assert (world.status(plain)["outcome"], any(map(is_alive, processes))) == ("aborted", False)
+    answer.release()
+    world.run("wait", verified, status=None)
+    world.run("resume", verified)
+    assert (world.out("wait", verified), len(model.asked("verified"))) == ("[1]", 1)
+
+
+def test_the_release_opens_a_run_that_needs_nothing_newer(world):
+    handle = world.idle("task", "--name", "plain", "--role", "explore", "--max-cost", "1")
+    world.run("stop", handle)
+    Installation(world).put_released()
+    assert world.out("wait", "plain") == "re: task"
+    world.run("resume", "plain")
+    assert world.out("send", "plain", "--wait", "more") == "re: more"
+
+
+def test_a_malformed_line_on_the_socket_fails_nothing(world):
+    handle, reply = world.busy()
+    lines = ["{}", "[]", "3", "null", "nonsense", '{"type": "follow"}', '{"type": []}', '{"type": "hello"}', "[" * 9999]
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(f"{world.state}/handles/{handle}/worker.sock")
+        client.sendall("\n".join(lines).encode() + b'\n\xff\n{"type": "follow", "text": true}\n')
+        assert any(json.loads(line)["type"] == "text" for line in client.makefile())
+    reply.release()
+    assert world.out("wait", handle) == "working on task"
+
+
+def test_a_worker_that_fails_keeps_its_traceback(world):
+    (installation := Installation(world)).put_todays()
+    with (installation.package / "worker/conversation.py").open("a") as source:
+        source.write("Conversation.wants_request = lambda self: 1 / 0\n")
+    handle = world.spawn("task")
+    log = world.folder(handle) / "worker.log"
+    assert str(log) in world.run("wait", handle, status=1).stderr
+    assert "ZeroDivisionError" in log.read_text().partition("Traceback")[2]
