@@ -10,7 +10,7 @@ from subagent_cli.core.admission import Place, to_admit
 from subagent_cli.core.decisions import Failure, Passed, Work
 from subagent_cli.core.errors import InputError
 from subagent_cli.core.limits import Limits
-from subagent_cli.core.state import State, apply, message_kind, phase
+from subagent_cli.core.state import State, apply, message_kind, needs_resume, phase
 from subagent_cli.core.usage import Tally
 from subagent_cli.store import codec
 
@@ -75,7 +75,7 @@ class Lifecycle(RuleBasedStateMachine):
         turn = self.state.turn
         return Work(entries.read_turn(self.conversation[turn.first_line :] if turn else []), 0.0, self.has_checks)
 
-    @precondition(lambda self: not decisions.needs_resume(self.state, "", has_worker=True))
+    @precondition(lambda self: not needs_resume(self.state, "", has_worker=True))
     @rule(follow_up=st.booleans())
     def send(self, follow_up):
         self.append(ev.Accepted(f"m{self.offset}", message_kind(self.state, follow_up=follow_up), "text"))
@@ -146,7 +146,7 @@ class Lifecycle(RuleBasedStateMachine):
         self.limits = limits
         self.decide(decisions.conclude, self.work)
         self.decide(decisions.resume, f"m{self.offset}", retry=retry, remodelled=False)
-        assert not decisions.needs_resume(self.state, "", has_worker=True)
+        assert not needs_resume(self.state, "", has_worker=True)
 
     @rule(
         event=st.sampled_from(

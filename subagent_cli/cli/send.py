@@ -9,7 +9,6 @@ from ..api.session import Session
 from ..core.errors import InputError
 from ..system.caller import PROCESS
 from . import output
-from .answers import Progress, show_turn
 from .parameters import Files, Handle, Json, SessionName, Timeout, read_prompts
 
 
@@ -43,6 +42,8 @@ def send_command(
     for warning in receipt.warnings:
         output.warning(warning)
     if wait:
+        from .answers import Progress, show_turn
+
         with Progress() as progress:
             turn = receipt.wait(limit, progress=progress)
         return show_turn(turn, as_json=as_json)

@@ -13,7 +13,7 @@ from .calls import summarize_call
 from .entries import Entry, Reading
 from .errors import InputError, RunError
 from .limits import Limits, reached
-from .state import State, phase
+from .state import State
 
 GOAL_TOOL = "subagent_goal"
 _DEATHS_ALLOWED = 3
@@ -205,17 +205,6 @@ def leave(state: State, work: Work, failure: str | None) -> list[ev.Event]:
 
 
 # Carrying on
-
-
-def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | None:
-    """Why the run can do nothing until `resume`, if that is so."""
-    command, current = f"`subagent resume {handle}`", phase(state, has_worker=has_worker)
-    if current == "failed":
-        return RunError(f"{handle} failed: {state.failure}\nRun {command} to try again.")
-    if current not in ("stopped", "interrupted"):
-        return None
-    so_far = f"\n`subagent wait {handle} --turn {state.turns}` prints its last turn." if state.answer_offset else ""
-    return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
 
 
 def tries_again(state: State, handle: str, old: Limits, new: Limits, *, whatever_fell_short: bool) -> bool:

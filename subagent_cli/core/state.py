@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, assert_never
 
 from . import events as ev
+from .errors import RunError
 from .usage import Tally
 
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
@@ -166,6 +167,17 @@ def phase(state: State, *, has_worker: bool) -> Phase:
     if state.needs_person:
         return "blocked"
     return "busy" if state.pi == "up" else "starting"
+
+
+def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | None:
+    """Why the run can do nothing until `resume`, if that is so."""
+    command, current = f"`subagent resume {handle}`", phase(state, has_worker=has_worker)
+    if current == "failed":
+        return RunError(f"{handle} failed: {state.failure}\nRun {command} to try again.")
+    if current not in ("stopped", "interrupted"):
+        return None
+    so_far = f"\n`subagent wait {handle} --turn {state.turns}` prints its last turn." if state.answer_offset else ""
+    return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
 
 
 def is_asleep(state: State, *, has_worker: bool) -> bool:

@@ -1,7 +1,8 @@
 """Values as a Python program gives them. Whatever would be read as something that was not meant is refused."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .errors import InputError
@@ -14,6 +15,18 @@ def switch(name: str, value: object) -> bool:
     if isinstance(value, str | bytes) and value and value.lower() not in ("1", "true", "yes", "on"):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def path(name: str, value: object) -> str:
+    if value and not isinstance(value, str | bytes | os.PathLike):
+        raise InputError(f"{name} must be a path, not {value!r}")
+    return os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
+
+
+def paths(name: str, value: object) -> list[str]:
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | os.PathLike):
+        return [path(name, each) for each in value]
+    return [] if value is False else [path(name, value)]
 
 
 def several(value: object) -> list[Any]:

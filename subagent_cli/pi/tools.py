@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from urllib.parse import unquote, urlsplit
 
 from ..core.entries import Call
 from ..system.caller import Caller
@@ -21,6 +20,8 @@ def path_of(call: Call, pi: Caller) -> str:
     if path == "~" or path.startswith("~/"):
         path = pi.expand(path)
     elif path.startswith("file://"):
+        from urllib.parse import unquote, urlsplit  # It would add to the memory of every worker.
+
         path = unquote(urlsplit(path.replace("\\", "/")).path)
     # Node writes a lone surrogate as the replacement character, and refuses a NUL.
     return os.path.normpath(pi.reach(re.sub("[\ud800-\udfff\0]", "\ufffd", path)))

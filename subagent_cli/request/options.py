@@ -4,14 +4,13 @@ An option that has the name of a field of `Settings` is stored there.
 """
 
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
 from ..core.durations import parse_duration
 from ..core.errors import InputError
 from ..core.limits import flag
-from ..core.values import check_name, check_text, several, switch
+from ..core.values import check_name, check_text, path, paths, several, switch
 from ..system.caller import FilePath
 
 
@@ -75,18 +74,6 @@ def _texts(name: str, value: object) -> list[str]:
     return [_text(name, each) for each in several(value)]
 
 
-def _path(name: str, value: object) -> str:
-    if value and not isinstance(value, str | bytes | os.PathLike):
-        raise InputError(f"{name} must be a path, not {value!r}")
-    return os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
-
-
-def _paths(name: str, value: object) -> list[str]:
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | os.PathLike):
-        return [_path(name, each) for each in value]
-    return [] if value is False else [_path(name, value)]
-
-
 def _tools(name: str, value: object) -> list[str]:
     tools = [tool.strip() for entry in _texts(name, value) for tool in entry.split(",")]
     for tool in tools:
@@ -121,7 +108,7 @@ class Kind(NamedTuple):
 
 
 SWITCH, TEXT, WORDS, TEXTS = Kind(switch, "switch"), Kind(_text, "text"), Kind(_words, "text"), Kind(_texts, "texts")
-PATH, PATHS, TOOLS = Kind(_path, "path"), Kind(_paths, "paths"), Kind(_tools, "texts")
+PATH, PATHS, TOOLS = Kind(path, "path"), Kind(paths, "paths"), Kind(_tools, "texts")
 DOLLARS, TOKENS, STEPS = Kind(_amount, "number"), Kind(_tokens, "whole"), Kind(_whole, "whole")
 COUNT = Kind(lambda name, value: _whole(name, value, 0), "whole")
 DURATION = Kind(lambda name, value: _amount(name, parse_duration(value)), "duration")

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from typing import Any
 
 from ..core import events as ev
-from ..core.decisions import needs_resume
 from ..core.entries import Delivered, Entry, Reply, Result, Typed
 from ..core.errors import InputError, UnknownRunError
+from ..core.state import needs_resume
 from ..pi.transcript import Transcript
 from ..store.journal import Journal
 from ..store.paths import RunFolder

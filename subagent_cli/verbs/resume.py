@@ -10,6 +10,7 @@ from ..core import decisions
 from ..core import events as ev
 from ..core.errors import RunError
 from ..core.limits import Limits
+from ..core.state import needs_resume
 from ..pi.command import find_pi
 from ..request.config import from_config, load_config
 from ..request.message import new_id
@@ -38,7 +39,7 @@ def wake(caller: Caller, run: RunFolder, *, visit: bool = False) -> None:
     with controlling(run):
         journal = Journal(run)
         state, has_worker = journal.snapshot()
-        if refusal := decisions.needs_resume(state, run.handle, has_worker=has_worker):
+        if refusal := needs_resume(state, run.handle, has_worker=has_worker):
             raise refusal
         if not has_worker:
             _relaunch(caller, journal, load_settings(run), [ev.Resumed()], awake=visit)

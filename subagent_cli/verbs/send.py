@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..core.decisions import needs_resume
 from ..core.errors import RunError, StorageError
 from ..core.events import Accepted
-from ..core.state import message_kind
+from ..core.state import message_kind, needs_resume
+from ..core.values import paths
 from ..request.message import Content, compose
-from ..request.options import read_options
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.settings import Settings, load_settings
@@ -24,7 +23,7 @@ def send(
     caller: Caller, journal: Journal, messages: Sequence[str], files: object, *, follow_up: bool
 ) -> tuple[Accepted, list[str]]:
     """The message as it was stored, and what to warn of."""
-    content = compose(caller, messages, read_options("send", {"files": files}).get("files", ()))
+    content = compose(caller, messages, paths("files", files or ()))
     settings = load_settings(journal.run)
     moved = drift(Git(settings.cwd, caller.env), settings.branch)
     return accept(caller, journal, settings, content, follow_up=follow_up), [moved] if moved else []

@@ -6,9 +6,9 @@ from contextlib import ExitStack, suppress
 from itertools import takewhile
 
 from ..core import events as ev
-from ..core.decisions import needs_resume
 from ..core.durations import format_duration
 from ..core.errors import InputError, RunError, SubagentError, WaitTimeoutError
+from ..core.state import needs_resume
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.locks import locked

@@ -1,11 +1,11 @@
 """Finding a path that two globs both match."""
 
 import re
-import string
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 
+_PLAIN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?[^\]]*\]|\*+|.")
 
 
@@ -28,7 +28,7 @@ def _common_character(one: str, other: str) -> str | None:
             else fnmatchcase(character, token.replace("[^", "[!"))
         )
 
-    candidates = f"x{one}{other}{string.ascii_letters}{string.digits}"
+    candidates = f"x{one}{other}{_PLAIN}"
     return next((each for each in candidates if matches(each, one) and matches(each, other)), None)
 
 
