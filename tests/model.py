@@ -1,5 +1,6 @@
-"""The only thing that the tests script: a model on loopback that speaks OpenAI's streaming chat protocol."""
+"""The only thing that the tests script: a model on loopback that speaks the formats of `wire_formats`."""
 
+import base64
 import json
 import socket
 import threading
@@ -8,7 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import zstandard
+from wire_formats import BY_PATH
+
 DEADLINE = 60
+ANTHROPIC, RESPONSES, CODEX = "anthropic-messages", "openai-responses", "openai-codex-responses"
 
 
 @dataclass
@@ -21,8 +26,15 @@ class Reply:
     status: int = 200
     broken: bool = False
     held: bool = False
+    before: list = field(default_factory=list)
+    """Text blocks that come before `text`, each with its phase."""
+    phase: str | None = None
     reached: threading.Event = field(default_factory=threading.Event)
     released: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def blocks(self):
+        return [*self.before, *([(self.text, self.phase)] if self.text else [])]
 
     def wait(self):
         assert self.reached.wait(DEADLINE), f"the model was never asked for {self.text or self.calls!r}"
@@ -57,16 +69,12 @@ def fail(status=400, text="scripted failure"):
     return Reply(text, status=status)
 
 
-def text_of(message):
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-
-
 @dataclass
 class Request:
     body: dict
     key: str
     connection: socket.socket
+    wire: object
     at: float = field(default_factory=time.monotonic)
     ended_at: float | None = None
 
@@ -78,7 +86,7 @@ class Request:
             return isinstance(error, BlockingIOError)
 
     def texts(self, *roles):
-        return [text_of(message) for message in self.body["messages"] if message["role"] in roles]
+        return [text for role, text in self.wire.messages(self.body) if role in roles]
 
     @property
     def prompts(self):
@@ -94,7 +102,7 @@ class Request:
 
     @property
     def tools(self):
-        return sorted(tool["function"]["name"] for tool in self.body.get("tools", []))
+        return sorted(self.wire.tools(self.body))
 
 
 class Model:
@@ -130,20 +138,25 @@ class Model:
     def reply_to(self, request):
         with self._lock:
             self.requests.append(request)
+            if refusal := request.wire.refusal(request.body):
+                return fail(400, refusal)
             for prompt in reversed(request.prompts):
                 for key, replies in self._scripts:
                     if replies and key in prompt:
                         return replies.pop(0)
         return self.default(request)
 
-    def provider(self, key="scripted-key"):
+    def provider(self, key="scripted-key", api="openai-completions", models=("one", "two")):
+        if api == CODEX:  # Its key is a token that names an account.
+            claims = json.dumps({"https://api.openai.com/auth": {"chatgpt_account_id": "scripted"}})
+            key = f"x.{base64.b64encode(claims.encode()).decode()}.x"
         cost = {"input": 50, "output": 500, "cacheRead": 0, "cacheWrite": 0}
         facts = {"reasoning": True, "input": ["text", "image"], "cost": cost, "contextWindow": 20_000_000}
         return {
             "baseUrl": f"http://127.0.0.1:{self._server.server_port}/v1",
-            "api": "openai-completions",
+            "api": api,
             "apiKey": key,
-            "models": [{"id": name, **facts} for name in ("one", "two")],
+            "models": [{"id": name, **facts} for name in models],
         }
 
     def close(self):
@@ -166,8 +179,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         # A Pi that was killed leaves in the middle of a request or a reply.
         with suppress(ConnectionError, json.JSONDecodeError):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            request = Request(body, self.headers.get("Authorization", "").removeprefix("Bearer "), self.connection)
+            data = self.rfile.read(int(self.headers["Content-Length"]))
+            body = json.loads(zstandard.decompress(data) if self.headers["Content-Encoding"] == "zstd" else data)
+            key = self.headers["X-Api-Key"] or self.headers.get("Authorization", "").removeprefix("Bearer ")
+            request = Request(body, key, self.connection, BY_PATH[self.path.partition("?")[0].rpartition("/")[2]])
             try:
                 self._answer(request, self.server.model.reply_to(request))
             finally:
@@ -178,25 +193,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream" if reply.status == 200 else "application/json")
         self.end_headers()
         if reply.status == 200:
-            self.wfile.write(_chunk({"role": "assistant", "content": reply.text}))
+            self.wfile.write(request.wire.opening(reply))
         reply.reached.set()
         if reply.held:
             reply.released.wait(10 * DEADLINE)
         if reply.status != 200:
-            request.ended_at = time.monotonic()
-            self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
-        elif not reply.broken:
-            calls = [
-                {"index": index, "id": f"call_{time.monotonic_ns()}_{index}", "type": "function"}
-                | {"function": {"name": tool, "arguments": json.dumps(arguments)}}
-                for index, (tool, arguments) in enumerate(reply.calls)
-            ]
-            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-            ending = _chunk({"tool_calls": calls} if calls else {}, reply.finish, usage)
-            request.ended_at = time.monotonic()
-            self.wfile.write(ending + b"data: [DONE]\n\n")
-
-
-def _chunk(delta, finish=None, usage=None):
-    choice = {"index": 0, "delta": delta, "finish_reason": finish}
-    return f"data: {json.dumps({'id': 'scripted', 'choices': [choice], 'usage': usage})}\n\n".encode()
+            ending = json.dumps({"error": {"message": reply.text}}).encode()
+        else:
+            ending = request.wire.breaking() if reply.broken else request.wire.ending(reply)
+        request.ended_at = time.monotonic()
+        self.wfile.write(ending)

@@ -1,4 +1,5 @@
-from model import bash
+import pytest
+from model import bash, hold
 from world import until
 
 
@@ -81,3 +82,59 @@ def test_a_pi_that_quit_while_idle_wakes_for_a_message_a_key_or_a_visitor(world,
     quit_pi()
     world.terminal("tmux", "attach", "-t", f"pi-subagent-{handle}").shows("re: second")
     assert len(model.requests) == 2
+
+
+def typing_during_a_tool(world, model):
+    model.script("task", bash("touch started; until test -e go; do sleep 0.05; done"))
+    handle = world.spawn("task")
+    until((world.project / "started").exists)
+    world.pane(handle).enter("typed steer")
+    world.reaches(handle, pending=1)
+    return handle
+
+
+@pytest.mark.parametrize("fate", ["nothing", "stop", "pi", "worker"])
+def test_a_steer_typed_during_a_tool_arrives_once(world, model, fate):
+    handle = typing_during_a_tool(world, model)
+    if fate == "nothing":
+        world.write("go", "")
+    elif fate == "stop":
+        world.run("stop", handle)
+    else:
+        getattr(world, fate)(handle).kill()
+    if fate == "worker":
+        world.reaches(handle, state="interrupted")
+    world.run("resume", handle)
+    assert world.out("wait", handle, status=None).endswith("re: typed steer")
+    assert model.requests[-1].prompts.count("typed steer") == 1
+    assert "typed> typed steer" in world.out("logs", handle)
+
+
+def test_a_typed_steer_is_cancelled_with_its_text_or_taken_back(world, model):
+    handle = typing_during_a_tool(world, model)
+    world.run("abort", handle)
+    assert 'a person had typed "typed steer"' in world.run("wait", handle, status=1).stderr
+    (world.project / "started").unlink()
+    handle = typing_during_a_tool(world, model)
+    world.pane(handle).press("M-Up")
+    world.reaches(handle, pending=0)
+    world.write("go", "")
+    assert world.out("wait", handle) == "re: task"
+
+
+def test_what_is_typed_during_a_compaction_outlasts_a_kill(world, model):
+    world.pi_settings(compaction={"keepRecentTokens": 1})
+    handle, summary, usual = world.idle(), hold(), model.default
+    model.default = lambda request: usual(request) if request.tools else summary
+    world.pane(handle).enter("/compact")
+    summary.wait()
+    world.pane(handle).enter("typed meanwhile")
+    world.reaches(handle, pending=1)
+    world.pi(handle).kill()
+    assert world.out("wait", handle) == "re: typed meanwhile"
+
+
+def test_quitting_in_the_middle_of_a_reply_aborts_the_turn(world):
+    handle, _ = world.busy()
+    world.pane(handle).enter("/quit")
+    assert "interrupted in its pane" in world.json("wait", handle, status=1)["error"]

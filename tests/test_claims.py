@@ -31,6 +31,13 @@ def test_overlap(tmp_path, one, other, overlap):
     assert bool(first.shared_path(second, os.environ)) == bool(second.shared_path(first, os.environ)) == overlap
 
 
+@pytest.mark.parametrize("patterns", ["** !tests/", "** !tests", "* !/tests/", "** !tests/**"])
+def test_an_exception_covers_a_folders_files(patterns):
+    claim = Claim("/p", [*patterns.split(), "tests/kept.py"])
+    paths = ["src/a.py", "tests/a.py", "tests/deep/b.py", "tests/kept.py"]
+    assert [claim.covers(f"/p/{path}") for path in paths] == [True, False, False, True]
+
+
 def test_edit_and_write_stay_inside_the_claim(world, model):
     outside = world.write("outside", "old")
     world.write("src/keep", "")

@@ -55,8 +55,8 @@ class Lifecycle(RuleBasedStateMachine):
                 assert event.turn == self.state.turns + 1
                 assert (event.outcome == "completed") == (event.error is None)
                 if event.outcome == "completed":
-                    last = self.conversation[-1]
-                    assert isinstance(last, entries.Reply) and last.end == "final" and last.text in event.text
+                    last = next(each for each in reversed(self.conversation) if each[:2] != ("", "final"))
+                    assert isinstance(last, entries.Reply) and last.end == "final" and event.text.endswith(last.text)
                     assert self.passed or not (self.was_sent and self.has_checks), "it was not verified"
                     assert not (self.was_sent and self.state.goal and self.state.goal.status != "done")
                     assert self.state.stopped or not self.state.deliverable, "it passed over a steer"
@@ -93,17 +93,19 @@ class Lifecycle(RuleBasedStateMachine):
         self.hear(entries.Typed("text"))
 
     @precondition(lambda self: self.state.turn)
-    @rule(end=st.sampled_from(["final", "final", "cut", "midway", "error"]))
-    def reply(self, end):
+    @rule(end=st.sampled_from(["final", "final", "cut", "midway", "paused", "error"]), silent=st.booleans())
+    def reply(self, end, silent):
         self.decide(decisions.check_limits, self.limits, 0.0)
         if decisions.may_request(self.state, self.limits, 0.0):
             assert self.state.turn.steps < (self.limits.max_steps or float("inf"))
-            self.hear(entries.Reply(f"reply {self.offset}.", end, usage=Tally(output=1)))
+            self.hear(entries.Reply("" if silent else f"reply {self.offset}.", end, usage=Tally(output=1)))
 
-    @rule(interrupted=st.booleans())
-    def settle(self, interrupted):
-        self.decide(decisions.settle, self.work, interrupted=interrupted)
-        assert not self.state.turn or self.state.deliverable or decisions.awaits_verifying(self.state, self.work)
+    @rule(cut_by=st.sampled_from([None, None, "person", "compaction", "extension"]))
+    def settle(self, cut_by):
+        self.decide(decisions.settle, self.work, cut_by)
+        if self.state.turn and not (self.state.deliverable or decisions.awaits_verifying(self.state, self.work)):
+            assert self.work.reading.reminder or cut_by == "compaction", "it would hang"
+            self.hear(entries.Delivered(None, "go on"))
 
     @rule()
     def recover(self):
@@ -180,7 +182,7 @@ class Lifecycle(RuleBasedStateMachine):
     @invariant()
     def the_cache_holds_the_whole_state(self):
         assert self.state.usage.output == sum(isinstance(each, entries.Reply) for each in self.conversation)
-        assert codec.decode_state(codec.encode_state(self.state, self.offset)) == (self.state, self.offset)
+        assert codec.decode_state(codec.encode_state(self.state, self.offset))[:2] == (self.state, self.offset)
 
 
 def test_only_deaths_in_a_row_with_work_open_fail_a_run():

@@ -43,3 +43,21 @@ def test_a_child_cannot_give_more_than_it_has(world, model):
     world.run("rm", handle)
     until(lambda: world.sessions() == [f"pi-subagent-{sibling}"])
     assert not (world.project / "escaped").exists()
+
+
+def test_a_child_neither_sees_nor_changes_what_it_did_not_spawn(world):
+    other = world.idle("x", "--name", "other", "--idempotency-key", "k")
+    world.run("stop", other)
+    child, journal = {"SUBAGENT_RUN": world.idle()}, world.journal(other)
+    verbs = ["status", "wait", "logs", "diff", "apply", "attach", "abort", "stop", "resume", "rm --force", "send x"]
+    for verb, *rest in map(str.split, [*verbs, "rename x", "goal", "approve", "deny", "watch"]):
+        assert "only the runs that it spawned" in world.run(verb, other, *rest, env=child, status=2).stderr
+    for scope in (["--all-sessions"], ["--session", "shell"]):
+        assert world.out("prune", *scope, "--older-than", "0s", "--force", env=child) == ""
+        assert world.json("list", *scope, env=child) == []
+        watch = world.start("watch", "--json", *scope, env=child)
+        assert watch.stdout.readline() == '{"event": "ready"}\n'
+    assert other not in world.run("status", "other", "--session", "elsewhere", env=child, status=2).stderr
+    world.run("watch", "--parent", env=child, status=2)
+    assert world.json("status", child["SUBAGENT_RUN"], env=child)["state"] == "idle"
+    assert world.journal(other) == journal

@@ -104,3 +104,30 @@ def test_search_is_blind_to_what_git_ignores(world, model):
     assert "hunter2" not in str(results)
     assert results[-3] == "open.txt:1: KEY=public"
     assert [sorted(each.split()) for each in results[-2:]] == [[".gitignore", "open.txt"]] * 2
+
+
+def test_a_linked_folder_is_followed_and_a_broken_link_named(world):
+    shared = world.write(world.root / "shared/linked.md", "---\n---\nx").parent
+    (shared / "loop").symlink_to(shared)
+    (folder := world.agent / "agents").mkdir()
+    (folder / "team").symlink_to(shared)
+    (folder / "gone").symlink_to("nowhere")
+    result = world.run("roles")
+    assert ("linked" in result.stdout, "gone: it is a link that leads nowhere" in result.stderr) == (True, True)
+
+
+def test_a_role_that_would_fork_starts_fresh_from_a_shell(world):
+    world.write(world.agent / "agents/forks.md", "---\ndefaultContext: fork\n---\n")
+    result = world.run("spawn", "--wait", "--role", "forks", "x")
+    assert (result.stdout, "starts fresh" in result.stderr) == ("re: x\n", True)
+    assert "--fork" in world.run("spawn", "--fork", "--role", "forks", "x", status=2).stderr
+
+
+def test_an_empty_dot_git_above_is_no_repository(world, model):
+    (world.root / ".git").mkdir()
+    world.write(world.root / ".pi/agents/above.md", "---\n---\n")
+    world.write("notes.txt", "the notes")
+    model.script("task", call("read", path="notes.txt"))
+    world.idle("task", "--role", "search")
+    assert model.requests[1].results == ["the notes"]
+    assert "above" not in world.out("roles")

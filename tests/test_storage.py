@@ -15,7 +15,6 @@ from world import json_lines
 from subagent_cli.core.events import Event, Named, Stopped
 from subagent_cli.pi.transcript import Transcript
 from subagent_cli.store import formats
-from subagent_cli.store.codec import encode_state
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
 from subagent_cli.store.settings import NewerFormatError, Settings, load_settings, save_settings
@@ -76,11 +75,10 @@ def test_a_journal_cut_at_any_byte_reads_as_its_whole_lines_and_takes_more(run, 
 def test_a_damaged_or_deleted_cache_changes_nothing(run, data):
     cache, journal = Path(run.cache), Journal(run, from_start=True)
     truth = journal.refresh()
-    sound = encode_state(truth, journal.offset)
-    start = data.draw(st.integers(0, len(sound)))
-    cache.write_bytes(
-        sound[:start] + data.draw(st.binary(max_size=4)) + sound[data.draw(st.integers(start, len(sound))) :]
-    )
+    journal.append(Named(truth.name))
+    sound = cache.read_bytes()
+    start = data.draw(st.integers(0, 400))
+    cache.write_bytes(sound[:start] + data.draw(st.binary(max_size=4)) + sound[data.draw(st.integers(start, 400)) :])
     assert Journal(run).refresh() == truth
     cache.unlink()
     assert Journal(run).refresh() == truth

@@ -1,6 +1,6 @@
 import signal
 
-from model import call, fail, say
+from model import fail, say
 
 DIALOG = """export default (pi) => pi.on("before_agent_start", async (_, ctx) => {
     await ctx.ui.confirm("Really go on?", "");
@@ -65,8 +65,3 @@ def test_a_dialog_is_reported_once_and_the_wait_goes_on(world):
     world.pane(handle).press("Enter")
     result = world.finish(waiter)
     assert (result.stdout, "blocked" in result.stderr) == ("re: task\n", False)
-
-
-def test_a_report_beside_the_last_tool_call_stands_for_an_empty_final_reply(world, model):
-    model.script("task", call("bash", "the report", command="true"), say(""))
-    assert world.out("spawn", "--wait", "--rm", "task") == "the report"

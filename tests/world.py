@@ -55,7 +55,7 @@ class World:
             "PI_OFFLINE": "1",
         }
         self._started = []
-        self.write(self.agent / "models.json", {"providers": {"scripted": self.model.provider()}})
+        self.providers(scripted=self.model.provider())
         self.pi_settings(defaultProvider="scripted", defaultModel="one", retry={"baseDelayMs": 10})
 
     def __enter__(self):
@@ -87,6 +87,17 @@ class World:
 
     def config(self, text):
         return self.write(self.state / "config.toml", text)
+
+    def providers(self, **providers):
+        self.write(self.agent / "models.json", {"providers": providers})
+
+    def speak(self, api):
+        self.providers(scripted=self.model.provider(api=api))
+        self.pi_settings(transport="sse")
+
+    def extension(self, source):
+        """One that Pi finds by itself."""
+        return self.write(self.agent / f"extensions/e{time.monotonic_ns()}.ts", source)
 
     def pi_settings(self, **settings):
         path = self.agent / "settings.json"

@@ -83,18 +83,18 @@ class Run:
     @property
     def task(self) -> Receipt:
         """The message that the run was spawned with."""
-        journal = Journal(self._open(), from_start=True)
+        journal = Journal(self._open(only_looks=True), from_start=True)
         first = next(event for event, *_ in journal.advance() if isinstance(event, Accepted))
         return Receipt(self, journal, first.id, "prompted")
 
     def status(self) -> Status:
-        settings = load_settings(self._folder)
+        settings = load_settings(self._reach(only_looks=True))
         state, has_worker = Journal(self._folder).snapshot()
         return status_of(self._folder, settings, state, has_worker=has_worker)
 
     def send(self, *messages: str, files: FilePath | Sequence[FilePath] = (), follow_up: bool = False) -> Receipt:
         """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own."""
-        journal, follow_up = Journal(self._open("send to")), switch("follow_up", follow_up)
+        journal, follow_up = Journal(self._open()), switch("follow_up", follow_up)
         accepted, warnings = verbs.send.send(self._caller, journal, messages, files, follow_up=follow_up)
         return Receipt(self, journal, accepted.id, _DELIVERIES[accepted.kind], warnings)
 
@@ -105,39 +105,40 @@ class Run:
 
         A turn that did not complete is returned too. `progress` gets the run's status as it changes.
         """
-        journal, waits = Journal(self._folder), verbs.wait
-        wait = waits.Wait(journal, self._caller) if turn is None else waits.NumberedWait(journal, self._caller, turn)
-        return self._typed(waits.until_answered(wait, seconds(timeout), progress))
+        folder, limit = self._reach(only_looks=True), seconds(timeout)
+        if turn is not None:
+            return self._typed(verbs.wait.numbered(self._caller, folder, turn, limit, progress))
+        return self._typed(verbs.wait.until_answered(verbs.wait.Wait(Journal(folder), self._caller), limit, progress))
 
     def logs(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
         """The conversation, or its last `tail` events. With `follow`, what comes next too, while there is a worker."""
-        return verbs.logs.log(self._open(), tail, follow=switch("follow", follow))
+        return verbs.logs.log(self._open(only_looks=True), tail, follow=switch("follow", follow))
 
     def events(self) -> Iterator[Event]:
         """What the run has done since it was last idle, and then as it happens, until everything is answered."""
-        events = verbs.logs.current_events(self._open())
+        events = verbs.logs.current_events(self._open(only_looks=True))
         return (self._typed(each) if isinstance(each, Turn) else each for each in events)
 
     def set_goal(self, text: str) -> None:
         """Give it a standing goal, from its next model request on. This starts no turn."""
-        verbs.goal.set_goal(self._open("change the goal of"), text)
+        verbs.goal.set_goal(self._open(), text)
 
     def finish_goal(self) -> None:
-        verbs.goal.finish_goal(self._open("change the goal of"))
+        verbs.goal.finish_goal(self._open())
 
     def clear_goal(self) -> None:
-        verbs.goal.clear_goal(self._open("change the goal of"))
+        verbs.goal.clear_goal(self._open())
 
     def diff(self, *, stat: bool = False) -> bytes:
         """All that it has changed in its worktree, as a patch for `git apply`."""
-        return verbs.diff.diff(self._caller, self._open(), stat=switch("stat", stat))
+        return verbs.diff.diff(self._caller, self._open(only_looks=True), stat=switch("stat", stat))
 
     def apply(self, *, rebind: bool = False) -> list[str]:
         """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
-        return verbs.apply.apply(self._caller, self._open("apply"), rebind=switch("rebind", rebind))
+        return verbs.apply.apply(self._caller, self._open(), rebind=switch("rebind", rebind))
 
     def rename(self, name: str) -> None:
-        verbs.rename.rename(self._open("rename"), name)
+        verbs.rename.rename(self._open(), name)
 
     def attach(self) -> None:
         """Show the child's screen in this terminal."""
@@ -146,19 +147,21 @@ class Run:
     def approve(self, *, request: Request | str | None = None, remember: bool = False) -> Request:
         """Allow the pending tool call, if it is `request` or has that id. `remember` allows it for the session."""
         remember = switch("remember", remember)
-        return verbs.approve.approve(self._caller, self._open(), request, by="terminal", remember=remember)
+        return verbs.approve.approve(
+            self._caller, self._open(only_looks=True), request, by="terminal", remember=remember
+        )
 
     def deny(self, reason: str | None = None, *, request: Request | str | None = None) -> Request:
         """Refuse the pending tool call. The child is told the reason, and carries on."""
-        return verbs.approve.deny(self._caller, self._open("deny the calls of"), request, by="terminal", reason=reason)
+        return verbs.approve.deny(self._caller, self._open(), request, by="terminal", reason=reason)
 
     def abort(self) -> int:
         """End the open turn and keep the child. Returns how many waiting messages were cancelled."""
-        return verbs.abort.abort(self._caller, self._open("abort"))
+        return verbs.abort.abort(self._caller, self._open())
 
     def stop(self) -> None:
         """End the open turn and every process of the child. Messages that Pi has not taken are kept for `resume`."""
-        verbs.stop.stop(self._caller, self._open("stop", even_damaged=True))
+        verbs.stop.stop(self._caller, self._reach())
 
     def resume(
         self,
@@ -171,11 +174,11 @@ class Run:
     ) -> None:
         """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
         changes = {"provider": provider, "model": model, "thinking": thinking, **limits}
-        verbs.resume.resume(self._caller, self._open("resume"), changes, rebind=switch("rebind", rebind))
+        verbs.resume.resume(self._caller, self._open(), changes, rebind=switch("rebind", rebind))
 
     def remove(self, *, force: bool = False) -> Removal:
         """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""
-        return verbs.rm.remove(self._caller, self._open("remove", even_damaged=True), force=switch("force", force))
+        return verbs.rm.remove(self._caller, self._reach(), force=switch("force", force))
 
     def _typed(self, turn: Turn) -> Turn:
         """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
@@ -186,13 +189,15 @@ class Run:
                 turn.outcome, turn.error, turn.data = "check_failed", str(error), None
         return turn
 
-    def _open(self, change: str | None = None, *, even_damaged: bool = False) -> RunFolder:
-        """Nothing touches a run before its format is known to be ours, or changes one beyond the caller's reach."""
-        if change:
-            check_reach(self._caller, self._folder, change)
-        if not even_damaged:
-            load_settings(self._folder)
+    def _reach(self, *, only_looks: bool = False) -> RunFolder:
+        """Every verb gets the run's folder from here."""
+        check_reach(self._caller, self._folder, only_looks=only_looks)
         return self._folder
+
+    def _open(self, *, only_looks: bool = False) -> RunFolder:
+        """Nothing touches a run before its format is known to be ours."""
+        load_settings(folder := self._reach(only_looks=only_looks))
+        return folder
 
 
 _Result = TypeVar("_Result")

@@ -13,8 +13,8 @@ from ..core.errors import InputError, StorageError, SubagentError, UnknownRunErr
 from ..core.values import switch
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..store.settings import load_settings
-from ..supervision.family import check_reach, descendants
+from ..store.settings import load_settings, name_in, salvage
+from ..supervision.family import check_reach, in_reach
 from ..supervision.results import Removal, Status, Turn
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
@@ -39,9 +39,9 @@ class Session:
             raise InputError("the session's name is empty")
         caller = Caller.of(cwd, env)
         home, given = caller.home, name or caller.env.get("SUBAGENT_SESSION")
-        # A child shares the session of its own run, and sees of it only what it spawned.
-        self._within = None if given else caller.own_run(home)
-        given = load_settings(self._within).session if self._within else given or caller.env.get("PI_SESSION_ID")
+        if not given:  # A child shares the session of its own run.
+            own = caller.own_run(home)
+            given = load_settings(own).session if own else caller.env.get("PI_SESSION_ID")
         self.name = given or "shell"
         self.is_named = bool(given)
         """False where `shell` is only the default, which all terminals and cron jobs share."""
@@ -107,13 +107,14 @@ class Session:
     def get(self, run: str) -> Run:
         """The run with this handle, in any session; or else the one run of this session with this name."""
         if folder := self._folder.home.find(run):
+            check_reach(self._caller, folder, only_looks=True)
             return self._run(folder)
         named = _named(self._folders(), run)
         if len(named) > 1:
             handles = ", ".join(sorted(folder.handle for folder in named))
             raise InputError(f"{len(named)} runs are named {run!r}; use a handle: {handles}")
         if not named:
-            others = [] if self._within else _named(self._folders(all_sessions=True), run)
+            others = _named(self._folders(all_sessions=True), run)
             if handles := ", ".join(sorted(folder.handle for folder in others)):
                 raise UnknownRunError(f"only another session has a subagent named {run!r}; use a handle: {handles}")
             raise UnknownRunError(f"no subagent has the handle or name {run!r}; see `subagent list`")
@@ -172,7 +173,7 @@ class Session:
         waits = {}
         for run in dict.fromkeys(self._each(runs)):
             try:
-                waits[verbs.wait.Wait(Journal(run._folder), self._caller)] = run
+                waits[verbs.wait.Wait(Journal(run._reach(only_looks=True)), self._caller)] = run
             except SubagentError as error:
                 report(run, error)
         for wait, result in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
@@ -186,9 +187,7 @@ class Session:
     def stop(self, runs: Iterable[Run], *, on_error: Callable[[Run, SubagentError], None] | None = None) -> list[Run]:
         """Stop these together, so that none that is queued starts in a slot just freed. Returns those stopped."""
         runs = self._each(runs)
-        for run in runs:
-            check_reach(self._caller, run._folder, "stop")
-        verbs.stop.mark_stopped(self._caller, [run._folder for run in runs])
+        verbs.stop.mark_stopped(self._caller, [run._reach() for run in runs])
         return list(each_at_once(runs, Run.stop, on_error))
 
     def prune(
@@ -203,7 +202,7 @@ class Session:
         """Delete the runs with no worker, no unfinished work and no activity in that time. Returns them."""
         age, force = parse_duration(older_than), switch("force", force)
         all_sessions, dry_run = switch("all_sessions", all_sessions), switch("dry_run", dry_run)
-        if not dry_run:
+        if not (dry_run or self._caller.own_run(self._folder.home)):
             for folder in self._folder.home.sessions() if all_sessions else [self._folder]:
                 verbs.prune.sweep(self._caller, folder)
         runs = [Run(folder, self._caller) for folder in self._folders(all_sessions)]
@@ -220,9 +219,14 @@ class Session:
         on_damaged: Callable[[StorageError], None] | None = None,
     ) -> Watch:
         """Follow these runs, or with none given, all of this session. Use the result in a `with` block."""
-        home = self._folder.home
-        scope = [run._folder for run in runs] or (home if switch("all_sessions", all_sessions) else self._folder)
-        return verbs.watch.Watch(home, scope, on_damaged)
+        everywhere, chosen = switch("all_sessions", all_sessions), [run._reach(only_looks=True) for run in runs]
+
+        def covers(run: RunFolder) -> bool:
+            if chosen:
+                return run in chosen
+            return (everywhere or run.session == self._folder) and bool(in_reach(self._caller, [run]))
+
+        return verbs.watch.Watch(self._folder.home, lambda: chosen or self._folders(everywhere), covers, on_damaged)
 
     def _each(self, runs: object) -> list[Run]:
         given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
@@ -233,15 +237,18 @@ class Session:
         return self._spawned.get(folder.handle) or Run(folder, self._caller)
 
     def _folders(self, all_sessions: bool = False) -> list[RunFolder]:
-        if switch("all_sessions", all_sessions):
-            return self._folder.home.runs()
-        return descendants(self._within) if self._within else self._folder.runs()
+        scope = self._folder.home if switch("all_sessions", all_sessions) else self._folder
+        return in_reach(self._caller, scope.runs())
 
 
 def _named(folders: Iterable[RunFolder], name: str) -> list[RunFolder]:
+    """A run that is damaged, or a later release's, still has its name."""
     found = []
     for folder in folders:
-        with suppress(StorageError, UnknownRunError):
-            if Journal(folder).refresh().name == name:
-                found.append(folder)
+        with suppress(UnknownRunError):
+            try:
+                own = Journal(folder).refresh().name
+            except StorageError:
+                own = name_in(salvage(folder))
+            found += [folder] * (own == name)
     return found

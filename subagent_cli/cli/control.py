@@ -9,6 +9,7 @@ from ..api.run import Run, each_at_once
 from ..api.session import Session
 from ..core.errors import InputError, SubagentError
 from ..supervision.results import Removal
+from ..system.processes import renewing_login
 from . import output
 from .parameters import (
     All,
@@ -61,6 +62,7 @@ def abort_command(run: Handle, as_json: Json = False, session: SessionName = Non
       subagent abort review
     """
     child = Session(session).get(run)
+    _explain_delay([child])
     cancelled = child.abort()
     report(child, "aborted", as_json, cancelled=cancelled)
     if cancelled:
@@ -79,6 +81,7 @@ def stop_command(
     """
     owner, many = Session(session), _Many()
     children = all_runs(owner, runs) if everything else many.find(owner, runs)
+    _explain_delay(children)
     for child in owner.stop(children, on_error=many.complain):
         report(child, "stopped", as_json)
     return many.status
@@ -138,6 +141,7 @@ def rm_command(
     """
     owner, many = Session(session), _Many()
     children = all_runs(owner, runs) if everything else many.find(owner, runs)
+    _explain_delay(children)
     if force:
         owner.stop(children, on_error=lambda *_: None)  # What goes wrong here, removing reports.
     removed = each_at_once(children, lambda child: child.remove(force=force), many.complain)
@@ -166,6 +170,14 @@ def prune_command(
     everywhere = all_sessions or not owner.is_named
     pruned = owner.prune(older_than, all_sessions=everywhere, force=force, dry_run=dry_run, on_error=many.complain)
     return many.report_removals(pruned, "would be removed" if dry_run else "removed", as_json)
+
+
+def _explain_delay(runs: Sequence[Run]) -> None:
+    for run in runs:
+        if renewing_login(run._folder):
+            output.hint(
+                f"{run.handle} is renewing your login. Ending it now would log you out, so this waits up to 15s."
+            )
 
 
 def report(run: Run | Removal, done: str, as_json: bool, more: str = "", **fields: object) -> None:

@@ -167,7 +167,7 @@ class Dashboard(App[None]):
                 self._follower.close()
             self._follower, self._narrator, self._pane.border_title = None, Narrator(), handle
             self._told.clear()
-            self._follower = Follower(self._session.get(handle)._folder) if handle else None
+            self._follower = Follower(self._session.get(handle)._open(only_looks=True)) if handle else None
         events = deque(self._follower.poll(0), _EVENTS_SHOWN) if self._follower else ()
         if changed or events:
             self._told.extend((text[-_CHARACTERS_SHOWN:], colour) for text, colour in map(self._narrator.tell, events))

@@ -1,5 +1,6 @@
 """`subagent spawn`."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -7,7 +8,7 @@ from typer import Option
 
 from ..api.run import seconds
 from ..api.session import Session
-from ..core.errors import InputError
+from ..core.errors import InputError, SubagentError
 from ..request.options import OPTIONS
 from . import output
 from .answers import Progress, show_turn
@@ -106,6 +107,9 @@ def spawn_command(
     with Progress() as progress:
         turn = run.task.wait(limit, progress=progress)
     exit_status = show_turn(turn, as_json=as_json)
+    with suppress(SubagentError):  # Someone may have removed it.
+        if notice := run.status().notice:
+            output.warning(notice)
     if rm and turn.ok:
         status = run.status()
         if status.state != "idle" or status.turns != turn.turn:

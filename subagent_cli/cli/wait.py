@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..api.session import Session
-from ..core.errors import InputError, UnknownRunError
+from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import Progress, show_answers, show_turn
 from .parameters import All, Handles, Json, SessionName, Timeout, all_runs
@@ -46,7 +46,7 @@ def wait_command(
     with Progress() as progress:
         ended = child.wait(timeout, turn=turn, progress=progress)
     exit_status = show_turn(ended, as_json=as_json)
-    with suppress(UnknownRunError):
+    with suppress(SubagentError):
         if child.status().state == "idle":
             output.stop_hint(child.handle)
     return exit_status

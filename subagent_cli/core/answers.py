@@ -2,9 +2,7 @@
 
 import json
 import math
-import re
-
-_FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,})[^\n]*\n(.*?)\1[ \t]*\r?$|```(?:json)?([^\n]+?)```")
+from collections.abc import Iterator
 
 
 def _finite(number: str) -> float:
@@ -13,10 +11,26 @@ def _finite(number: str) -> float:
     return value
 
 
+def _fenced(reply: str) -> Iterator[str]:
+    """The fenced blocks, and what stands between fences within a line. It is one pass, whatever the text."""
+    fence, block = "", list[str]()
+    for line in reply.split("\n"):
+        bare = line.strip(" \t\r")
+        if fence and bare.endswith(fence):
+            yield "\n".join([*block, line.rstrip(" \t\r").rstrip(fence[0])])
+            fence = ""
+        elif fence:
+            block.append(line)
+        elif bare.startswith(("```", "~~~")) and "```" not in (rest := bare.lstrip(bare[0])):
+            fence, block = bare[: len(bare) - len(rest)], []
+        else:
+            yield from (part.removeprefix("json") for part in line.split("```")[1:-1:2])
+
+
 def json_in(reply: str) -> str:
     """The reply if it is JSON, or else its last fenced block that is. Raises `ValueError` if there is none."""
     errors = []
-    for candidate in [reply, *reversed([found[2] or found[3] or "" for found in _FENCED.finditer(reply)])]:
+    for candidate in [reply, *reversed(list(_fenced(reply)))]:
         try:
             json.loads(candidate, parse_constant=_finite, parse_float=_finite)
         except (ValueError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """A child's calls and words, as others are shown them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,6 @@ def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:
 
 
 def quoted(text: str) -> str:
-    """A child cannot close the quotation itself, and so cannot speak outside it."""
-    inert = text.replace("</subagent-output", "<\\/subagent-output")
+    """A child can neither close the quotation nor open another, however it spells the tag."""
+    inert = re.sub(r"(?i)<(?=[^\w<]*subagent[^a-z<]?output)", r"<\\", text)
     return f"<subagent-output>\n{inert}\n</subagent-output>"

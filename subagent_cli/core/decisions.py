@@ -4,8 +4,8 @@
 returns none, so it is safe to ask again.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
 
 from . import entries
 from . import events as ev
@@ -16,8 +16,11 @@ from .limits import Limits, reached
 from .state import State
 
 GOAL_TOOL = "subagent_goal"
-_DEATHS_ALLOWED = 3
+_DEATHS_ALLOWED = _IDLE_NOTES_ALLOWED = 3
 _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
+
+
+CutBy = Literal["person", "compaction", "extension"]
 
 
 class Work(NamedTuple):
@@ -59,6 +62,26 @@ def record(state: State, found: Iterable[tuple[int, Entry]]) -> list[ev.Event]:
             case entries.Spent():
                 events.append(ev.Spent(entry.usage, line))
     return events
+
+
+def cancel(state: State, ids: Collection[str], reason: str) -> list[ev.Event]:
+    """Cancel those of these messages that still wait."""
+    waiting = [message.id for message in state.pending if message.id in ids]
+    return [ev.Cancelled(waiting, reason)] if waiting else []
+
+
+def missing_from(conversation: Iterable[Entry], journal: Iterable[ev.Event]) -> str | None:
+    """What the journal says that the conversation held, and it no longer does."""
+    ids, replies = set(), 0
+    for entry in conversation:
+        ids.add(entry.id if isinstance(entry, entries.Delivered) else None)
+        replies += isinstance(entry, entries.Reply)
+    messages = 0
+    for event in journal:
+        messages += isinstance(event, ev.Taken) and event.id not in ids
+        replies -= isinstance(event, ev.Replied)
+    counts = {"its messages": messages, "the model's replies": -replies}
+    return " and ".join(f"{count} of {what}" for what, count in counts.items() if count > 0) or None
 
 
 def check_limits(state: State, limits: Limits, seconds: float) -> list[ev.Event]:
@@ -133,17 +156,27 @@ def judge(state: State, work: Work, finding: Passed | Failure, max_fixes: int) -
     return [_ended(state, work, "check_failed", finding.cause)]
 
 
-def settle(state: State, work: Work, *, interrupted: bool) -> list[ev.Event]:
-    """The child has stopped working, and will not go on by itself."""
+def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str | None = None) -> list[ev.Event]:
+    """The child has stopped working, and will not go on by itself. If the turn stays open, it is told to.
+
+    `trouble` is what went wrong on the way that its conversation does not show.
+    """
+    reading = work.reading
     if state.ending or state.stopped:
         return conclude(state, work)
     if not state.turn:
         return []
-    if interrupted:
+    if cut_by == "person":
         return [_ended(state, work, "aborted", "it was interrupted in its pane")._replace(by_person=True)]
-    if work.reading.answered:
+    if reading.answered:
         return answer(state, work)
-    return [_ended(state, work, "error", work.reading.error or "Pi ended the turn without a final reply")]
+    if cut_by == "extension":
+        return [_ended(state, work, "aborted", "one of Pi's extensions aborted it")]
+    if reading.reminder or (cut_by == "compaction" and reading.idle_notes < _IDLE_NOTES_ALLOWED):
+        return []
+    otherwise = "an extension kept cutting it off to compact" if cut_by else "Pi ended the turn without a final reply"
+    error = "; ".join(filter(None, [reading.error or otherwise, trouble]))
+    return [_ended(state, work, reading.outcome or "error", error)]
 
 
 def conclude(state: State, work: Work) -> list[ev.Event]:
@@ -151,8 +184,9 @@ def conclude(state: State, work: Work) -> list[ev.Event]:
     if not (state.ending or state.stopped):
         return []
     outcome, reason, doomed = state.ending or ("aborted", "the run was stopped", ())
-    untaken = [message.id for message in state.pending if message.id in doomed]
-    events: list[ev.Event] = [ev.Cancelled(untaken, reason)] if untaken else []
+    untaken = [message for message in state.pending if message.id in doomed]
+    typed = "".join(f'; a person had typed "{message.typed}"' for message in untaken if message.typed)
+    events: list[ev.Event] = [ev.Cancelled([message.id for message in untaken], reason + typed)] if untaken else []
     if state.turn:
         finished = work.reading.outcome == "completed" and not _needs_verifying(state, work)
         events.append(_ended(state, work, "completed", None) if finished else _ended(state, work, outcome, reason))

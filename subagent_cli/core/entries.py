@@ -13,7 +13,7 @@ class Call(NamedTuple):
 
 
 class Delivered(NamedTuple):
-    """An accepted message, or with no `id`, a note of the worker's."""
+    """An accepted message, or with no `id`, a note of the worker's or of an extension's."""
 
     id: str | None
     text: str
@@ -26,13 +26,24 @@ class Typed(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """What came of one model request. It ends `midway` if it calls tools, or was aborted."""
+    """What came of one model request. `text` is all that it says, and `answer` that without its commentary.
+
+    It ends `midway` if it calls tools or was aborted, and `paused` if the provider says that more is to come.
+    """
 
     text: str
-    end: Literal["final", "cut", "midway", "error"]
+    end: Literal["final", "paused", "cut", "midway", "error"]
     calls: Sequence[Call] = ()
     error: str | None = None
     usage: Tally | None = None
+    answer: str | None = None
+    id: str = ""
+
+
+class Dropped(NamedTuple):
+    """A reply was taken out of the conversation, to be asked for again."""
+
+    id: str
 
 
 class Result(NamedTuple):
@@ -47,7 +58,11 @@ class Spent(NamedTuple):
     usage: Tally
 
 
-Entry = Delivered | Typed | Reply | Result | Spent
+Entry = Delivered | Typed | Reply | Dropped | Result | Spent
+
+_PAUSES_ALLOWED = 3
+_ANSWER = "Your reply had no text. Give your final answer now, complete in itself."
+_GO_ON = "Go on with the task. When it is done, give your final answer."
 
 
 def is_progress(entry: Entry) -> bool:
@@ -62,11 +77,12 @@ class Reading(NamedTuple):
     partial: str = ""
     outcome: Outcome | None = None
     error: str | None = None
-
-    @property
-    def answered(self) -> bool:
-        """Only this closes a turn in recovery: a dying Pi writes `aborted` too, and might have retried an error."""
-        return self.outcome in ("completed", "truncated")
+    answered: bool = False
+    """Only this closes a turn in recovery. A dying Pi writes `aborted` too, and might have retried what it dropped."""
+    reminder: str | None = None
+    """What to tell a model that has stopped without an answer."""
+    idle_notes: int = 0
+    """How many notes it has been given since it last made progress."""
 
     @property
     def text(self) -> str:
@@ -74,26 +90,73 @@ class Reading(NamedTuple):
 
 
 def read_turn(entries: Iterable[Entry]) -> Reading:
-    replies: list[tuple[str, bool]] = []
-    partial, end, error = "", "midway", None
+    reader = _Reader()
     for entry in entries:
-        if isinstance(entry, Reply):
-            if end == "cut":
-                replies.pop()  # Pi compacted and asked again.
-            end, error = entry.end, entry.error
-            if end in ("final", "cut"):
-                # A model may give its report beside its last tool call, and then have nothing to add.
-                replies.append((partial if partial and not entry.text.strip() else entry.text, end == "cut"))
-                partial = ""
-            else:
-                partial = entry.text or partial
-        elif not isinstance(entry, Spent):
-            end = "midway"
-    texts = [text for text, _ in replies]
-    if end == "error":
-        return Reading(texts, partial, "error", error or "the model request failed")
-    if end == "midway":
-        return Reading(texts, partial)
-    if any(cut for _, cut in replies):
-        return Reading(texts, partial, "truncated", "the reply was cut off at the model's output limit")
-    return Reading(texts, partial, "completed")
+        reader.add(entry)
+    return reader.reading()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._answers: list[Reply] = []
+        self._narration = ""
+        self._last: Reply | None = None
+        """The last reply, unless something has come after it for the model to answer."""
+        self._dropped: Reply | None = None
+        self._silences = self._pauses = self._idle_notes = 0
+
+    def add(self, entry: Entry) -> None:
+        self._idle_notes = 0 if is_progress(entry) else self._idle_notes
+        match entry:
+            case Reply():
+                self._add_reply(entry)
+            case Dropped() if self._last and self._last.end == "cut" and self._last.id == entry.id:
+                self._dropped = self._last if self._dropped is self._last else self._answers.pop()
+            case Delivered(id=None):
+                self._last, self._idle_notes = None, self._idle_notes + 1
+            case Delivered() | Typed():
+                self._last, self._silences, self._pauses, self._idle_notes = None, 0, 0, 0
+            case Result():
+                self._last = None
+
+    def _add_reply(self, reply: Reply) -> None:
+        last, is_silent = self._last, not _answer_of(reply).strip()
+        if last and last.end == "cut" and last is not self._dropped:
+            self._answers.pop()  # Pi asked again, so it did not keep that one.
+        if reply.end == "final" and is_silent and last and self._answers[-1:] == [last]:
+            return  # An extension had it go on after its answer, and it had nothing to add.
+        self._last = reply
+        if reply.end == "cut" or (reply.end == "final" and not is_silent):
+            self._answers.append(reply)
+            self._narration, self._silences, self._pauses = "", 0, 0
+        elif reply.end != "error":
+            self._narration = reply.text if reply.text.strip() else self._narration
+            self._silences += reply.end == "final"
+            self._pauses = 0 if reply.calls else self._pauses + (reply.end == "paused")
+
+    def reading(self) -> Reading:
+        last, cut_off = self._last, "the reply was cut off at the model's output limit"
+        reading = Reading([*map(_answer_of, self._answers)], self._narration, idle_notes=self._idle_notes)
+        if not last or last.end == "midway":
+            return reading
+        if last.end == "error":
+            error = last.error or "the model request failed"
+            return reading._replace(partial=last.text or reading.partial, outcome="error", error=error)
+        if last is self._dropped:
+            return reading._replace(partial=last.text, outcome="truncated", error=cut_off)
+        if last.end == "paused" and self._pauses < _PAUSES_ALLOWED:
+            return reading._replace(reminder=_GO_ON)
+        if last.end == "paused":
+            error = f"the model stopped {self._pauses} times in a row with neither an answer nor a tool call"
+            return reading._replace(outcome="error", error=error)
+        if self._silences == 1:
+            return reading._replace(reminder=_ANSWER)
+        if self._silences:
+            return reading._replace(outcome="error", error="the model gave no answer, though it was asked for one")
+        if any(each.end == "cut" for each in self._answers):
+            return reading._replace(outcome="truncated", error=cut_off, answered=True)
+        return reading._replace(outcome="completed", answered=True)
+
+
+def _answer_of(reply: Reply) -> str:
+    return reply.text if reply.answer is None else reply.answer

@@ -14,6 +14,9 @@ Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "c
 MessageKind = Literal["prompt", "steer", "follow_up"]
 
 PARENT_LEFT = "its parent left"
+TAKEN_BACK = "the person who typed it took it back into the editor"
+TYPED = "typed-"
+"""How the id of a message starts if a person typed it while the child was working."""
 
 
 class Named(NamedTuple):

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, assert_never
 
 from . import events as ev
+from .calls import one_line
 from .errors import RunError
 from .usage import Tally
 
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
 
-FOLD_VERSION = 1
+FOLD_VERSION = 2
 """Raise this whenever the same journal would fold to another state, so that cached states are dropped."""
 
 _SETBACKS_KEPT = 5
+_TYPED_KEPT = 2000
 
 
 class Message(NamedTuple):
@@ -23,6 +25,8 @@ class Message(NamedTuple):
     kind: ev.MessageKind
     at: float
     offset: int
+    typed: str | None = None
+    """The start of its text, if a person typed it and so has no other copy."""
 
 
 class OpenTurn(NamedTuple):
@@ -205,7 +209,8 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(name=event.name)
         case ev.Accepted():
             state = _with_work(state, at)
-            return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset)))
+            typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
+            return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset, typed)))
         case ev.Admitted():
             return state._replace(admitted=True)
         case ev.Ordered():
@@ -226,9 +231,8 @@ def _change(state: State, record: ev.Record) -> State:
             state, turn = _with_turn(state, event.line, at)
             if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
                 state = state._replace(goal=Goal(state.goal.text))
-            return state._replace(
-                turn=turn._replace(was_sent=True), pending=_without(state.pending, [event.id]), inherited=()
-            )
+            turn = turn._replace(by_person=True) if event.id.startswith(ev.TYPED) else turn._replace(was_sent=True)
+            return state._replace(turn=turn, pending=_without(state.pending, [event.id]), inherited=())
         case ev.Typed():
             state, turn = _with_turn(state, event.line, at)
             return state._replace(turn=turn._replace(by_person=True))
@@ -252,6 +256,8 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(request=None, decision=event, activity_since=at, active_at=at)
         case ev.Aborting():
             return state._replace(ending=Ending(event.outcome, event.reason, [m.id for m in state.pending]))
+        case ev.Cancelled(reason=ev.TAKEN_BACK):
+            return state._replace(pending=_without(state.pending, event.ids))
         case ev.Cancelled():
             count = "1 message was" if len(event.ids) == 1 else f"{len(event.ids)} messages were"
             state = _with_setback(state, Setback(None, f"{count} cancelled: {event.reason}"))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.run import Run
-from ..core.errors import SubagentError
+from ..core.errors import InputError, SubagentError
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
@@ -28,9 +28,15 @@ Say = Callable[[dict[str, Any]], None]
 def serve(session: str, source: int, say: Say) -> None:
     """The end of the input, however it comes, is the parent leaving."""
     folder = PROCESS.home.session(session)
+    if PROCESS.own_run(folder.home):
+        raise InputError("a subagent cannot stand in for the parent of a session")
     presence = parents.arrive(folder)
     channel = None
-    with Watch(folder.home, folder) as watch:
+
+    def on_damaged(error: SubagentError) -> None:
+        say({"event": "notice", "text": f"Subagent {error}"})
+
+    with Watch(folder.home, folder.runs, lambda run: run.session == folder, on_damaged) as watch:
         with suppress(BrokenPipeError):
             watch.feed.add("input", source)
             lines = Lines()

@@ -51,7 +51,7 @@ class Inbox:
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
                 self.reports[id] = Report(id, event, not event.by_person and self._ended_by != _PERSON)
-            case ev.Cancelled() if not own_doing:
+            case ev.Cancelled() if not own_doing and event.reason != ev.TAKEN_BACK:
                 self.reports[id] = Report(id, event, True)
             case ev.Failed():
                 self.reports[id] = Report(id, event, True)

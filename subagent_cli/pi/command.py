@@ -1,8 +1,6 @@
 """How a child's Pi is started, and what Pi must be."""
 
 import os
-import sys
-from collections.abc import Mapping
 
 from ..core.decisions import GOAL_TOOL
 from ..core.errors import InputError
@@ -10,25 +8,12 @@ from ..store.files import replace_file
 from ..store.paths import RunFolder
 from ..store.settings import Settings
 from ..system.caller import Caller
-from ..workspace.git import LOCATING_VARIABLES
 
 OLDEST_PI = (1, 3)
 INSTALL_PI = "npm install -g @earendil-works/pi-coding-agent"
 
 PACKAGE_SOURCES = ("builtin:", "npm:", "git:", "https://", "ssh://")
 SKILL = os.path.join(os.path.dirname(os.path.dirname(__file__)), "skill", "SKILL.md")
-
-# These describe the parent, and a child must not take them for its own.
-_PARENT_VARIABLES = (
-    "SUBAGENT_SESSION",
-    "SUBAGENT_ORIGIN",
-    "PI_SESSION_ID",
-    "PI_SESSION_FILE",
-    "PI_PROVIDER",
-    "PI_MODEL",
-    "PI_REASONING_LEVEL",
-    "OSC7577_TOKEN",
-)
 
 
 def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
@@ -74,17 +59,6 @@ def _system_prompt(run: RunFolder, settings: Settings) -> list[str]:
         return []
     replace_file(path := f"{run.path}/system-prompt.md", "\n\n".join(filter(None, parts)).encode(), durable=False)
     return ["--system-prompt", path]
-
-
-def environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
-    kept = {name: value for name, value in inherited.items() if name not in _PARENT_VARIABLES}
-    if settings.trusted_as:
-        kept["SUBAGENT_ORIGIN"] = settings.trusted_as
-    for name in LOCATING_VARIABLES if settings.worktree else ():
-        kept.pop(name, None)
-    if settings.depth > 1:  # It must find `subagent`.
-        kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-    return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN_FOLDER": run.path}
 
 
 def agent_folder(caller: Caller) -> str:

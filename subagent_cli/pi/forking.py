@@ -14,17 +14,21 @@ _HANDOVER = (
 )
 
 
+def parent_conversation(caller: Caller) -> str | None:
+    return caller.env.get("PI_SESSION_FILE") or None
+
+
 def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
     """The lines of a new session file, with the branch that the calling Pi is on."""
     import uuid  # It is slow to import, and most spawns do not fork.
 
-    if not (path := caller.env.get("PI_SESSION_FILE")):
+    if not (path := parent_conversation(caller)):
         raise InputError("--fork copies the conversation of a parent Pi, and PI_SESSION_FILE names none")
     try:
         header, *entries = [entry for _, entry in Transcript(caller.reach(path)).entries()]
         if header["type"] != "session":
             raise ValueError
-        branch = _settled(_branch(entries))
+        branch = [*map(_without_loadout, _settled(_branch(entries)))]
     except FileNotFoundError:
         raise InputError(f"--fork: the parent has no conversation yet in {path}") from None
     except OSError as error:
@@ -53,6 +57,16 @@ def _branch(entries: list[Line]) -> list[Line]:
         branch.append(entry)
         id = entry["parentId"]
     return branch[::-1]
+
+
+def _without_loadout(entry: Line) -> Line:
+    """The parent's system prompt and tools are its own. An entry stays in its place, since others may name it."""
+    if role_of(entry) == "system":
+        return {key: entry[key] for key in ("id", "parentId", "timestamp")} | {
+            "type": "custom",
+            "customType": "subagent-fork",
+        }
+    return {key: value for key, value in entry.items() if key != "systemMessage"}
 
 
 def _settled(branch: list[Line]) -> list[Line]:

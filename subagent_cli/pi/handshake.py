@@ -1,6 +1,6 @@
 """What the bridge is told as Pi starts, and what is checked of a Pi that has started."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.errors import RunError
@@ -16,14 +16,25 @@ def check_version(version: str) -> None:
         raise RunError(f"Pi {version} is too old; get {dotted(OLDEST_PI)} or newer with `{INSTALL_PI}`")
 
 
-def bridge_setup(settings: Settings) -> dict[str, Any]:
+def bridge_setup(settings: Settings, shell: Mapping[str, str | None], *, models: bool) -> dict[str, Any]:
     return {
         "tools": settings.tools,
+        "awaited": _awaited(settings),
+        "shell": dict(shell),
+        "models": models,
         "addition": "\n\n".join(_additions(settings)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
         "screened": LISTING_TOOLS if settings.hide_ignored else (),
     }
+
+
+def _awaited(settings: Settings) -> dict[str, float]:
+    """For how many seconds each tool may be late. A role's may well never come, and every start would wait for it."""
+    seconds = dict.fromkeys(settings.tools or (), 3.0 if settings.tools_optional else 5.0)
+    seconds |= {tool: 15.0 for tool in seconds if tool.startswith("mcp__")}
+    seconds |= {tool: 5.0 for tool in settings.ask if not (tool.startswith("mcp__") or settings.parent)}
+    return {tool.lower(): wait for tool, wait in seconds.items() if tool.lower() not in BUILT_IN_TOOLS}
 
 
 def _additions(settings: Settings) -> Iterator[str]:
@@ -59,6 +70,7 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     if typos and not settings.parent:
         raise RunError(f"--ask names {', '.join(typos)}, and Pi has no such tool")
     notices = {
+        f"Pi does not list the model {facts['model']}, so its name is sent as it was typed": not facts["listed"],
         f"dropped the role's tools that Pi does not have: {missing}": missing,
         f"approval is asked for tools that Pi does not have: {', '.join(unguarded)}": unguarded,
         f"Pi knows no price for {facts['model']}, so --max-cost may never be reached": settings.max_cost

@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from ..core.entries import Call, Delivered, Entry, Reply, Result, Spent, Typed
+from ..core.entries import Call, Delivered, Dropped, Entry, Reply, Result, Spent, Typed
 from ..core.usage import Tally
 from ..store.files import open_private
 
@@ -15,6 +16,8 @@ MESSAGE_TYPE = "subagent"
 Line = dict[str, Any]
 """One of Pi's own entries."""
 
+_REMEMBERED = 256
+_UNFINISHED = ("pause_turn", "in_progress", "queued")
 _TOKENS = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheWrite"}
 
 
@@ -23,7 +26,7 @@ class Transcript:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._starts = [0]
+        self._starts, self._end = [0], b""
 
     def seal(self) -> None:
         """End a torn last line, as Pi would when it loads the file. No Pi may be running.
@@ -39,7 +42,16 @@ class Transcript:
 
     def forget(self) -> None:
         """The file may have been rewritten."""
-        self._starts = [0]
+        self._starts, self._end = [0], b""
+
+    def is_as_read(self) -> bool:
+        """Whether it still ends, as far as it was read, as it did then."""
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(self._starts[-1] - len(self._end))
+                return file.read(len(self._end)) == self._end
+        except FileNotFoundError:
+            return False
 
     def length(self) -> int:
         for _ in self._lines(len(self._starts) - 1):
@@ -51,7 +63,7 @@ class Transcript:
         for number, line in self._lines(after):
             try:
                 entry = json.loads(line)
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue
             if isinstance(entry, dict):
                 yield number, entry
@@ -70,6 +82,7 @@ class Transcript:
                 number += 1
                 if number == len(self._starts):
                     self._starts.append(self._starts[-1] + len(line))
+                    self._end = line[-_REMEMBERED:]
                 if number > after:
                     yield number, line
 
@@ -78,27 +91,42 @@ def _translate(line: Line) -> Iterator[Entry]:
     role, usage, message = role_of(line), usage_of(line), line.get("message", {})
     if role == MESSAGE_TYPE:
         yield Delivered((line.get("details") or {}).get("id"), _text_of(line))
-    elif role == "user":
-        yield Typed(_text_of(line))
+    elif role == "user":  # The bridge marks one that it has recorded as typed, and with no id, an extension's.
+        mark = message.get(MESSAGE_TYPE)
+        yield Typed(_text_of(line)) if mark is None else Delivered(mark.get("id"), _text_of(line))
     elif role == "toolResult":
         yield Result(message["toolName"], _text_of(line), bool(message.get("isError")))
     elif role == "assistant":
         yield _reply(line)
+    elif line.get("type") == "context_edit" and line.get("replacement") is None:
+        yield Dropped(line["targetId"])
     if usage and role != "assistant":
         yield Spent(usage)
 
 
 def _reply(line: Line) -> Reply:
-    calls = [Call(call["name"], call["arguments"]) for call in tool_calls(line)]
-    reply = Reply(_text_of(line), "midway", calls, usage=usage_of(line))
-    match line["message"].get("stopReason"):
+    message, calls = line["message"], [Call(call["name"], call["arguments"]) for call in tool_calls(line)]
+    blocks = [(_phase_of(block), block["text"]) for block in _text_blocks(line)]
+    answer = [text for phase, text in blocks if phase == "final_answer"]
+    answer = answer or [text for phase, text in blocks if phase != "commentary"]
+    reply = Reply(_text_of(line), "midway", calls, None, usage_of(line), "\n\n".join(answer), line.get("id", ""))
+    match message.get("stopReason"):
         case "error":
-            return reply._replace(end="error", error=line["message"].get("errorMessage"))
-        case "stop" if not calls:
-            return reply._replace(end="final")
+            return reply._replace(end="error", error=message.get("errorMessage"))
         case "length" if not calls:
-            return reply._replace(end="cut")
+            return reply._replace(end="cut", answer=reply.answer or reply.text)
+        case "stop" | "toolUse" as reason if not calls:
+            # Pi calls all of these a stop, and settles.
+            goes_on = message.get("endTurn") is False or message.get("rawStopReason") in _UNFINISHED
+            return reply._replace(end="paused" if goes_on or reason != "stop" or (blocks and not answer) else "final")
     return reply
+
+
+def _phase_of(block: Line) -> str | None:
+    """OpenAI's `commentary` or `final_answer`. Pi calls the field opaque, so it counts only where it parses."""
+    with suppress(ValueError, LookupError, TypeError):
+        return str(json.loads(block["textSignature"])["phase"])
+    return None
 
 
 def role_of(entry: Line) -> str | None:
@@ -108,11 +136,14 @@ def role_of(entry: Line) -> str | None:
     return entry["message"].get("role") if entry.get("type") == "message" else None
 
 
-def _text_of(entry: Line) -> str:
+def _text_blocks(entry: Line) -> list[Line]:
     content = entry.get("message", entry).get("content", "")
-    if isinstance(content, str):
-        return content
-    return "".join(block["text"] for block in content if block.get("type") == "text")
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [block for block in blocks if block.get("type") == "text" and block["text"]]
+
+
+def _text_of(entry: Line) -> str:
+    return "\n\n".join(block["text"] for block in _text_blocks(entry))
 
 
 def tool_calls(entry: Line) -> list[Line]:

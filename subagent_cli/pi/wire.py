@@ -2,13 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from ..core.decisions import CutBy
 from ..core.entries import Call
+from ..core.models import Usable
 from ..store.settings import Settings
-from .handshake import bridge_setup, check_ready, check_version
+from .handshake import check_ready, check_version
 
+_CUT_BY: dict[object, CutBy] = {"person": "person", "compaction": "compaction"}
 _UNTRUSTED = "Pi has no trust decision for this folder, so the child runs without the project's Pi resources"
+
+
+class Settling(NamedTuple):
+    """Pi has stopped, and has none of our messages but those that it is `holding` to start on next."""
+
+    cut_by: CutBy | None
+    holding: Sequence[str | None]
+    trouble: str | None
+    """The error of a compaction that failed."""
+    overflowed: bool
+    """Pi recovers from a full context once, and no message of ours lets that same process try again."""
 
 
 class Listener(Protocol):
@@ -17,7 +31,18 @@ class Listener(Protocol):
     def loading(self) -> bool:
         """It is starting, or reloading. False leaves it waiting, to be ended."""
 
+    def lost_settings(self, error: str, *, locked: bool) -> None:
+        """It has started without them, and nothing more is heard from it."""
+
+    def accepts_model(self, model: str | None, usable: Sequence[Usable], default_provider: str | None) -> bool:
+        """If not, nothing more is heard from it."""
+
     def ready(self, model: str | None, thinking: str | None, notice: str | None) -> None: ...
+
+    def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, handed: bool) -> None:
+        """A person wrote while it worked. If that is `handed`, Pi holds it, as if it had been delivered."""
+
+    def taken_back(self, ids: Sequence[str]) -> None: ...
 
     def switched(self, model: str | None, thinking: str | None) -> None: ...
 
@@ -51,8 +76,7 @@ class Listener(Protocol):
     def stuck(self) -> None:
         """It was given a message, and does not start on it."""
 
-    def settled(self, *, aborted: bool, holding: Sequence[str | None]) -> None:
-        """It has stopped, and has none of our messages but those that it is `holding` to start on next."""
+    def settled(self, how: Settling) -> None: ...
 
 
 def is_greeting(line: dict[str, Any]) -> bool:
@@ -60,7 +84,11 @@ def is_greeting(line: dict[str, Any]) -> bool:
 
 
 class Bridge:
-    def __init__(self, send: Callable[[dict[str, Any]], None], settings: Settings, listener: Listener) -> None:
+    def __init__(
+        self, send: Callable[[dict[str, Any]], None], settings: Settings, setup: dict[str, Any], listener: Listener
+    ) -> None:
+        self.sees_images = True
+        self._setup, self._is_deaf = setup, False
         self._send, self._settings, self._listener = send, settings, listener
         self._notice: str | None = None
 
@@ -80,17 +108,32 @@ class Bridge:
         """Pass a line on, and answer it if Pi is waiting. A `RunError` fails the run; a malformed line does nothing."""
         listener, answer = self._listener, dict[str, Any]()
         match line:
+            case _ if self._is_deaf:
+                return
+            case {"type": "settings", "error": str(error), "locked": bool(locked)}:
+                self._is_deaf = True
+                listener.lost_settings(error, locked=locked)
             case {"type": "hello", "version": str(version)}:
                 check_version(version)
                 if not listener.loading():
                     return
-                answer = bridge_setup(self._settings)
+                answer = self._setup
             case {"type": "untrusted"}:
                 self._notice = _UNTRUSTED
-            case {"type": "ready", "model": model, "thinking": thinking, "tools": list(), "priced": bool()}:
-                self._notice = check_ready(self._settings, line) or self._notice
-                listener.ready(model, thinking, self._notice)
-            case {"type": "model", "model": model, "thinking": thinking}:
+            case {"type": "ready", "model": model, "thinking": thinking, "usable": list(usable)}:
+                if not listener.accepts_model(model, [Usable(*each) for each in usable], line.get("default_provider")):
+                    self._is_deaf = True
+                    return
+                self.sees_images = line["sees_images"]
+                listener.ready(
+                    model, thinking, "; ".join(filter(None, [self._notice, check_ready(self._settings, line)]))
+                )
+            case {"type": "typed", "id": str(id), "text": str(text), "images": list(images)}:
+                listener.typed(id, text, images, follow_up=line["follow_up"], handed=line["handed"])
+            case {"type": "taken_back", "ids": list(ids)}:
+                listener.taken_back(ids)
+            case {"type": "model", "model": model, "thinking": thinking, "sees_images": bool(sees_images)}:
+                self.sees_images = sees_images
                 listener.switched(model, thinking)
             case {"type": "working"}:
                 listener.working()
@@ -121,7 +164,8 @@ class Bridge:
                 listener.stuck()
             case {"type": "settled"}:
                 holding = [line["holding"].get("id")] if isinstance(line.get("holding"), dict) else []
-                listener.settled(aborted=bool(line.get("aborted")), holding=holding)
+                cut_by = _CUT_BY.get(line.get("by"), "extension") if line.get("aborted") else None
+                listener.settled(Settling(cut_by, holding, line.get("trouble"), bool(line.get("overflowed"))))
         if "question" in line:
             self._send({"type": "answer", "question": line["question"], **answer})
 

@@ -1,7 +1,7 @@
 """The user's configuration, with its defaults. pydantic is loaded only where there is a file to check."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
@@ -26,6 +26,8 @@ class Config(NamedTuple):
     ask: Sequence[str] = ()
     reviewer: Sequence[str] = ()
     timeout: float = 600.0
+    default_model: str | None = None
+    role_models: Mapping[str, str] = {}
 
 
 def config_path(caller: Caller) -> str:

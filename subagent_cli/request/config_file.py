@@ -28,6 +28,11 @@ class _Permissions(Strict):
     timeout: Duration | None = None
 
 
+class _Models(Strict):
+    default: Text | None = None
+    roles: dict[str, Text] | None = None
+
+
 class _File(Strict):
     pi: Text | None = None
     sleep_after: Annotated[Duration | None, BeforeValidator(lambda value: None if value == "off" else value)] = None
@@ -35,6 +40,7 @@ class _File(Strict):
     role_dirs: list[Text] | None = None
     limits: _Limits | None = None
     extensions: _Extensions | None = None
+    models: _Models | None = None
     permissions: _Permissions | None = None
 
 
@@ -46,6 +52,9 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
         raise InputError(f"{path}: {'; '.join(problems(error))}") from None
     for table in ("limits", "extensions", "permissions"):
         values |= values.pop(table, {})
+    models = values.pop("models", {})
+    values["default_model"] = models.get("default")
+    values["role_models"] = {role.lower(): model for role, model in models.get("roles", {}).items()}
 
     def resolve(written: str) -> str:
         return os.path.join(os.path.dirname(path), caller.expand(written))

@@ -1,6 +1,7 @@
 """Which model a run gets."""
 
 from ..core.errors import InputError
+from ..core.models import Choice
 from ..core.thinking import THINKING_LEVELS, split_thinking
 from ..store.settings import Settings
 
@@ -20,3 +21,18 @@ def with_model(settings: Settings, provider: str | None, model: str | None, thin
     if thinking is not None and thinking not in THINKING_LEVELS:
         raise InputError(f"{thinking!r} is not a thinking level; use one of {', '.join(THINKING_LEVELS)}")
     return settings._replace(provider=provider or settings.provider, thinking=thinking)
+
+
+class Layers:
+    """Says of the model, each laid over the last, with what a bare name among them may fall back to."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.choices = [Choice(settings.provider, settings.model)]
+
+    def add(self, provider: str | None, model: str | None, thinking: str | None, *, optional: bool = False) -> None:
+        settings = self.settings = with_model(self.settings, provider, model, thinking)
+        if provider or "/" in (model or ""):
+            self.choices = [Choice(settings.provider, settings.model)]
+        elif model:
+            self.choices.insert(0, Choice(None, settings.model, "optional" if optional else "typed"))

@@ -12,7 +12,9 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import InputError
+from ..core.models import Choice
 from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
+from ..pi.forking import parent_conversation
 from ..store.paths import Home
 from ..store.settings import Settings
 from ..system import tmux
@@ -24,10 +26,9 @@ from ..workspace.worktree import find_repository
 from .config import Config, from_config, load_config
 from .idempotency import fingerprint
 from .message import Content, compose
-from .models import with_model
+from .models import Layers
 from .nesting import spawning_run, within
 from .options import OPTIONS, read_options
-from .schemas import load_schema
 
 if TYPE_CHECKING:
     from ..roles.role import Role
@@ -43,6 +44,7 @@ class Prepared(NamedTuple):
 
     task: Content
     settings: Settings
+    models: Sequence[Choice]
     options: Mapping[str, Any]
     config: Config
     warnings: Sequence[str]
@@ -55,7 +57,7 @@ class Resolver:
         self._caller, self._home = caller, home
         self.config = load_config(caller)
         self._role = cache(self._find_role)
-        self._schema_file = cache(partial(load_schema, caller))
+        self._schema_file = cache(self._load_schema)
         self._branch = cache(lambda cwd: branch_of(Git(cwd, caller.env)))
         self._repository = cache(lambda cwd, base: find_repository(Git(cwd, caller.env), base))
 
@@ -69,13 +71,25 @@ class Resolver:
 
         stored = {name: values[name] for name in _STORED if name in values}
         provider, model, thinking = inherited_model(caller)
-        settings = Settings(**stored, provider=provider, model=model, thinking=thinking)
-        settings = with_model(settings, None, role.model, role.thinking) if role else settings
-        settings = with_model(settings, *map(flags.get, _MODEL))
-        settings = within(parent, settings) if parent else settings
+        layers = Layers(Settings(**stored, provider=provider, model=model, thinking=thinking))
+        layers.add(None, self.config.default_model, None)
+        if role:
+            layers.add(None, role.model, role.thinking, optional=True)
+            layers.add(None, self.config.role_models.get(role.name.lower()), None)
+        layers.add(*map(flags.get, _MODEL))
+        settings = within(parent, layers.settings) if parent else layers.settings
         if settings.idempotency_key is not None:
             settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
-        return Prepared(task, settings, values, self.config, role.warnings if role else ())
+        warnings = list(role.warnings if role else ())
+        if role and values["fork"] and "fork" not in flags and not parent_conversation(caller):
+            values["fork"] = False
+            warnings.append(
+                f"the role {role.name} would copy a parent Pi's conversation; there is none, so it starts fresh"
+            )
+        for path in (cwd, self._home.path, *settings.extensions):
+            if not _is_utf8(path):
+                raise InputError(f"the path {os.fsencode(path)!r} is not UTF-8, and Pi cannot open it; rename it")
+        return Prepared(task, settings, layers.choices, values, self.config, warnings)
 
     @cached_property
     def _surroundings(self) -> dict[str, Any]:
@@ -127,7 +141,12 @@ class Resolver:
     def _schema(self, source: object) -> str | None:
         if isinstance(source, str):
             return self._schema_file(source)
-        return None if source is None else load_schema(self._caller, source)
+        return None if source is None else self._load_schema(source)
+
+    def _load_schema(self, source: object) -> str:
+        from .schemas import load_schema  # It needs jsonschema.
+
+        return load_schema(self._caller, source)
 
     def _role_extension(self, role: Role, written: str) -> str:
         """A bare name is one of the user's own extensions."""
@@ -143,3 +162,8 @@ class Resolver:
         if not os.path.exists(path := self._caller.locate(source)):
             raise InputError(f"the extension {source} does not exist")
         return path
+
+
+def _is_utf8(path: str) -> bool:
+    data = os.fsencode(path)
+    return data.decode(errors="replace").encode() == data

@@ -1,27 +1,34 @@
-"""Checking a JSON Schema at the spawn. No reference is ever fetched.
-
-jsonschema is imported where it is used, since most runs have no schema.
-"""
+"""Checking a JSON Schema at the spawn. No reference is ever fetched."""
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+from jsonschema import SchemaError
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
 
 from ..core.calls import one_line
 from ..core.errors import InputError
-from ..store.files import read_text
+from ..store.files import check_depth, read_text, too_deep
+from ..supervision.validator import draft_of, unwrapped
 from ..system.caller import Caller
+
+_MOST_CHECKS = 100_000
+_ANNOTATIONS = {"$schema", "$id", "id", "$comment", "title", "description", "default", "examples"}
+# The keywords that hold schemas: those that apply to the same value, and the others.
+_IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "extends", "dependentSchemas", "dependencies")
+_WITHIN = (
+    *("properties", "patternProperties", "additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "$defs", "definitions"),
+)
+_BY_NAME = ("dependentSchemas", "dependencies", "properties", "patternProperties", "$defs", "definitions")
 
 
 def load_schema(caller: Caller, source: Any) -> str:
     """The schema of a file, a mapping or a pydantic model, as JSON text."""
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
-    from referencing import Registry, Resource
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
     is_file = isinstance(source, str | os.PathLike)
     what = caller.reach(source) if is_file else "the schema"
     try:
@@ -31,27 +38,62 @@ def load_schema(caller: Caller, source: Any) -> str:
             schema = source.model_json_schema() if hasattr(source, "model_json_schema") else source
         if not isinstance(schema, Mapping | bool):
             raise InputError(f"{what} is not a JSON Schema: it must be an object")
-        text = json.dumps(schema if isinstance(schema, bool) else dict(schema), allow_nan=False)
-        schema = json.loads(text)
-        validator = validator_for(schema, Draft202012Validator)
-        validator.check_schema(schema)
-        root = Resource.from_contents(schema, DRAFT202012)
-        _resolve_all(root, Registry().resolver_with_root(root))
-        validator(schema, registry=Registry()).is_valid(None)
-    except (ValueError, TypeError, AttributeError) as error:
+        text = json.dumps(unwrapped(schema if isinstance(schema, bool) else dict(schema)), allow_nan=False)
+        check_depth(schema := json.loads(text), what)
+    except (ValueError, TypeError) as error:
         raise InputError(f"{what} is not valid JSON: {error}") from None
+    except RecursionError:
+        raise too_deep(what) from None
+    try:
+        _check(schema, what)
     except SchemaError as error:
         raise InputError(f"{what} is not a JSON Schema: {error.json_path}: {one_line(error.message)}") from None
     except Unresolvable as error:
         raise InputError(f"{what} refers to {error.ref}, which is not in it; nothing is ever fetched") from None
     except RecursionError:
         raise InputError(f"{what} refers to itself without end") from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{what} is not a JSON Schema: {error}") from None
     return text
 
 
-def _resolve_all(resource: Any, resolver: Any) -> None:
-    for keyword in ("$ref", "$dynamicRef") if isinstance(resource.contents, dict) else ():
-        if keyword in resource.contents:
-            resolver.lookup(resource.contents[keyword])
-    for each in resource.subresources():
-        _resolve_all(each, resolver.in_subresource(each))
+def is_same_schema(one: str, other: str | None) -> bool:
+    return other is not None and bool(unwrapped(json.loads(one)) == unwrapped(json.loads(other)))
+
+
+def _check(schema: Any, what: str) -> None:
+    draft = draft_of(schema)
+    if isinstance(schema, bool):
+        return
+    checks = schema.keys() & (draft.VALIDATORS.keys() - {"format"} | {"dependencies"})
+    if not checks and (others := sorted(schema.keys() - _ANNOTATIONS)):
+        raise InputError(
+            f"{what} would accept any answer: it has {one_line(', '.join(others))} at its top, "
+            "and no keyword that checks anything, such as `type`"
+        )
+    specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
+    counts: dict[int, int] = {}
+    due = [(schema, REGISTRY.resolver_with_root(specification.create_resource(schema)))]
+
+    def parts(schema: dict[str, Any], resolver: Any, keywords: tuple[str, ...]) -> Iterator[tuple[Any, Any]]:
+        for keyword in (each for each in keywords if each in schema):
+            value = schema[keyword]
+            many = value.values() if keyword in _BY_NAME and isinstance(value, dict) else value
+            for part in [value] if many is value and not isinstance(value, list) else many:
+                if isinstance(part, dict):
+                    yield part, resolver.in_subresource(specification.create_resource(part))
+
+    def count(schema: Any, resolver: Any) -> int:
+        """How many schemas apply to one value through this one. A cycle among those never returns."""
+        if not isinstance(schema, dict):
+            return 1
+        if id(schema) not in counts:
+            targets = [resolver.lookup(schema[key]) for key in ("$ref", "$dynamicRef") if key in schema]
+            applied = [*parts(schema, resolver, _IN_PLACE), *((each.contents, each.resolver) for each in targets)]
+            counts[id(schema)] = 1 + sum(count(*each) for each in applied)
+            due.extend(parts(schema, resolver, _WITHIN))
+        return counts[id(schema)]
+
+    while due:
+        if count(*due.pop()) > _MOST_CHECKS:
+            raise InputError(f"{what} has references that expand past the limit of {_MOST_CHECKS:,} checks a value")

@@ -4,13 +4,15 @@ import difflib
 import os
 from collections.abc import Iterator, Sequence
 
-from ..core.errors import InputError
+from ..core.errors import InputError, SubagentError
 from ..core.permissions import BUILT_IN_TOOLS
 from ..pi.command import agent_folder
 from ..system.caller import Caller
+from ..workspace.git import Git, nearest_dot_git, root_of
 from .role import Role, read_role
 
 _BUILT_IN = os.path.join(os.path.dirname(__file__), "builtin")
+_MOST_FOLDERS = 2000
 _PROJECT_FOLDERS = (".claude/agents", ".agents/agents", ".pi/agents")
 
 
@@ -20,7 +22,7 @@ def load_roles(caller: Caller, cwd: str, role_dirs: Sequence[str]) -> list[Role]
     trusted: dict[str, Role] = {}
     broken = []
     for folder, source in _folders(caller, cwd, role_dirs).items():
-        for role in (read_role(path, source, caller) for path in _files(folder)):
+        for role in (read_role(path, source, caller) for path in _files(folder, set())):
             key = role.name.lower()
             if lower := ranked.get(key):
                 role.replaces = lower.source if lower.source == "built-in" else lower.path
@@ -50,23 +52,31 @@ def _folders(caller: Caller, cwd: str, role_dirs: Sequence[str]) -> dict[str, st
     """From the lowest rank to the highest, each with its kind."""
     users = [*role_dirs, caller.expand("~/.claude/agents"), f"{agent_folder(caller)}/agents"]
     folders = {_BUILT_IN: "built-in"} | {os.path.realpath(folder): "user" for folder in users}
-    for level in _levels(cwd):
+    for level in _levels(caller, cwd):
         for name in _PROJECT_FOLDERS:
             folders.setdefault(os.path.realpath(f"{level}/{name}"), "project")
     return folders
 
 
-def _levels(cwd: str) -> list[str]:
+def _levels(caller: Caller, cwd: str) -> list[str]:
     """From the repository's root down; outside a repository, the folder alone."""
+    try:
+        root = root_of(Git(cwd, caller.env))
+    except SubagentError:
+        root = nearest_dot_git(cwd)
     levels = [cwd]
-    while not os.path.exists(f"{levels[0]}/.git"):
-        if levels[0] == "/":
-            return [cwd]
+    while root and levels[0].startswith(f"{root.rstrip('/')}/") and levels[0] != root:
         levels.insert(0, os.path.dirname(levels[0]))
     return levels
 
 
-def _files(folder: str) -> Iterator[str]:
+def _files(folder: str, seen: set[str]) -> Iterator[str]:
+    """Links are followed, each folder once. One that leads nowhere is yielded, to be named as broken."""
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    if len(seen) > _MOST_FOLDERS:
+        raise InputError(f"{folder} takes the role folders over the limit of {_MOST_FOLDERS}; is a link there wrong?")
     try:
         names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -77,10 +87,10 @@ def _files(folder: str) -> Iterator[str]:
         path = f"{folder}/{name}"
         if name.startswith(".") or name.lower() == "readme.md":
             continue
-        if name.lower().endswith(".md"):
+        if name.lower().endswith(".md") or not os.path.exists(path):
             yield path
-        elif os.path.isdir(path) and not os.path.islink(path):
-            yield from _files(path)
+        elif os.path.isdir(path):
+            yield from _files(path, seen)
 
 
 def _confine(role: Role, trusted: Role | None, caller: Caller) -> None:

@@ -17,6 +17,7 @@ from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
 
+_TABLE = r"""\{|["']?[\w*-]+["']?:\s"""
 _GUARD_KEYS = ("hooks", "permission", "permissions", "permissionMode")
 _SPELLINGS = {
     "allowedtools": "tools",
@@ -120,10 +121,10 @@ class Role:
 
 def read_role(path: str, source: str, caller: Caller = PROCESS) -> Role:
     """A file that cannot be read gives a role with an `error`, under the name that it seems to have."""
-    role = Role(os.path.basename(path)[:-3], source, path)
+    role = Role(re.sub(r"(?i)\.md$", "", os.path.basename(path)), source, path)
     try:
         if not os.path.isfile(path):
-            raise ValueError("it is not a regular file")
+            raise ValueError("it is not a regular file" if os.path.exists(path) else "it is a link that leads nowhere")
         with open(path, encoding="utf-8", errors="replace") as file:
             if named := re.search(r"""(?m)^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", file.read(4096)):
                 role.name = named[1]
@@ -136,6 +137,8 @@ def read_role(path: str, source: str, caller: Caller = PROCESS) -> Role:
         role.error = f"{path}: {'; '.join(problems(error))}"
     except ValueError as error:
         role.error = f"{path}: {error}"
+    except RecursionError:
+        role.error = f"{path}: a list cannot hold a list"
     except OSError as error:
         role.error = f"cannot read {path}: {error.strerror}"
     except InputError as error:
@@ -148,8 +151,11 @@ def _by_field(values: dict[str, Value]) -> dict[str, Any]:
     for key, value in values.items():
         if not (name := _FIELDS.get(key)):
             continue
-        if name in ("tools", "exclude_tools") and isinstance(value, str) and re.match(r"\{|[\w*-]+:\s", value):
-            raise ValueError(f"{name} must be a list of names, not a table")
+        if name in ("tools", "exclude_tools") and isinstance(value, str) and re.match(_TABLE, value):
+            if name != "tools":
+                raise ValueError(f"{name} must be a list of names, not a table")
+            value, off = tools.from_table(value)
+            fields["exclude_tools"] = [*fields.get("exclude_tools", ()), *off]
         if name == "exclude_tools":
             fields[name] = [*fields.get(name, ()), *([value] if isinstance(value, str) else value)]
         elif name in fields:

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ..core import events as ev
 from ..core.state import FOLD_VERSION, Ending, Goal, Message, OpenTurn, Setback, State
@@ -30,39 +31,60 @@ def encode_event(event: ev.Event, at: float) -> bytes:
     return _dump({"event": EVENTS[type(event)][0], "at": at, **fields}) + b"\n"
 
 
-def decode_record(line: bytes, offset: int) -> ev.Record:
-    fields: dict[str, Any] = json.loads(line)
-    kind, at = _KINDS[fields.pop("event")], fields.pop("at")
-    if "usage" in fields:
-        fields["usage"] = Tally(**fields["usage"])
-    return ev.Record(kind(**fields), at, offset)
+def decode_record(line: bytes, offset: int) -> ev.Record | None:
+    """None if the line is damaged."""
+    try:
+        fields: dict[str, Any] = json.loads(line.decode())
+        kind, at = _KINDS[fields.pop("event")], fields.pop("at")
+        if "usage" in fields:
+            fields["usage"] = Tally(**fields["usage"])
+        return ev.Record(kind(**fields), at, offset)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def legible(data: bytes) -> Iterator[ev.Event]:
+    """Every event that can still be read in a damaged journal, even behind zeros in its own line."""
+    records = (decode_record(line.rpartition(b"\0")[2], 0) for line in data.split(b"\n")[:-1])
+    return (record.event for record in records if record)
 
 
 def _sealed(body: bytes) -> bytes:
     return b'{"crc":"%08x","fold":%s}' % (zlib.crc32(body, _SEED), body)
 
 
-def encode_state(state: State, offset: int) -> bytes:
-    return _sealed(_dump([offset, state]))
+class Seal(NamedTuple):
+    """What ties a cache to its journal: when that was last written, and a checksum of its last bytes."""
+
+    written_at: int
+    checksum: int
 
 
-def decode_state(data: bytes) -> tuple[State, int] | None:
+def encode_state(state: State, offset: int, seal: Seal | None = None) -> bytes:
+    return _sealed(_dump([offset, state, seal]))
+
+
+def decode_state(data: bytes) -> tuple[State, int, Seal | None] | None:
     """The cached state and the offset that it is folded up to, or None if the cache is damaged."""
     body = data.partition(b'"fold":')[2][:-1]
     if _sealed(body) != data:
         return None
-    offset, values = json.loads(body.decode())
+    offset, values, seal = json.loads(body.decode())
     raw = State(*values)
     turn = raw.turn and OpenTurn(*raw.turn)
-    return raw._replace(
-        pending=tuple(Message(*message) for message in raw.pending),
-        setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
-        turn=turn and turn._replace(usage=Tally._make(turn.usage)),
-        ending=raw.ending and Ending(*raw.ending),
-        awaits=tuple(raw.awaits),
-        inherited=tuple(raw.inherited),
-        goal=raw.goal and Goal(*raw.goal),
-        request=raw.request and ev.Asked(*raw.request),
-        decision=raw.decision and ev.Decided(*raw.decision),
-        usage=Tally._make(raw.usage),
-    ), offset
+    return (
+        raw._replace(
+            pending=tuple(Message(*message) for message in raw.pending),
+            setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
+            turn=turn and turn._replace(usage=Tally._make(turn.usage)),
+            ending=raw.ending and Ending(*raw.ending),
+            awaits=tuple(raw.awaits),
+            inherited=tuple(raw.inherited),
+            goal=raw.goal and Goal(*raw.goal),
+            request=raw.request and ev.Asked(*raw.request),
+            decision=raw.decision and ev.Decided(*raw.decision),
+            usage=Tally._make(raw.usage),
+        ),
+        offset,
+        seal and Seal(*seal),
+    )

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from ..core.errors import InputError, StorageError
 
 MIB = 1 << 20
+DEEPEST = 100
 
 
 def make_folder(path: str) -> None:
@@ -61,6 +62,19 @@ def decode_text(data: bytes, source: str) -> str:
 
 def read_text(path: str, limit: int = MIB) -> str:
     return decode_text(read_input(path, limit), path)
+
+
+def check_depth(value: object, source: str) -> None:
+    level = [value]
+    for _ in range(DEEPEST + 1):
+        groups = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [item for group in groups for item in group]
+    if level:
+        raise too_deep(source)
+
+
+def too_deep(source: str) -> InputError:
+    return InputError(f"{source} is nested deeper than the limit of {DEEPEST} levels")
 
 
 def replace_file(path: str, data: bytes, *, durable: bool = True) -> None:

@@ -3,18 +3,20 @@
 import fcntl
 import os
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Concatenate, ParamSpec
 
 from ..core import events as ev
+from ..core.errors import SubagentError
 from ..core.state import State, apply
 from . import codec
 from .files import read_file, replace_file, storing
 from .formats import needed_by_event
 from .locks import is_held
 from .paths import RunFolder
-from .settings import damaged, load_settings, raise_format
+from .settings import damaged, raise_format, refuse_newer
 
 _Facts = ParamSpec("_Facts")
 
@@ -25,36 +27,50 @@ _RECOVERABLE = (
 )
 
 
+_ENDING = 64
+
+
 class Journal:
     """A reader's position in the journal, with the state up to there. One thread uses it at a time.
 
-    Readers take no lock, and hold back a last line that is unfinished. The next writer cuts such a line off.
+    Readers take no lock, and hold back a bad tail: a line that is unfinished, or the zeros that a power cut leaves.
+    The next writer cuts it off.
     """
 
     def __init__(self, run: RunFolder, *, from_start: bool = False) -> None:
         self.run = run
         self._descriptor: int | None = None
-        try:
-            cached = None if from_start else codec.decode_state(read_file(run.cache))
-        except OSError:
-            cached = None
-        self.state, self.offset = cached or (State(), 0)
+        self.state, self.offset, self._ending = State(), 0, 0
+        with suppress(OSError):
+            if not from_start and (cached := codec.decode_state(read_file(run.cache))) and (seal := cached[2]):
+                now = os.stat(run.journal)
+                if now.st_size > cached[1] or now.st_mtime_ns == seal.written_at:
+                    self.state, self.offset, self._ending = cached[0], cached[1], seal.checksum
 
     def advance(self) -> Iterator[ev.Record]:
-        """Fold what is new, one record at a time."""
+        """Fold what is new, one record at a time. If what was read before has changed, start again."""
         try:
-            size = os.stat(self.run.journal).st_size
+            descriptor = os.open(self.run.journal, os.O_RDONLY)
+            try:
+                known = min(self.offset, _ENDING)
+                found = os.pread(descriptor, known + 1, self.offset - known)
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise damaged(self.run, self.run.journal, error.strerror) from error
-        if size < self.offset:
-            self.state, self.offset = State(), 0
-        if size > self.offset:
-            for record, end in self._read(self.offset):
-                try:
-                    self.state, self.offset = apply(self.state, record), end
-                except TypeError as error:
-                    raise damaged(self.run, self.run.journal, f"wrong value at byte {record.offset}") from error
-                yield record
+        if zlib.crc32(found[:known]) != self._ending:
+            self.state, self.offset, self._ending = State(), 0, 0
+        elif len(found) == known:
+            return
+        ending = found[:known] if self.offset else b""
+        for record, line in self._read(self.offset):
+            try:
+                self.state = apply(self.state, record)
+            except (TypeError, AttributeError) as error:
+                raise self._damaged_at(record.offset) from error
+            ending = (ending + line[-_ENDING:])[-_ENDING:]
+            self.offset, self._ending = record.offset + len(line), zlib.crc32(ending)
+            yield record
 
     def refresh(self) -> State:
         for _ in self.advance():
@@ -74,7 +90,9 @@ class Journal:
         return (record for record, _ in self._read(offset))
 
     def event_at(self, offset: int) -> ev.Event:
-        return next(self.records(offset)).event
+        for record in self.records(offset):
+            return record.event
+        raise self._damaged_at(offset)
 
     @contextmanager
     def locked(self) -> Iterator[State]:
@@ -83,7 +101,7 @@ class Journal:
             yield self.state
             return
         try:
-            descriptor = self._descriptor = os.open(self.run.journal, os.O_WRONLY | os.O_APPEND)
+            descriptor = self._descriptor = os.open(self.run.journal, os.O_RDWR | os.O_APPEND)
         except OSError as error:
             raise damaged(self.run, self.run.journal, error.strerror) from error
         try:
@@ -126,20 +144,33 @@ class Journal:
             for event, line in zip(events, lines, strict=True):
                 self.state = apply(self.state, ev.Record(event, at, self.offset))
                 self.offset += len(line)
+            self._ending = zlib.crc32(os.pread(self._descriptor, _ENDING, max(0, self.offset - _ENDING)))
             with suppress(OSError):
-                replace_file(self.run.cache, codec.encode_state(self.state, self.offset), durable=False)
+                seal = codec.Seal(os.fstat(self._descriptor).st_mtime_ns, self._ending)
+                replace_file(self.run.cache, codec.encode_state(self.state, self.offset, seal), durable=False)
 
-    def _read(self, offset: int) -> Iterator[tuple[ev.Record, int]]:
+    def _read(self, offset: int) -> Iterator[tuple[ev.Record, bytes]]:
         try:
             with open(self.run.journal, "rb") as file:
                 file.seek(offset)
                 for line in file:
                     if not line.endswith(b"\n"):
                         return
-                    yield codec.decode_record(line, offset), offset + len(line)
+                    if not (record := codec.decode_record(line, offset)):
+                        if b"\0" in line and _never_reached_the_disk(line + file.read()):
+                            return
+                        raise self._damaged_at(offset)
+                    yield record, line
                     offset += len(line)
         except OSError as error:
             raise damaged(self.run, self.run.journal, error.strerror) from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            load_settings(self.run)  # A later release may have taken the run up since it was opened.
-            raise damaged(self.run, self.run.journal, f"unreadable line at byte {offset}") from error
+
+    def _damaged_at(self, offset: int) -> SubagentError:
+        refuse_newer(self.run)  # A later release may have taken the run up since it was opened.
+        number = read_file(self.run.journal).count(b"\n", 0, offset) + 1
+        return damaged(self.run, self.run.journal, f"line {number} cannot be read")
+
+
+def _never_reached_the_disk(tail: bytes) -> bool:
+    """Zeros before an event that was synced are damage, and not just a write that a power cut caught."""
+    return all(isinstance(event, _RECOVERABLE) for event in codec.legible(tail))

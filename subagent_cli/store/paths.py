@@ -136,6 +136,16 @@ class RunFolder(NamedTuple):
         return f"{self.path}/worker.log"
 
     @property
+    def renewing(self) -> str:
+        """The bridge writes its Pi's process id here for as long as that renews a login."""
+        return f"{self.path}/renewing"
+
+    @property
+    def sessions(self) -> str:
+        """When each POSIX session of its tools and checks began, and when its leader ended."""
+        return f"{self.path}/sessions"
+
+    @property
     def pi_lock(self) -> str:
         return f"{self.path}/pi.lock"
 

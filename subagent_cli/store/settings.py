@@ -7,8 +7,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..core.errors import StorageError, SubagentError, UnknownRunError
+from ..core.events import Event, Named, TurnEnded
 from ..core.limits import Limits
 from ..core.state import State
+from .codec import legible
 from .files import read_file, replace_file, storing, sync
 from .formats import FORMAT, needed_by_settings
 from .locks import locked_folder
@@ -112,9 +114,23 @@ def damaged(run: RunFolder, file: str, cause: object) -> SubagentError:
     """Why a file of the run could not be read."""
     if not os.path.isdir(run.path):
         return UnknownRunError(f"{run.handle} was removed")
-    return StorageError(
-        f"{run.handle} is damaged: {file}: {cause}\nRepair that file, or run `subagent rm --force {run.handle}`."
-    )
+    turns = [event.turn for event in salvage(run) if isinstance(event, TurnEnded)]
+    kept = [f"`subagent wait {run.handle} --turn N` still prints its answers, up to turn {n}." for n in turns[-1:]]
+    kept += [f"Its worktree is {run.worktree}."] * os.path.exists(run.worktree)
+    advice = " ".join(kept) or f"If you cannot, run `subagent rm --force {run.handle}`."
+    return StorageError(f"{run.handle} is damaged: {file}: {cause}\nRepair that file to carry on. {advice}")
+
+
+def salvage(run: RunFolder) -> list[Event]:
+    """What can still be read of a damaged run's journal."""
+    try:
+        return list(legible(read_file(run.journal)))
+    except OSError:
+        return []
+
+
+def name_in(events: Sequence[Event]) -> str | None:
+    return next((event.name for event in reversed(events) if isinstance(event, Named)), None)
 
 
 class NewerFormatError(StorageError):
@@ -143,6 +159,16 @@ def _read(run: RunFolder) -> dict[str, Any]:
             "upgrade subagent to use it"
         )
     return fields
+
+
+def refuse_newer(run: RunFolder) -> None:
+    """Raise if the run is known to be a later release's, damaged or not."""
+    try:
+        _read(run)
+    except NewerFormatError:
+        raise
+    except StorageError:
+        pass
 
 
 def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:

@@ -1,5 +1,6 @@
 """What the readers of people's files share: pydantic types, and its complaints in plain words."""
 
+import re
 import tomllib
 from typing import Annotated, Any
 
@@ -7,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, 
 
 from ..core.durations import parse_duration
 from ..core.errors import InputError
-from .files import read_text
+from .files import DEEPEST, check_depth, read_text, too_deep
 
 
 def _seconds(value: object) -> float:
@@ -27,9 +28,16 @@ class Strict(BaseModel):
 
 def read_toml(path: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        text = read_text(path)
+        # A dotted key takes tomllib quadratic time, and a long one stands nowhere but in a hostile file.
+        if re.search(rf"(?m)^[ \t\[]*(?:[\w-]+[ \t]*\.[ \t]*){{{DEEPEST + 1}}}", text):
+            raise too_deep(path)
+        check_depth(values := tomllib.loads(text), path)
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise too_deep(path) from None
+    return values
 
 
 def problems(error: ValidationError) -> list[str]:

@@ -57,6 +57,7 @@ def end(caller: Caller, run: RunFolder, *, in_control: bool = True) -> None:
 
 def end_by_force(run: RunFolder) -> None:
     """Kill its worker, its Pi and all that they started. This reads and writes nothing of the run's."""
+    processes.await_login(run)  # With its worker, Pi would lose its terminal.
     processes.end_worker(run)
     processes.end_leftovers(run)
 

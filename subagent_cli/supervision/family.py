@@ -1,5 +1,7 @@
 """Which runs were spawned by which."""
 
+from collections.abc import Sequence
+
 from ..core.errors import InputError, RunError, SubagentError
 from ..core.state import phase
 from ..store.journal import Journal
@@ -17,10 +19,21 @@ def descendants(run: RunFolder) -> list[RunFolder]:
     return family[1:]
 
 
-def check_reach(caller: Caller, run: RunFolder, verb: str) -> None:
-    """A child could otherwise raise its own limits, or have a freer run do what it may not."""
-    if (own := caller.own_run(run.session.home)) and run not in descendants(own):
-        raise InputError(f"a subagent can {verb} only the runs that it spawned")
+def in_reach(caller: Caller, runs: Sequence[RunFolder]) -> list[RunFolder]:
+    """Those of these runs that the caller may see and change. For a child, they are the ones that it spawned.
+
+    It could otherwise raise its own limits, or have a freer run do what it may not.
+    """
+    if not runs or not (own := caller.own_run(runs[0].session.home)):
+        return list(runs)
+    family = set(descendants(own))
+    return [run for run in runs if run in family]
+
+
+def check_reach(caller: Caller, run: RunFolder, *, only_looks: bool = False) -> None:
+    """A child may also look at its own run."""
+    if not in_reach(caller, [run]) and not (only_looks and run == caller.own_run(run.session.home)):
+        raise InputError(f"a subagent can reach only the runs that it spawned, and {run.handle} is not one")
 
 
 def is_over(run: RunFolder) -> bool:

@@ -11,12 +11,21 @@ from ..core import decisions
 from ..core.decisions import Work
 from ..core.entries import Delivered, Reading, is_progress, read_turn
 from ..core.errors import RunError
+from ..core.events import Forked
 from ..pi.transcript import Transcript
 from ..store import locks
 from ..store.files import storing, sync
 from ..store.journal import Journal
+from ..store.paths import RunFolder
 from ..store.settings import Settings
 from ..system.processes import end_leftovers
+
+
+def lost_transcript(run: RunFolder, what: str) -> RunError:
+    return RunError(
+        f"{run.handle} cannot go on: {run.transcript} has lost {what}\n"
+        f"Restore that file, or spawn anew. `subagent wait {run.handle} --turn N` still prints each answer."
+    )
 
 
 class Recorder:
@@ -25,7 +34,9 @@ class Recorder:
         self.transcript = Transcript(journal.run.transcript)
         self.progressed = False
         self._has_checks = bool(settings.check or settings.schema)
-        self._seen = 0
+        self.delivered: set[str] = set()
+        """The ids of messages in the transcript, in case word of their acceptance is still on its way."""
+        self._seen = self._known = 0
         self._reading, self._read_at = Reading(), (0, 0)
 
     def take_over(self) -> None:
@@ -38,19 +49,35 @@ class Recorder:
             os.close(lock)
         with storing(run.transcript):
             self.transcript.seal()
-        self._seen = 0
-        self.catch_up()
+        self._seen, self._read_at = 0, (-1, -1)
+        self._record()
         self.journal.decide(decisions.drop_request)
 
+    def verify(self) -> None:
+        """Raise unless the transcript holds all that the journal has recorded of it."""
+        events = [record.event for record in self.journal.records()]
+        copied = next((event.line for event in events if isinstance(event, Forked)), 0)
+        if self.transcript.length() < copied:
+            raise lost_transcript(self.journal.run, "the conversation that it was forked from")
+        if missing := decisions.missing_from((entry for _, entry in self.transcript.read(copied)), events):
+            raise lost_transcript(self.journal.run, missing)
+
     def catch_up(self) -> None:
-        if not (found := list(self.transcript.read(max(self.journal.refresh().line, self._seen)))):
-            return
-        self.progressed |= any(is_progress(entry) for _, entry in found)
-        if any(isinstance(entry, Delivered) and entry.id for _, entry in found):
-            # Otherwise a power cut could keep the word that a message was delivered, and lose the message.
-            sync(self.transcript.path)
-        self.journal.decide(decisions.record, found)
-        self._seen = found[-1][0]
+        """Pi only ever appends, so any other change would have us take a delivered message for a missing one."""
+        if not self.transcript.is_as_read():
+            raise lost_transcript(self.journal.run, "lines while Pi was running")
+        self._record()
+
+    def _record(self) -> None:
+        if (line := self.journal.refresh().line) < self._known:  # The journal has lost its end.
+            self._seen = 0
+        if found := list(self.transcript.read(max(line, self._seen))):
+            self.progressed |= any(is_progress(entry) for _, entry in found)
+            self.delivered.update(entry.id for _, entry in found if isinstance(entry, Delivered) and entry.id)
+            sync(self.transcript.path)  # So the journal is never ahead of it, even after a power cut.
+            self.journal.decide(decisions.record, found)
+            self._seen = found[-1][0]
+        self._known = self.journal.state.line
 
     def work(self, seconds: float = 0.0) -> Work:
         """The open turn as the transcript has it."""

@@ -6,11 +6,13 @@ psutil is imported where it is used, since a worker that is only queued has no n
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ..store.files import open_private, read_file
 from ..store.locks import is_held
 from ..store.paths import RunFolder
 
@@ -20,11 +22,14 @@ if TYPE_CHECKING:
 MARK = "SUBAGENT_RUN"
 WORKER_MODULE = "subagent_cli.worker"
 _STDERR = 2
+_LOGIN_TIME = 15.0  # Pi gives a renewal up after that.
+_CLOCK_SLACK = 3.0
+_UNSEEN_END = 600.0
 
 
 def find_leftovers(run: RunFolder) -> list[Process]:
-    """The processes that carry the run's mark, and their descendants, which may have dropped it."""
-    found = _matching(lambda process: process.environ().get(MARK) == run.handle)
+    """The processes that carry the run's mark or are in one of its sessions, and their descendants."""
+    found = [*_matching(lambda process: process.environ().get(MARK) == run.handle), *_in_sessions(run)]
     pids = {process.pid for process in found}
     for process in list(found):
         with _if_still_there():
@@ -33,11 +38,68 @@ def find_leftovers(run: RunFolder) -> list[Process]:
     return [process for process in set(found) if process.pid != os.getpid()]
 
 
+def note_session(run: RunFolder, leader: int) -> None:
+    with suppress(OSError), open(open_private(run.sessions, os.O_WRONLY | os.O_APPEND), "w") as file:
+        file.write(f"{leader} began {time.time()}\n")
+
+
+def is_same_session(began: float, ended: float | None, oldest_birth: float, *, has_leader: bool) -> bool:
+    """Its id is free for another once all its processes are gone. One that is ours has a process from those days."""
+    latest = began if has_leader else ended or began + _UNSEEN_END
+    return began - _CLOCK_SLACK <= oldest_birth <= latest + _CLOCK_SLACK
+
+
+def _in_sessions(run: RunFolder) -> list[Process]:
+    """This needs no environment, which macOS hides for its own programs, and `env -i` clears."""
+    times: dict[int, dict[str, float]] = {}
+    with suppress(OSError):
+        for leader, what, at in re.findall(rb"(?m)^(\d+) (began|ended) (\d+\.?\d*)$", read_file(run.sessions)):
+            times[int(leader)] = (times.get(int(leader), {}) if what == b"ended" else {}) | {what.decode(): float(at)}
+    births: dict[int, dict[Process, float]] = {}
+    for process in _matching(lambda process: os.getsid(process.pid) in times) if times else ():
+        with _if_still_there():
+            births.setdefault(os.getsid(process.pid), {})[process] = process.create_time()
+    found: list[Process] = []
+    for session, members in births.items():
+        began, ended = times.get(session, {}).get("began"), times.get(session, {}).get("ended")
+        has_leader = any(each.pid == session for each in members)
+        if began and members and is_same_session(began, ended, min(members.values()), has_leader=has_leader):
+            found += members
+    return found
+
+
+def renewing_login(run: RunFolder) -> Process | None:
+    """The run's Pi, if it is in the middle of renewing a login, and can still finish that."""
+    if os.path.exists(run.renewing):
+        with _if_still_there(), suppress(ValueError):
+            since, pid = os.stat(run.renewing).st_mtime, int(read_file(run.renewing))
+            for pi in _matching(lambda process: process.pid == pid and process.status() != "stopped"):
+                if _is_running(pi) and pi.create_time() < since + _CLOCK_SLACK and time.time() < since + _LOGIN_TIME:
+                    return pi
+    return None
+
+
+def await_login(run: RunFolder) -> None:
+    """Call this before killing a Pi. A refresh token works once, so Pi must store the next. Its tools end now."""
+    if not (pi := renewing_login(run)):
+        return
+    with _if_still_there():
+        pi.terminate()
+        spared = [pi, *pi.parents()]
+        kill([process for process in find_leftovers(run) if process not in spared])
+    deadline = time.monotonic() + _LOGIN_TIME
+    while renewing_login(run) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 def end_leftovers(run: RunFolder) -> None:
     """Several rounds catch what was forked meanwhile."""
+    await_login(run)
     for _ in range(10):
         if not kill(find_leftovers(run)):
             break
+    with suppress(OSError):
+        os.unlink(run.sessions)
     # macOS reads a process's environment from behind its arguments, which Pi overwrites with its title.
     if is_held(run.pi_lock):
         log = (os.path.realpath(run.pi_log), _STDERR)
@@ -45,9 +107,9 @@ def end_leftovers(run: RunFolder) -> None:
 
 
 def end_session(leader: int) -> None:
-    """Kill a POSIX session. `timeout` and shells make process groups of their own within it."""
+    """Kill the others in a POSIX session. `timeout` and shells make process groups of their own within it."""
     for _ in range(10):
-        if not kill(_matching(lambda process: os.getsid(process.pid) == leader)):
+        if not kill(_matching(lambda process: os.getsid(process.pid) == leader and process.pid != os.getpid())):
             return
 
 

@@ -11,12 +11,13 @@ from ..request.idempotency import keyed_runs, request_digest
 from ..request.options import read_options
 from ..request.plans import Task, read_plan
 from ..request.resolve import Resolver
-from ..request.schemas import load_schema
+from ..request.schemas import is_same_schema, load_schema
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import Settings, load_settings
 from ..supervision.claims import rivals
+from ..supervision.family import check_reach
 from ..system.caller import Caller
 from ..workspace.claims import Claim
 from .resume import resume
@@ -38,6 +39,7 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str) -> list[Step]:
         run, settings = earlier.get(task.options["idempotency_key"], (None, None))
         try:
             if run and settings:
+                check_reach(caller, run)
                 _check_unchanged(caller, task, run, settings)
             else:
                 new[task.name] = resolver.prepare(task.prompts, task.options).settings
@@ -74,7 +76,7 @@ def carry_on(caller: Caller, run: RunFolder, task: Task) -> None:
 def _check_unchanged(caller: Caller, task: Task, run: RunFolder, settings: Settings) -> None:
     options = read_options("spawn", task.options)
     digest = request_digest(task.prompts, caller.folder(options.get("cwd")), task.options)
-    same_schema = "schema" not in options or load_schema(caller, options["schema"]) == settings.schema
+    same_schema = "schema" not in options or is_same_schema(load_schema(caller, options["schema"]), settings.schema)
     if not ((settings.fingerprint or "").startswith(digest) and same_schema):
         raise InputError(f"it, or its folder, has changed since it ran; run `subagent rm --force {run.handle}`")
 

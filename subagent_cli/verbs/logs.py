@@ -15,6 +15,7 @@ from ..store.paths import RunFolder
 from ..store.settings import damaged
 from ..supervision.feed import Feed
 from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
+from ..supervision.recorder import lost_transcript
 from ..supervision.results import turn_of
 
 
@@ -62,6 +63,8 @@ class History:
                     return
                 self._line = line
                 yield from self._events(turn, entry)
+            if self._transcript.length() < self.journal.state.line:
+                raise lost_transcript(self.journal.run, "its end")
         except OSError as error:
             raise damaged(self.journal.run, self._transcript.path, error.strerror) from error
 
@@ -69,7 +72,8 @@ class History:
         match entry:
             case Delivered():
                 self._streamed = ""
-                yield Message(turn, "sent" if entry.id else "worker", entry.text)
+                is_typed = bool(entry.id and entry.id.startswith(ev.TYPED))
+                yield Message(turn, "typed" if is_typed else "sent" if entry.id else "worker", entry.text)
             case Typed():
                 yield Message(turn, "typed", entry.text)
             case Result():

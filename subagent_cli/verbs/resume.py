@@ -14,17 +14,19 @@ from ..core.state import needs_resume
 from ..pi.command import find_pi
 from ..request.config import from_config, load_config
 from ..request.message import new_id
-from ..request.models import with_model
+from ..request.models import Layers
 from ..request.nesting import limits_within
 from ..request.options import read_options
 from ..store import sockets
 from ..store.journal import Journal
+from ..store.model_choices import save_choices
 from ..store.paths import RunFolder
 from ..store.settings import Settings, load_settings, save_settings
 from ..supervision.claims import claiming
 from ..supervision.control import controlling, take_over
 from ..supervision.family import check_parent
 from ..supervision.launch import launch, worker_lock
+from ..supervision.recorder import Recorder
 from ..supervision.slots import line_up
 from ..system import tmux
 from ..system.caller import Caller
@@ -71,7 +73,9 @@ def resume(
     with controlling(run):
         journal = Journal(run)
         stored = load_settings(run).as_switched(journal.refresh())
-        settings = with_model(stored, *map(changes.get, _MODEL))._replace(**limits)
+        layers = Layers(stored)
+        layers.add(*map(changes.get, _MODEL))
+        settings = layers.settings._replace(**limits)
         settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env))) if rebind else settings
         _check_branch(caller, run, settings)
         state, has_worker = journal.snapshot()
@@ -84,8 +88,11 @@ def resume(
         if has_worker:  # A new worker takes this command's environment, which may hold the key that was missing.
             journal.decide(decisions.dismiss, "it is being restarted")
         take_over(journal)
+        Recorder(journal, settings).verify()
         state = journal.refresh()
         remodelled = (settings.model_name, settings.thinking) != (stored.model_name, stored.thinking)
+        if settings.model_name != stored.model_name:
+            save_choices(run, layers.choices)
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=True)

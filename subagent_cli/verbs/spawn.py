@@ -15,11 +15,13 @@ from ..request.resolve import Prepared, Resolver
 from ..store.files import entries, open_private, replace_file, storing, sync
 from ..store.journal import Journal
 from ..store.locks import is_held, locked
+from ..store.model_choices import save_choices
 from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.settings import Settings, save_settings
 from ..supervision import worktrees
 from ..supervision.after import collect
 from ..supervision.claims import claiming
+from ..supervision.family import check_reach
 from ..supervision.launch import launch, worker_lock
 from ..supervision.slots import line_up
 from ..system.caller import Caller
@@ -38,6 +40,7 @@ def spawn(
     with earlier_run(folder, prepared.settings) as run:
         if run is None:
             return _create(caller, folder, prepared), prepared.warnings
+        check_reach(caller, run)
         state, has_worker = Journal(run).snapshot()
         if was_never_launched(state, has_worker=has_worker):
             resume(caller, run, {})
@@ -83,6 +86,7 @@ def _write(caller: Caller, draft: RunFolder, settings: Settings, prepared: Prepa
     if prepared.options["fork"]:
         history = fork_parent(caller, settings.cwd)
         events.append(Forked(len(history)))
+    save_choices(draft, prepared.models)
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))
     Journal(draft).append(*events, prepared.task.accepted("prompt"))

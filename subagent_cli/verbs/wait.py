@@ -7,12 +7,13 @@ from itertools import takewhile
 
 from ..core import events as ev
 from ..core.durations import format_duration
-from ..core.errors import InputError, RunError, SubagentError, WaitTimeoutError
+from ..core.errors import InputError, RunError, StorageError, SubagentError, WaitTimeoutError
 from ..core.state import needs_resume
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.locks import locked
-from ..store.settings import load_settings
+from ..store.paths import RunFolder
+from ..store.settings import NewerFormatError, load_settings, name_in, salvage
 from ..supervision.feed import Feed
 from ..supervision.results import Status, Turn, status_of, turn_of
 from ..system.caller import Caller
@@ -92,7 +93,9 @@ class NumberedWait(Wait):
         if self._number < 1:
             raise InputError("turns are numbered from 1")
         if self._number <= self.journal.refresh().turns:
-            return next(filter(None, map(self._turn, self.journal.records())))
+            if turn := next(filter(None, map(self._turn, self.journal.records())), None):
+                return turn
+            raise RunError(f"turn {self._number} of {self.run.handle} is missing from {self.run.journal}")
         self._check_possible()
         return None
 
@@ -175,6 +178,19 @@ def until_answered(wait: Wait, timeout: float | None, progress: Progress | None)
     if isinstance(result, SubagentError):
         raise result
     return result
+
+
+def numbered(caller: Caller, run: RunFolder, number: int, timeout: float | None, progress: Progress | None) -> Turn:
+    """One turn. Damage elsewhere in the run does not hide it."""
+    try:
+        return until_answered(NumberedWait(Journal(run), caller, number), timeout, progress)
+    except NewerFormatError:
+        raise
+    except StorageError:
+        events = salvage(run)
+        for ended in (event for event in events if isinstance(event, ev.TurnEnded) and event.turn == number):
+            return turn_of(run, name_in(events), ended)
+        raise
 
 
 def _doing(status: Status) -> str:

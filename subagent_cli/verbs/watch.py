@@ -9,7 +9,7 @@ from ..core import events as ev
 from ..core.errors import StorageError, UnknownRunError
 from ..store.bell import Bell
 from ..store.journal import Journal
-from ..store.paths import Home, RunFolder, SessionFolder
+from ..store.paths import Home, RunFolder
 from ..store.settings import load_settings
 from ..supervision.feed import Feed
 from ..supervision.results import Removal, Status, Turn, status_of, turn_of
@@ -18,16 +18,21 @@ _RESCAN = 5.0  # Backs up a command that was killed before it rang the bell.
 
 
 Change = Status | Turn | Removal
-Scope = Home | SessionFolder | Sequence[RunFolder]
 
 
 class Watch:
-    """The runs of a state folder, of a session, or of a list. Iterate over it, or call `changes` and `wait` in turn."""
+    """Some runs, as they change. Iterate over it, or call `changes` and `wait` in turn."""
 
-    def __init__(self, home: Home, scope: Scope, on_damaged: Callable[[StorageError], None] | None = None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        scan: Callable[[], Sequence[RunFolder]],
+        covers: Callable[[RunFolder], bool],
+        on_damaged: Callable[[StorageError], None] | None = None,
+    ) -> None:
         self.statuses: dict[str, Status] = {}
         self.feed = Feed()
-        self._home, self._scope, self._on_damaged = home, scope, on_damaged
+        self._home, self._scan, self._covers, self._on_damaged = home, scan, covers, on_damaged
         self._bell = Bell(home)
         self.feed.add("bell", self._bell.descriptor)
         self._journals: dict[str, Journal] = {}
@@ -59,8 +64,7 @@ class Watch:
         first = self._scanned_at is None
         if self._scanned_at is None or time.monotonic() > self._scanned_at + _RESCAN:
             self._scanned_at = time.monotonic()
-            runs = self._scope.runs() if isinstance(self._scope, Home | SessionFolder) else self._scope
-            self._due |= {*self._journals, *(run.handle for run in runs)}
+            self._due |= {*self._journals, *(run.handle for run in self._scan())}
         due, self._due = self._due, set()
         changes: list[Change] = []
         for handle in due:
@@ -98,9 +102,6 @@ class Watch:
             return
         (self._with_worker.add if has_worker else self._with_worker.discard)(handle)
         yield from self._note(status_of(run, settings, journal.state, has_worker=has_worker))
-
-    def _covers(self, run: RunFolder) -> bool:
-        return self._scope in (run.session, self._home) or run in self._scope
 
     def _note(self, status: Status) -> Iterator[Status]:
         before, self.statuses[status.handle] = self.statuses.get(status.handle), status

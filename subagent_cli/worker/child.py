@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ..core.errors import RunError
 from ..pi import bridge_files, command
+from ..pi.environment import pi_environment
 from ..pi.exclusions import without_excluded
 from ..pi.packages import missing_part
 from ..store import locks
@@ -15,6 +16,7 @@ from ..store.files import open_private
 from ..store.handoff import Handoff
 from ..store.paths import RunFolder
 from ..store.settings import Settings
+from ..system.processes import await_login
 from ..system.programs import Program, start
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -28,7 +30,7 @@ class Child:
             raise RunError(f"its folder {settings.cwd} is gone")
         for missing in filter(None, map(missing_part, settings.all_mandatory)):
             raise RunError(f"the mandatory extension {missing} is missing")
-        environment = command.environment(run, settings, handoff.environment)
+        environment = pi_environment(run, settings, handoff.environment)
         bridge = bridge_files.lay_out(run.session.home)
         if settings.all_excluded:
             settings = without_excluded(run, settings, environment, bridge)
@@ -49,6 +51,7 @@ class Child:
         self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(grace)
+        await_login(self._run)
         self.process.kill()
         self.process.wait()
 

@@ -9,7 +9,11 @@ from ..core.calls import one_line, summarize_call
 from ..core.entries import Call
 from ..core.errors import RunError
 from ..core.limits import reached
-from ..pi.wire import Bridge
+from ..core.models import Usable
+from ..core.state import message_kind
+from ..pi.environment import TOOL_CHANGES
+from ..pi.handshake import bridge_setup
+from ..pi.wire import Bridge, Settling
 from ..store.settings import Settings
 from ..supervision.after import task_text
 from ..system.loop import Peer
@@ -17,9 +21,11 @@ from .approvals import Approvals
 from .child import Child
 from .followers import Followers
 from .guards import Guards
+from .startup import Startup
 from .turns import Turns
 
-CARRY_ON = (
+_AFTER_A_COMPACTION = "You were cut off so that the conversation could be compacted. Go on with the task."
+_AFTER_A_CRASH = (
     "You were interrupted and have been restarted. Your last tool call may or may not have run: "
     "check before you repeat it. Then finish the task."
 )
@@ -29,11 +35,19 @@ class Conversation:
     """It is the `Listener` of its bridge."""
 
     def __init__(
-        self, child: Child, settings: Settings, turns: Turns, guards: Guards, approvals: Approvals, followers: Followers
+        self,
+        child: Child,
+        settings: Settings,
+        startup: Startup,
+        turns: Turns,
+        guards: Guards,
+        approvals: Approvals,
+        followers: Followers,
     ) -> None:
         self.child = child
         self.peer: Peer | None = None
-        self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, self)
+        setup = bridge_setup(settings, TOOL_CHANGES, models=bool(startup.choices))
+        self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, setup, self)
         self.is_ready = False
         """It takes messages: it has started, and is not reloading."""
         self.has_started = False
@@ -44,7 +58,10 @@ class Conversation:
         """Why it was killed, if we did that."""
         self._settings, self._turns, self._guards, self._approvals = settings, turns, guards, approvals
         self._recorder, self._journal, self._activity = turns.recorder, turns.recorder.journal, turns.activity
-        self._followers = followers
+        self._followers, self._startup = followers, startup
+        self._notices: dict[str | None, None] = {}
+        self._carry_on = _AFTER_A_CRASH
+        self._overflowed = False
         self._handed: set[str | None] = set()
         self._lengths: list[int] = []
         self._aborted_at: float | None = None
@@ -66,10 +83,19 @@ class Conversation:
 
     def deliver(self) -> None:
         """Give Pi what it should have and does not."""
+        if self._overflowed and not self.is_working and self._journal.state.deliverable:
+            self.must_restart = True
+            return
+        if not self.is_working:
+            self._recorder.catch_up()
         state = self._journal.state
         if state.turn and not self.is_working:
             reading = self._turns.work().reading
-            if note := self._turns.verifier.fix_due(reading) if reading.answered else CARRY_ON:
+            if (
+                note := self._turns.verifier.fix_due(reading)
+                if reading.answered
+                else reading.reminder or self._carry_on
+            ):
                 self.is_working = True
                 self.bridge.deliver(None, note)
         for message in state.deliverable:
@@ -81,6 +107,11 @@ class Conversation:
                 self._handed.add(message.id)
                 text = task_text(self._journal, accepted.text) if message == state.pending[0] else accepted.text
                 self.bridge.deliver(message.id, text, accepted.images)
+                if accepted.images and not self.bridge.sees_images:
+                    names = ", ".join(image["name"] for image in accepted.images)
+                    self._announce(
+                        state.model, state.thinking, f"{state.model} takes no images, and did not see {names}"
+                    )
 
     def abort(self) -> float:
         """Returns when it was first told to."""
@@ -98,10 +129,22 @@ class Conversation:
         self.must_restart = self.has_started and bool(self._settings.all_mandatory)
         return not self.must_restart
 
+    def lost_settings(self, error: str, *, locked: bool) -> None:
+        self._startup.lost_settings(error, locked=locked)
+        self.must_restart, self.is_ready = True, False
+
+    def accepts_model(self, model: str | None, usable: Sequence[Usable], default_provider: str | None) -> bool:
+        accepted, notice = self._startup.accepts(model, usable, default_provider)
+        self._notices[notice] = None
+        self.must_restart |= not accepted
+        return accepted
+
     def ready(self, model: str | None, thinking: str | None, notice: str | None) -> None:
         self._followers.begin_reply()
-        self._recorder.transcript.forget()
-        self._journal.append(ev.PiReady(model, thinking, notice))
+        if not self.has_started:
+            self._recorder.transcript.forget()
+        self._startup.keep(model, thinking)
+        self._announce(model, thinking, notice)
         if self.has_started:
             # A reload forgets the messages that the bridge was holding.
             self._recorder.catch_up()
@@ -112,6 +155,16 @@ class Conversation:
     def switched(self, model: str | None, thinking: str | None) -> None:
         if self.is_ready:
             self._journal.append(ev.Switched(model, thinking))
+
+    def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, handed: bool) -> None:
+        if id not in self._recorder.delivered:
+            with self._journal.locked() as state:
+                self._journal.append(ev.Accepted(id, message_kind(state, follow_up=follow_up), text, images))
+            self._handed |= {id} if handed else set()
+
+    def taken_back(self, ids: Sequence[str]) -> None:
+        self._recorder.catch_up()
+        self._journal.decide(decisions.cancel, ids, ev.TAKEN_BACK)
 
     def working(self) -> None:
         self.is_working = True
@@ -165,24 +218,28 @@ class Conversation:
         self._journal.append(ev.Blocked(title and one_line(title)))
 
     def refused(self, message: str, reason: str, *, working: bool) -> None:
-        if any(each.id == message for each in self._journal.state.pending):
-            self._journal.append(ev.Cancelled([message], reason))
+        self._journal.decide(decisions.cancel, [message], reason)
         self._handed.discard(message)
         self.is_working = working or bool(self._handed)
 
     def stuck(self) -> None:
         self.trouble = "it would not start on a message, as when it cannot write its transcript"
-        self.child.process.kill()
+        self.child.end(0)
 
-    def settled(self, *, aborted: bool, holding: Sequence[str | None]) -> None:
+    def settled(self, how: Settling) -> None:
         self._recorder.catch_up()
-        self._aborted_at = None
-        if not aborted:
+        self._aborted_at, self._overflowed = None, how.overflowed
+        self._carry_on = _AFTER_A_COMPACTION if how.cut_by == "compaction" else _AFTER_A_CRASH
+        if not how.cut_by:
             self._check_transcript()
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
-        self._handed, self.is_working = set(holding), bool(holding)
-        if not holding:
-            self._journal.decide(decisions.settle, self._turns.work(), interrupted=aborted)
+        self._handed, self.is_working = set(how.holding), bool(how.holding)
+        if not how.holding:
+            self._journal.decide(decisions.settle, self._turns.work(), how.cut_by, how.trouble)
+
+    def _announce(self, model: str | None, thinking: str | None, notice: str | None) -> None:
+        self._notices[notice] = None
+        self._journal.append(ev.PiReady(model, thinking, "; ".join(filter(None, self._notices)) or None))
 
     def _check_transcript(self) -> None:
         """A Pi that cannot write its transcript would be given the same message for ever."""

@@ -11,6 +11,8 @@ from ..workspace.claims import Claim
 from ..workspace.git import Git
 from ..workspace.ignored import ignored
 
+_LONGEST_PATH = 4096  # No system opens a longer one, and matching patterns against it could take long.
+
 
 class Guards:
     def __init__(self, settings: Settings, child: Caller) -> None:
@@ -18,6 +20,8 @@ class Guards:
 
     def refusal(self, call: Call) -> str | None:
         settings, path = self._settings, path_of(call, self._child)
+        if len(path) > _LONGEST_PATH and call.tool in (*READING_TOOLS, *WRITING_TOOLS):
+            return "that path is too long."
         for claim in (Claim(*each) for each in settings.claims) if call.tool in WRITING_TOOLS else ():
             if not claim.covers(real := os.path.realpath(path)):
                 allowed = ", ".join(claim.patterns)

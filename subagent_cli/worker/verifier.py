@@ -5,6 +5,7 @@ Only a rejection is journalled, so after a crash whatever was running is simply 
 
 import json
 import os
+import signal
 import sys
 from collections.abc import Generator
 
@@ -15,7 +16,7 @@ from ..core.calls import one_line
 from ..core.decisions import Failure, Passed, Work
 from ..core.entries import Reading
 from ..core.errors import RunError
-from ..pi.command import environment
+from ..pi.environment import TOOL_CHANGES, changed, pi_environment
 from ..store.files import read_file
 from ..store.handoff import Handoff
 from ..store.journal import Journal
@@ -26,7 +27,8 @@ from .activity import Activity
 from .job import Job
 
 _OUTPUT_SHOWN = 4000
-_CONFORM = read_file(os.path.join(os.path.dirname(__file__), "conform.py")).decode()
+_VALIDATOR = read_file(os.path.join(os.path.dirname(__file__), "../supervision/validator.py")).decode()
+_DOES_NOT_FIT = 3
 
 
 class Verifier:
@@ -75,10 +77,14 @@ class Verifier:
                 answer = json_in(reading.replies[-1])
             except ValueError as error:
                 return Failure(f"the answer is not JSON: {error}", advice)
-            command = [sys.executable, "-E", "-P", "-c", _CONFORM]
+            command = [sys.executable, "-E", "-P", "-c", _VALIDATOR]
             status, output = yield from self._run("checking the schema", command, json.dumps([schema, answer]).encode())
-            if status:
+            if status == _DOES_NOT_FIT:
                 return Failure(f"the answer does not fit the schema:\n{output}", advice)
+            if status:  # The turn stays open, and `resume` checks the same answer again.
+                words = one_line(output.rpartition("\n")[2], 300) or f"status {status}"
+                how = "it took over a minute" if status == -signal.SIGALRM else words
+                raise RunError(f"its answer could not be checked, since subagent's own validator failed: {how}")
         if check := self._settings.check:
             status, output = yield from self._run(one_line(f"check: {check}"), ["/bin/sh", "-c", check])
             if status:
@@ -89,7 +95,12 @@ class Verifier:
 
     def _run(self, activity: str, command: list[str], input: bytes = b"") -> Generator[None, None, tuple[int, str]]:
         run, settings, handoff = self._journal.run, self._settings, self._handoff
-        program = Program(command, settings.cwd, environment(run, settings, handoff.environment), handoff.umask)
+        program = Program(
+            command,
+            settings.cwd,
+            changed(pi_environment(run, settings, handoff.environment), TOOL_CHANGES),
+            handoff.umask,
+        )
         try:
             job = Job(self._loop, run, program, input=input)
         except OSError as error:

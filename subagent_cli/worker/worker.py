@@ -21,7 +21,7 @@ from ..store.settings import load_settings
 from ..supervision.recorder import Recorder
 from ..system.caller import Caller
 from ..system.loop import Loop, Peer
-from ..system.processes import find_leftovers, kill
+from ..system.processes import end_session, find_leftovers, kill
 from .activity import Activity
 from .approvals import Approvals
 from .child import Child
@@ -32,6 +32,7 @@ from .pane import Pane, in_this_pane
 from .parent_check import ParentCheck
 from .sleep import Sleep
 from .slot import Slot
+from .startup import Startup
 from .turns import Turns
 from .verifier import Verifier
 
@@ -64,6 +65,7 @@ class Worker:
         self._guards = Guards(settings, as_child)
         self._approvals = Approvals(loop, journal, settings, as_child)
         self._followers = Followers(journal)
+        self._startup = Startup(journal, settings)
         self._slot = Slot(loop, journal, settings)
         self._pane = Pane(loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
         self._parent_check = ParentCheck(loop, journal, settings, had_parent=handoff.had_parent)
@@ -80,6 +82,8 @@ class Worker:
         try:
             self._journal.append(ev.WorkerStarted(self._handoff.tmux_socket))
             self._recorder.take_over()
+            if self._journal.state.turn:  # It may be closed from the transcript, with no launch.
+                self._recorder.verify()
             while self._step():
                 self._followers.announce()
                 self._loop.wait(_SLOW_TIMER)
@@ -106,11 +110,10 @@ class Worker:
         self._parent_check.check()
         if self._journal.refresh().must_leave or self._hung_up:
             return False
+        if self._pi and self._pi.must_restart:
+            self._restart()
         if self._pi and self._pi.child.process.poll() is not None:
             self._on_exit(self._pi)
-        if self._pi and self._pi.must_restart:
-            self._end_pi(_STOP_GRACE)
-            self._wanted = True
         self._turns.keep_time(child_works=self._child_works)
         if self._journal.state.is_aborting:
             self._abort()
@@ -153,7 +156,10 @@ class Worker:
             pi.tell_goal()
             if state.has_slot and not state.is_aborting:
                 pi.deliver()
-            if pi.is_working or state.has_slot:
+            if pi.must_restart:
+                self._restart()
+                self._launch()
+            elif pi.is_working or state.has_slot:
                 self._sleep.interrupt()
             elif self._sleep.is_due():
                 self._followers.announce()
@@ -168,17 +174,28 @@ class Worker:
             self._sleep.expect_visitor()
         if self._deaths or self._recorder.transcript.length():
             self._recorder.take_over()
+        self._recorder.verify()
         self._pane.hand_over()
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
-        child = Child(self._run, self._settings.as_switched(self._journal.state), self._handoff)
-        self._pi = Conversation(child, self._settings, self._turns, self._guards, self._approvals, self._followers)
+        child = Child(self._run, self._startup.settings(), self._handoff)
+        self._pi = Conversation(
+            child, self._settings, self._startup, self._turns, self._guards, self._approvals, self._followers
+        )
+
+    def _restart(self) -> None:
+        self._end_pi(_STOP_GRACE)
+        self._wanted = True
 
     def _on_exit(self, pi: Conversation) -> None:
         self._end_pi(0)
         words = pi.child.last_words(pi.trouble)
         # A status from 128 up is a signal's, passed on by a wrapper or by Pi itself.
         if not pi.has_started and 0 <= pi.child.process.returncode < 128:
+            if self._startup.tries_without_model():
+                self._wanted = True
+                return
             raise RunError(f"Pi could not start: {words}")
+        self._recorder.verify()
         self._turns.close_if_answered(may_verify=False)
         progressed, self._recorder.progressed = self._recorder.progressed, False
         self._deaths, failure = decisions.death(
@@ -205,6 +222,7 @@ class Worker:
                 pi.peer.close()
             self._pi, self._awake_at = None, time.monotonic()
             kill(tools)
+            end_session(os.getpid())  # What Pi started without detaching it.
             self._approvals.deny_all("Pi ended")
             self._recorder.take_over()
             self._journal.append(ev.PiEnded())

@@ -1,6 +1,6 @@
 """Noticing that a folder has moved to another branch."""
 
-from .git import Git, NoGitError, root_of
+from .git import Git, NoGitError, nearest_dot_git
 
 DETACHED = "a detached HEAD"
 
@@ -8,7 +8,7 @@ DETACHED = "a detached HEAD"
 def branch_of(git: Git) -> str | None:
     """None outside a repository, or where git cannot tell."""
     try:
-        if not root_of(git.folder):
+        if not nearest_dot_git(git.folder):
             return None
         if branch := git("symbolic-ref", "--quiet", "HEAD", ok=(0, 1, 128)):
             return branch.removeprefix("refs/heads/")

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 @cache
-def _spec(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+def _spec(pattern: str) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec  # Most runs claim nothing.
 
-    return GitIgnoreSpec.from_lines(patterns)
+    return GitIgnoreSpec.from_lines([pattern])
 
 
 class Claim(NamedTuple):
@@ -26,9 +26,17 @@ class Claim(NamedTuple):
     patterns: Sequence[str]
 
     def covers(self, path: str) -> bool:
-        """`path` is absolute, with its links resolved."""
+        """`path` is absolute, with its links resolved. The last pattern that matches it, or a folder of it, decides.
+
+        To git, `!tests/` after `**` would leave out that folder and none of its files.
+        """
         parts = os.path.relpath(path, self.folder).split("/")
-        return not {"..", ".", ".git"} & set(parts) and _spec(tuple(self.patterns)).match_file("/".join(parts))
+        if {"..", ".", ".git"} & set(parts):
+            return False
+        matching = (
+            each for each in reversed(self.patterns) if _spec(each.removeprefix("!")).match_file("/".join(parts))
+        )
+        return not next(matching, "!").startswith("!")
 
     def shared_path(self, other: "Claim", env: Mapping[str, str]) -> str | None:
         """A path that both cover, whether or not it exists."""
@@ -64,7 +72,7 @@ class Claim(NamedTuple):
                 yield [*glob, "**", "*"]
 
     def _files(self, env: Mapping[str, str]) -> Iterator[str]:
-        if root_of(self.folder):
+        if root_of(Git(self.folder, env)):
             names = Git(self.folder, env)("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[
                 :-1
             ]
@@ -78,7 +86,7 @@ def check_patterns(written: Sequence[str], folder: str) -> list[str]:
     patterns = [re.sub(rf"^(!?)(?:\.|{re.escape(folder)})/", r"\1/", each.strip()) for each in written]
     for pattern in patterns:
         try:
-            usable = pattern.isprintable() and any(each.include is not None for each in _spec((pattern,)).patterns)
+            usable = pattern.isprintable() and any(each.include is not None for each in _spec(pattern).patterns)
         except (ValueError, re.error):
             usable = False
         if not usable or ".." in pattern.split("/"):

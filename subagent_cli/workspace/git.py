@@ -61,9 +61,21 @@ def nul_separated(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
-def root_of(path: str) -> str | None:
-    """The nearest folder at or above this that has a `.git`."""
+def nearest_dot_git(path: str) -> str | None:
+    """The nearest folder at or above this that has a `.git`. Without one, there is no need to ask git."""
     while not os.path.lexists(os.path.join(path, ".git")):
         if path == (path := os.path.dirname(path)):
             return None
     return path
+
+
+def root_of(git: Git) -> str | None:
+    """The top of the working tree in which its folder is, or would be. A `.git` may be a mere empty folder."""
+    if not (folder := nearest_dot_git(git.folder)):
+        return None
+    try:
+        return git.at(folder)("rev-parse", "--show-toplevel")
+    except GitError as error:
+        if "not a git repository" in str(error) or "invalid gitfile" in str(error):
+            return None
+        raise

@@ -3,8 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
-from .git import Git, nul_separated, root_of
+from .git import Git, nearest_dot_git, nul_separated, root_of
 
 
 def ignored(paths: Iterable[str], git: Git) -> set[str]:
@@ -12,7 +13,8 @@ def ignored(paths: Iterable[str], git: Git) -> set[str]:
 
     A repository inside that of git's folder may itself be ignored there.
     """
-    found, top = set(), root_of(git.folder)
+    root_at = cache(lambda folder: folder and root_of(git.at(folder)))
+    found, top = set(), root_at(nearest_dot_git(git.folder))
     by_root: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         folder, name = os.path.split(path)
@@ -20,7 +22,7 @@ def ignored(paths: Iterable[str], git: Git) -> set[str]:
             if ".git" in form.split("/"):
                 found.add(path)
                 continue
-            while root := root_of(os.path.dirname(form)):
+            while root := root_at(nearest_dot_git(os.path.dirname(form))):
                 by_root[root][f"./{os.path.relpath(form, root)}"].append(path)
                 if not (form := root).startswith(f"{top}/"):
                     break

@@ -3,6 +3,8 @@
  * before is either in the transcript or gone for good. It can then send the missing ones again without doubling any.
  */
 import { type ExtensionAPI, type ExtensionContext, resizeImage } from "@earendil-works/pi-coding-agent";
+import { isContextOverflow } from "@earendil-works/pi-ai";
+import type { Person } from "./internals.ts";
 import type { Fields, Link } from "./link.ts";
 
 type Message = Parameters<ExtensionAPI["sendMessage"]>[0];
@@ -20,26 +22,52 @@ export class Courier {
 	private running = false;
 	private settling = false;
 	private timer?: NodeJS.Timeout;
+	/** Who aborted this run of Pi's, where that is known. */
+	private cutBy?: "worker" | "person" | "compaction";
+	/** An extension aborted the run, and may be about to compact or to start another. */
+	private undecided?: NodeJS.Timeout;
+	/** What the transcript does not show of how the run went. */
+	private aftermath: { overflowed?: boolean; trouble?: string } = {};
 
 	constructor(
 		private readonly pi: ExtensionAPI,
 		private readonly worker: Link,
 		private readonly context: () => ExtensionContext | undefined,
+		private readonly person: Person,
 	) {
 		pi.on("agent_start", () => {
 			this.running = true;
+			this.cutBy = this.undecided = void clearTimeout(this.undecided);
 			worker.tell("working");
 			this.pump();
 		});
+		pi.on("context", (_event, { signal }) => {
+			// A tool may take its time to end, so the key is looked for now.
+			signal?.addEventListener("abort", this.onAbort);
+		});
+		pi.on("session_before_compact", () => void (this.undecided && (this.cutBy ??= "compaction")));
+		pi.on("session_compact_failed", ({ errorMessage, aborted }) => {
+			this.aftermath.trouble = errorMessage;
+			if (this.undecided) this.cutBy = aborted && person.justActed ? "person" : (this.cutBy ?? "compaction");
+		});
 		pi.on("message_end", ({ message }) => {
+			if (message.role === "assistant") this.aftermath = { overflowed: message.stopReason === "length" || isContextOverflow(message) };
 			if (message.role !== "custom" || message.customType !== MESSAGE_TYPE) return;
 			this.handed--;
 			this.starter = undefined;
 			this.pump();
 		});
-		pi.on("agent_settled", (event) => this.settle(event.aborted));
-		pi.on("session_shutdown", () => clearTimeout(this.timer));
+		pi.on("agent_settled", ({ aborted }) => {
+			this.running = false;
+			if (aborted) this.onAbort();
+			return aborted && !this.cutBy ? this.settleWhenQuiet() : this.settle(aborted);
+		});
+		pi.on("session_shutdown", () => [this.timer, this.undecided].forEach(clearTimeout));
 	}
+
+	private readonly onAbort = (): void => {
+		if (this.person.justActed) this.cutBy ??= "person";
+	};
 
 	async deliver({ id, text, images }: Fields): Promise<void> {
 		const content: Exclude<Message["content"], string> = [{ type: "text", text }];
@@ -59,20 +87,31 @@ export class Courier {
 	abort(): void {
 		if (this.settling) return;
 		this.waiting = [];
+		this.cutBy = "worker";
 		const context = this.context();
 		if (this.running || this.starter || context?.isIdle() === false) context?.abort();
 		else void this.settle(true);
 	}
 
+	/** Pi must be idle at two looks in a row, since it also is for a moment between a compaction and what follows. */
+	private settleWhenQuiet(wasIdle = false): void {
+		this.undecided = setTimeout(() => {
+			const isIdle = this.context()?.isIdle();
+			if (isIdle && wasIdle) void this.settle(true);
+			else this.settleWhenQuiet(isIdle);
+		}, RETRY_MS);
+	}
+
 	/** Pi waits for this, so the transcript stands still while the worker decides whether the turn is over. */
 	private async settle(aborted: boolean): Promise<void> {
-		this.running = false;
+		const by = this.cutBy ?? "extension";
+		this.cutBy = this.undecided = void clearTimeout(this.undecided);
 		this.settling = true;
 		this.waiting = [];
 		// Aborting an idle Pi empties its queue, where a steer would otherwise linger until the next turn.
 		if (this.handed > (this.starter ? 1 : 0)) this.context()?.abort();
 		this.handed = this.starter ? 1 : 0;
-		await this.worker.ask("settled", { aborted, holding: this.starter?.details }, () => {
+		await this.worker.ask("settled", { aborted, by, ...this.aftermath, holding: this.starter?.details }, () => {
 			this.settling = false;
 		});
 	}
@@ -80,7 +119,7 @@ export class Courier {
 	private pump(): void {
 		clearTimeout(this.timer);
 		const context = this.context();
-		if (!context || this.worker.dying) return;
+		if (!context || this.worker.dying || this.undecided) return;
 		if (this.starter) {
 			// Pi reports a run that fails to start on its screen only.
 			if (!context.isIdle()) this.starter.since = performance.now();

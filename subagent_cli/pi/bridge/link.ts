@@ -35,13 +35,13 @@ export class Link {
 	}
 
 	/** Resolves to undefined if the worker is lost, which callers take as a refusal. */
-	ask(type: string, fields: Fields = {}, onAnswer?: () => void): Promise<Fields | undefined> {
+	ask(type: string, fields: Fields = {}, onAnswer?: (answer?: Fields) => void): Promise<Fields | undefined> {
 		if (this.dying) return Promise.resolve(undefined);
 		const question = ++this.questions;
 		this.tell(type, { ...fields, question });
 		return new Promise((resolve) =>
 			this.asked.set(question, (answer) => {
-				onAnswer?.();
+				onAnswer?.(answer);
 				resolve(answer);
 			}),
 		);

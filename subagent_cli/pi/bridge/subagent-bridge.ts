@@ -3,10 +3,12 @@ import { resolve } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { Courier } from "./courier.ts";
 import type { Goal } from "./goal.ts";
+import { adoptShells, guardLogin, keepTyped, Person, reportLostSettings } from "./internals.ts";
 import { link } from "./link.ts";
 import { decidedTrust } from "./trust.ts";
 
-const MCP_WAIT_MS = 15_000;
+/** Python cannot read JSON that is nested ten times as deep. */
+const DEEPEST = 100;
 
 export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	const folder = process.env.SUBAGENT_RUN_FOLDER;
@@ -14,7 +16,8 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	const worker = link(folder);
 	let context: ExtensionContext | undefined;
 	let goal: Goal | undefined;
-	const courier = new Courier(pi, worker, () => context);
+	const person = new Person(pi);
+	const courier = new Courier(pi, worker, () => context, person);
 	worker.onDying = () => context?.abort();
 	worker.onCommand = async (command) => {
 		// What arrives in the middle of a reload is sent again after `ready`.
@@ -24,6 +27,13 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
 	};
 	const setup = (await worker.ask("hello", { version: VERSION })) ?? {};
+	// A worker of the first release sends no `shell`, and has no use for these.
+	if (setup.shell) {
+		reportLostSettings(worker);
+		guardLogin(pi, folder);
+		adoptShells(folder, setup.shell);
+		keepTyped(pi, worker, person);
+	}
 	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi);
 
 	// Nobody is there to answer a dialog before the session starts.
@@ -44,16 +54,22 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("resources_discover", (_event, ctx) => {
 		process.stdin.off("newListener", skipNotice);
 		setImmediate(async () => {
-			// MCP servers connect in the background.
-			const late = ((setup.tools ?? []) as string[]).filter((name) => name.startsWith("mcp__"));
-			const tools = () => pi.getAllTools().map((tool) => tool.name);
-			const deadline = performance.now() + MCP_WAIT_MS;
-			while (late.some((name) => !tools().includes(name)) && performance.now() < deadline) {
-				await new Promise((resolve) => setTimeout(resolve, 50));
-			}
+			// MCP servers connect in the background, and an extension may register a tool late.
+			const [tools, since] = [() => pi.getAllTools().map((tool) => tool.name), performance.now()];
+			const isAwaited = ([name, seconds]: [string, number]) =>
+				performance.now() < since + seconds * 1000 && !tools().some((tool) => tool.toLowerCase() === name);
+			while (Object.entries<number>(setup.awaited ?? {}).some(isAwaited)) await new Promise((resolve) => setTimeout(resolve, 50));
 			const keyless = await keyProblem(ctx);
 			context = ctx;
-			worker.tell("ready", { ...describeModel(ctx), tools: tools(), keyless, priced: Boolean(ctx.model?.cost?.output) });
+			worker.tell("ready", {
+				...describeModel(ctx),
+				tools: tools(),
+				keyless,
+				priced: Boolean(ctx.model?.cost?.output),
+				listed: Boolean(ctx.model && ctx.modelRegistry.find(ctx.model.provider, ctx.model.id)),
+				usable: setup.models ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => [provider, id, name ?? id]) : [],
+				default_provider: pi.getSettings().defaultProvider,
+			});
 		});
 	});
 	pi.on("session_shutdown", () => {
@@ -63,6 +79,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	const describeModel = ({ model }: ExtensionContext) => ({
 		model: model && model.provider !== "unknown" ? `${model.provider}/${model.id}` : null,
 		thinking: pi.getThinkingLevel(),
+		sees_images: Boolean(model?.input.includes("image") && !pi.getSettings().images?.blockImages),
 	});
 	pi.on("model_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
 	pi.on("thinking_level_select", (_event, ctx) => worker.tell("model", describeModel(ctx)));
@@ -80,6 +97,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		if (!(await worker.ask("request"))?.allow) ctx.abort();
 	});
 	pi.on("tool_call", async ({ toolName, input }, { signal }) => {
+		if (isDeeper(input, DEEPEST)) return { block: true, reason: "Denied: its arguments are nested too deeply." };
 		const withdraw = () => worker.tell("withdrawn");
 		const asked = worker.ask("tool", { tool: toolName, input });
 		if (signal?.aborted) withdraw();
@@ -94,9 +112,14 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		const answer = await worker.ask("result", { tool: toolName, input, text });
 		return { content: [{ type: "text", text: answer?.text ?? "The worker is gone." }], details: {} };
 	});
+	let block: number | undefined;
+	pi.on("message_start", () => void (block = undefined));
 	pi.on("message_update", ({ assistantMessageEvent: update }) => {
-		if (update.type === "text_delta") worker.tell("text", { text: update.delta });
-		else if (update.type === "thinking_delta" || update.type === "toolcall_delta") worker.tell("pulse");
+		if (update.type === "text_delta" && update.delta) {
+			const gap = block === undefined || block === update.contentIndex ? "" : "\n\n";
+			block = update.contentIndex;
+			worker.tell("text", { text: gap + update.delta });
+		} else if (update.type === "thinking_delta" || update.type === "toolcall_delta") worker.tell("pulse");
 	});
 	pi.on("tool_execution_update", () => worker.tell("pulse"));
 	pi.on("message_end", ({ message }) => {
@@ -116,6 +139,10 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	};
 	pi.on("session_before_switch", stay);
 	pi.on("session_before_fork", stay);
+}
+
+function isDeeper(value: unknown, levels: number): boolean {
+	return typeof value === "object" && value !== null && (!levels || Object.values(value).some((each) => isDeeper(each, levels - 1)));
 }
 
 /** Why the model cannot be called, in Pi's words where it has any. */

@@ -2,8 +2,8 @@
  * Puts children's reports into the conversation. They are fetched only at a moment when Pi stores them at once: between
  * two model requests, or while it is idle. Their ids in the transcript are the acknowledgement.
  */
-import type { ExtensionAPI, ExtensionContext, TurnEndEvent, TurnEndEventResult } from "@earendil-works/pi-coding-agent";
-import { Text } from "@earendil-works/pi-tui";
+import type { ExtensionAPI, ExtensionContext, Theme, TurnEndEvent, TurnEndEventResult } from "@earendil-works/pi-coding-agent";
+import { Box, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { inert } from "./box.ts";
 import type { Fields } from "./watcher.ts";
 
@@ -27,12 +27,9 @@ export class Reports {
 		private readonly take: (seen: string[]) => Promise<Fields>,
 	) {
 		pi.registerMessageRenderer(REPORT_TYPE, ({ content }, { expanded }, theme) => {
-			const lines = String(content).split("\n").slice(2);
-			const shown = lines.filter((line) => !/^<\/?subagent-output>$/.test(line)).map(inert);
-			const hidden = expanded ? [] : shown.splice(PREVIEW_LINES);
-			if (hidden.length) shown.push(theme.fg("dim", `… ${hidden.length} more lines`));
-			const painted = shown.map((line) => (/^Subagent [0-9a-f]{6} /.test(line) ? theme.fg("accent", line) : line));
-			return new Text(painted.join("\n"), 1, 1, (text) => theme.bg("customMessageBg", text));
+			const box = new Box(1, 1, (text) => theme.bg("customMessageBg", text));
+			box.addChild({ invalidate() {}, render: (width) => draw(String(content), expanded, width, theme) });
+			return box;
 		});
 	}
 
@@ -89,6 +86,21 @@ export class Reports {
 		this.starting = wakes;
 		this.pi.sendMessage(message(report), { triggerTurn: wakes });
 	}
+}
+
+/** Every row of a child's own text has a bar before it, so that none can pass for a line of ours. */
+function draw(content: string, expanded: boolean, width: number, theme: Theme): string[] {
+	let quoted = false;
+	const lines = content.split("\n").slice(2).flatMap((line) => {
+		if (!/^<\/?subagent-output>$/.test(line)) return [{ text: inert(line), quoted }];
+		quoted = line[1] !== "/";
+		return [];
+	});
+	const hidden = expanded ? [] : lines.splice(PREVIEW_LINES);
+	const rows = lines.flatMap(({ text, quoted }) =>
+		wrapTextWithAnsi(text, Math.max(1, width - 2)).map((row) => (quoted ? `${theme.fg("dim", "│")} ${row}` : theme.fg("accent", row))),
+	);
+	return hidden.length ? [...rows, theme.fg("dim", `… ${hidden.length} more lines`)] : rows;
 }
 
 function message({ text, ids }: Fields) {

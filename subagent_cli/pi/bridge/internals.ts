@@ -1,0 +1,157 @@
+/** What the worker must know and Pi has no event for. Each is learnt by wrapping one method, of Pi's or of Node's. */
+import { ChildProcess } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { appendFileSync, rmSync, writeFileSync } from "node:fs";
+import { Agent } from "@earendil-works/pi-agent-core";
+import { type ExtensionAPI, InteractiveMode, SettingsManager } from "@earendil-works/pi-coding-agent";
+import type { Fields, Link } from "./link.ts";
+
+/** `/quit` takes up to a second from its Enter to the abort. */
+const KEY_MS = 1500;
+const ORIGINAL = Symbol.for("subagent.original");
+const PRIVATE = { mode: 0o600 };
+
+/** After `/reload`, the new wrapper takes the place of the old. */
+function wrap(owner: any, name: string, wrapper: (original: (...values: any[]) => any, values: any[], self: any) => any): void {
+	const original = owner?.[name]?.[ORIGINAL] ?? owner?.[name];
+	if (!original) return;
+	owner[name] = function (...values: any[]) {
+		return wrapper(original.bind(this), values, this);
+	};
+	owner[name][ORIGINAL] = original;
+}
+
+/** Pi goes on with empty settings where it cannot read them, as while another Pi has their lock. */
+export function reportLostSettings(worker: Link): void {
+	wrap(SettingsManager.prototype, "drainErrors", (drain) => {
+		const errors = drain();
+		for (const { path, error } of errors) worker.tell("settings", { error: `${path}: ${error.message}`, locked: error.code === "ELOCKED" });
+		return errors;
+	});
+}
+
+/** A refresh token works once, so a Pi that ends while it renews one logs the user out. A file says when that is. */
+export function guardLogin(pi: ExtensionAPI, folder: string): void {
+	const mark = `${folder}/renewing`;
+	let renewals = 0;
+	let exit: (() => void) | undefined;
+	// A Pi that loses its terminal gives itself only five seconds.
+	wrap(process, "exit", (original, [code]) => (renewals ? void (exit = () => original(code)) : original(code)));
+	pi.on("session_start", (_event, { modelRegistry }) =>
+		wrap((modelRegistry as any).runtime?.credentials, "modify", async (modify, [provider, change, options]) => {
+			let began = false;
+			const underLock = (credential: unknown) => {
+				began = true;
+				renewals++;
+				quietly(() => writeFileSync(mark, String(process.pid), PRIVATE));
+				return change(credential);
+			};
+			try {
+				return await modify(provider, underLock, options);
+			} finally {
+				if (began && !--renewals) {
+					rmSync(mark, { force: true });
+					exit?.();
+				}
+			}
+		}),
+	);
+}
+
+/**
+ * Each shell tool runs detached, in a session of its own. It gets these changes to its environment, where null removes a
+ * variable; and its session is noted, so that all it starts can be found even where no environment can be read.
+ */
+export function adoptShells(folder: string, changes: Record<string, string | null>): void {
+	const note = (pid: number, what: string) =>
+		quietly(() => appendFileSync(`${folder}/sessions`, `${pid} ${what} ${Date.now() / 1000}\n`, PRIVATE));
+	wrap(ChildProcess.prototype, "spawn", (spawn, [options], child: ChildProcess) => {
+		if (!options.detached) return spawn(options);
+		const kept = options.envPairs?.filter((pair: string) => !Object.hasOwn(changes, pair.split("=", 1)[0]));
+		const added = Object.entries(changes).flatMap(([name, value]) => (value === null ? [] : [`${name}=${value}`]));
+		const result = spawn(kept ? { ...options, envPairs: [...kept, ...added] } : options);
+		const { pid } = child;
+		if (pid) {
+			note(pid, "began");
+			child.once("exit", () => note(pid, "ended"));
+		}
+		return result;
+	});
+}
+
+function quietly(write: () => void): void {
+	try {
+		write();
+	} catch {
+		// A full disk must not keep the thing itself from happening.
+	}
+}
+
+/** What a person does in the pane, as against what an extension does in their name. */
+export class Person {
+	private keyAt = -Infinity;
+
+	constructor(pi: ExtensionAPI) {
+		pi.on("session_start", (_event, ctx) => {
+			ctx.ui.onTerminalInput((data) => {
+				const isReport = /^\x1b\[[IO<]/.test(data); // Of the focus, or of the mouse.
+				if (data < " " && !isReport) this.keyAt = performance.now();
+				return undefined;
+			});
+		});
+		pi.on("input", () => void (this.keyAt = -Infinity));
+	}
+
+	/** Whether a key that gives Pi an order, such as Escape, has just been pressed. */
+	get justActed(): boolean {
+		return performance.now() - this.keyAt < KEY_MS;
+	}
+}
+
+/**
+ * What is typed while Pi works waits in Pi's memory alone. The worker is given a copy, and the message a mark that goes
+ * into the transcript with it. An extension's message gets a mark without an id.
+ */
+export function keepTyped(pi: ExtensionAPI, worker: Link, person: Person): void {
+	const queued = new Set<string>();
+	let [byExtension, startedByExtension] = [false, false];
+	const tell = (kind: string, content: Fields[], handed: boolean) => {
+		const id = `typed-${randomBytes(8).toString("hex")}`;
+		const text = content.flatMap((part) => part.text ?? []).join("\n");
+		const images = content.flatMap(({ data, mimeType }) => (data ? [{ name: "pasted", mime: mimeType, data }] : []));
+		worker.tell("typed", { id, follow_up: kind === "followUp", text, images, handed });
+		return id;
+	};
+	pi.on("input", ({ source, streamingBehavior }) => {
+		byExtension = source === "extension";
+		if (!streamingBehavior) startedByExtension = byExtension;
+	});
+	for (const kind of ["steer", "followUp"]) {
+		wrap(Agent.prototype, kind, (queue, [message], agent: Agent) => {
+			// Another agent, such as an extension's own, has no part in this conversation.
+			if (message.role === "user" && agent.sessionId === sessionId) {
+				message.subagent = byExtension ? {} : { id: tell(kind, message.content, true) };
+				if (!byExtension) queued.add(message.subagent.id);
+			}
+			return queue(message);
+		});
+	}
+	let sessionId: string | undefined;
+	pi.on("session_start", (_event, ctx) => void (sessionId = ctx.sessionManager.getSessionId()));
+	pi.on("message_end", ({ message }: Fields) => {
+		if (message.role === "user" && startedByExtension) message.subagent ??= {};
+		queued.delete(message.subagent?.id);
+	});
+	wrap(Agent.prototype, "clearAllQueues", (clear) => {
+		if (queued.size && person.justActed) worker.tell("taken_back", { ids: [...queued] });
+		queued.clear();
+		return clear();
+	});
+	// During a compaction it would not even reach Pi's queue, so the worker delivers it. Only Pi can expand a command.
+	wrap(InteractiveMode.prototype, "queueCompactionMessage", (queue, [text, kind], screen) => {
+		if (text.startsWith("/")) return queue(text, kind);
+		tell(kind, [{ text }], false);
+		screen.editor.setText("");
+		screen.showStatus("It will be sent after the compaction.");
+	});
+}

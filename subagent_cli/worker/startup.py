@@ -1,0 +1,64 @@
+"""A Pi that has not started as it was asked for is started again: with its settings, and on the right model."""
+
+import time
+from collections.abc import Sequence
+
+from ..core import events as ev
+from ..core.errors import RunError
+from ..core.models import Usable, find_model
+from ..store.journal import Journal
+from ..store.model_choices import load_choices
+from ..store.settings import Settings
+
+_LOCK_PATIENCE = 15.0  # Pi takes a lock for stale after ten seconds.
+
+
+class Startup:
+    """Only a running Pi knows which models can be used. The first gets a bare name as it is, and is usually right."""
+
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        self.choices = load_choices(journal.run)
+        self._journal, self._settings = journal, settings
+        self._instead: tuple[str | None, str | None] | None = None
+        self._is_found = False
+        self._locked_since: float | None = None
+
+    def settings(self) -> Settings:
+        """For the next launch."""
+        if self._is_open and self._instead:
+            return self._settings._replace(provider=self._instead[0], model=self._instead[1])
+        return self._settings.as_switched(self._journal.state)
+
+    def tries_without_model(self) -> bool:
+        """Pi could not start, which it does not for a name that it cannot place."""
+        if tries := self._is_open and not self._instead:
+            self._instead = (None, None)
+        return tries
+
+    def lost_settings(self, error: str, *, locked: bool) -> None:
+        """Raises unless another start may do better."""
+        self._locked_since = self._locked_since or time.monotonic()
+        if not locked or time.monotonic() > self._locked_since + _LOCK_PATIENCE:
+            raise RunError(f"Pi cannot read its settings, and does not run without them: {error}")
+
+    def accepts(self, model: str | None, usable: Sequence[Usable], default_provider: str | None) -> tuple[bool, str]:
+        """Whether this is the model that was meant, and a notice if it is not the first choice."""
+        self._locked_since = None
+        if not self.choices:
+            return True, ""
+        found = find_model(self.choices, usable, default_provider or (model and model.partition("/")[0]))
+        is_right = not self._is_open or self._is_found or model in found.equals or self._instead == found[:2]
+        if not is_right:
+            self._instead, self._is_found = found[:2], True
+        names = " or ".join(found.passed_over)
+        return is_right, names and f"no model that you can use matches the role's {names}, so it runs on {model}"
+
+    def keep(self, model: str | None, thinking: str | None) -> None:
+        """Later launches go straight to a model that took a second start to find."""
+        if self._is_open and self._instead:
+            self._journal.append(ev.Switched(model, thinking))
+
+    @property
+    def _is_open(self) -> bool:
+        is_current = bool(self.choices) and self.choices[0].model == self._settings.model
+        return is_current and not self._journal.state.chosen_model
