@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from .core.errors import InputError, RunError, StorageError, SubagentError, UnknownRunError, WaitTimeoutError
     from .roles.role import Role
     from .supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .supervision.results import Removal, Request, Status, Turn, Usage
+    from .supervision.results import Applied, Landing, Removal, Request, Status, Turn, Usage
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch
 
 __all__ = [
-    "Event", "Finding", "InputError", "Message", "Receipt", "Removal", "Request", "Role", "Run", "RunError", "Session",
-    "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn", "UnknownRunError", "Usage",
-    "WaitTimeoutError", "Watch", "diagnose",
+    "Applied", "Event", "Finding", "InputError", "Landing", "Message", "Receipt", "Removal", "Request", "Role", "Run",
+    "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn",
+    "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.

@@ -71,7 +71,12 @@ def test_a_plan_runs_and_a_second_start_repeats_nothing_that_completed(world, mo
     assert len(model.requests) == 4
     assert "the notes" in model.asked("job last")[0].prompts[0]
     world.write(plan, PLAN.replace("job good", "another job"))
-    assert "task good: it, or its folder, has changed" in world.run("batch", plan, status=2).stderr
+    error = world.run("batch", plan, status=2).stderr
+    assert ("task good: it, or its folder, has changed" in error, "--force" in error) == (True, False)
+    world.write(plan, PLAN.replace('"job good"', '"job good"\nmodel = "scripted/two"'))
+    world.run(*world.run("batch", plan, status=2).stderr.split("`")[1].split()[1:])
+    assert "Left alone, as completed or under way: good, flaky, last" in world.run("batch", plan).stderr
+    assert (world.status("good")["model"], len(model.requests)) == ("scripted/two", 4)
 
 
 def test_tasks_that_never_began_are_spawned_anew(world, model):

@@ -91,3 +91,13 @@ def test_a_name_or_a_session_that_is_not_quite_right_is_explained(world):
 def test_an_empty_option_makes_another_task(world, option):
     world.spawn("task", "--idempotency-key", "k")
     assert "another task" in world.run("spawn", "task", "--idempotency-key", "k", *option, status=2).stderr
+
+
+def test_first_ok_passes_over_those_that_fail(world, model):
+    model.script("bad", fail())
+    bad, (slow, _), (good, reply) = world.spawn("bad"), world.busy("slow"), world.busy("good")
+    assert "none of them" in world.run("wait", "--first-ok", bad, status=1).stderr
+    waiter = world.waiting("wait", "--first-ok", bad, slow, good, handle=good)
+    reply.release()
+    result = world.finish(waiter)
+    assert (result.stdout, bad in result.stderr) == (f"## {good}\nworking on good\n", True)

@@ -46,12 +46,12 @@ def test_a_damaged_or_newer_run_is_named_and_hides_no_other(world, model):
     with (world.folder(damaged) / "journal.jsonl").open("a") as journal:
         journal.write("not json\n")
     settings = world.folder(newer) / "run.json"
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"format": 2}))
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"format": 99}))
 
     result = world.run("list", "--json")
     assert [run["handle"] for run in json.loads(result.stdout)] == [good]
     assert f"{damaged} is damaged" in result.stderr
-    assert f"{newer} is stored in format version 2" in result.stderr
+    assert f"{newer} is stored in format version 99" in result.stderr
     assert world.out("wait", good) == "kept"
     world.run("rm", damaged, status=1)
     world.run("rm", damaged, "--force")

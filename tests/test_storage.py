@@ -100,11 +100,11 @@ def test_a_torn_last_line_of_a_transcript_hides_nothing_else(run, tmp_path, data
 
 def test_a_newer_format_is_refused_by_name_and_left_untouched(world, run):
     world.env["SUBAGENT_HOME"] = run.session.home.path
-    world.write(run.settings, json.loads(Path(run.settings).read_text()) | {"format": 2})
+    world.write(run.settings, json.loads(Path(run.settings).read_text()) | {"format": 99})
     before = {path: path.read_bytes() for path in Path(run.path).iterdir()}
     commands = ["status", "wait", "send x", "logs", "stop", "resume", "abort", "rename x", "goal x", "rm --force"]
     for verb, *rest in map(str.split, commands):
-        assert f"{run.handle} is stored in format version 2" in world.run(verb, run.handle, *rest, status=1).stderr
+        assert f"{run.handle} is stored in format version 99" in world.run(verb, run.handle, *rest, status=1).stderr
     world.run("prune", "--older-than", "0", status=1)
     assert {path: path.read_bytes() for path in Path(run.path).iterdir()} == before
 

@@ -83,10 +83,14 @@ def test_live_workers_of_the_release_take_todays_commands_and_lose_nothing(world
     assert (world.out("wait", verified), len(model.asked("verified"))) == ("[1]", 1)
 
 
-def test_the_release_opens_a_run_that_needs_nothing_newer(world):
-    handle = world.idle("task", "--name", "plain", "--role", "explore", "--max-cost", "1")
-    world.run("stop", handle)
+def test_the_release_opens_a_run_that_needs_nothing_newer_and_leaves_the_others_alone(world):
+    handle = world.idle("task", "--name", "plain", "--role", "explore", "--model", "two", "--check", "true")
+    world.repository({"a": ""})
+    newer = world.idle("task", "--worktree", "--setup", "true")
+    world.run("stop", handle, newer)
     Installation(world).put_released()
+    for command in (["status"], ["wait"], ["rm", "--force"]):
+        assert "upgrade subagent" in world.run(*command, newer, status=1).stderr
     assert world.out("wait", "plain") == "re: task"
     world.run("resume", "plain")
     assert world.out("send", "plain", "--wait", "more") == "re: more"

@@ -9,12 +9,12 @@ from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import SubagentError
 from ..core.events import Accepted, MessageKind
-from ..core.values import switch
+from ..core.values import paths, switch
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..supervision.family import check_reach
-from ..supervision.results import Delivery, Removal, Request, Status, Turn, status_of
+from ..supervision.results import Applied, Delivery, Removal, Request, Status, Turn, status_of
 from ..system.caller import Caller, FilePath
 
 if TYPE_CHECKING:
@@ -133,9 +133,10 @@ class Run:
         """All that it has changed in its worktree, as a patch for `git apply`."""
         return verbs.diff.diff(self._caller, self._open(only_looks=True), stat=switch("stat", stat))
 
-    def apply(self, *, rebind: bool = False) -> list[str]:
+    def apply(self, *, rebind: bool = False, exclude: str | Sequence[str] = ()) -> Applied:
         """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
-        return verbs.apply.apply(self._caller, self._open(), rebind=switch("rebind", rebind))
+        patterns = paths("exclude", exclude or ())
+        return verbs.apply.apply(self._caller, self._open(), rebind=switch("rebind", rebind), exclude=patterns)
 
     def rename(self, name: str) -> None:
         verbs.rename.rename(self._open(), name)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Self, Unpack
 from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, StorageError, SubagentError, UnknownRunError
-from ..core.values import switch
+from ..core.values import check_text, switch
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings, name_in, salvage
 from ..supervision.family import check_reach, in_reach
-from ..supervision.results import Removal, Status, Turn
+from ..supervision.results import Landing, Removal, Status, Turn
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
 
@@ -68,8 +68,10 @@ class Session:
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
         """Start a child. This returns once its task is stored and its tmux session exists."""
-        handles = [run.handle for run in self._each(options.get("after") or ())]
-        folder, warnings = verbs.spawn.spawn(self._caller, self._folder, prompts, options, handles)
+        after, build_on = (
+            [run._reach(only_looks=True) for run in self._each(options.get(key) or ())] for key in ("after", "build_on")
+        )
+        folder, warnings = verbs.spawn.spawn(self._caller, self._folder, prompts, options, after, build_on)
         schema = options.get("schema")
         run = Run(folder, self._caller, warnings, schema if isinstance(schema, type) else None)
         self._spawned[run.handle] = run
@@ -80,25 +82,60 @@ class Session:
         steps = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan))
         return {step.task.name: step.run and self._run(step.run) for step in steps}
 
-    def batch(self, plan: FilePath, *, on_error: Callable[[Run, SubagentError], None] | None = None) -> dict[str, Run]:
-        """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name."""
+    def batch(
+        self,
+        plan: FilePath,
+        *,
+        on_error: Callable[[Run, SubagentError], None] | None = None,
+        on_earlier: Callable[[str, bool], None] | None = None,
+    ) -> dict[str, Run]:
+        """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name.
+
+        `on_earlier` gets the name of each task that had a run already, and whether that was resumed.
+        """
         runs: dict[str, Run] = {}
         for task, earlier in verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan)):
             after = task.options["after"] = [runs[name].handle for name in task.after]
-            if earlier and verbs.batch.is_void(earlier, after):
-                self._run(earlier).remove(force=True)
+            build_on = task.options["build_on"] = [runs[name].handle for name in task.options.get("build_on", ())]
+            if earlier and verbs.batch.is_void(earlier, after, build_on):
+                verbs.rm.remove(self._caller, earlier, force=True, spare_work=True)
                 earlier = None
             if earlier is None:
                 runs[task.name] = self.spawn(*task.prompts, **task.options)
                 continue
             run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
             try:
-                verbs.batch.carry_on(self._caller, earlier, task)
+                resumed = verbs.batch.carry_on(self._caller, earlier, task)
+                if on_earlier:
+                    on_earlier(task.name, resumed)
             except SubagentError as error:
                 if not on_error:
                     raise
                 on_error(run, error)
         return runs
+
+    def land(
+        self,
+        runs: Iterable[Run | str] | None = None,
+        *,
+        branch: str,
+        check: str | None = None,
+        fix: bool = False,
+        progress: Callable[[str], None] | None = None,
+    ) -> list[Landing]:
+        """Put these runs on a branch, a commit each; or with None, the worktree runs that nothing builds on.
+
+        A run that is left out is returned too. `progress` gets a line for each step.
+        """
+        folders = [run._open() for run in dict.fromkeys(self.runs() if runs is None else self._each(runs))]
+        return verbs.land.land(
+            self._caller,
+            verbs.land.leaves(folders) if runs is None else folders,
+            check_text(branch, "--branch"),
+            None if check is None else check_text(check, "--check"),
+            fix=switch("fix", fix),
+            say=progress or (lambda _: None),
+        )
 
     def roles(self, cwd: FilePath | None = None) -> list[Role]:
         """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
@@ -203,13 +240,24 @@ class Session:
         age, force = parse_duration(older_than), switch("force", force)
         all_sessions, dry_run = switch("all_sessions", all_sessions), switch("dry_run", dry_run)
         if not (dry_run or self._caller.own_run(self._folder.home)):
-            for folder in self._folder.home.sessions() if all_sessions else [self._folder]:
-                verbs.prune.sweep(self._caller, folder)
+            home = self._folder.home
+            verbs.prune.sweep(self._caller, home, home.sessions() if all_sessions else [self._folder])
         runs = [Run(folder, self._caller) for folder in self._folders(all_sessions)]
         pruned = each_at_once(
             runs, lambda run: verbs.prune.prune(self._caller, run._folder, age, force=force, dry_run=dry_run), on_error
         )
         return list(filter(None, pruned.values()))
+
+    def kept_worktrees(self, *, all_sessions: bool = False) -> list[str]:
+        """The paths of the worktrees that have outlived their runs."""
+        home, session = self._folder.home, None if switch("all_sessions", all_sessions) else self._folder
+        return [] if self._caller.own_run(home) else verbs.prune.kept_worktrees(home, session)
+
+    def delete_worktree(self, path: FilePath) -> None:
+        """Delete one of those, with its branch and all the work in it."""
+        if (real := os.path.realpath(self._caller.absolute(path))) not in self.kept_worktrees(all_sessions=True):
+            raise InputError(f"{path} is not a kept worktree")
+        verbs.prune.delete_kept(self._caller, self._folder.home, real)
 
     def watch(
         self,

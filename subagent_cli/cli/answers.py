@@ -78,7 +78,7 @@ def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, 
     def heading(handle: str, name: str | None) -> None:
         progress.clear()
         if not as_json:
-            output.result(output.paint(output.inert(" ".join(filter(None, ["##", handle, name]))), "cyan"))
+            _heading(handle, name)
 
     def on_error(run: Run, error: SubagentError) -> None:
         failures.append(run.handle)
@@ -100,3 +100,21 @@ def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, 
             if not as_json:
                 output.result("")
     return 1 if failures else 0
+
+
+def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *, as_json: bool) -> int:
+    """Print the answer of the first run to complete. Those that end otherwise before it are named on stderr."""
+    with Progress() as progress:
+        for turn in session.as_completed(runs, timeout, progress=progress, on_error=lambda _, why: output.warning(why)):
+            progress.clear()
+            if turn.ok:
+                if not as_json:
+                    _heading(turn.handle, turn.name)
+                return show_turn(turn, as_json=as_json)
+            output.warning(f"{turn.handle} did not complete: {turn.error or '; '.join(turn.setbacks)}")
+    output.error("none of them completed")
+    return 1
+
+
+def _heading(handle: str, name: str | None) -> None:
+    output.result(output.paint(output.inert(" ".join(filter(None, ["##", handle, name]))), "cyan"))

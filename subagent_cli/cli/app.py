@@ -31,6 +31,7 @@ _COMMANDS = {
     "batch": "batch",
     "diff": "worktree",
     "apply": "worktree",
+    "land": "land",
     "goal": "goal",
     "approve": "approve",
     "deny": "approve",

@@ -38,14 +38,19 @@ def batch_command(
                 output.result(f"already spawned {run.handle} {name}" if run else f"would spawn {name}")
         return 0
     failures, runs = [], []
-    for name, run in owner.batch(plan, on_error=lambda _, error: failures.append(error)).items():
+    earlier: dict[str, bool] = {}
+    started = owner.batch(plan, on_error=lambda _, error: failures.append(error), on_earlier=earlier.__setitem__)
+    for name, run in started.items():
         runs.append(run)
         for warning in run.warnings:
-            output.warning(warning)
+            output.warning(f"task {name}: {warning}")
         if as_json and not wait:
             output.emit(run.status())
         else:
             (output.hint if wait else output.result)(f"spawned {run.handle} {name}")
+    for words, resumed in (("Left alone, as completed or under way", False), ("Resumed", True)):
+        if names := [name for name in earlier if earlier[name] == resumed]:
+            output.hint(f"{words}: {', '.join(names)}")
     for failure in failures:
         output.error(str(failure))
     status = show_answers(owner, runs, timeout, first=False, as_json=as_json) if wait else 0

@@ -1,5 +1,6 @@
 """The commands that act on runs: `attach`, `rename`, `abort`, `stop`, `resume`, `rm` and `prune`."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -144,8 +145,13 @@ def rm_command(
     _explain_delay(children)
     if force:
         owner.stop(children, on_error=lambda *_: None)  # What goes wrong here, removing reports.
-    removed = each_at_once(children, lambda child: child.remove(force=force), many.complain)
-    return many.report_removals(removed.values(), "removed", as_json)
+    removed: dict[Run, Removal] = {}
+    owners = {child for child in children if os.path.exists(child._folder.worktree)}
+    for group in (set(children) - owners, owners):  # One may be working in another's worktree.
+        removed |= each_at_once(group, lambda child: child.remove(force=force), many.complain)
+    return many.report_removals(
+        [removed[child] for child in dict.fromkeys(children) if child in removed], "removed", as_json
+    )
 
 
 def prune_command(
@@ -154,6 +160,7 @@ def prune_command(
     force: Annotated[
         bool, typer.Option("--force", help="Also worktrees with changes that were never applied.")
     ] = False,
+    worktrees: Annotated[bool, typer.Option("--worktrees", help="With --force: also kept worktrees.")] = False,
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -168,8 +175,27 @@ def prune_command(
     """
     owner, many = Session(session), _Many()
     everywhere = all_sessions or not owner.is_named
+    if worktrees and not force:
+        raise InputError(
+            "kept worktrees hold work that was never applied; `subagent prune` names them, and --force deletes them"
+        )
+    earlier = owner.kept_worktrees(all_sessions=everywhere)
     pruned = owner.prune(older_than, all_sessions=everywhere, force=force, dry_run=dry_run, on_error=many.complain)
-    return many.report_removals(pruned, "would be removed" if dry_run else "removed", as_json)
+    many.report_removals(pruned, done := "would be removed" if dry_run else "removed", as_json)
+    for path in earlier:
+        handle = os.path.basename(path)
+        if not worktrees:
+            output.warning(f"the worktree {path}, on the branch subagent/{handle}, was kept when its run was removed")
+            continue
+        try:
+            if not dry_run:
+                owner.delete_worktree(path)
+            report(Removal(handle), done, as_json, kept_worktree=None)
+        except SubagentError as error:
+            many.complain(None, error)
+    if earlier and not worktrees:
+        output.hint("Each may hold work that was never applied. `subagent prune --worktrees --force` deletes that too.")
+    return many.status
 
 
 def _explain_delay(runs: Sequence[Run]) -> None:

@@ -89,7 +89,7 @@ def exact_call(request: Request) -> str:
 def kept_hint(removal: Removal, kept: str = "kept") -> None:
     if removal.kept_worktree:
         where = f"{removal.kept_worktree} and the branch subagent/{removal.handle}"
-        warning(f"{kept} the worktree {where}, which may hold changes that were never applied")
+        warning(f"{kept} the worktree {where}, {removal.kept_because}")
 
 
 def stop_hint(handle: str) -> None:

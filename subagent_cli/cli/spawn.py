@@ -68,6 +68,13 @@ def spawn_command(
         bool | None, _switch("--worktree/--no-worktree", _MANY, "Work in a git worktree of its own.")
     ] = None,
     base: Annotated[str | None, _value("REF", _MANY, "Start the worktree there, not from your files.")] = None,
+    setup: Annotated[
+        str | None, _value("COMMAND", _MANY, "Run once in the worktree, before the model.", "--setup")
+    ] = None,
+    copy: Annotated[
+        list[str] | None, _value("GLOB", _MANY, "Ignored files for the worktree. Repeatable.", "--copy")
+    ] = None,
+    build_on: Annotated[list[str] | None, _value("RUN", _MANY, "Start after it, from its code. Repeatable.")] = None,
     only_write: Annotated[list[str] | None, _value("GLOB", _MANY, "The paths it may edit. Repeatable.")] = None,
     after: Annotated[list[str] | None, _value("RUN", _MANY, "Start after it, with its answer. Repeatable.")] = None,
     idempotency_key: Annotated[str | None, _value("KEY", _MANY, "Retry safely: one key makes one run.")] = None,
@@ -108,7 +115,10 @@ def spawn_command(
         turn = run.task.wait(limit, progress=progress)
     exit_status = show_turn(turn, as_json=as_json)
     with suppress(SubagentError):  # Someone may have removed it.
-        if notice := run.status().notice:
+        notice = run.status().notice or ""
+        for warning in run.warnings:
+            notice = notice.replace(warning, "").strip("; ")
+        if notice:
             output.warning(notice)
     if rm and turn.ok:
         status = run.status()

@@ -8,7 +8,7 @@ import typer
 from ..api.session import Session
 from ..core.errors import InputError, SubagentError
 from . import output
-from .answers import Progress, show_answers, show_turn
+from .answers import Progress, show_answers, show_first_ok, show_turn
 from .parameters import All, Handles, Json, SessionName, Timeout, all_runs
 
 
@@ -16,6 +16,7 @@ def wait_command(
     runs: Handles = None,
     everything: All = False,
     first: Annotated[bool, typer.Option("--any", help="Only the first to end.")] = False,
+    first_ok: Annotated[bool, typer.Option("--first-ok", help="Only the first to complete.")] = False,
     turn: Annotated[int | None, typer.Option(metavar="N", help="The answer of turn N, counting from 1.")] = None,
     timeout: Timeout = None,
     as_json: Json = False,
@@ -35,12 +36,16 @@ def wait_command(
     if not runs and not everything:
         raise InputError("name at least one run, or give --all")
     children = all_runs(owner, runs) if everything else [owner.get(run) for run in runs or ()]
-    if everything or first or len(children) > 1:
+    if first and first_ok:
+        raise InputError("give --any or --first-ok, not both")
+    if everything or first or first_ok or len(children) > 1:
         if turn is not None:
             raise InputError("--turn takes one run")
         if not children:
             output.hint(f"The session {owner.name} has no subagents.")
-            return 1 if first else 0
+            return 1 if first or first_ok else 0
+        if first_ok:
+            return show_first_ok(owner, children, timeout, as_json=as_json)
         return show_answers(owner, children, timeout, first=first, as_json=as_json)
     [child] = children
     with Progress() as progress:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..api.session import Session
+from ..core.calls import listed
 from . import output
 from .control import report
 from .parameters import Handle, Json, Rebind, SessionName
@@ -35,7 +36,13 @@ def diff_command(
         sys.stdout.buffer.write(patch)
 
 
-def apply_command(run: Handle, rebind: Rebind = False, as_json: Json = False, session: SessionName = None) -> None:
+def apply_command(
+    run: Handle,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Leave these out. Repeatable.")] = None,
+    rebind: Rebind = False,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
     """Merge a child's changes into your working tree, uncommitted. On a conflict, nothing changes.
 
     \b
@@ -43,6 +50,10 @@ def apply_command(run: Handle, rebind: Rebind = False, as_json: Json = False, se
       subagent apply api
     """
     child = Session(session).get(run)
-    files = child.apply(rebind=rebind)
-    report(child, "applied", as_json, files=files)
+    files = child.apply(rebind=rebind, exclude=exclude or ())
+    report(child, "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
     output.hint("\n".join(map(output.inert, files)) or "There was nothing new.")
+    for warning in files.warnings:
+        output.warning(warning)
+    if files.left_out:
+        output.hint(f"Not applied, so `rm` will keep the worktree: {output.inert(listed(files.left_out))}")

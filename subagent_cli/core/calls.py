@@ -1,13 +1,26 @@
 """A child's calls and words, as others are shown them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+_OUTPUT_SHOWN = 4000
 
 
 def one_line(text: str, width: int = 120) -> str:
     line = " ".join(text[: width * 10].split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def failure_of(what: str, command: str, status: int, output: str) -> str | None:
+    """Words for a check or a set-up that failed, with the end of its output."""
+    how = f"exit status {status}" if status > 0 else f"signal {-status}"
+    end = output[-_OUTPUT_SHOWN:].replace("\0", "").strip()
+    return f"the {what} `{command}` failed with {how}" + (f":\n{end}" if end else "") if status else None
 
 
 def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:

@@ -39,9 +39,10 @@ class Failure(NamedTuple):
 
 
 class Passed(NamedTuple):
-    """The answer is accepted. Under a schema, `json` is the part of it that fits."""
+    """The answer is accepted. Under a schema, `json` is the part of it that fits. `check` is what passed."""
 
     json: str | None = None
+    check: str | None = None
 
 
 # Within a turn
@@ -150,7 +151,8 @@ def judge(state: State, work: Work, finding: Passed | Failure, max_fixes: int) -
     finding = goal_failure(state) or finding
     if isinstance(finding, Passed):
         ended = _ended(state, work, "completed", None)
-        return [ended if finding.json is None else ended._replace(text=finding.json, is_json=True)]
+        checked = [ev.Active(ev.CHECK_PASSED + finding.check, ended.seconds)] if finding.check else []
+        return [*checked, ended if finding.json is None else ended._replace(text=finding.json, is_json=True)]
     if finding.advice and state.turn.fixes < max_fixes:
         return [ev.Rejected(len(work.reading.replies), f"Not done yet: {finding.cause}\n\n{finding.advice}")]
     return [_ended(state, work, "check_failed", finding.cause)]

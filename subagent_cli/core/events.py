@@ -15,6 +15,8 @@ MessageKind = Literal["prompt", "steer", "follow_up"]
 
 PARENT_LEFT = "its parent left"
 TAKEN_BACK = "the person who typed it took it back into the editor"
+CHECK_PASSED = "check passed: "
+"""How the last activity of a turn starts if its check passed. As an activity, that needs no newer format."""
 TYPED = "typed-"
 """How the id of a message starts if a person typed it while the child was working."""
 
@@ -48,6 +50,10 @@ class Inherited(NamedTuple):
     handle: str
     name: str | None
     text: str
+
+
+class Prepared(NamedTuple):
+    """Its worktree is made and set up."""
 
 
 class Forked(NamedTuple):
@@ -226,6 +232,7 @@ Event = (
     | Admitted
     | Ordered
     | Inherited
+    | Prepared
     | Forked
     | Taken
     | Typed

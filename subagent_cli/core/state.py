@@ -67,6 +67,7 @@ class State(NamedTuple):
     awaits: tuple[str, ...] = ()
     inherited: tuple[int, ...] = ()
     """The offsets of the answers that go with the task."""
+    prepared: bool = False
     goal: Goal | None = None
     admitted: bool = False
     turn: OpenTurn | None = None
@@ -105,6 +106,11 @@ class State(NamedTuple):
     def has_completed(self) -> bool:
         """All its work since it was last idle is answered, with no setback."""
         return not self.unfinished and self.answer_offset is not None and not self.setbacks
+
+    @property
+    def work_mark(self) -> tuple[int, bool]:
+        """This differs once it has been given more work."""
+        return self.turns, self.unfinished
 
     @property
     def is_active(self) -> bool:
@@ -218,6 +224,8 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Inherited():
             awaits = tuple(handle for handle in state.awaits if handle != event.handle)
             return state._replace(awaits=awaits, inherited=(*state.inherited, offset))
+        case ev.Prepared():
+            return state._replace(prepared=True, activity=None, activity_since=at)
         case ev.GoalSet():
             return state._replace(goal=None if event.text is None else Goal(event.text))
         case ev.GoalClosed():

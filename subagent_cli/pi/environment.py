@@ -10,7 +10,7 @@ from ..workspace.git import LOCATING_VARIABLES
 
 # These say who the caller is: its session, its agent, or its pane. A child must not take them for its own.
 _IDENTITY = {
-    *("SUBAGENT_SESSION", "SUBAGENT_ORIGIN", "OSC7577_TOKEN"),
+    *("SUBAGENT_SESSION", "SUBAGENT_ORIGIN", "SUBAGENT_ANSWER", "OSC7577_TOKEN"),
     *("PI_SESSION_ID", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"),
     *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT"),
     *("CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SSE_PORT"),
@@ -36,16 +36,19 @@ _UNATTENDED = {
 TOOL_CHANGES: Mapping[str, str | None] = {"EDITOR": "true", "VISUAL": "true"}
 
 
+def unattended(inherited: Mapping[str, str]) -> dict[str, str]:
+    """The caller's environment, for something that has no pane and nobody to ask."""
+    names = (name for name in inherited if name not in _IDENTITY and not name.startswith(_IDENTITY_PREFIXES))
+    return {name: inherited[name] for name in names} | _UNATTENDED
+
+
 def pi_environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
-    dropped = _IDENTITY.union(LOCATING_VARIABLES if settings.worktree else ())
-    kept = {
-        name: value for name, value in inherited.items() if not (name in dropped or name.startswith(_IDENTITY_PREFIXES))
-    }
+    kept = changed(unattended(inherited), dict.fromkeys(LOCATING_VARIABLES if settings.worktree else ()))
     if settings.trusted_as:
         kept["SUBAGENT_ORIGIN"] = settings.trusted_as
     if settings.depth > 1:  # It must find `subagent`.
         kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-    return {**kept, **_UNATTENDED, "PWD": settings.cwd, "SUBAGENT_RUN_FOLDER": run.path}
+    return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN_FOLDER": run.path}
 
 
 def changed(environment: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:

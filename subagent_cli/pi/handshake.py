@@ -1,6 +1,6 @@
 """What the bridge is told as Pi starts, and what is checked of a Pi that has started."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import RunError
@@ -16,17 +16,21 @@ def check_version(version: str) -> None:
         raise RunError(f"Pi {version} is too old; get {dotted(OLDEST_PI)} or newer with `{INSTALL_PI}`")
 
 
-def bridge_setup(settings: Settings, shell: Mapping[str, str | None], *, models: bool) -> dict[str, Any]:
+def bridge_setup(settings: Settings, handle: str, *, models: bool) -> dict[str, Any]:
     return {
         "tools": settings.tools,
         "awaited": _awaited(settings),
-        "shell": dict(shell),
+        "built_on": _foot(handle) if settings.build_on else None,
         "models": models,
-        "addition": "\n\n".join(_additions(settings)),
+        "addition": "\n\n".join(_additions(settings, handle)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
         "screened": LISTING_TOOLS if settings.hide_ignored else (),
     }
+
+
+def _foot(handle: str) -> str:
+    return f"refs/subagent/{handle}/foot"
 
 
 def _awaited(settings: Settings) -> dict[str, float]:
@@ -37,7 +41,7 @@ def _awaited(settings: Settings) -> dict[str, float]:
     return {tool.lower(): wait for tool, wait in seconds.items() if tool.lower() not in BUILT_IN_TOOLS}
 
 
-def _additions(settings: Settings) -> Iterator[str]:
+def _additions(settings: Settings, handle: str) -> Iterator[str]:
     """For the system prompt: the role, and what the child is held to, so that it need not find out by failing.
 
     The bridge adds them, since `--append-system-prompt` would displace the user's own APPEND_SYSTEM.md.
@@ -46,6 +50,8 @@ def _additions(settings: Settings) -> Iterator[str]:
         yield settings.instructions
     if settings.worktree:
         yield f"This git worktree is your own. Stay on {settings.branch}, and do not reset or amend its commits."
+    if settings.build_on:
+        yield f"It holds the work of other subagents, which you build on. The diff against {_foot(handle)} shows that."
     if settings.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
     if settings.check:

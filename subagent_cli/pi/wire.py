@@ -55,6 +55,9 @@ class Listener(Protocol):
     def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
         """It waits until `decide` is given None, or the reason for a refusal."""
 
+    def shell_changes(self) -> dict[str, str | None]:
+        """How the environment of its shell is now to differ from its own."""
+
     def withdrew_tools(self) -> None: ...
 
     def listed(self, call: Call, text: str) -> str:
@@ -117,7 +120,7 @@ class Bridge:
                 check_version(version)
                 if not listener.loading():
                     return
-                answer = self._setup
+                answer = self._setup | {"shell": listener.shell_changes()}
             case {"type": "untrusted"}:
                 self._notice = _UNTRUSTED
             case {"type": "ready", "model": model, "thinking": thinking, "usable": list(usable)}:
@@ -170,4 +173,5 @@ class Bridge:
             self._send({"type": "answer", "question": line["question"], **answer})
 
     def _decide(self, question: int, refusal: str | None) -> None:
-        self._send({"type": "answer", "question": question, "allow": refusal is None, "reason": refusal})
+        answer = {"allow": refusal is None, "reason": refusal, "shell": self._listener.shell_changes()}
+        self._send({"type": "answer", "question": question, **answer})

@@ -28,6 +28,8 @@ class Config(NamedTuple):
     timeout: float = 600.0
     default_model: str | None = None
     role_models: Mapping[str, str] = {}
+    repositories: Mapping[str, Mapping[str, Any]] = {}
+    """The `setup` and `copy` of each, by its real path."""
 
 
 def config_path(caller: Caller) -> str:

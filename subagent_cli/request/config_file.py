@@ -3,9 +3,10 @@
 import os
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
 from ..core.errors import InputError
+from ..core.values import several
 from ..store.validation import Duration, Strict, Text, problems, read_toml
 from ..system.caller import Caller
 
@@ -33,6 +34,11 @@ class _Models(Strict):
     roles: dict[str, Text] | None = None
 
 
+class _Repository(Strict):
+    setup: Text | None = None
+    copy_: Annotated[list[Text] | None, BeforeValidator(several), Field(alias="copy")] = None
+
+
 class _File(Strict):
     pi: Text | None = None
     sleep_after: Annotated[Duration | None, BeforeValidator(lambda value: None if value == "off" else value)] = None
@@ -41,13 +47,14 @@ class _File(Strict):
     limits: _Limits | None = None
     extensions: _Extensions | None = None
     models: _Models | None = None
+    repositories: dict[str, _Repository] | None = None
     permissions: _Permissions | None = None
 
 
 def read_config(caller: Caller, path: str) -> dict[str, Any]:
     """The keys that the file sets, out of their tables. Its paths are relative to its own folder."""
     try:
-        values = _File.model_validate(read_toml(path)).model_dump(exclude_unset=True)
+        values = _File.model_validate(read_toml(path)).model_dump(exclude_unset=True, by_alias=True)
     except ValidationError as error:
         raise InputError(f"{path}: {'; '.join(problems(error))}") from None
     for table in ("limits", "extensions", "permissions"):
@@ -59,6 +66,9 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
     def resolve(written: str) -> str:
         return os.path.join(os.path.dirname(path), caller.expand(written))
 
+    values["repositories"] = {
+        os.path.realpath(resolve(key)): own for key, own in values.get("repositories", {}).items()
+    }
     values["ask"] = " ".join(values.get("ask", ())).replace(",", " ").split()
     if "/" in values.get("pi", ""):
         values["pi"] = resolve(values["pi"])

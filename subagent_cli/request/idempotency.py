@@ -27,6 +27,11 @@ def request_digest(prompts: Sequence[str], cwd: str, given: Mapping[str, object]
     return _digest([list(prompts), cwd, {name: value for name, value in given.items() if counts(name, value)}])
 
 
+def modelless_digest(prompts: Sequence[str], cwd: str, given: Mapping[str, object]) -> str:
+    """This tells a task whose model alone was changed from one that is another."""
+    return request_digest(prompts, cwd, {**given, "provider": None, "model": None, "thinking": None})
+
+
 def _digest(value: object) -> str:
     import hashlib  # It loads OpenSSL, and most spawns have no key.
 

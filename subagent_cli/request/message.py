@@ -21,8 +21,8 @@ class Content(NamedTuple):
     text: str
     images: Sequence[dict[str, str]] = ()
 
-    def accepted(self, kind: MessageKind) -> Accepted:
-        return Accepted(new_id(), kind, self.text, self.images)
+    def accepted(self, kind: MessageKind, id: str | None = None) -> Accepted:
+        return Accepted(id or new_id(), kind, self.text, self.images)
 
 
 def new_id() -> str:

@@ -52,6 +52,9 @@ class SpawnOptions(LimitOptions, total=False):
     max_fixes: int | None
     worktree: bool | None
     base: str | None
+    setup: str | None
+    copy: str | Sequence[str] | None
+    build_on: str | HasHandle | Sequence[str | HasHandle] | None
     only_write: str | Sequence[str] | None
     after: str | HasHandle | Sequence[str | HasHandle] | None
     idempotency_key: str | None
@@ -153,6 +156,9 @@ OPTIONS = {
     "max_fixes": Option(COUNT, 2, role=True, digest="given"),
     "worktree": Option(SWITCH, False, role=True, digest="given"),
     "base": Option(TEXT),
+    "setup": Option(TEXT, role=True),
+    "copy": Option(TEXTS, ()),
+    "build_on": Option(RUNS, (), digest="never"),
     "only_write": Option(TEXTS, ()),
     "after": Option(RUNS, (), digest="never"),
     "idempotency_key": Option(TEXT),

@@ -27,6 +27,7 @@ class Task(NamedTuple):
     name: str
     prompts: list[str]
     after: list[str]
+    """The names of all that it waits for, those that it builds on included."""
     options: dict[str, Any]
 
 
@@ -48,7 +49,8 @@ def read_plan(caller: Caller, path: str) -> tuple[list[Task], list[str]]:
         values = _located(caller, shared | _checked(table, f"task {name}", found), folder)
         values = {"idempotency_key": f"plan:{real}:{name}", **values, "name": name}
         values["notify"] = not values.pop("no_notify", False)
-        tasks.append(Task(name, values.pop("prompt", []), values.pop("after", []), values))
+        after = list(dict.fromkeys([*values.get("build_on", ()), *values.pop("after", ())]))
+        tasks.append(Task(name, values.pop("prompt", []), after, values))
     return tasks, found
 
 

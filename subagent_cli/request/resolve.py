@@ -15,20 +15,20 @@ from ..core.errors import InputError
 from ..core.models import Choice
 from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
 from ..pi.forking import parent_conversation
-from ..store.paths import Home
+from ..store.paths import Home, RunFolder
 from ..store.settings import Settings
 from ..system import tmux
 from ..system.caller import Caller
 from ..workspace.branch import branch_of
 from ..workspace.claims import check_patterns
 from ..workspace.git import Git
-from ..workspace.worktree import find_repository
 from .config import Config, from_config, load_config
-from .idempotency import fingerprint
+from .idempotency import fingerprint, modelless_digest
 from .message import Content, compose
 from .models import Layers
 from .nesting import spawning_run, within
 from .options import OPTIONS, read_options
+from .worktree_options import Worktrees, lineage, unseen
 
 if TYPE_CHECKING:
     from ..roles.role import Role
@@ -48,6 +48,7 @@ class Prepared(NamedTuple):
     options: Mapping[str, Any]
     config: Config
     warnings: Sequence[str]
+    digest: str | None
 
 
 class Resolver:
@@ -59,15 +60,24 @@ class Resolver:
         self._role = cache(self._find_role)
         self._schema_file = cache(self._load_schema)
         self._branch = cache(lambda cwd: branch_of(Git(cwd, caller.env)))
-        self._repository = cache(lambda cwd, base: find_repository(Git(cwd, caller.env), base))
+        self._worktrees = Worktrees(caller, self.config)
 
-    def prepare(self, prompts: Sequence[str], given: Mapping[str, Any], after: Sequence[str] = ()) -> Prepared:
+    def prepare(
+        self,
+        prompts: Sequence[str],
+        given: Mapping[str, Any],
+        after: Sequence[RunFolder] = (),
+        build_on: Sequence[RunFolder] = (),
+    ) -> Prepared:
+        """`after` and `build_on` are the runs that those options name. In the check of a plan there are none yet."""
         caller, flags = self._caller, read_options("spawn", given)
         parent = spawning_run(caller, self._home, self.config.depth)
         task, cwd = compose(caller, prompts, flags.get("files", ())), caller.folder(flags.get("cwd"))
         role = self._role(cwd, flags["role"]) if "role" in flags else None
         values = _DEFAULTS | self._surroundings | (self._from_role(role, flags) if role else {}) | flags
-        values |= self._located(cwd, values, role) | {"after": list(dict.fromkeys(after))}
+        values |= self._located(cwd, values, role) | self._worktrees.values(cwd, values, flags)
+        values["after"], values["build_on"] = _handles([*build_on, *after]), _handles(build_on)
+        values["lineage"] = lineage(values.get("repository"), build_on)
 
         stored = {name: values[name] for name in _STORED if name in values}
         provider, model, thinking = inherited_model(caller)
@@ -80,7 +90,7 @@ class Resolver:
         settings = within(parent, layers.settings) if parent else layers.settings
         if settings.idempotency_key is not None:
             settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
-        warnings = list(role.warnings if role else ())
+        warnings = [*(role.warnings if role else ()), *(unseen(after, settings.lineage) if settings.repository else ())]
         if role and values["fork"] and "fork" not in flags and not parent_conversation(caller):
             values["fork"] = False
             warnings.append(
@@ -89,7 +99,8 @@ class Resolver:
         for path in (cwd, self._home.path, *settings.extensions):
             if not _is_utf8(path):
                 raise InputError(f"the path {os.fsencode(path)!r} is not UTF-8, and Pi cannot open it; rename it")
-        return Prepared(task, settings, layers.choices, values, self.config, warnings)
+        digest = modelless_digest(prompts, cwd, given) if settings.idempotency_key else None
+        return Prepared(task, settings, layers.choices, values, self.config, warnings, digest)
 
     @cached_property
     def _surroundings(self) -> dict[str, Any]:
@@ -120,8 +131,6 @@ class Resolver:
 
     def _located(self, cwd: str, values: Mapping[str, Any], role: Role | None) -> dict[str, Any]:
         """The values that name something on disk, or that a flag adds to a role's and does not replace."""
-        if values["base"] is not None and not values["worktree"]:
-            raise InputError("--base needs --worktree")
         own = role.extensions if role else None
         extensions = [self._role_extension(role, each) for each in own or ()] if role else []
         extensions = [*([] if values["no_extensions"] else extensions), *values["extensions"]]
@@ -132,8 +141,7 @@ class Resolver:
             "extensions": [*map(self._extension, extensions)],
             "no_extensions": values["no_extensions"] or own is not None,
             "no_skills": values["no_skills"] or (role is not None and role.skills == []),
-            "repository": self._repository(cwd, values["base"]) if values["worktree"] else None,
-            "only_write": check_patterns(values["only_write"], cwd) if values["only_write"] else (),
+            "only_write": check_patterns(values["only_write"], cwd, "--only-write") if values["only_write"] else (),
             "branch": self._branch(cwd),
             "schema": self._schema(values["schema"]),
         }
@@ -162,6 +170,10 @@ class Resolver:
         if not os.path.exists(path := self._caller.locate(source)):
             raise InputError(f"the extension {source} does not exist")
         return path
+
+
+def _handles(runs: Sequence[RunFolder]) -> list[str]:
+    return list(dict.fromkeys(run.handle for run in runs))
 
 
 def _is_utf8(path: str) -> bool:

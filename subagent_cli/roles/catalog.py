@@ -95,7 +95,7 @@ def _files(folder: str, seen: set[str]) -> Iterator[str]:
 
 def _confine(role: Role, trusted: Role | None, caller: Caller) -> None:
     """A project may be a stranger's. Its role runs no code, and cannot outdo a trusted role of the same name."""
-    for key in ("extensions", "check"):
+    for key in ("extensions", "setup", "check"):
         if getattr(role, key):
             role.warnings.append(f"{role.path}: `{key}` is ignored, since a project's role may not run code")
             setattr(role, key, None)

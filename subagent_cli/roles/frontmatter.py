@@ -10,7 +10,7 @@ Value = str | list[str]
 
 _KEY = re.compile(r"""(["']?)([A-Za-z_][\w.-]*)\1[ \t]*:(.*)""")
 _INDENTED_TOOLS = re.compile(r"(?i)[ \t]+\w*[-_]?tools:\s")
-_PROSE = ("Check", "Goal", "Schema")  # With a capital, these start a sentence.
+_PROSE = ("Check", "Goal", "Schema", "Setup")  # With a capital, these start a sentence.
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'"""
 _ESCAPE = re.compile(r"(?s)\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|\n[ \t]*|.)|[ \t]*(?:\n[ \t]*)+")
 _ESCAPES = dict(zip('0abtnvfre "/\\N_LP', '\0\a\b\t\n\v\f\r\x1b "/\\\x85\xa0\u2028\u2029', strict=True))

@@ -64,6 +64,7 @@ class _Fields(BaseModel):
     isolation: str | None = None
     fork: bool = False
     default_context: str | None = None
+    setup: str | None = None
     check: str | None = None
     schema_file: str | None = None
     goal: str | None = None
@@ -107,6 +108,7 @@ class Role:
     max_fixes: int | None = None
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    setup: str | None = None
 
     def locate(self, written: str, caller: Caller = PROCESS) -> str:
         """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""
@@ -166,7 +168,7 @@ def _by_field(values: dict[str, Value]) -> dict[str, Any]:
 
 
 def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
-    for name in ("enabled", "prompt_mode", "hide_ignored", "check", "goal", "max_fixes", "exclude_extensions"):
+    for name in ("enabled", "prompt_mode", "hide_ignored", "setup", "check", "goal", "max_fixes", "exclude_extensions"):
         setattr(role, name, getattr(fields, name))
     role.name, role.description = fields.name or os.path.basename(role.path)[:-3], fields.description.strip()
     role.tools, dropped = (None, []) if fields.tools is None else tools.allowed(fields.tools)

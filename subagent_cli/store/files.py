@@ -30,6 +30,24 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_folder(path: str) -> None:
+    """Delete all of it, read-only folders included, or raise."""
+    import shutil  # It would add to the memory of every worker.
+
+    shutil.rmtree(path, ignore_errors=True)
+    if not os.path.lexists(path):
+        return
+    try:
+        os.chmod(path, 0o700)
+        for folder, names, _ in os.walk(path):
+            for inner in (f"{folder}/{name}" for name in names if not os.path.islink(f"{folder}/{name}")):
+                os.chmod(inner, 0o700)
+        shutil.rmtree(path)
+    except OSError as error:
+        if os.path.lexists(path):
+            raise StorageError(f"cannot delete all of {path}: {error.filename}: {error.strerror}") from error
+
+
 def open_private(path: str, flags: int = os.O_RDWR) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
@@ -77,9 +95,9 @@ def too_deep(source: str) -> InputError:
     return InputError(f"{source} is nested deeper than the limit of {DEEPEST} levels")
 
 
-def replace_file(path: str, data: bytes, *, durable: bool = True) -> None:
-    """Swap in new content. The caller keeps other writers of this path away."""
-    draft = f"{path}.new"
+def replace_file(path: str, data: bytes, *, durable: bool = True, draft: str | None = None) -> None:
+    """Swap in new content. The caller keeps other writers of this path away, or gives each its own draft."""
+    draft = draft or f"{path}.new"
     try:
         with open(open_private(draft, os.O_WRONLY | os.O_TRUNC), "wb") as file:
             file.write(data)

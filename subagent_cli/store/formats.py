@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..core import events as ev
 
-FORMAT = 1
+FORMAT = 2
 """The newest that this release reads."""
 
 EVENTS: dict[type, tuple[str, int]] = {
@@ -44,13 +44,14 @@ EVENTS: dict[type, tuple[str, int]] = {
     ev.Resumed: ("resumed", 1),
     ev.Switched: ("switched", 1),
     ev.Remodelled: ("remodelled", 1),
+    ev.Prepared: ("prepared", 2),
 }
 """Each event's stored name, and the version that added it."""
 
 LATER_FIELDS: dict[type, dict[str, int]] = {}
 """Fields that a later version added to an event. At its default, such a field is not stored, and needs nothing."""
 
-LATER_SETTINGS: dict[str, int] = {}
+LATER_SETTINGS = {"setup": 2, "copy": 2, "build_on": 2, "lineage": 2}
 """The same for the keys of `run.json`."""
 
 

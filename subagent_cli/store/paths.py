@@ -23,6 +23,15 @@ class Home(NamedTuple):
         return f"{self.path}/watchers"
 
     @property
+    def trials(self) -> str:
+        return f"{self.path}/trials"
+
+    @property
+    def kept(self) -> str:
+        """For each worktree that has outlived its run, a link to that run's session."""
+        return f"{self.path}/kept"
+
+    @property
     def bridges(self) -> str:
         return f"{self.path}/bridges"
 
@@ -126,6 +135,10 @@ class RunFolder(NamedTuple):
     @property
     def transcript(self) -> str:
         return f"{self.path}/transcript.jsonl"
+
+    @property
+    def digest(self) -> str:
+        return f"{self.path}/task.digest"
 
     @property
     def pi_log(self) -> str:

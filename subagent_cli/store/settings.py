@@ -62,6 +62,11 @@ class Settings(NamedTuple):
     repository: str | None = None
     """The working tree that its worktree came from."""
     repository_branch: str | None = None
+    setup: str | None = None
+    copy: Sequence[str] = ()
+    build_on: Sequence[str] = ()
+    lineage: Sequence[str] = ()
+    """All the runs that it builds on, directly or not, each after those that it builds on."""
     trusted_as: str | None = None
     check: str | None = None
     schema: str | None = None

@@ -42,7 +42,7 @@ class Recorder:
     def take_over(self) -> None:
         """Make sure that no Pi has the transcript and no tool of one is running, then record what they left."""
         run = self.journal.run
-        if os.path.exists(run.pi_lock):
+        if os.path.exists(run.pi_lock) or os.path.exists(run.sessions):
             end_leftovers(run)
             if (lock := locks.acquire(run.pi_lock, timeout=1)) is None:
                 raise RunError(f"another process still holds {run.pi_lock}; end it, then try again")

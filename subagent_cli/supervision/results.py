@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -105,6 +106,33 @@ class Removal:
 
     handle: str
     kept_worktree: str | None = None
+    kept_because: str | None = None
+
+
+class Applied(list[str]):
+    """The paths that `apply` changed. What is `left_out`, by `exclude` or a merge driver, counts as not applied."""
+
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        super().__init__(paths)
+        self.left_out: list[str] = []
+        self.warnings: list[str] = []
+
+
+@dataclass
+class Landing:
+    """What `land` did with one run: `landed`, `already landed`, `no changes`, or `left out` with an `error`."""
+
+    handle: str
+    name: str | None
+    result: str
+    branch: str
+    commit: str | None
+    error: str | None
+    warnings: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
 
 
 Delivery = Literal["prompted", "steered", "follow-up queued"]

@@ -1,16 +1,74 @@
-"""A run's worktree: giving it one, and taking it away."""
+"""A run's worktree: giving it one, finding the work that it builds on, and taking it away."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import NamedTuple
 
-from ..core.errors import InputError
+from ..core.calls import listed, one_line
+from ..core.errors import InputError, RunError, SubagentError
+from ..core.events import TurnEnded
+from ..core.state import State
 from ..store import locks
 from ..store.files import make_folder, storing
-from ..store.paths import RunFolder
-from ..store.settings import Settings
+from ..store.journal import Journal
+from ..store.paths import Home, RunFolder
+from ..store.settings import Settings, load_settings, readable
 from ..system.caller import Caller
+from ..workspace import copies
+from ..workspace.claims import Claim
 from ..workspace.git import Git
-from ..workspace.worktree import Worktree, branch_for
+from ..workspace.merging import merge
+from ..workspace.mirror import Mirror
+from ..workspace.paths import is_within, moved
+from ..workspace.snapshot import SUBMODULE, Change, commit
+from ..workspace.worktree import Origin, Worktree, branch_for, users_origin
+from .family import is_over
+
+_SUBJECT, _BODY = 72, 4000
+
+
+class Part(NamedTuple):
+    """One run's share of a piece of work. A run that was removed leaves its result for those that build on it."""
+
+    tree: Worktree
+    run: RunFolder | None = None
+    settings: Settings | None = None
+
+    def state(self) -> State | None:
+        return self.run and Journal(self.run).refresh()
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.tree.handle, (state := self.state()) and state.name]))
+
+    def description(self) -> str:
+        """A commit message, from its name and its last answer."""
+        if not self.run:
+            result = self.tree.refs().get("result")
+            return self.tree.repository("log", "-1", "--format=%B", result) if result else f"The work of {self.label}"
+        state = (journal := Journal(self.run)).refresh()
+        ended = None if state.answer_offset is None else journal.event_at(state.answer_offset)
+        answer = ended.text.replace("\0", "").strip() if isinstance(ended, TurnEnded) else ""
+        first = answer.partition("\n")[0].strip("#* ")
+        subject = one_line(": ".join(filter(None, [state.name, first])) or f"The work of {self.label}", _SUBJECT)
+        return subject if subject.endswith(answer) else f"{subject}\n\n{answer[:_BODY]}"
+
+    def objection(self, result: str, made: Sequence[Change]) -> str | None:
+        """Why these changes of its own cannot be taken anywhere."""
+        tree = self.tree
+        for claim in (Claim(*each) for each in self.settings.claims) if self.settings else ():
+            if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
+                return f"{tree.handle} may write only {', '.join(claim.patterns)}, and changed: {listed(outside)}"
+        moved_on = {each.path for each in made if SUBMODULE in (each.old_mode, each.new_mode)}
+        if inner := sorted(moved_on.union(tree.changed_submodules(result))):
+            return f"these have changed, and are repositories of their own: {listed(inner)}"
+        if undone := tree.undone_work(made):
+            return (
+                f"{tree.handle} reset or left its branch, and may undo your uncommitted work in: {listed(undone)}\n"
+                f"Read `subagent diff {tree.handle}`, and take what you want of it with `git apply`."
+            )
+        return None
 
 
 def worktree_of(caller: Caller, run: RunFolder, settings: Settings) -> Worktree:
@@ -19,45 +77,112 @@ def worktree_of(caller: Caller, run: RunFolder, settings: Settings) -> Worktree:
     return Worktree(run.handle, Git(settings.repository, caller.env), settings.worktree)
 
 
+def mirror_of(run: RunFolder, settings: Settings) -> Mirror | None:
+    if not (settings.worktree and settings.repository):
+        return None
+    return Mirror(settings.repository, settings.worktree, settings.cwd, run.path)
+
+
+def parts_of(caller: Caller, run: RunFolder, settings: Settings) -> list[Part]:
+    """All that it builds on, each after what that builds on, and then its own."""
+    own, parts = worktree_of(caller, run, settings), []
+    for handle in settings.lineage:
+        tree = own._replace(handle=handle, path=f"{os.path.dirname(own.path)}/{handle}")
+        other = run.session.home.find(handle)
+        parts.append(Part(tree, other, other and load_settings(other)))
+    return [*parts, Part(own, run, settings)]
+
+
 def in_worktree(run: RunFolder, settings: Settings) -> Settings:
     """The settings with the run moved to the matching folder of a worktree, which is still to be made."""
     root, path = settings.repository, os.path.realpath(run.worktree)
     assert root
-
-    def moved(folder: str) -> str:
-        return path + folder.removeprefix(root) if f"{folder}/".startswith(f"{root}/") else folder
-
     return settings._replace(
         worktree=path,
-        cwd=moved(settings.cwd),
+        cwd=moved(settings.cwd, root, path),
         trusted_as=settings.trusted_as or settings.cwd,
         repository_branch=settings.branch,
         branch=branch_for(run.handle),
-        parent_claims=[(moved(folder), patterns) for folder, patterns in settings.parent_claims],
+        parent_claims=[(moved(folder, root, path), patterns) for folder, patterns in settings.parent_claims],
     )
 
 
-def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None) -> None:
-    tree = worktree_of(caller, run, settings)
-    with exclusive(run, tree), storing(tree.path):
+def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None = None) -> None:
+    """From the user's files or `base`, or from the results that it builds on."""
+    *earlier, own = parts_of(caller, run, settings)
+    tree, home = own.tree, run.session.home
+    with exclusive(home, tree.repository), storing(tree.path):
         make_folder(os.path.dirname(tree.path))
-        tree.create(base)
+        direct = [part for part in earlier if part.tree.handle in settings.build_on]
+        origin = _merged(direct) if direct else users_origin(tree.repository, base)
+        tree.create(origin, copies.wanted(tree.repository, settings.copy, os.path.realpath(home.path)))
         os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
 
 
-def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> str | None:
-    """Remove the worktree and its branch, unless they may hold work. Returns the path of one that is kept."""
-    tree = worktree_of(caller, run, settings)
-    with exclusive(run, tree):
-        if not (force or tree.is_spent()):
-            return tree.path
-        tree.remove()
+def _merged(parts: Sequence[Part]) -> Origin:
+    """The newest has the user's latest files, so the others' work is carried onto it."""
+    for part in parts:
+        if (state := part.state()) and not state.has_completed:
+            raise RunError(f"it builds on {part.label}, which was given more work and has not completed that")
+    newest, *others = sorted(parts, key=lambda part: part.settings.created_at if part.settings else 0, reverse=True)
+    git, origin, start = newest.tree.repository, newest.tree.origin(), newest.tree.record(newest.description())
+    for part in others:
+        foot, result = part.tree.origin().foot, part.tree.record(part.description())
+        merged = merge(git, git("merge-base", start, result) if git.descends(start, foot) else foot, start, result)
+        if paths := [*merged.conflicts, *merged.dropped, *merged.lost]:
+            names = " and ".join(each.label for each in parts)
+            raise RunError(f"it builds on {names}, whose changes conflict in: {listed(sorted(set(paths)))}")
+        start = commit(git, merged.tree, start, result, message=f"Merge the work of {part.label}")
+    return origin._replace(start=start)
+
+
+def user_of(home: Home, path: str, handle: str) -> str | None:
+    """Another run that works in this worktree, or has made its own from it."""
+    for run, settings in readable(each for each in home.runs() if each.handle != handle):
+        if is_within(settings.repository or "", path) or (is_within(settings.cwd, path) and not is_over(run)):
+            return run.handle
     return None
 
 
-def exclusive(run: RunFolder, tree: Worktree) -> AbstractContextManager[object]:
+def reason_to_keep(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> str | None:
+    tree = worktree_of(caller, run, settings)
+    if os.path.lexists(tree.path) and (other := user_of(run.session.home, tree.path, run.handle)):
+        return f"in which {other} works"
+    return None if force or tree.is_spent() else "which may hold changes that were never applied"
+
+
+def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> str | None:
+    """Remove the worktree and its branch, or return why they are kept."""
+    tree = worktree_of(caller, run, settings)
+    with exclusive(run.session.home, tree.repository):
+        reason = reason_to_keep(caller, run, settings, force=force)
+        if _is_built_on(run.session.home, run.handle):
+            with suppress(SubagentError):  # Those that build on it will say what they lack.
+                tree.record(Part(tree, run).description())
+        if not reason:
+            tree.remove()
+    return reason
+
+
+def forget(home: Home, tree: Worktree, lineage: Sequence[str]) -> None:
+    """Delete the refs of a removed run, and of the removed ones that it built on, unless another still needs them."""
+    with exclusive(home, tree.repository):
+        for handle in (*lineage, tree.handle):
+            has_worktree = os.path.lexists(f"{os.path.dirname(tree.path)}/{handle}")
+            if not (has_worktree or home.find(handle) or _is_built_on(home, handle)):
+                tree._replace(handle=handle).forget()
+
+
+def _is_built_on(home: Home, handle: str) -> bool:
+    return any(handle in settings.lineage for _, settings in readable(home.runs()))
+
+
+def exclusive(home: Home, repository: Git) -> AbstractContextManager[object]:
     """One at a time for each working tree, so that no snapshot is taken in the middle of an apply."""
+    return locks.exclusive(home.lock(f"tree-{digest_of(repository.folder)}"))
+
+
+def digest_of(text: str) -> str:
     import hashlib  # It loads OpenSSL, and most runs have no worktree.
 
-    name = f"tree-{hashlib.sha256(os.fsencode(tree.repository.folder)).hexdigest()[:16]}"
-    return locks.exclusive(run.session.home.lock(name))
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         batch,
         diff,
         goal,
+        land,
         logs,
         prune,
         rename,
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "abort", "apply", "approve", "attach", "batch", "diff", "goal", "logs", "prune", "rename", "resume", "rm", "roles",
-    "send", "spawn", "stop", "wait", "watch",
+    "abort", "apply", "approve", "attach", "batch", "diff", "goal", "land", "logs", "prune", "rename", "resume", "rm",
+    "roles", "send", "spawn", "stop", "wait", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """Checking a whole plan, and carrying on with one that has been started. Starting a task is just `spawn`."""
 
+import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,13 +9,16 @@ from typing import NamedTuple
 from ..core import decisions, order
 from ..core.errors import InputError
 from ..core.limits import Limits
-from ..request.idempotency import keyed_runs, request_digest
+from ..request.idempotency import keyed_runs, modelless_digest, request_digest
+from ..request.models import with_model
 from ..request.options import read_options
 from ..request.plans import Task, read_plan
 from ..request.resolve import Resolver
 from ..request.schemas import is_same_schema, load_schema
+from ..store.files import read_file
 from ..store.journal import Journal
 from ..store.locks import is_held
+from ..store.model_choices import load_choices
 from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import Settings, load_settings
 from ..supervision.claims import rivals
@@ -51,6 +56,7 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str) -> list[Step]:
     found += _order_problems(tasks, cycles)
     after |= {name: [] for cycle in cycles for name in cycle}
     started = {name: step.run.handle for name, step in steps.items() if step.run}
+    found += _build_problems(tasks, new | {name: load_settings(step.run) for name, step in steps.items() if step.run})
     found += _claim_problems(caller, folder, new, after, started)
     needed = max(len(tasks), len(new) + sum(is_held(run.worker_lock) for run in folder.runs()))
     if needed > (most := resolver.config.per_session):
@@ -60,25 +66,49 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str) -> list[Step]:
     return [steps[name] for name in order.in_order(after)]
 
 
-def is_void(run: RunFolder, after: list[str]) -> bool:
+def is_void(run: RunFolder, after: list[str], build_on: list[str]) -> bool:
     """Whether a task never began, and now cannot: it was cancelled, or waits for runs that the plan no longer has."""
     state = Journal(run).refresh()
-    return not (state.turn or state.turns) and (not state.pending or set(load_settings(run).after) != set(after))
+    is_reordered = (set((settings := load_settings(run)).after), set(settings.build_on)) != (set(after), set(build_on))
+    return not (state.turn or state.turns) and (not state.pending or is_reordered)
 
 
-def carry_on(caller: Caller, run: RunFolder, task: Task) -> None:
+def carry_on(caller: Caller, run: RunFolder, task: Task) -> bool:
     """Resume a task that is unfinished or fell short. One that hit a limit goes on only if the plan has raised it."""
     state, has_worker = Journal(run).snapshot()
-    if decisions.fell_short(state, has_worker=has_worker):
+    if resumes := decisions.fell_short(state, has_worker=has_worker):
         resume(caller, run, {name: task.options.get(name) for name in Limits._fields}, again=True)
+    return resumes
 
 
 def _check_unchanged(caller: Caller, task: Task, run: RunFolder, settings: Settings) -> None:
     options = read_options("spawn", task.options)
-    digest = request_digest(task.prompts, caller.folder(options.get("cwd")), task.options)
+    request = (task.prompts, caller.folder(options.get("cwd")), task.options)
     same_schema = "schema" not in options or is_same_schema(load_schema(caller, options["schema"]), settings.schema)
-    if not ((settings.fingerprint or "").startswith(digest) and same_schema):
-        raise InputError(f"it, or its folder, has changed since it ran; run `subagent rm --force {run.handle}`")
+    if same_schema and (settings.fingerprint or "").startswith(request_digest(*request)):
+        return
+    if not (
+        same_schema and os.path.exists(run.digest) and read_file(run.digest).decode() == modelless_digest(*request)
+    ):
+        raise InputError(
+            f"it, or its folder, has changed since it ran as {run.handle}. To run it anew, give it another name; "
+            f"to go on from there, undo the change and use `subagent send` or `subagent resume --model`"
+        )
+    model = {name: options[name] for name in ("provider", "model", "thinking") if name in options}
+    wanted = with_model(settings, model.get("provider"), model.get("model"), model.get("thinking"))
+    names = (settings.model_name, *(choice.model for choice in load_choices(run)[:1]))
+    if wanted.thinking != settings.thinking or not (wanted.model_name in names or wanted.model in names):
+        flags = shlex.join(word for name, value in model.items() for word in (f"--{name}", value))
+        raise InputError(f"its model has changed since it ran; first run `subagent resume {run.handle} {flags}`")
+
+
+def _build_problems(tasks: list[Task], settings: dict[str, Settings]) -> Iterator[str]:
+    for task in (each for each in tasks if each.name in settings):
+        for name in (each for each in task.options.get("build_on", ()) if each in settings):
+            if not settings[name].repository:
+                yield f"task {task.name}: build_on: {name} has no worktree; give it one, or use `after`"
+            elif settings[name].repository != settings[task.name].repository:
+                yield f"task {task.name}: build_on: {name} is of another repository"
 
 
 def _order_problems(tasks: list[Task], cycles: list[list[str]]) -> Iterator[str]:

@@ -40,6 +40,9 @@ class History:
             before = state
             if isinstance(event, ev.Forked):
                 self._line = event.line
+            elif isinstance(event, ev.Active) and event.activity.startswith(ev.CHECK_PASSED) and state.turn:
+                yield from self._entries(state.turns + 1)
+                yield Message(state.turns + 1, "worker", event.activity)
             elif isinstance(event, ev.TurnEnded):
                 yield from self._entries(event.turn)
                 self._streamed = ""

@@ -1,7 +1,6 @@
 """Deleting a run."""
 
 import os
-import shutil
 from contextlib import suppress
 
 from ..core import decisions
@@ -18,7 +17,8 @@ from ..system.caller import Caller
 from .stop import stop
 
 
-def remove(caller: Caller, run: RunFolder, *, force: bool) -> Removal:
+def remove(caller: Caller, run: RunFolder, *, force: bool, spare_work: bool = False) -> Removal:
+    """With `spare_work`, even `force` keeps a worktree that may hold changes."""
     with controlling(run):
         settings = None
         try:
@@ -33,28 +33,35 @@ def remove(caller: Caller, run: RunFolder, *, force: bool) -> Removal:
         for member in descendants(run):
             with suppress(UnknownRunError):
                 stop(caller, member)
-        return delete(caller, run, settings, force=force)
+        return delete(caller, run, settings, force=force and not spare_work)
 
 
 def _stop_if_finished(caller: Caller, run: RunFolder) -> None:
     """One step, so that no message is accepted and then deleted."""
-    load_settings(run)
+    way_out = f"abort {run.handle}` first" if load_settings(run).worktree else f"rm --force {run.handle}`"
     with (journal := Journal(run)).locked() as state:
         if state.unfinished:
-            raise RunError(
-                f"{run.handle} has unfinished work; let it finish, or run `subagent rm --force {run.handle}`"
-            )
+            raise RunError(f"{run.handle} has unfinished work; let it finish, or run `subagent {way_out}")
         journal.decide(decisions.stop, caller.session)
 
 
 def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: bool) -> Removal:
+    home, reason = run.session.home, "which may hold changes that were never applied"
+    tree = worktrees.worktree_of(caller, run, settings) if settings and settings.worktree else None
     kept = run.worktree if os.path.exists(run.worktree) else None
-    if settings and settings.worktree:
-        kept = worktrees.release(caller, run, settings, force=force)
+    if settings and tree:
+        reason = worktrees.release(caller, run, settings, force=force) or ""
+        kept = tree.path if reason else None
+    if kept:
+        with files.storing(home.kept), suppress(FileExistsError):
+            files.make_folder(home.kept)
+            os.symlink(os.path.relpath(run.session.path, home.kept), f"{home.kept}/{run.handle}")
     with suppress(FileNotFoundError):
         os.rename(run.path, run.doomed)
     for path in (run.link, run.control_lock):
         files.remove(path)
+    if settings and tree:
+        worktrees.forget(home, tree, settings.lineage)
     for path in (run.doomed, run.draft.path):
-        shutil.rmtree(path, ignore_errors=True)
-    return Removal(run.handle, kept)
+        files.remove_folder(path)
+    return Removal(run.handle, kept, reason if kept else None)

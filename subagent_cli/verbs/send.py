@@ -29,7 +29,9 @@ def send(
     return accept(caller, journal, settings, content, follow_up=follow_up), [moved] if moved else []
 
 
-def accept(caller: Caller, journal: Journal, settings: Settings, content: Content, *, follow_up: bool) -> Accepted:
+def accept(
+    caller: Caller, journal: Journal, settings: Settings, content: Content, *, follow_up: bool, id: str | None = None
+) -> Accepted:
     """Store the message, and wake the worker. The journal is left before anything that answers the message."""
     run = journal.run
     for _ in range(5):
@@ -38,7 +40,7 @@ def accept(caller: Caller, journal: Journal, settings: Settings, content: Conten
             if refusal := needs_resume(state, run.handle, has_worker=True):
                 raise refusal
             if is_held(run.worker_lock):
-                accepted = content.accepted(message_kind(state, follow_up=follow_up))
+                accepted = content.accepted(message_kind(state, follow_up=follow_up), id)
                 journal.append(accepted)
                 if accepted.kind == "prompt":
                     with suppress(StorageError):  # The message is stored, and the worker lines up too.

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from ..core.decisions import was_never_launched
 from ..core.errors import RunError, SubagentError
 from ..core.events import Event, Forked, GoalSet, Named, Ordered
+from ..pi.environment import unattended
 from ..pi.forking import fork_parent
 from ..request.config import Config
 from ..request.idempotency import earlier_run
@@ -31,23 +32,26 @@ from .stop import stop
 
 
 def spawn(
-    caller: Caller, folder: SessionFolder, prompts: Sequence[str], given: Mapping[str, Any], after: Sequence[str]
-) -> tuple[RunFolder, Sequence[str]]:
+    caller: Caller,
+    folder: SessionFolder,
+    prompts: Sequence[str],
+    given: Mapping[str, Any],
+    after: Sequence[RunFolder],
+    build_on: Sequence[RunFolder],
+) -> tuple[RunFolder, list[str]]:
     """The run, and what to warn of."""
-    prepared = Resolver(caller, folder.home).prepare(prompts, given, after)
-    if prepared.settings.idempotency_key is None:
-        return _create(caller, folder, prepared), prepared.warnings
-    with earlier_run(folder, prepared.settings) as run:
+    prepared = Resolver(caller, folder.home).prepare(prompts, given, after, build_on)
+    with nullcontext() if prepared.settings.idempotency_key is None else earlier_run(folder, prepared.settings) as run:
         if run is None:
-            return _create(caller, folder, prepared), prepared.warnings
+            return _create(caller, folder, prepared)
         check_reach(caller, run)
         state, has_worker = Journal(run).snapshot()
         if was_never_launched(state, has_worker=has_worker):
             resume(caller, run, {})
-        return run, prepared.warnings
+        return run, list(prepared.warnings)
 
 
-def _create(caller: Caller, folder: SessionFolder, prepared: Prepared) -> RunFolder:
+def _create(caller: Caller, folder: SessionFolder, prepared: Prepared) -> tuple[RunFolder, list[str]]:
     settings = prepared.settings
     with storing(folder.home.path):
         run = folder.reserve()
@@ -58,7 +62,7 @@ def _create(caller: Caller, folder: SessionFolder, prepared: Prepared) -> RunFol
         with storing(folder.path):
             os.mkdir(draft.path, 0o700)
             save_settings(draft, settings)  # First, so that `prune` finds the worktree of a spawn that is killed.
-        if settings.repository:
+        if settings.repository and not settings.build_on:
             worktrees.create(caller, run, settings, prepared.options["base"])
         with worker_lock(draft) as lock:
             with storing(folder.path):
@@ -73,7 +77,9 @@ def _create(caller: Caller, folder: SessionFolder, prepared: Prepared) -> RunFol
     except BaseException:
         _discard(caller, run, settings)
         raise
-    return run
+    # A worktree that is still to be made or set up has its warnings in the run's notice.
+    mirror = None if settings.setup or settings.build_on else worktrees.mirror_of(run, settings)
+    return run, [*prepared.warnings, *(mirror.warnings(unattended(caller.env)) if mirror else ())]
 
 
 def _write(caller: Caller, draft: RunFolder, settings: Settings, prepared: Prepared) -> None:
@@ -86,6 +92,8 @@ def _write(caller: Caller, draft: RunFolder, settings: Settings, prepared: Prepa
     if prepared.options["fork"]:
         history = fork_parent(caller, settings.cwd)
         events.append(Forked(len(history)))
+    if prepared.digest:
+        replace_file(draft.digest, prepared.digest.encode(), durable=False)
     save_choices(draft, prepared.models)
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))

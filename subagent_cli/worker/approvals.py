@@ -14,10 +14,9 @@ from ..pi.tools import path_of
 from ..store.grants import is_granted
 from ..store.journal import Journal
 from ..store.settings import Settings
-from ..system.caller import Caller
 from ..system.loop import Loop
-from ..system.programs import Program
 from .job import Job
+from .surroundings import Surroundings
 
 _REVIEW_TIMEOUT = 15.0
 
@@ -32,15 +31,15 @@ class _Held:
 class Approvals:
     """Calls are put to people one at a time."""
 
-    def __init__(self, loop: Loop, journal: Journal, settings: Settings, child: Caller) -> None:
-        self._loop, self._journal, self._settings, self._child = loop, journal, settings, child
+    def __init__(self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings) -> None:
+        self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
         self._needs_approval = {tool.lower() for tool in (*settings.ask, *settings.config_ask)}
         self._held: list[_Held] = []
 
     def ask(self, call: Call, decide: Callable[[str | None], None]) -> None:
         """`decide` gets None, or the reason for a refusal."""
         if call.tool.lower() in self._needs_approval:
-            scope = scope_of(*call, os.path.realpath(path_of(call, self._child)))
+            scope = scope_of(*call, os.path.realpath(path_of(call, self._surroundings.ours)))
             self._held.append(_Held(ev.Asked(os.urandom(4).hex(), *call, scope), decide))
         else:
             decide(None)
@@ -75,9 +74,7 @@ class Approvals:
         if settings.reviewer and not held.review:
             call = {"tool": held.asked.tool, "input": held.asked.input, "cwd": settings.cwd, "handle": run.handle}
             line = json.dumps({**call, "session": settings.session}).encode() + b"\n"
-            reviewer = Program(
-                settings.reviewer, "/", self._child.env
-            )  # The child may have written the project's files.
+            reviewer = self._surroundings.reviewer(settings.reviewer)
             with suppress(OSError):
                 held.review = Job(self._loop, run, reviewer, input=line, with_stderr=False)
         if not (job := held.review):

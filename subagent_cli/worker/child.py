@@ -8,37 +8,35 @@ from contextlib import suppress
 
 from ..core.errors import RunError
 from ..pi import bridge_files, command
-from ..pi.environment import pi_environment
 from ..pi.exclusions import without_excluded
 from ..pi.packages import missing_part
 from ..store import locks
 from ..store.files import open_private
-from ..store.handoff import Handoff
 from ..store.paths import RunFolder
 from ..store.settings import Settings
 from ..system.processes import await_login
-from ..system.programs import Program, start
+from ..system.programs import start
+from .surroundings import Surroundings
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Child:
-    def __init__(self, run: RunFolder, settings: Settings, handoff: Handoff) -> None:
+    def __init__(self, run: RunFolder, settings: Settings, surroundings: Surroundings) -> None:
         self._run = run
         self.started_at = time.monotonic()
         if not os.path.isdir(settings.cwd):
             raise RunError(f"its folder {settings.cwd} is gone")
         for missing in filter(None, map(missing_part, settings.all_mandatory)):
             raise RunError(f"the mandatory extension {missing} is missing")
-        environment = pi_environment(run, settings, handoff.environment)
         bridge = bridge_files.lay_out(run.session.home)
         if settings.all_excluded:
-            settings = without_excluded(run, settings, environment, bridge)
+            settings = without_excluded(run, settings, surroundings.ours.env, bridge)
         # Pi inherits this lock, so the transcript stays taken even if Pi outlives the worker.
         if (lock := locks.acquire(run.pi_lock, timeout=1)) is None:
             raise RunError(f"another Pi still has {run.transcript}")
         try:
-            pi = Program(command.arguments(run, settings, bridge), settings.cwd, environment, handoff.umask)
+            pi = surroundings.program(command.arguments(run, settings, bridge))
             with open(open_private(run.pi_log, os.O_WRONLY | os.O_TRUNC), "wb") as log:
                 self.process = start(run, pi, stderr=log, pass_fds=[lock])
         except OSError as error:

@@ -11,7 +11,6 @@ from ..core.errors import RunError
 from ..core.limits import reached
 from ..core.models import Usable
 from ..core.state import message_kind
-from ..pi.environment import TOOL_CHANGES
 from ..pi.handshake import bridge_setup
 from ..pi.wire import Bridge, Settling
 from ..store.settings import Settings
@@ -22,6 +21,7 @@ from .child import Child
 from .followers import Followers
 from .guards import Guards
 from .startup import Startup
+from .surroundings import Surroundings
 from .turns import Turns
 
 _AFTER_A_COMPACTION = "You were cut off so that the conversation could be compacted. Go on with the task."
@@ -38,6 +38,7 @@ class Conversation:
         self,
         child: Child,
         settings: Settings,
+        surroundings: Surroundings,
         startup: Startup,
         turns: Turns,
         guards: Guards,
@@ -46,8 +47,9 @@ class Conversation:
     ) -> None:
         self.child = child
         self.peer: Peer | None = None
-        setup = bridge_setup(settings, TOOL_CHANGES, models=bool(startup.choices))
+        setup = bridge_setup(settings, turns.recorder.journal.run.handle, models=bool(startup.choices))
         self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, setup, self)
+        self._surroundings = surroundings
         self.is_ready = False
         """It takes messages: it has started, and is not reloading."""
         self.has_started = False
@@ -59,7 +61,7 @@ class Conversation:
         self._settings, self._turns, self._guards, self._approvals = settings, turns, guards, approvals
         self._recorder, self._journal, self._activity = turns.recorder, turns.recorder.journal, turns.activity
         self._followers, self._startup = followers, startup
-        self._notices: dict[str | None, None] = {}
+        self._notices: dict[str | None, None] = dict.fromkeys(surroundings.warnings())
         self._carry_on = _AFTER_A_CRASH
         self._overflowed = False
         self._handed: set[str | None] = set()
@@ -188,6 +190,9 @@ class Conversation:
             decide(f"Denied: {reason}")
         else:
             self._approvals.ask(call, decide)
+
+    def shell_changes(self) -> dict[str, str | None]:
+        return self._surroundings.tool_changes()
 
     def withdrew_tools(self) -> None:
         self._approvals.deny_all("the turn was interrupted")

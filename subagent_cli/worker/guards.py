@@ -10,6 +10,7 @@ from ..system.caller import Caller
 from ..workspace.claims import Claim
 from ..workspace.git import Git
 from ..workspace.ignored import ignored
+from ..workspace.paths import is_within, moved
 
 _LONGEST_PATH = 4096  # No system opens a longer one, and matching patterns against it could take long.
 
@@ -22,6 +23,8 @@ class Guards:
         settings, path = self._settings, path_of(call, self._child)
         if len(path) > _LONGEST_PATH and call.tool in (*READING_TOOLS, *WRITING_TOOLS):
             return "that path is too long."
+        if call.tool in WRITING_TOOLS and (own := self._own_copy(os.path.realpath(path))):
+            return f"{path} is in the user's own checkout. You work in a copy of it: use {own}."
         for claim in (Claim(*each) for each in settings.claims) if call.tool in WRITING_TOOLS else ():
             if not claim.covers(real := os.path.realpath(path)):
                 allowed = ", ".join(claim.patterns)
@@ -35,6 +38,12 @@ class Guards:
         except SubagentError as error:
             return str(error)
         return None
+
+    def _own_copy(self, path: str) -> str | None:
+        """A child of a child in a worktree knows only where its own folder came from."""
+        settings = self._settings
+        theirs, ours = settings.repository or settings.trusted_as, settings.worktree or settings.cwd
+        return moved(path, theirs, ours) if theirs and is_within(path, theirs) and not is_within(path, ours) else None
 
     def screened(self, call: Call, text: str) -> str:
         """A listing without what git ignores. Pi's `ls` shows it all, and a glob makes its `grep` do so."""

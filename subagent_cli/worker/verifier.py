@@ -12,19 +12,18 @@ from collections.abc import Generator
 from ..core import decisions
 from ..core import events as ev
 from ..core.answers import json_in
-from ..core.calls import one_line
+from ..core.calls import failure_of, one_line
 from ..core.decisions import Failure, Passed, Work
 from ..core.entries import Reading
 from ..core.errors import RunError
-from ..pi.environment import TOOL_CHANGES, changed, pi_environment
-from ..store.files import read_file
-from ..store.handoff import Handoff
+from ..store.files import read_file, replace_file, storing
 from ..store.journal import Journal
 from ..store.settings import Settings
 from ..system.loop import Loop
 from ..system.programs import Program
 from .activity import Activity
 from .job import Job
+from .surroundings import Surroundings
 
 _OUTPUT_SHOWN = 4000
 _VALIDATOR = read_file(os.path.join(os.path.dirname(__file__), "../supervision/validator.py")).decode()
@@ -32,9 +31,11 @@ _DOES_NOT_FIT = 3
 
 
 class Verifier:
-    def __init__(self, loop: Loop, journal: Journal, activity: Activity, settings: Settings, handoff: Handoff) -> None:
+    def __init__(
+        self, loop: Loop, journal: Journal, activity: Activity, settings: Settings, surroundings: Surroundings
+    ) -> None:
         self._loop, self._journal, self._activity = loop, journal, activity
-        self._settings, self._handoff = settings, handoff
+        self._settings, self._surroundings = settings, surroundings
         self._trial: Generator[None, None, Passed | Failure] | None = None
 
     @property
@@ -77,8 +78,8 @@ class Verifier:
                 answer = json_in(reading.replies[-1])
             except ValueError as error:
                 return Failure(f"the answer is not JSON: {error}", advice)
-            command = [sys.executable, "-E", "-P", "-c", _VALIDATOR]
-            status, output = yield from self._run("checking the schema", command, json.dumps([schema, answer]).encode())
+            program = self._surroundings.program([sys.executable, "-E", "-P", "-c", _VALIDATOR])
+            status, output = yield from self._run("checking the schema", program, json.dumps([schema, answer]).encode())
             if status == _DOES_NOT_FIT:
                 return Failure(f"the answer does not fit the schema:\n{output}", advice)
             if status:  # The turn stays open, and `resume` checks the same answer again.
@@ -86,25 +87,18 @@ class Verifier:
                 how = "it took over a minute" if status == -signal.SIGALRM else words
                 raise RunError(f"its answer could not be checked, since subagent's own validator failed: {how}")
         if check := self._settings.check:
-            status, output = yield from self._run(one_line(f"check: {check}"), ["/bin/sh", "-c", check])
-            if status:
-                how = f"exit status {status}" if status > 0 else f"signal {-status}"
-                cause = f"the check `{check}` failed with {how}" + (f":\n{output}" if output else "")
+            with storing(path := f"{self._journal.run.path}/answer"):
+                replace_file(path, f"{answer or reading.replies[-1]}\n".encode(errors="replace"), durable=False)
+            status, output = yield from self._run(one_line(f"check: {check}"), self._surroundings.check(check, path))
+            if cause := failure_of("check", check, status, output):
                 return Failure(cause, "Fix the cause, not the check. Then give your final answer again.")
-        return Passed(answer)
+        return Passed(answer, check)
 
-    def _run(self, activity: str, command: list[str], input: bytes = b"") -> Generator[None, None, tuple[int, str]]:
-        run, settings, handoff = self._journal.run, self._settings, self._handoff
-        program = Program(
-            command,
-            settings.cwd,
-            changed(pi_environment(run, settings, handoff.environment), TOOL_CHANGES),
-            handoff.umask,
-        )
+    def _run(self, activity: str, program: Program, input: bytes = b"") -> Generator[None, None, tuple[int, str]]:
         try:
-            job = Job(self._loop, run, program, input=input)
+            job = Job(self._loop, self._journal.run, program, input=input)
         except OSError as error:
-            raise RunError(f"cannot check its answer in {settings.cwd}: {error.strerror}") from error
+            raise RunError(f"cannot check its answer in {program.folder}: {error.strerror}") from error
         try:
             self._activity.note(activity)
             while (status := job.status()) is None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core import decisions
 from ..core import events as ev
-from ..core.errors import RunError, StorageError
+from ..core.errors import InputError, RunError, StorageError, SubagentError
 from ..pi.wire import is_greeting
 from ..store import line
 from ..store.files import remove
@@ -19,7 +19,6 @@ from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..supervision.recorder import Recorder
-from ..system.caller import Caller
 from ..system.loop import Loop, Peer
 from ..system.processes import end_session, find_leftovers, kill
 from .activity import Activity
@@ -30,9 +29,11 @@ from .followers import Followers
 from .guards import Guards
 from .pane import Pane, in_this_pane
 from .parent_check import ParentCheck
+from .preparation import Preparation
 from .sleep import Sleep
 from .slot import Slot
 from .startup import Startup
+from .surroundings import Surroundings
 from .turns import Turns
 from .verifier import Verifier
 
@@ -58,12 +59,14 @@ class Worker:
         journal = self._journal = Journal(run)
         journal.refresh()
         loop = self._loop = Loop()
-        as_child, activity = Caller(settings.cwd, handoff.environment), Activity(journal)
+        surroundings = self._surroundings = Surroundings(run, settings, handoff)
+        as_child, activity = surroundings.ours, Activity(journal)
+        self._preparation = Preparation(loop, journal, settings, surroundings)
         self._recorder = Recorder(journal, settings)
-        self._verifier = Verifier(loop, journal, activity, settings, handoff)
+        self._verifier = Verifier(loop, journal, activity, settings, surroundings)
         self._turns = Turns(loop, self._recorder, settings, activity, self._verifier)
         self._guards = Guards(settings, as_child)
-        self._approvals = Approvals(loop, journal, settings, as_child)
+        self._approvals = Approvals(loop, journal, settings, surroundings)
         self._followers = Followers(journal)
         self._startup = Startup(journal, settings)
         self._slot = Slot(loop, journal, settings)
@@ -87,7 +90,7 @@ class Worker:
             while self._step():
                 self._followers.announce()
                 self._loop.wait(_SLOW_TIMER)
-        except RunError as error:
+        except (RunError, InputError) as error:
             failure = str(error)
         except Exception as error:
             sys.excepthook(type(error), error, error.__traceback__)
@@ -125,7 +128,11 @@ class Worker:
 
         self._slot.renew()
         state = self._journal.state
-        if not self._pi and (state.has_slot if state.unfinished else self._wanted):
+        if state.has_slot and not self._preparation.is_done:
+            self._preparation.advance()
+            if self._journal.refresh().must_leave:
+                return False
+        if not self._pi and self._preparation.is_done and (state.has_slot if state.unfinished else self._wanted):
             self._launch()
         self._wanted = False
         if self._pi:
@@ -141,6 +148,8 @@ class Worker:
         """Keep the pane while there is no Pi. False once the worker has let go of a run that slept long enough."""
         waits_for = self._slot.waits_for
         doing = f"is queued: {waits_for}." if waits_for else "is asleep. Press any key to wake it."
+        if self._journal.state.has_slot:
+            doing = f"is starting, with its {self._journal.state.activity}"
         self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
         if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):
             with self._journal.locked() as state:
@@ -177,9 +186,16 @@ class Worker:
         self._recorder.verify()
         self._pane.hand_over()
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
-        child = Child(self._run, self._startup.settings(), self._handoff)
+        child = Child(self._run, self._startup.settings(), self._surroundings)
         self._pi = Conversation(
-            child, self._settings, self._startup, self._turns, self._guards, self._approvals, self._followers
+            child,
+            self._settings,
+            self._surroundings,
+            self._startup,
+            self._turns,
+            self._guards,
+            self._approvals,
+            self._followers,
         )
 
     def _restart(self) -> None:
@@ -205,6 +221,7 @@ class Worker:
             raise RunError(failure)
 
     def _abort(self) -> None:
+        self._preparation.cancel()
         self._verifier.cancel()
         if self._pi and self._pi.is_working:
             if not self._loop.passed(self._pi.abort() + _ABORT_TIMEOUT):
@@ -231,6 +248,8 @@ class Worker:
         """Whoever reads the last events also finds the lock free, and so may start another worker at once."""
         if self._lock is None:
             return
+        with suppress(SubagentError):  # Its worktree may be gone, or the disk full.
+            self._preparation.cancel()
         self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
         work = self._turns.work()
         with self._journal.locked():

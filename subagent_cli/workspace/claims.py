@@ -81,7 +81,7 @@ class Claim(NamedTuple):
             yield from (f"{folder}/{name}" for folder, _, names in os.walk(self.folder) for name in names)
 
 
-def check_patterns(written: Sequence[str], folder: str) -> list[str]:
+def check_patterns(written: Sequence[str], folder: str, option: str) -> list[str]:
     """`./src` and a full path would match nothing to git, and are taken as they were meant."""
     patterns = [re.sub(rf"^(!?)(?:\.|{re.escape(folder)})/", r"\1/", each.strip()) for each in written]
     for pattern in patterns:
@@ -90,7 +90,7 @@ def check_patterns(written: Sequence[str], folder: str) -> list[str]:
         except (ValueError, re.error):
             usable = False
         if not usable or ".." in pattern.split("/"):
-            raise InputError(f"--only-write {pattern!r} is not a gitignore pattern for paths in the child's folder")
+            raise InputError(f"{option} {pattern!r} is not a gitignore pattern for paths in {folder}")
     if all(pattern.startswith("!") for pattern in patterns):
-        raise InputError("--only-write has only exceptions; add a pattern such as '**' before them")
+        raise InputError(f"{option} has only exceptions; add a pattern such as '**' before them")
     return patterns

@@ -10,7 +10,10 @@ from ..core.errors import InputError, RunError
 # A caller inside a hook or a rebase has these, and they would send every call to its repository and index.
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false"),
+    *("checkout.workers=0", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
+)
 _IDENTITY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -32,6 +35,7 @@ class Git(NamedTuple):
     folder: str
     env: Mapping[str, str]
     index_file: str | None = None
+    as_user: bool = False
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self.env)
@@ -44,17 +48,40 @@ class Git(NamedTuple):
         self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)
     ) -> subprocess.CompletedProcess[bytes]:
         environment = {name: value for name, value in self.env.items() if name not in LOCATING_VARIABLES}
-        environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **_IDENTITY}
+        environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **({} if self.as_user else _IDENTITY)}
         environment |= {"GIT_INDEX_FILE": self.index_file} if self.index_file else {}
         command = ["git", "-C", self.folder, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
         try:
-            result = subprocess.run(command, env=environment, input=input, capture_output=True)
+            # Killed with us, git would leave a ref locked.
+            apart = arguments[0] == "update-ref"
+            result = subprocess.run(command, env=environment, input=input, capture_output=True, start_new_session=apart)
         except FileNotFoundError:
             raise NoGitError("git was not found; install it") from None
         if result.returncode not in ok:
             words = " ".join(os.fsdecode(result.stderr).split())[-400:]
             raise GitError(f"git {arguments[0]} failed in {self.folder}: {words}")
         return result
+
+    def commit_of(self, name: str) -> str | None:
+        return (
+            self("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128)) or None
+        )
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return not self.run("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1)).returncode
+
+    def set_refs(self, values: Mapping[str, str | None]) -> None:
+        """None deletes one."""
+        if values:
+            lines = (f"update {name} {value}\n" if value else f"delete {name}\n" for name, value in values.items())
+            self("update-ref", "--no-deref", "--stdin", input="".join(lines).encode())
+
+    def own_file(self, name: str) -> str:
+        """A path in this working tree's own part of `.git`."""
+        return f"{self('rev-parse', '--absolute-git-dir')}/{name}"
+
+    def common_folder(self) -> str:
+        return self("rev-parse", "--path-format=absolute", "--git-common-dir")
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:

@@ -1,30 +1,39 @@
-"""A working tree as a git tree, without touching its index, stash or files."""
+"""Trees and commits, made without touching an index, a stash or a file."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from .git import Git, GitError, nul_separated
 
-SUBMODULE, ABSENT = "160000", "000000"
+SUBMODULE, LINK, ABSENT = "160000", "120000", "000000"
 
 
 class Change(NamedTuple):
     path: str
     old_mode: str
     new_mode: str
+    old_id: str
+    new_id: str
+
+    @property
+    def undone(self) -> "Change":
+        return Change(self.path, self.new_mode, self.old_mode, self.new_id, self.old_id)
 
 
 @contextmanager
-def scratch_index(git: Git) -> Iterator[Git]:
-    """A copy of the index, which knows the tracked files that are ignored, and spares hashing the unchanged ones."""
+def scratch_index(git: Git, changes: Iterable[Change] = (), *, tree: str | None = None) -> Iterator[Git]:
+    """git with an index of its own, which holds the tree, if any, with these changes made."""
+    import tempfile  # It would add to the memory of every worker.
+
     with tempfile.TemporaryDirectory() as scratch:
-        with suppress(FileNotFoundError):
-            shutil.copy2(os.path.join(git.folder, git("rev-parse", "--git-path", "index")), f"{scratch}/index")
-        yield git._replace(index_file=f"{scratch}/index")
+        git = git._replace(index_file=f"{scratch}/index")
+        if tree:
+            git("read-tree", "--no-sparse-checkout", tree)
+        if lines := [f"{each.new_mode} {each.new_id}\t{each.path}" for each in changes]:
+            git("update-index", "-z", "--index-info", input=nul_separated(lines))
+        yield git
 
 
 def snapshot(repository: Git, known: str | None = None) -> str:
@@ -32,11 +41,16 @@ def snapshot(repository: Git, known: str | None = None) -> str:
 
     The files of the commit `known` are in it for as long as they exist, so that untracking one is no deletion.
     """
+    import shutil  # It would add to the memory of every worker.
+
     root = repository.folder
     with scratch_index(repository) as git:
+        # The real index knows the tracked files that are ignored, and spares hashing the unchanged ones.
+        with suppress(FileNotFoundError):
+            shutil.copy2(os.path.join(root, repository("rev-parse", "--git-path", "index")), str(git.index_file))
         # These two marks make git overlook a file's changes. A sparse checkout uses the second for absent files.
-        marks = [(entry[0], entry[2:]) for entry in git("ls-files", "-vz").split("\0")[:-1]]
-        marked = [path for mark, path in marks if (mark == "S" or mark.islower()) and os.path.lexists(f"{root}/{path}")]
+        marks = [entry for entry in git("ls-files", "-vz").split("\0")[:-1] if entry[0] == "S" or entry[0].islower()]
+        marked = [entry[2:] for entry in marks if os.path.lexists(f"{root}/{entry[2:]}")]
         for unmark in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
             git("update-index", unmark, "-z", "--stdin", input=nul_separated(marked))
         try:
@@ -55,10 +69,30 @@ def _is_direct(path: str) -> bool:
     return os.path.realpath(os.path.dirname(path)) == os.path.dirname(path)
 
 
-def commit(git: Git, tree: str, parent: str, message: str) -> str:
-    return git("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree)
+def commit(git: Git, tree: str, *parents: str, message: str = "Work in progress") -> str:
+    """One for our own refs. `tree` may be a commit too."""
+    options = (word for parent in parents for word in ("-p", parent))
+    return git("commit-tree", "--no-gpg-sign", *options, f"{tree}^{{tree}}", input=message.encode(errors="replace"))
 
 
 def changes(git: Git, old: str, new: str) -> list[Change]:
-    fields = git("diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
-    return [Change(path, *facts[1:].split()[:2]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
+    fields = git("diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1] if old != new else []
+    return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
+
+
+def changed_paths(git: Git, old: str, new: str) -> set[str]:
+    return {change.path for change in changes(git, old, new)}
+
+
+def patched(git: Git, tree: str, made: Iterable[Change]) -> str:
+    """The tree with these changes made."""
+    if not (made := list(made)):
+        return tree
+    with scratch_index(git, made, tree=tree) as scratch:
+        return scratch("write-tree")
+
+
+def rewound(git: Git, now: str, before: str, after: str) -> str:
+    """A tree that was cut off on its way from `before` to `after`, without those changes that it had got to."""
+    differing = changed_paths(git, after, now)
+    return patched(git, now, (each.undone for each in changes(git, before, after) if each.path not in differing))

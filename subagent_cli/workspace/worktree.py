@@ -1,14 +1,17 @@
 """A child's own worktree and branch, from their making to their removal."""
 
 import os
-import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.errors import InputError, RunError, SubagentError
 from ..core.versions import dotted, version_of
-from .git import Git, GitError
-from .snapshot import SUBMODULE, changes, commit, snapshot
+from ..store.files import read_file, remove_folder, replace_file
+from . import copies
+from .git import Git, GitError, nul_separated
+from .merging import MARKER, merge
+from .snapshot import ABSENT, SUBMODULE, Change, changed_paths, changes, commit, patched, rewound, snapshot
 
 _OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 
@@ -22,7 +25,7 @@ def find_repository(here: Git, base: str | None) -> str:
         raise InputError(f"--worktree needs a git repository: {cause}") from None
     if version_of(version := git("version")) < _OLDEST_GIT:
         raise InputError(f"--worktree needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
-    if git("rev-parse", "--quiet", "--verify", "refs/heads/subagent", ok=(0, 1)):
+    if git.commit_of("refs/heads/subagent"):
         raise InputError("git cannot make a branch subagent/<handle> beside the branch `subagent`; rename that one")
     _find_commit(git, base)
     if here != git and git("check-ignore", f"{here.folder}/", ok=(0, 1)):
@@ -31,33 +34,55 @@ def find_repository(here: Git, base: str | None) -> str:
 
 
 def _find_commit(git: Git, base: str | None) -> str:
-    """The commit that `base` or HEAD names."""
-    revision = f"{base or 'HEAD'}^{{commit}}"
-    if not (found := git("rev-parse", "--quiet", "--verify", "--end-of-options", revision, ok=(0, 1, 128))):
-        raise InputError(
-            f"--base {base} is not a commit of {git.folder}"
-            if base
-            else f"--worktree needs a commit, and {git.folder} has none"
-        )
-    return found
+    if found := git.commit_of(base or "HEAD"):
+        return found
+    if base:
+        raise InputError(f"--base {base} is not a commit of {git.folder}")
+    raise InputError(f"--worktree needs a commit, and {git.folder} has none")
 
 
 def branch_for(handle: str) -> str:
     return f"subagent/{handle}"
 
 
-class Merge(NamedTuple):
-    """`ours` is the original tree now, `theirs` the child's as a commit on `base`, and `tree` the two together."""
+def add_worktree(repository: Git, path: str, start: str, branch: str | None) -> None:
+    naming = ["-B", branch] if branch else ["--detach"]
+    repository("worktree", "add", "--quiet", "--force", "--force", "--no-checkout", *naming, path, start)
+    # git-crypt looks for its keys in each worktree's own part of `.git`.
+    if os.path.isdir(keys := repository.own_file("git-crypt")):
+        os.symlink(keys, repository.at(path).own_file("git-crypt"))
+    repository.at(path)("reset", "--quiet", "--hard", "--no-recurse-submodules")
 
-    base: str
-    ours: str
-    theirs: str
-    tree: str
-    conflicts: list[str]
+
+def remove_worktree(repository: Git, path: str) -> None:
+    """It is moved away first, so that half of one is never taken for a child's work."""
+    doomed = f"{os.path.dirname(path)}/.old-{os.path.basename(path)}"
+    if os.path.lexists(path):
+        remove_folder(doomed)
+        os.rename(path, doomed)
+    with suppress(SubagentError):  # Its making may not have got this far, or the repository may be gone.
+        repository("worktree", "remove", "--force", "--force", path)
+    remove_folder(doomed)
+
+
+class Origin(NamedTuple):
+    """The commit on which a worktree was made; that with the user's uncommitted work; that with what it builds on."""
+
+    head: str
+    foot: str
+    start: str
+
+
+def users_origin(git: Git, base: str | None) -> Origin:
+    """Without a `base`, it is what is on disk."""
+    foot = head = _find_commit(git, base)
+    if not base and changes(git, head, tree := snapshot(git)):
+        foot = commit(git, tree, head, message="The user's uncommitted work")
+    return Origin(head, foot, foot)
 
 
 class Worktree(NamedTuple):
-    """Its refs: `head`, on which it was made; `start`, that with the user's uncommitted work; and what is `applied`."""
+    """docs/architecture.md lists its refs."""
 
     handle: str
     repository: Git
@@ -71,84 +96,151 @@ class Worktree(NamedTuple):
     def branch(self) -> str:
         return branch_for(self.handle)
 
-    def ref(self, name: str) -> str:
-        return f"refs/subagent/{self.handle}/{name}"
+    @property
+    def exists(self) -> bool:
+        """Without its `.git`, git would go on to look in the folders above."""
+        return os.path.lexists(f"{self.path}/.git")
 
-    def create(self, base: str | None) -> None:
-        """Without a `base`, it starts from what is on disk."""
-        git = self.repository
-        start = _find_commit(git, base)
-        git("update-ref", self.ref("head"), start)
-        if not base and (tree := snapshot(git)) != git("rev-parse", f"{start}^{{tree}}"):
-            start = commit(git, tree, start, f"Uncommitted work at the start of {self.branch}")
-        for name in ("start", "applied"):
-            git("update-ref", self.ref(name), start)
-        git("worktree", "add", "--quiet", "-b", self.branch, self.path, start)
+    def refs(self) -> dict[str, str]:
+        prefix = f"refs/subagent/{self.handle}/"
+        lines = self.repository("for-each-ref", "--format=%(refname) %(objectname)", prefix).splitlines()
+        return dict(line.removeprefix(prefix).split() for line in lines)
+
+    def set_refs(self, values: Mapping[str, str | None]) -> None:
+        self.repository.set_refs({f"refs/subagent/{self.handle}/{name}": value for name, value in values.items()})
+
+    def origin(self) -> Origin:
+        refs = self._made()
+        return Origin(refs["head"], refs.get("foot", refs["start"]), refs["start"])
+
+    def create(self, origin: Origin, copied: Sequence[str]) -> None:
+        """It counts as made only at the end, and what an earlier try left goes first."""
+        if os.path.lexists(self.path):
+            remove_worktree(self.repository, self.path)
+        add_worktree(self.repository, self.path, origin.start, self.branch)
+        if files := copies.copy(self.repository, copied, self.path):
+            replace_file(self.git.own_file("subagent-copied"), nul_separated(files))
+        self.set_refs({"applied": origin.start, **origin._asdict()})
+
+    def note_setup(self, before: str) -> None:
+        """What has changed since the snapshot `before` is the set-up's doing, and not the child's."""
+        refs = self.refs()
+        if made := changes(self.git, before, snapshot(self.git)):
+            tree = patched(self.git, refs.get("setup", refs["start"]), made)
+            self.set_refs({"setup": commit(self.git, tree, refs["start"])})
+
+    def result(self) -> str:
+        """The tree that the child has made: what is on disk, less what was copied or set up for it."""
+        if "moving" in (refs := self._made()):
+            raise RunError(f"a `land --fix` of {self.handle} was cut off; run that again first")
+        return self._result(refs)
+
+    def record(self, message: str) -> str:
+        """The result as a commit that outlasts the worktree. A later one descends from it, for the sake of merges."""
+        tree, refs = self.result(), self.refs()
+        last = refs.get("result", refs["start"])
+        if changes(self.repository, last, tree):
+            last = commit(self.repository, tree, last, message=message)
+        self.set_refs({"result": last})
+        return last
 
     def diff(self, *, stat: bool) -> bytes:
         form = ["--stat", "--summary"] if stat else ["--patch", "--binary"]
-        return self.git.run("diff-tree", "-r", "--find-renames", *form, self.ref("start"), self._snapshot()).stdout
-
-    def merge(self) -> Merge:
-        """Work out what applying would give. This changes no file."""
-        git = self.repository
-        base = git("rev-parse", "--verify", self.ref("applied"))
-        ours = snapshot(git)
-        sides = [commit(git, tree, base, f"The work of {self.branch}") for tree in (ours, self._snapshot())]
-        result = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
-        tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]
-        return Merge(base, ours, sides[1], tree, conflicts or ["(a folder that both renamed)"] * result.returncode)
+        result = self.result()
+        return self.git.run("diff-tree", "-r", "--find-renames", *form, self.origin().start, result).stdout
 
     def is_spent(self) -> bool:
-        """Whether it is certain that nothing in it, or on its branch, is missing from the original tree."""
+        """Whether all in it and on its branch is known to be applied or landed, or in the checkout anyway."""
         try:
-            tip = self.repository("rev-parse", "--quiet", "--verify", f"refs/heads/{self.branch}", ok=(0, 1))
-            if not os.path.lexists(self.path):
-                return not tip or not changes(self.repository, self.ref("applied"), tip)
-            if tip and self.git.run("merge-base", "--is-ancestor", tip, "HEAD", ok=(0, 1)).returncode:
-                return False
-            tree = self._snapshot()
-            if any(os.listdir(f"{self.path}/{path}") for path in self._submodules(tree)):
-                return False  # No snapshot sees into these.
-            unapplied = self._changed(self.ref("applied"), tree)
-            return not (unapplied and unapplied & self._changed(snapshot(self.repository), tree))
+            git, refs = self.repository, self.refs()
+            if "start" not in refs:
+                return not os.path.lexists(self.path)
+            tip = git.commit_of(f"refs/heads/{self.branch}")
+            if os.path.lexists(self.path):
+                if (tip and not self.git.descends("HEAD", tip)) or self.changed_submodules(tree := self.result()):
+                    return False
+            elif not (tree := tip or ""):
+                return True
+            left = changed_paths(git, refs["applied"], tree)
+            left &= changed_paths(git, refs["landed"], tree) if "landed" in refs else left
+            return not (left and left & changed_paths(git, snapshot(git), tree))
         except (SubagentError, OSError):
             return False
 
-    def dropped_work(self, merge: Merge) -> list[str]:
-        """The user's uncommitted files that the child's differ from, once it has left the commit that held them."""
-        if not self.git.run("merge-base", "--is-ancestor", self.ref("start"), "HEAD", ok=(0, 1)).returncode:
+    def undone_work(self, made: Sequence[Change]) -> list[str]:
+        """The files that it was given and has changed, once it has left the commit that held them."""
+        head, _, start = self.origin()
+        if not self.exists or self.git.descends("HEAD", start):
             return []
-        return sorted(self._changed(self.ref("head"), self.ref("start")) & self._changed(merge.base, merge.theirs))
+        return sorted(changed_paths(self.git, head, start) & {change.path for change in made})
 
-    def changed_submodules(self, merge: Merge) -> list[str]:
-        def has_changes(folder: str) -> bool:
-            return bool(
-                self.git.at(folder)("status", "--porcelain") if os.path.exists(f"{folder}/.git") else os.listdir(folder)
-            )
+    def unresolved(self, tree: str) -> list[str]:
+        """The files that still have the markers of a conflict that it was sent back with."""
+        if "message" not in self.refs():
+            return []
+        found = self.repository("grep", "-lzE", MARKER, tree, ok=(0, 1)).split("\0")[:-1]
+        return [each.partition(":")[2] for each in found]
 
-        moved = {each.path for each in changes(self.git, merge.base, merge.theirs) if SUBMODULE in each[1:]}
-        return sorted(moved | {path for path in self._submodules(merge.theirs) if has_changes(f"{self.path}/{path}")})
+    def changed_submodules(self, tree: str) -> list[str]:
+        """No snapshot sees into these."""
+
+        def has_work(git: Git) -> bool:
+            if not os.path.exists(f"{git.folder}/.git"):
+                return os.path.isdir(git.folder) and bool(os.listdir(git.folder))
+            return bool(git("status", "--porcelain") or git("rev-list", "-1", "--all", "--not", "--remotes", "--tags"))
+
+        entries = self.repository("ls-tree", "-rdz", tree).split("\0")
+        paths = [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
+        return [path for path in paths if has_work(self.git.at(f"{self.path}/{path}"))]
+
+    def begin_move(self, origin: Origin, tree: str, words: str) -> None:
+        """Record that it is to start from `origin` and hold `tree`, and what its child is then to be told."""
+        parents = (origin.start, commit(self.git, self.result(), origin.head))
+        self.set_refs({"moving": commit(self.git, tree, *parents, message=words)})
+
+    def move(self) -> None:
+        """Carry that out. It may be run again after a kill, and keeps whatever has been written since."""
+        git, refs = self.git, self.refs()
+        target = refs["moving"]
+        start, before, head = git("rev-parse", f"{target}^1", f"{target}^2", f"{target}^2^").split()
+        now = self._result(refs)
+        tree = merge(git, before, target, rewound(git, now, before, target)).tree
+        git("read-tree", "--reset", now)
+        git("read-tree", "--reset", "-u", tree)
+        git.set_refs({f"refs/heads/{self.branch}": start})
+        git("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
+        git("read-tree", "--reset", start)
+        stale = {name: None for name in refs if name.startswith(("land", "result", "applying"))}
+        self.set_refs({**stale, "head": head, "foot": head, "start": start, "applied": start})
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
-        refs = (f"refs/heads/{self.branch}", *map(self.ref, ("head", "start", "applied")))
-        for arguments in (
-            ["worktree", "remove", "--force", "--force", self.path],
-            *(["update-ref", "-d", ref] for ref in refs),
-        ):
-            with suppress(SubagentError):  # Its making may not have got this far, or the repository may be gone.
-                self.repository(*arguments)
+        """Its refs stay, until `forget`."""
+        remove_worktree(self.repository, self.path)
+        with suppress(SubagentError):
+            self.repository.set_refs({f"refs/heads/{self.branch}": None})
 
-    def _changed(self, old: str, new: str) -> set[str]:
-        return {change.path for change in changes(self.repository, old, new)}
+    def forget(self) -> None:
+        with suppress(SubagentError):
+            self.set_refs(dict.fromkeys(self.refs()))
 
-    def _submodules(self, tree: str) -> list[str]:
-        entries = self.git("ls-tree", "-rz", tree).split("\0")
-        return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
+    def _made(self) -> dict[str, str]:
+        if "start" not in (refs := self.refs()):
+            raise RunError(f"{self.handle} has no worktree yet; it gets one when what it builds on has completed")
+        return refs
 
-    def _snapshot(self) -> str:
-        # Without its `.git`, git would go on to look in the folders above.
-        if not os.path.lexists(f"{self.path}/.git"):
+    def _result(self, refs: Mapping[str, str]) -> str:
+        if not self.exists:
+            if "result" in refs and not os.path.lexists(self.path):
+                return refs["result"]
             raise RunError(f"the worktree of {self.handle} is gone from {self.path}")
-        return snapshot(self.git, self.ref("applied"))
+        tree = snapshot(self.git, refs["applied"])
+        made = changes(self.git, refs["start"], tree)
+        foreign = set[str]()
+        with suppress(FileNotFoundError):
+            copied = set(os.fsdecode(read_file(self.git.own_file("subagent-copied"))).split("\0"))
+            foreign = {each.path for each in made if each.old_mode == ABSENT and each.path in copied}
+        if "setup" in refs:
+            foreign |= changed_paths(self.git, f"{refs['setup']}^", refs["setup"]) - changed_paths(
+                self.git, refs["setup"], tree
+            )
+        return patched(self.git, tree, (each.undone for each in made if each.path in foreign))

@@ -5,7 +5,8 @@ import { Type } from "typebox";
 const QUIET = ["--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false"];
 const PLAIN = ["--no-color", "--no-ext-diff", "--no-textconv"];
 
-export function registerGitRead(pi: ExtensionAPI): void {
+/** With `builtOn`, the work since that commit counts as not yet committed, since it is what there is to review. */
+export function registerGitRead(pi: ExtensionAPI, builtOn?: string | null): void {
 	pi.registerTool({
 		name: "git_read",
 		label: "git",
@@ -24,14 +25,16 @@ export function registerGitRead(pi: ExtensionAPI): void {
 			const options = [...PLAIN, ...(stat ? ["--stat"] : [])];
 			const words = new Map([
 				["status", ["--short", "--branch"]],
-				["diff", [...options, ...(staged ? ["--cached"] : []), ...(revisions.length ? revisions : ["HEAD"])]],
+				["diff", [...options, ...(staged ? ["--cached"] : []), ...(revisions.length ? revisions : [builtOn ?? "HEAD"])]],
 				["log", [...options, `--max-count=${limit}`, ...revisions]],
 				["show", [...options, ...revisions]],
 			]).get(command);
 			if (!words) throw new Error("The command is status, diff, log or show.");
 			const { code, stdout, stderr } = await pi.exec("git", [...QUIET, command, ...words, "--", ...paths], { cwd, signal });
 			if (code) throw new Error(stderr.trim() || "git failed");
-			const { content, truncated } = truncateHead(stdout);
+			const summary = ["diff", ...PLAIN, "--name-status", builtOn!, "HEAD", "--", ...paths];
+			const earlier = builtOn && command === "status" ? (await pi.exec("git", [...QUIET, ...summary], { cwd, signal })).stdout : "";
+			const { content, truncated } = truncateHead(stdout + (earlier && `The work that you build on:\n${earlier}`));
 			const text = truncated ? `${content}\n[Cut short. Ask for stat, then for fewer paths.]` : content || "(nothing)";
 			return { content: [{ type: "text", text }], details: undefined };
 		},

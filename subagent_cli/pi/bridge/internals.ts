@@ -62,11 +62,17 @@ export function guardLogin(pi: ExtensionAPI, folder: string): void {
  * Each shell tool runs detached, in a session of its own. It gets these changes to its environment, where null removes a
  * variable; and its session is noted, so that all it starts can be found even where no environment can be read.
  */
-export function adoptShells(folder: string, changes: Record<string, string | null>): void {
+export function adoptShells(folder: string, changesNow: () => Record<string, string | null>): void {
 	const note = (pid: number, what: string) =>
 		quietly(() => appendFileSync(`${folder}/sessions`, `${pid} ${what} ${Date.now() / 1000}\n`, PRIVATE));
 	wrap(ChildProcess.prototype, "spawn", (spawn, [options], child: ChildProcess) => {
 		if (!options.detached) return spawn(options);
+		const changes = { ...changesNow() };
+		// Pi puts the folder of its own tools before the path that it was given.
+		const path: string = options.envPairs?.find((pair: string) => pair.startsWith("PATH="))?.slice(5) ?? "";
+		if (changes.PATH && process.env.PATH && path.endsWith(process.env.PATH)) {
+			changes.PATH = path.slice(0, -process.env.PATH.length) + changes.PATH;
+		}
 		const kept = options.envPairs?.filter((pair: string) => !Object.hasOwn(changes, pair.split("=", 1)[0]));
 		const added = Object.entries(changes).flatMap(([name, value]) => (value === null ? [] : [`${name}=${value}`]));
 		const result = spawn(kept ? { ...options, envPairs: [...kept, ...added] } : options);

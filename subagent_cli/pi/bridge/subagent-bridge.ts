@@ -31,10 +31,10 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	if (setup.shell) {
 		reportLostSettings(worker);
 		guardLogin(pi, folder);
-		adoptShells(folder, setup.shell);
+		adoptShells(folder, () => setup.shell);
 		keepTyped(pi, worker, person);
 	}
-	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi);
+	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi, setup.built_on);
 
 	// Nobody is there to answer a dialog before the session starts.
 	pi.on("project_trust", ({ cwd }) => {
@@ -104,6 +104,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		signal?.addEventListener("abort", withdraw);
 		const answer = await asked;
 		signal?.removeEventListener("abort", withdraw);
+		setup.shell = answer?.shell ?? setup.shell;
 		return answer?.allow ? undefined : { block: true, reason: answer?.reason ?? "Denied: the worker is gone." };
 	});
 	pi.on("tool_result", async ({ toolName, input, content, isError }) => {

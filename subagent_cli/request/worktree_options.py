@@ -1,0 +1,75 @@
+"""The options that say where a child works, and what that needs."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.values import check_text
+from ..pi.tools import WRITING_TOOLS
+from ..store.paths import RunFolder
+from ..store.settings import load_settings
+from ..system.caller import Caller
+from ..workspace.claims import check_patterns
+from ..workspace.copies import included_patterns
+from ..workspace.git import Git
+from ..workspace.worktree import find_repository
+from .config import Config
+
+
+class Worktrees:
+    """It asks git each thing once."""
+
+    def __init__(self, caller: Caller, config: Config) -> None:
+        self._caller, self._config = caller, config
+        self._repository, self._configured = cache(self._find_repository), cache(self._find_configured)
+
+    def values(self, cwd: str, values: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+        """`--copy` adds to the config's, and a `setup` replaces it. An empty one is none."""
+        if flags.get("build_on") and (flags.get("worktree") is False or "base" in flags):
+            raise InputError("--build-on makes a worktree from other runs' work; leave out --no-worktree and --base")
+        if not (values["worktree"] or flags.get("build_on")):
+            for name in (each for each in ("base", "setup", "copy") if flags.get(each) or flags.get(each) == ""):
+                raise InputError(f"--{name} needs --worktree")
+            return {"setup": None}
+        root = self._repository(cwd, values["base"])
+        configured = self._configured(root)
+        setup = configured.get("setup") if values["setup"] is None else values["setup"]
+        copy = [*configured.get("copy", ()), *values["copy"]]
+        return {
+            "repository": root,
+            "setup": check_text(setup, "--setup") if setup else None,
+            "copy": check_patterns(copy, root, "--copy") if copy else (),
+        }
+
+    def _find_repository(self, cwd: str, base: str | None) -> str:
+        included_patterns(root := find_repository(Git(cwd, self._caller.env), base))
+        return root
+
+    def _find_configured(self, root: str) -> Mapping[str, Any]:
+        """A linked worktree has its main one's, unless it has its own."""
+        if not (known := self._config.repositories) or root in known:
+            return known.get(root, {})
+        return known.get(os.path.dirname(Git(root, self._caller.env).common_folder()), {})
+
+
+def lineage(repository: str | None, build_on: Sequence[RunFolder]) -> list[str]:
+    handles = []
+    for run in build_on:
+        settings = load_settings(run)
+        if not settings.worktree:
+            raise InputError(f"--build-on {run.handle}: it has no worktree; use --after for its answer alone")
+        if settings.repository != repository:
+            raise InputError(f"--build-on {run.handle}: it is of {settings.repository}, and this is {repository}")
+        handles += [*settings.lineage, run.handle]
+    return list(dict.fromkeys(handles))
+
+
+def unseen(after: Sequence[RunFolder], lineage: Sequence[str]) -> Iterator[str]:
+    """Warnings for a worktree run that waits for others' code, and will not get it."""
+    for run in (each for each in after if each.handle not in lineage):
+        settings = load_settings(run)
+        if settings.tools is None or {"bash", *WRITING_TOOLS} & set(settings.tools):
+            advice = f"use --build-on {run.handle} for that" if settings.worktree else "its worktree is made now"
+            yield f"it gets the answer of {run.handle}, but will not see its code; {advice}"

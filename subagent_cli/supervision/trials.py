@@ -1,0 +1,94 @@
+"""Checking commits in a scratch worktree that is set up as the runs' own were."""
+
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from ..core.calls import failure_of, one_line
+from ..core.errors import SubagentError
+from ..pi.environment import TOOL_CHANGES, changed, unattended
+from ..store import locks
+from ..store.files import entries, make_folder, open_private, remove_folder, storing
+from ..store.paths import Home, RunFolder, SessionFolder
+from ..store.settings import Settings
+from ..system.caller import Caller
+from ..system.processes import end_leftovers
+from ..system.programs import Program, start
+from ..workspace import copies
+from ..workspace.git import LOCATING_VARIABLES, Git
+from ..workspace.mirror import Mirror
+from ..workspace.paths import is_within, moved
+from ..workspace.worktree import add_worktree, remove_worktree
+
+_OUTPUT_KEPT = 1 << 16
+
+
+class Trials:
+    """Its user holds `lock`. It has a folder shaped like a run's, so that its processes are found as a run's are."""
+
+    def __init__(self, caller: Caller, home: Home, name: str) -> None:
+        self._caller, self._home = caller, home
+        self._folder = RunFolder(SessionFolder(home, home.trials), name, os.path.realpath(f"{home.trials}/{name}"))
+        self._path = f"{self._folder.path}/worktree"
+        self._warned: set[str] = set()
+        self.lock = home.lock(name)
+
+    def failure(
+        self, repository: Git, commit: str, check: str, runs: Sequence[Settings], say: Callable[[str], None]
+    ) -> str | None:
+        """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it."""
+        root, git = repository.folder, repository.at(self._path)
+        with storing(self._path):
+            if os.path.exists(self._path):
+                git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
+                git("clean", "-qffdx")
+            else:
+                make_folder(self._folder.path)
+                add_worktree(repository, self._path, commit, None)
+            patterns = list(dict.fromkeys(pattern for each in runs for pattern in each.copy))
+            copies.copy(repository, copies.wanted(repository, patterns, os.path.realpath(self._home.path)), self._path)
+        env = changed(unattended(self._caller.env), dict.fromkeys(LOCATING_VARIABLES) | dict(TOOL_CHANGES))
+        setups = [(each.setup, moved(each.cwd, each.worktree or "", self._path)) for each in runs if each.setup]
+        here = moved(here, root, self._path) if is_within(here := self._caller.folder(), root) else self._path
+        try:
+            for command, cwd in dict.fromkeys(setups):
+                say(one_line(f"set-up: {command}"))
+                mirror = Mirror(root, self._path, cwd, self._folder.path)
+                if failure := self._run("set-up", command, cwd, changed(env, mirror.for_setup(env))):
+                    return failure
+            mirror = Mirror(root, self._path, here, self._folder.path)
+            for warning in (each for each in mirror.warnings(env) if each not in self._warned):
+                self._warned.add(warning)
+                say(f"warning: {warning}")
+            say(one_line(f"check: {check}"))
+            return self._run("check", check, here, changed(env, mirror.for_tools(env)))
+        finally:
+            end_leftovers(self._folder)
+
+    def clear(self) -> None:
+        """Also what a killed `land` left."""
+        if os.path.exists(self._folder.path):
+            end_leftovers(self._folder)
+            with suppress(SubagentError):
+                common = Git(self._path, self._caller.env).common_folder()
+                remove_worktree(Git(common, self._caller.env), self._path)
+            remove_folder(self._folder.path)
+
+    def _run(self, what: str, command: str, cwd: str, env: dict[str, str]) -> str | None:
+        with (
+            storing(self._path),
+            open(open_private(f"{self._folder.path}/output", os.O_RDWR | os.O_TRUNC), "r+b") as log,
+        ):
+            os.makedirs(cwd, exist_ok=True)
+            program = Program(["/bin/sh", "-c", command], cwd, env | {"PWD": cwd})
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
+            status = start(self._folder, program, **streams).wait()
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
+            return failure_of(what, command, status, log.read().decode(errors="replace"))
+
+
+def sweep_trials(caller: Caller, home: Home) -> None:
+    for name in entries(home.trials):
+        with suppress(SubagentError), locks.exclusive((trials := Trials(caller, home, name)).lock, timeout=0):
+            trials.clear()

@@ -1,0 +1,50 @@
+"""The folder, environment and umask of each thing that a worker starts.
+
+In a worktree, what led into the user's checkout leads into the worktree for tools, checks and the set-up. It never does
+for Pi or for us, who must not load what the child has written.
+"""
+
+from collections.abc import Sequence
+
+from ..pi.environment import TOOL_CHANGES, changed, pi_environment
+from ..store.handoff import Handoff
+from ..store.paths import RunFolder
+from ..store.settings import Settings
+from ..supervision.worktrees import mirror_of
+from ..system.caller import Caller
+from ..system.processes import MARK
+from ..system.programs import Program
+
+
+class Surroundings:
+    def __init__(self, run: RunFolder, settings: Settings, handoff: Handoff) -> None:
+        self._cwd, self._umask, self._mirror = settings.cwd, handoff.umask, mirror_of(run, settings)
+        self._users = handoff.environment
+        self._inherited = pi_environment(run, settings, handoff.environment)
+        self._anchors = self._mirror.anchored(self._inherited) if self._mirror else {}
+        self.ours = Caller(settings.cwd, changed(self._inherited, self._anchors) | {MARK: run.handle})
+
+    def program(self, arguments: Sequence[str]) -> Program:
+        """Pi, or one of our own."""
+        return Program(arguments, self._cwd, self.ours.env, self._umask)
+
+    def reviewer(self, arguments: Sequence[str]) -> Program:
+        """The user's own command. It runs outside the project, whose files the child may have written."""
+        return Program(arguments, "/", self._users)
+
+    def tool_changes(self) -> dict[str, str | None]:
+        """From Pi's environment to that of its shell."""
+        redirected = self._mirror.for_tools(self._inherited) if self._mirror else {}
+        return {name: self._inherited[name] for name in self._anchors} | redirected | dict(TOOL_CHANGES)
+
+    def check(self, command: str, answer: str) -> Program:
+        environment = changed(self.ours.env, self.tool_changes()) | {"SUBAGENT_ANSWER": answer}
+        return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
+
+    def setup(self, command: str) -> Program:
+        assert self._mirror
+        environment = changed(self._inherited, self._mirror.for_setup(self._inherited) | dict(TOOL_CHANGES))
+        return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
+
+    def warnings(self) -> list[str]:
+        return self._mirror.warnings(self._inherited) if self._mirror else []

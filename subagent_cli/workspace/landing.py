@@ -1,0 +1,69 @@
+"""The branch on which runs land. Its own history says which have, so nothing else need survive a kill."""
+
+import glob
+from contextlib import suppress
+
+from ..core.errors import InputError, RunError
+from ..store.files import read_file
+from .git import Git, GitError
+from .worktree import Worktree
+
+_TRAILER = "Subagent-Run"
+
+
+class Branch:
+    def __init__(self, git: Git, name: str) -> None:
+        self.git, self.name, self._ref = git, name, f"refs/heads/{name}"
+        is_valid = name.isprintable() and not git.run("check-ref-format", self._ref, ok=(0, 1)).returncode
+        if not is_valid or name.startswith("-") or name in ("HEAD", "@") or name.partition("/")[0] == "subagent":
+            raise InputError(f"--branch {name!r} cannot name a branch here; use one such as pr/parser")
+        others = git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
+        for other in (each for each in others if each.startswith(f"{self._ref}/") or self._ref.startswith(f"{each}/")):
+            raise InputError(f"git cannot make the branch {name} beside {other.removeprefix('refs/heads/')}")
+        if git("symbolic-ref", "--quiet", self._ref, ok=(0, 1, 128)):
+            raise InputError(f"the branch {name} only stands for another; name that one")
+        if where := self._checked_out():
+            raise InputError(f"the branch {name} is checked out in {where}; land on another, or switch away from it")
+        try:
+            git._replace(as_user=True)("var", "GIT_COMMITTER_IDENT")
+        except GitError:
+            raise InputError("git does not know who you are; set user.name and user.email") from None
+
+    def tip(self) -> str | None:
+        return self.git.commit_of(self._ref)
+
+    def commit(self, tree: str, parent: str, message: str, handle: str) -> str:
+        """As the user would make it. It is on no branch yet."""
+        signs = self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true"
+        text = f"{message.strip()}\n\n{_TRAILER}: {handle}\n".encode(errors="replace")
+        return self.git._replace(as_user=True)("commit-tree", *["-S"] * signs, "-p", parent, tree, input=text)
+
+    def landed(self, worktree: Worktree, tip: str) -> str | None:
+        """The result of that run that was last landed here. After a rebase, it is taken to be the last that landed."""
+        wanted, refs = f"{_TRAILER}: {worktree.handle}", worktree.refs()
+        form = f"--format=%H %(trailers:key={_TRAILER},separator=%x20)"
+        lines = self.git("log", "--no-show-signature", form, "-F", f"--grep={wanted}", tip, f"^{refs['start']}")
+        for line in (each for each in lines.splitlines() if wanted in each):
+            return refs.get(f"landing/{line.split()[0]}") or refs.get("landed")
+        return None
+
+    def move(self, old: str | None, new: str) -> None:
+        if where := self._checked_out():
+            raise RunError(f"the branch {self.name} has been checked out in {where}; it was left as it was")
+        try:
+            self.git("update-ref", "-m", "subagent land", self._ref, new, old or "")
+        except GitError as error:
+            raise RunError(f"the branch {self.name} could not be moved; run `land` again. {error}") from None
+
+    def _checked_out(self) -> str | None:
+        for block in self.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
+            if f"branch {self._ref}" in (lines := block.split("\0")):
+                return lines[0].removeprefix("worktree ")
+        common = glob.escape(self.git.common_folder())
+        for path in (
+            each for folder in (common, f"{common}/worktrees/*") for each in glob.glob(f"{folder}/rebase-*/head-name")
+        ):
+            with suppress(OSError):
+                if read_file(path).strip() == self._ref.encode():
+                    return "a rebase that is under way"
+        return None

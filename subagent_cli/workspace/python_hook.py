@@ -1,0 +1,65 @@
+"""Any Python that a worktree's tools start runs this as `sitecustomize`, with a call of `redirect` added below it.
+
+An editable install leads into the user's checkout by a line in `sys.path`, or by a finder of its own. Both are made to
+lead into the worktree. It may be any Python 3, and so this keeps to old syntax.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def redirect(checkout: str, worktree: str) -> None:
+    _run_the_one_that_this_hides()
+    from importlib.machinery import EXTENSION_SUFFIXES
+    from importlib.util import spec_from_file_location
+
+    def moved(path: str) -> "str | None":
+        real = os.path.realpath(path) + "/"
+        stays = (worktree, os.path.realpath(sys.prefix))
+        if (
+            os.path.isabs(path)
+            and real.startswith(checkout + "/")
+            and not real.startswith(tuple(e + "/" for e in stays))
+        ):
+            return worktree + real[len(checkout) : -1]
+        return None
+
+    class Redirected:
+        def __init__(self, finder: "Any") -> None:
+            self._finder = finder
+
+        def __getattr__(self, name: str) -> "Any":
+            return getattr(self._finder, name)
+
+        def find_spec(self, name: str, *others: "Any", **named: "Any") -> "Any":
+            spec = self._finder.find_spec(name, *others, **named)
+            origin = spec and spec.origin and moved(spec.origin)
+            if not origin or (origin.endswith(tuple(EXTENSION_SUFFIXES)) and not os.path.exists(origin)):
+                return spec
+            return spec_from_file_location(name, origin) if os.path.exists(origin) else None
+
+    places = [(entry, moved(entry)) for entry in sys.path]
+    sys.path[:] = [new if new and os.path.exists(new) else entry for entry, new in places]
+    for place, finder in enumerate(sys.meta_path):
+        module = sys.modules.get(getattr(finder, "__module__", ""))
+        if module and "editable" in module.__name__:
+            sys.meta_path[place] = Redirected(finder)
+            for paths in getattr(module, "NAMESPACES", {}).values():  # setuptools keeps these apart.
+                paths[:] = [moved(path) or path for path in paths]
+            mapping = getattr(module, "MAPPING", {})
+            mapping.update({name: moved(path) or path for name, path in mapping.items()})
+
+
+def _run_the_one_that_this_hides() -> None:
+    from importlib.machinery import PathFinder
+    from importlib.util import module_from_spec
+
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    spec = PathFinder.find_spec("sitecustomize")
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
