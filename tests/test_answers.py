@@ -14,6 +14,7 @@ ENTRIES = {
     "note": [Delivered(None, "note")],
     "tool": [Reply("Let me look.", "midway", [Call("bash", {})]), Result("bash", "", False)],
     "answer": [Reply("the answer", "final")],
+    "draft": [Reply("a draft", "final", id="c")],
     "silent": [Reply(" \n", "final")],
     "paused": [Reply("Tests next.", "paused")],
     "broken": [Reply("a fragm", "error", error="overloaded")],
@@ -39,6 +40,8 @@ OVERFLOW = "prompt is too long: 300000 tokens > 200000 maximum"
         ("broken answer", "completed", "the answer"),
         ("broken silent", "reminder", ""),
         ("broken", "error", "a fragm"),
+        ("draft dropped answer", "completed", "the answer"),
+        ("cut answer", "truncated", "half\n\nthe answer"),
         ("cut", "truncated", "half"),
         ("cut dropped", "truncated", "half"),
         ("cut dropped task answer", "completed", "the answer"),
@@ -155,6 +158,22 @@ def test_an_extension_that_never_lets_it_work_is_named(world, action, outcome, c
     world.extension(f'export default (pi) => pi.on("turn_start", (_, ctx) => ctx.{action}())')
     turn = world.json("spawn", "task", "--wait", status=1)
     assert (turn["outcome"], cause in turn["error"]) == (outcome, True)
+
+
+def test_compactions_do_not_keep_a_silent_model_going(world, model):
+    world.pi_settings(compaction={"keepRecentTokens": 1})
+    world.extension('export default (pi) => pi.on("turn_end", (_, ctx) => ctx.compact())')
+    model.default = lambda request: say("" if request.tools else "a summary")
+    assert "no answer" in world.json("spawn", "task", "--wait", status=1)["error"]
+    assert sum(bool(request.tools) for request in model.requests) == 2
+
+
+def test_a_truncated_turn_keeps_its_pi(world, model):
+    model.script("task", say("half", finish="length"))
+    world.run("wait", handle := world.spawn("task"), status=1)
+    pi = world.pi(handle)
+    world.run("send", handle, "--wait", "more")
+    assert world.pi(handle) == pi
 
 
 def test_a_failed_overflow_recovery_shows_its_error_and_the_next_message_tries_another(world, model):

@@ -78,6 +78,37 @@ def test_damage_in_the_middle_leaves_every_answer_readable(world, name):
     assert [world.out("wait", "mine", "--turn", turn) for turn in "12"] == ["re: first", "re: second"]
 
 
+@pytest.mark.parametrize(
+    ("name", "mark", "replacement"),
+    [
+        ("transcript.jsonl", b'"toolResult"', b""),
+        ("transcript.jsonl", b'"toolCall"', b'{"type": "message", "message": {"role": "toolResult"}}\n'),
+        ("journal.jsonl", b'"taken"', b""),
+        ("journal.jsonl", b'"accepted"', b""),
+    ],
+)
+def test_one_lost_line_of_either_file_stops_the_run_by_name(world, model, name, mark, replacement):
+    model.script("first", bash("true"))
+    world.run("send", handle := world.idle(), "--wait", "second")
+    world.run("stop", handle)
+    lines = (path := world.folder(handle) / name).read_bytes().splitlines(keepends=True)
+    lines[next(place for place, line in enumerate(lines) if mark in line)] = replacement
+    path.write_bytes(b"".join(lines))
+    assert f"{name} has lost" in world.run("resume", handle, status=1).stderr
+    world.run("rm", "--force", handle)
+    assert len(model.requests) == 3
+
+
+def test_zeros_in_the_place_of_whole_turns_give_no_stale_answer(world):
+    world.run("send", handle := world.idle(), "--wait", "second")
+    crash(world, handle)
+    data = (journal := world.folder(handle) / "journal.jsonl").read_bytes()
+    journal.write_bytes(data[: data.rindex(b'{"event":"accepted"')].ljust(len(data), b"\0"))
+    assert "damaged" in world.run("wait", handle, status=1).stderr
+    (world.folder(handle) / "state.json").unlink()
+    assert "journal.jsonl has lost" in world.run("send", handle, "--wait", "third", status=1).stderr
+
+
 @pytest.mark.parametrize("victims", [["pi"], ["worker", "pi"]])
 def test_tools_are_found_without_their_environment(world, model, victims):
     left = "env -i nohup sleep 600 >/dev/null 2>&1 & echo $! > pids"

@@ -14,7 +14,13 @@ from subagent_cli.core.models import Choice, Usable, find_model
 USABLE = [
     Usable(*name.split("/", 1), "")
     for name in (
-        *("openai/gpt-5", "router/gpt-5-mini", "router/anthropic/claude-opus-4"),
+        *(
+            "openai/gpt-5",
+            "router/gpt-5-mini",
+            "router/anthropic/claude-opus-4:batch",
+            "router/anthropic/claude-opus-3.5",
+            "router/anthropic/claude-opus-4",
+        ),
         *(
             "anthropic/claude-haiku-4-5",
             "anthropic/claude-opus-4",
@@ -34,12 +40,13 @@ GUARD = 'export default (pi) => pi.on("tool_call", () => ({block: true, reason: 
         ("opus", "optional", "anthropic", "anthropic/claude-opus-4"),
         ("opus", "optional", "router", "router/anthropic/claude-opus-4"),
         ("sonnet", "optional", "openai", "openai/parents"),
+        ("mini", "typed", "openai", "router/gpt-5-mini"),
         ("sonnet", "typed", "openai", "openai/sonnet"),
     ],
 )
 def test_a_bare_name_is_found_among_the_usable_models(name, kind, inherited, found):
     result = find_model([Choice(None, name, kind), Choice(inherited, "parents")], USABLE, "anthropic")
-    assert (f"{result.provider}/{result.model}", result.passed_over) == (found, [name] * found.endswith("parents"))
+    assert (result.name, name in (result.notice or "")) == (found, found.endswith(("parents", "mini")))
 
 
 @pytest.mark.parametrize("env", [{}, {"PI_PROVIDER": "scripted", "PI_MODEL": "one"}], ids=["shell", "parent"])
@@ -82,6 +89,16 @@ def test_pi_never_runs_without_its_settings(world, model, config):
     world.write(world.agent / "settings.json", "{broken")
     assert "cannot read its settings" in world.run("spawn", "--wait", "x", "--model", "scripted/one", status=1).stderr
     assert len(model.requests) == 2
+
+
+def test_a_held_lock_on_the_trust_decisions_is_waited_for(world):
+    world.write(".pi/settings.json", {})
+    world.write(world.agent / "trust.json", {str(world.project): True})
+    (lock := world.agent / "trust.json.lock").mkdir()
+    handle = world.spawn("x")
+    until(lambda: len(world.events(handle, "pi_started")) > 1)
+    lock.rmdir()
+    world.run("wait", handle)
 
 
 def test_a_tool_that_is_registered_late_is_waited_for(world, model):
@@ -131,7 +148,14 @@ def test_a_folder_whose_name_is_not_utf8_is_refused_at_once(world):
 
 
 @pytest.mark.parametrize(
-    "text", ["a = " + "[" * 5000 + "]" * 5000, "a = " + "[" * 200 + "]" * 200, "a." * 5000 + "a = 1"]
+    "text",
+    [
+        "a = " + "[" * 5000 + "]" * 5000,
+        "a = " + "[" * 200 + "]" * 200,
+        "a." * 5000 + "a = 1",
+        "x = {" + '"a".' * 100_000 + "a = 1}",
+    ],
+    ids=len,
 )
 def test_toml_that_is_nested_too_deeply_is_refused(world, text):
     assert "limit of 100 levels" in world.run("batch", world.write("plan.toml", text), status=2).stderr

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from ..api.run import Run
@@ -51,6 +52,15 @@ def unblock_hint(status: Status) -> str:
         which = f"{status.handle} --request {status.request.id}"
         return f"A person can decide with `subagent approve {which}` or `subagent deny {which}`."
     return f"A person can answer with `subagent attach {status.handle}`."
+
+
+def show_notice(run: Run) -> None:
+    with suppress(SubagentError):  # Someone may have removed it.
+        notice = run.status().notice or ""
+        for warning in run.warnings:
+            notice = notice.replace(warning, "").strip("; ")
+        if notice:
+            output.warning(notice)
 
 
 def show_turn(turn: Turn, *, as_json: bool) -> int:

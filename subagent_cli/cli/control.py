@@ -110,6 +110,7 @@ def resume_command(
       subagent resume review --max-cost 2
     """
     child = Session(session).get(run)
+    _explain_delay([child])
     child.resume(
         provider=provider,
         model=model,
@@ -202,7 +203,7 @@ def _explain_delay(runs: Sequence[Run]) -> None:
     for run in runs:
         if renewing_login(run._folder):
             output.hint(
-                f"{run.handle} is renewing your login. Ending it now would log you out, so this waits up to 15s."
+                f"{run.handle} is renewing your login. Ending it now would log you out, so that waits up to 15s."
             )
 
 

@@ -1,6 +1,5 @@
 """`subagent spawn`."""
 
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -8,10 +7,10 @@ from typer import Option
 
 from ..api.run import seconds
 from ..api.session import Session
-from ..core.errors import InputError, SubagentError
+from ..core.errors import InputError
 from ..request.options import OPTIONS
 from . import output
-from .answers import Progress, show_turn
+from .answers import Progress, show_notice, show_turn
 from .parameters import Files, Json, MaxCost, MaxSteps, MaxTime, MaxTotalTokens, SessionName, Timeout, read_prompts
 
 _MANY, _VERIFY = "Many at once", "Verifying the answer"
@@ -114,12 +113,7 @@ def spawn_command(
     with Progress() as progress:
         turn = run.task.wait(limit, progress=progress)
     exit_status = show_turn(turn, as_json=as_json)
-    with suppress(SubagentError):  # Someone may have removed it.
-        notice = run.status().notice or ""
-        for warning in run.warnings:
-            notice = notice.replace(warning, "").strip("; ")
-        if notice:
-            output.warning(notice)
+    show_notice(run)
     if rm and turn.ok:
         status = run.status()
         if status.state != "idle" or status.turns != turn.turn:

@@ -71,20 +71,6 @@ def cancel(state: State, ids: Collection[str], reason: str) -> list[ev.Event]:
     return [ev.Cancelled(waiting, reason)] if waiting else []
 
 
-def missing_from(conversation: Iterable[Entry], journal: Iterable[ev.Event]) -> str | None:
-    """What the journal says that the conversation held, and it no longer does."""
-    ids, replies = set(), 0
-    for entry in conversation:
-        ids.add(entry.id if isinstance(entry, entries.Delivered) else None)
-        replies += isinstance(entry, entries.Reply)
-    messages = 0
-    for event in journal:
-        messages += isinstance(event, ev.Taken) and event.id not in ids
-        replies -= isinstance(event, ev.Replied)
-    counts = {"its messages": messages, "the model's replies": -replies}
-    return " and ".join(f"{count} of {what}" for what, count in counts.items() if count > 0) or None
-
-
 def check_limits(state: State, limits: Limits, seconds: float) -> list[ev.Event]:
     reason = reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0)
     return [ev.Aborting("over_limit", reason)] if reason and state.unfinished and not state.ending else []
@@ -174,7 +160,8 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
         return answer(state, work)
     if cut_by == "extension":
         return [_ended(state, work, "aborted", "one of Pi's extensions aborted it")]
-    if reading.reminder or (cut_by == "compaction" and reading.idle_notes < _IDLE_NOTES_ALLOWED):
+    may_go_on = reading.outcome != "error" and reading.idle_notes < _IDLE_NOTES_ALLOWED
+    if reading.reminder or (cut_by == "compaction" and may_go_on):
         return []
     otherwise = "an extension kept cutting it off to compact" if cut_by else "Pi ended the turn without a final reply"
     error = "; ".join(filter(None, [reading.error or otherwise, trouble]))

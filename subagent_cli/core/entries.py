@@ -66,8 +66,10 @@ _GO_ON = "Go on with the task. When it is done, give your final answer."
 
 
 def is_progress(entry: Entry) -> bool:
-    """A tool that worked, or a final reply. A call alone is none, since it may be what kills Pi."""
-    return (isinstance(entry, Result) and not entry.failed) or (isinstance(entry, Reply) and entry.end == "final")
+    """A tool that worked, or an answer. A call alone is none, since it may be what kills Pi."""
+    if isinstance(entry, Reply):
+        return entry.end == "final" and bool(_answer_of(entry).strip())
+    return isinstance(entry, Result) and not entry.failed
 
 
 class Reading(NamedTuple):
@@ -110,8 +112,8 @@ class _Reader:
         match entry:
             case Reply():
                 self._add_reply(entry)
-            case Dropped() if self._last and self._last.end == "cut" and self._last.id == entry.id:
-                self._dropped = self._last if self._dropped is self._last else self._answers.pop()
+            case Dropped() if self._last and self._last.id == entry.id and self._answers[-1:] == [self._last]:
+                self._dropped = self._answers.pop()
             case Delivered(id=None):
                 self._last, self._idle_notes = None, self._idle_notes + 1
             case Delivered() | Typed():
@@ -121,8 +123,6 @@ class _Reader:
 
     def _add_reply(self, reply: Reply) -> None:
         last, is_silent = self._last, not _answer_of(reply).strip()
-        if last and last.end == "cut" and last is not self._dropped:
-            self._answers.pop()  # Pi asked again, so it did not keep that one.
         if reply.end == "final" and is_silent and last and self._answers[-1:] == [last]:
             return  # An extension had it go on after its answer, and it had nothing to add.
         self._last = reply
@@ -142,6 +142,8 @@ class _Reader:
         if last.end == "error":
             error = last.error or "the model request failed"
             return reading._replace(partial=last.text or reading.partial, outcome="error", error=error)
+        if last is self._dropped and last.end == "final":
+            return reading._replace(outcome="error", error="an extension dropped the model's answer")
         if last is self._dropped:
             return reading._replace(partial=last.text, outcome="truncated", error=cut_off)
         if last.end == "paused" and self._pauses < _PAUSES_ALLOWED:

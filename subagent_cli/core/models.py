@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
+
+_FAMILIES = ("sonnet", "opus", "haiku")
 
 
 class Choice(NamedTuple):
@@ -22,34 +25,42 @@ class Usable(NamedTuple):
 
 
 class Found(NamedTuple):
-    """What to ask Pi for, the `provider/id`s that would do as well, and the names that were passed over."""
+    """What to ask Pi for, and a notice if that is not plainly what was named."""
 
     provider: str | None
     model: str | None
-    equals: Sequence[str]
-    passed_over: Sequence[str]
+    notice: str | None = None
+
+    @property
+    def name(self) -> str | None:
+        return f"{self.provider}/{self.model}" if self.provider else self.model
 
 
 def find_model(choices: Sequence[Choice], usable: Sequence[Usable], default_provider: str | None) -> Found:
     """The choices come highest first, and the last is exact. The providers of those below a name are asked first."""
-    passed_over: list[str] = []
-    for place, (provider, model, kind) in enumerate(choices):
-        if kind == "exact" or not model:
-            break
-        inherited = [each for each in [*map(_provider_of, choices[place + 1 :]), default_provider] if each]
-        ranked = dict.fromkeys([*inherited, *(each.provider for each in usable)])
-        for test in (_is_same_model, _resembles):
-            for provider in ranked:
-                if found := [each.id for each in usable if each.provider == provider and test(model, each)]:
-                    found = [id for id in found if id.lower() == model.lower()] or found
-                    # Among a provider's own, Pi picks the newest.
-                    name = found[0] if len(found) == 1 else model
-                    return Found(provider, name, [f"{provider}/{id}" for id in found], passed_over)
-        if kind == "typed":
-            provider = next(iter(ranked), None)
-            break
-        passed_over.append(model)
-    return Found(provider, model, [f"{provider}/{model}" if provider else str(model)], passed_over)
+    (provider, model, kind), *lower = choices
+    if kind == "exact" or not model:
+        return Found(provider, model)
+    inherited = [each for each in [*map(_provider_of, lower), default_provider] if each]
+    ranked = dict.fromkeys([*inherited, *(each.provider for each in usable)])
+    for test in (_is_same_model, _resembles):
+        for provider in ranked:
+            if ids := [each.id for each in usable if each.provider == provider and test(model, each)]:
+                best = max(ids, key=partial(_merit, model))
+                is_plain = test is _is_same_model or model.lower() in _FAMILIES
+                return Found(provider, best, None if is_plain else f"{model} was taken to mean {provider}/{best}")
+    if kind == "typed":
+        return Found(next(iter(ranked), None), model)
+    notice = f"no model that you can use matches the role's {model}, so it runs on the inherited one"
+    return find_model(lower, usable, default_provider)._replace(notice=notice)
+
+
+def _merit(name: str, id: str) -> tuple[object, ...]:
+    """The very id; else no variant such as `:batch`, the highest version, no date, and the shortest."""
+    version = [
+        int(number) for number in re.findall(r"(?<!\d)\d{1,2}(?![\db])", id.rpartition("/")[2].partition(":")[0])
+    ]
+    return id.lower() == name.lower(), not re.search(r":\D", id), version, not re.search(r"\d{8}", id), -len(id)
 
 
 def _provider_of(choice: Choice) -> str | None:

@@ -190,6 +190,12 @@ def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | N
     return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
 
 
+def is_behind(state: State, cached: State) -> bool:
+    """Whether a journal has lost work that its cache knew of, beyond the end of one turn, which can be recovered."""
+    is_stale = not state.unfinished and (cached.turns, cached.unfinished) > (state.turns, False)
+    return is_stale or cached.turns > state.turns + 1
+
+
 def is_asleep(state: State, *, has_worker: bool) -> bool:
     return phase(state, has_worker=has_worker) == "idle" and (state.pi == "down" or not has_worker)
 

@@ -14,7 +14,8 @@ _IDENTITY = {
     *("PI_SESSION_ID", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"),
     *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT"),
     *("CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SSE_PORT"),
-    *("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CURSOR_AGENT", "CURSOR_TRACE_ID", "GEMINI_CLI", "OPENCODE"),
+    *("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CURSOR_AGENT", "CURSOR_TRACE_ID", "GEMINI_CLI"),
+    *("CLAUDE_CODE_TASK_LIST_ID", "OPENCODE", "OPENCODE_PID"),
     *("STY", "WINDOW", "WINDOWID", "TERM_SESSION_ID", "ITERM_SESSION_ID", "WT_SESSION", "TILIX_ID", "TERMINATOR_UUID"),
     *("ZELLIJ", "ZELLIJ_PANE_ID", "ZELLIJ_SESSION_NAME", "WEZTERM_PANE", "WEZTERM_UNIX_SOCKET"),
     *("KITTY_WINDOW_ID", "KITTY_PID", "KITTY_LISTEN_ON", "ALACRITTY_WINDOW_ID", "ALACRITTY_SOCKET"),
@@ -39,7 +40,8 @@ TOOL_CHANGES: Mapping[str, str | None] = {"EDITOR": "true", "VISUAL": "true"}
 def unattended(inherited: Mapping[str, str]) -> dict[str, str]:
     """The caller's environment, for something that has no pane and nobody to ask."""
     names = (name for name in inherited if name not in _IDENTITY and not name.startswith(_IDENTITY_PREFIXES))
-    return {name: inherited[name] for name in names} | _UNATTENDED
+    # Without its own, each program falls back on EDITOR or PAGER.
+    return {name: inherited[name] for name in names if not name.endswith(("_EDITOR", "_PAGER"))} | _UNATTENDED
 
 
 def pi_environment(run: RunFolder, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:

@@ -70,7 +70,17 @@ class Transcript:
 
     def read(self, after: int = 0) -> Iterator[tuple[int, Entry]]:
         """The same in our own terms."""
-        return ((number, entry) for number, line in self.entries(after) for entry in _translate(line))
+        for number, line in self.entries(after):
+            with suppress(LookupError, TypeError, AttributeError):  # A damaged one counts as lost.
+                yield from [(number, entry) for entry in _translate(line)]
+
+    def gap(self) -> int | None:
+        """The line at which the conversation breaks off, as Pi follows it back from its last entry."""
+        parents = {str(line.get("id")): (number, line.get("parentId")) for number, line in self.entries(1)}
+        number, parent = next(reversed(parents.values()), (0, None))
+        while parent is not None and str(parent) in parents:
+            number, parent = parents.pop(str(parent))
+        return number if parent is not None and number > 2 else None  # A fork may begin in the middle of another.
 
     def _lines(self, after: int) -> Iterator[tuple[int, bytes]]:
         number = min(after, len(self._starts) - 1)

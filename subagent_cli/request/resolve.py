@@ -82,10 +82,11 @@ class Resolver:
         stored = {name: values[name] for name in _STORED if name in values}
         provider, model, thinking = inherited_model(caller)
         layers = Layers(Settings(**stored, provider=provider, model=model, thinking=thinking))
-        layers.add(None, self.config.default_model, None)
+        layers.add(None, _unless_inherit(self.config.default_model), None)
         if role:
-            layers.add(None, role.model, role.thinking, optional=True)
-            layers.add(None, self.config.role_models.get(role.name.lower()), None)
+            configured = self.config.role_models.get(role.name.lower())
+            layers.add(None, None if configured else role.model, role.thinking, optional=True)
+            layers.add(None, _unless_inherit(configured), None)
         layers.add(*map(flags.get, _MODEL))
         settings = within(parent, layers.settings) if parent else layers.settings
         if settings.idempotency_key is not None:
@@ -170,6 +171,10 @@ class Resolver:
         if not os.path.exists(path := self._caller.locate(source)):
             raise InputError(f"the extension {source} does not exist")
         return path
+
+
+def _unless_inherit(model: str | None) -> str | None:
+    return None if model == "inherit" else model
 
 
 def _handles(runs: Sequence[RunFolder]) -> list[str]:

@@ -18,6 +18,7 @@ from ..system.caller import Caller
 
 _MOST_CHECKS = 100_000
 _ANNOTATIONS = {"$schema", "$id", "id", "$comment", "title", "description", "default", "examples"}
+_EXACT = ("const", "enum", "not", "if", "uniqueItems", "contains")  # Even `true` or an empty value may say something.
 # The keywords that hold schemas: those that apply to the same value, and the others.
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "extends", "dependentSchemas", "dependencies")
 _WITHIN = (
@@ -65,8 +66,14 @@ def _check(schema: Any, what: str) -> None:
     draft = draft_of(schema)
     if isinstance(schema, bool):
         return
-    checks = schema.keys() & (draft.VALIDATORS.keys() - {"format"} | {"dependencies"})
-    if not checks and (others := sorted(schema.keys() - _ANNOTATIONS)):
+    keywords = draft.VALIDATORS.keys() - {"format"} | {"dependencies"}
+    checks = [
+        key for key in schema.keys() & keywords if key in _EXACT or not (schema[key] is True or schema[key] in ([], {}))
+    ]
+    if isinstance(schema.get("schema"), dict):
+        raise InputError(f"{what} has a `schema` at its top that would be ignored; give that part alone")
+    others = sorted(key for key in schema.keys() - keywords if key not in _ANNOTATIONS or isinstance(schema[key], dict))
+    if not checks and others:
         raise InputError(
             f"{what} would accept any answer: it has {one_line(', '.join(others))} at its top, "
             "and no keyword that checks anything, such as `type`"
@@ -89,6 +96,9 @@ def _check(schema: Any, what: str) -> None:
             return 1
         if id(schema) not in counts:
             targets = [resolver.lookup(schema[key]) for key in ("$ref", "$dynamicRef") if key in schema]
+            for target in (each for each in targets if id(each.contents) not in counts):
+                # It may stand where the check of the whole did not look.
+                draft_of(part := target.contents, None if isinstance(part, bool) or "$schema" in part else draft)
             applied = [*parts(schema, resolver, _IN_PLACE), *((each.contents, each.resolver) for each in targets)]
             counts[id(schema)] = 1 + sum(count(*each) for each in applied)
             due.extend(parts(schema, resolver, _WITHIN))

@@ -17,7 +17,7 @@ from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
 
-_TABLE = r"""\{|["']?[\w*-]+["']?:\s"""
+_TABLE = r"""\{|["']?[\w*.-]+["']?:\s"""
 _GUARD_KEYS = ("hooks", "permission", "permissions", "permissionMode")
 _SPELLINGS = {
     "allowedtools": "tools",

@@ -17,7 +17,7 @@ def _names(entries: Sequence[str]) -> list[str]:
 
 def from_table(text: str) -> tuple[list[str], list[str]]:
     """OpenCode's `name: true|false`, which changes the defaults, as entries for `allowed` and for `denied`."""
-    pair = r"""["']?([\w*-]+)["']?\s*:\s*["']?(true|false)\b["']?"""
+    pair = r"""["']?([\w*.-]+)["']?\s*:\s*["']?(true|false)\b["']?"""
     if re.sub(f"(?i){pair}", "", text).strip("{}, \t\n"):
         raise ValueError("a table of tools must have `true` or `false` for each")
     table = {name: value.lower() == "true" for name, value in re.findall(f"(?i){pair}", text)}

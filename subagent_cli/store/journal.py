@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec
 
 from ..core import events as ev
 from ..core.errors import SubagentError
-from ..core.state import State, apply
+from ..core.state import State, apply, is_behind
 from . import codec
 from .files import read_file, replace_file, storing
 from .formats import needed_by_event
@@ -71,6 +71,7 @@ class Journal:
             ending = (ending + line[-_ENDING:])[-_ENDING:]
             self.offset, self._ending = record.offset + len(line), zlib.crc32(ending)
             yield record
+        self._check_against_cache()
 
     def refresh(self) -> State:
         for _ in self.advance():
@@ -164,6 +165,14 @@ class Journal:
                     offset += len(line)
         except OSError as error:
             raise damaged(self.run, self.run.journal, error.strerror) from error
+
+    def _check_against_cache(self) -> None:
+        """Zeros may stand where whole turns did. Read as a bad tail, they would make an old answer the last."""
+        with suppress(OSError), open(self.run.journal, "rb") as file:
+            file.seek(self.offset)
+            cached = b"\0" in file.readline() and codec.decode_state(read_file(self.run.cache))
+            if cached and cached[1] > self.offset and is_behind(self.state, cached[0]):
+                raise self._damaged_at(self.offset)
 
     def _damaged_at(self, offset: int) -> SubagentError:
         refuse_newer(self.run)  # A later release may have taken the run up since it was opened.

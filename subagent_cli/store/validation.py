@@ -18,6 +18,10 @@ def _seconds(value: object) -> float:
         raise ValueError(str(error)) from None
 
 
+_LONG_KEY = (
+    rf"""(?m)(?:^|[\[{{,])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST + 1}}}"""
+)
+
 Duration = Annotated[float, BeforeValidator(_seconds)]
 Text = Annotated[str, StringConstraints(min_length=1)]
 
@@ -30,7 +34,7 @@ def read_toml(path: str) -> dict[str, Any]:
     try:
         text = read_text(path)
         # A dotted key takes tomllib quadratic time, and a long one stands nowhere but in a hostile file.
-        if re.search(rf"(?m)^[ \t\[]*(?:[\w-]+[ \t]*\.[ \t]*){{{DEEPEST + 1}}}", text):
+        if re.search(_LONG_KEY, text):
             raise too_deep(path)
         check_depth(values := tomllib.loads(text), path)
     except ValueError as error:

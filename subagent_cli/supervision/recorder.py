@@ -7,7 +7,7 @@ process opens and closes a run's turns, and it can read the transcript without h
 
 import os
 
-from ..core import decisions
+from ..core import decisions, witnesses
 from ..core.decisions import Work
 from ..core.entries import Delivered, Reading, is_progress, read_turn
 from ..core.errors import RunError
@@ -21,10 +21,10 @@ from ..store.settings import Settings
 from ..system.processes import end_leftovers
 
 
-def lost_transcript(run: RunFolder, what: str) -> RunError:
+def lost(run: RunFolder, file: str, what: str) -> RunError:
     return RunError(
-        f"{run.handle} cannot go on: {run.transcript} has lost {what}\n"
-        f"Restore that file, or spawn anew. `subagent wait {run.handle} --turn N` still prints each answer."
+        f"{run.handle} cannot go on: {file} has lost {what}\n"
+        f"Restore that file, or spawn anew. `subagent wait {run.handle} --turn N` still prints each stored answer."
     )
 
 
@@ -50,34 +50,51 @@ class Recorder:
         with storing(run.transcript):
             self.transcript.seal()
         self._seen, self._read_at = 0, (-1, -1)
-        self._record()
+        self._record()  # A damaged run can still be stopped.
         self.journal.decide(decisions.drop_request)
 
     def verify(self) -> None:
-        """Raise unless the transcript holds all that the journal has recorded of it."""
-        events = [record.event for record in self.journal.records()]
-        copied = next((event.line for event in events if isinstance(event, Forked)), 0)
-        if self.transcript.length() < copied:
-            raise lost_transcript(self.journal.run, "the conversation that it was forked from")
-        if missing := decisions.missing_from((entry for _, entry in self.transcript.read(copied)), events):
-            raise lost_transcript(self.journal.run, missing)
+        """Raise unless the transcript and the journal each hold all that the other says it should."""
+        if damage := self._damage():
+            raise damage
 
     def catch_up(self) -> None:
         """Pi only ever appends, so any other change would have us take a delivered message for a missing one."""
         if not self.transcript.is_as_read():
-            raise lost_transcript(self.journal.run, "lines while Pi was running")
-        self._record()
+            raise lost(self.journal.run, self.transcript.path, "lines while Pi was running")
+        if damage := self._record():
+            raise damage
 
-    def _record(self) -> None:
-        if (line := self.journal.refresh().line) < self._known:  # The journal has lost its end.
+    def _damage(self) -> RunError | None:
+        run, state = self.journal.run, self.journal.refresh()
+        events = [record.event for record in self.journal.records()]
+        copied = next((event.line for event in events if isinstance(event, Forked)), 0)
+        conversation = list(self.transcript.read(copied))
+        if what := witnesses.lost_from_journal(conversation, events, state):
+            return lost(run, run.journal, what)
+        if self.transcript.length() < copied:
+            return lost(run, run.transcript, "the conversation that it was forked from")
+        if what := witnesses.lost_from_conversation(conversation, events):
+            return lost(run, run.transcript, what)
+        if line := self.transcript.gap():
+            return lost(run, run.transcript, f"the entry before line {line}, and Pi would forget all up to there")
+        return None
+
+    def _record(self) -> RunError | None:
+        """Turns that the journal knows nothing of are not recorded as one: that damage is returned."""
+        if (state := self.journal.refresh()).line < self._known:  # The journal has lost its end.
             self._seen = 0
-        if found := list(self.transcript.read(max(line, self._seen))):
+        if found := list(self.transcript.read(max(state.line, self._seen))):
+            ids = {entry.id for _, entry in found if isinstance(entry, Delivered) and entry.id}
+            if ids - {message.id for message in state.pending} and (damage := self._damage()):
+                return damage
             self.progressed |= any(is_progress(entry) for _, entry in found)
-            self.delivered.update(entry.id for _, entry in found if isinstance(entry, Delivered) and entry.id)
+            self.delivered |= ids
             sync(self.transcript.path)  # So the journal is never ahead of it, even after a power cut.
             self.journal.decide(decisions.record, found)
             self._seen = found[-1][0]
         self._known = self.journal.state.line
+        return None
 
     def work(self, seconds: float = 0.0) -> Work:
         """The open turn as the transcript has it."""

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -57,14 +57,21 @@ def pattern(text: str) -> Any:
     return regress.Regex(text).find
 
 
-def draft_of(schema: Any) -> Any:
-    """The draft that it names, or else the newest in which it is valid. Raises `SchemaError` if it is in none."""
-    named = str(schema.get("$schema")) if isinstance(schema, dict) else ""
+def _is_draft_4(schema: dict[str, Any]) -> bool:
+    text = json.dumps(schema)
+    return bool(re.search(r'"id": "', text) and re.search(r'"\$ref": "(?!#/|#")', text)) and '"$id"' not in text
+
+
+def draft_of(schema: Any, like: Any = None) -> Any:
+    """The draft that it names, or else the newest in which it is valid. A part must be `like` its whole."""
+    top = schema if isinstance(schema, dict) else {}
+    named = str(top.get("$schema", ""))
     formats = jsonschema.FormatChecker(())
     formats.checks("regex", regress.RegressError)(lambda text: not isinstance(text, str) or bool(pattern(text)))
     errors = []
-    # Draft 3 takes any word for a type, so it must be named.
-    for draft in [each for name, each in DRAFTS.items() if name in named] or list(DRAFTS.values())[:-1]:
+    # Draft 3 takes any word for a type, so it must be named. Only draft 4 has references follow an `id`.
+    unnamed = [DRAFTS["draft-04"]] * _is_draft_4(top) + list(DRAFTS.values())[:-1]
+    for draft in [like] if like else [each for name, each in DRAFTS.items() if name in named] or unnamed:
         try:
             draft.check_schema(schema, format_checker=formats)
         except jsonschema.SchemaError as error:
@@ -80,18 +87,47 @@ def _multiple_of(validator: Any, step: float, value: Any, _: Any) -> Iterator[Va
         yield ValidationError(f"{value!r} is not a multiple of {step!r}")
 
 
+def _unique_items(validator: Any, wanted: bool, value: Any, _: Any) -> Iterator[ValidationError]:
+    """jsonschema's own compares every pair."""
+
+    def key(each: Any) -> Any:
+        if isinstance(each, dict):
+            return frozenset((name, key(inner)) for name, inner in each.items())
+        return tuple(map(key, each)) if isinstance(each, list) else (isinstance(each, bool), None, each)
+
+    if wanted and isinstance(value, list) and len(set(map(key, value))) < len(value):
+        yield ValidationError("it has the same item twice")
+
+
+def _additional(check: Any, validator: Any, additional: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """jsonschema joins the patterns of properties into one, and takes `items: true` for a list."""
+    patterns = schema.get("patternProperties", ())
+    if isinstance(value, dict) and patterns:
+        value = {name: each for name, each in value.items() if not any(_search(text, name) for text in patterns)}
+    if not (isinstance(value, list) and isinstance(schema.get("items"), bool)):
+        yield from check(validator, additional, value, {k: v for k, v in schema.items() if k != "patternProperties"})
+
+
 def _search(text: str, within: str) -> Any:
     return pattern(text)(within.encode(errors="replace").decode())
 
 
-def violations(schema: Any, answer: str) -> list[str]:
-    """This changes jsonschema for the whole process, since a `$ref` may lead to any draft's own validator."""
-    draft = draft_of(schema)
+@cache
+def _correct_jsonschema() -> None:
+    """For the whole process, since a `$ref` may lead to any draft's own validator."""
     for each in DRAFTS.values():
         each.VALIDATORS |= dict.fromkeys({"multipleOf", "divisibleBy"} & each.VALIDATORS.keys(), _multiple_of)
+        each.VALIDATORS["uniqueItems"] = _unique_items
+        for name in {"additionalProperties", "additionalItems"} & each.VALIDATORS.keys():
+            each.VALIDATORS[name] = partial(_additional, each.VALIDATORS[name])
         each.VALIDATORS.setdefault("dependencies", jsonschema.Draft7Validator.VALIDATORS["dependencies"])
     for name in ("_keywords", "_legacy_keywords", "_utils"):  # It has no setting for another kind of pattern.
         sys.modules[f"jsonschema.{name}"].re = type("Patterns", (), {"search": _search})  # type: ignore[attr-defined]
+
+
+def violations(schema: Any, answer: str) -> list[str]:
+    draft = draft_of(schema)
+    _correct_jsonschema()
     try:
         errors = list(islice(draft(schema, registry=Registry()).iter_errors(json.loads(answer)), _VIOLATIONS_TOLD))
     except RecursionError:

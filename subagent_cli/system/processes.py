@@ -63,9 +63,23 @@ def _in_sessions(run: RunFolder) -> list[Process]:
     for session, members in births.items():
         began, ended = times.get(session, {}).get("began"), times.get(session, {}).get("ended")
         has_leader = any(each.pid == session for each in members)
-        if began and members and is_same_session(began, ended, min(members.values()), has_leader=has_leader):
+        if (
+            began
+            and members
+            and _since_boot(began)
+            and is_same_session(began, ended, min(members.values()), has_leader=has_leader)
+        ):
             found += members
     return found
+
+
+def _since_boot(moment: float) -> bool:
+    """Ids start afresh at a boot, and in a new container."""
+    import psutil
+
+    with _if_still_there():
+        return moment > psutil.Process(1).create_time() - _CLOCK_SLACK
+    return moment > psutil.boot_time()
 
 
 def renewing_login(run: RunFolder) -> Process | None:

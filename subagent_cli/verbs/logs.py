@@ -15,7 +15,7 @@ from ..store.paths import RunFolder
 from ..store.settings import damaged
 from ..supervision.feed import Feed
 from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-from ..supervision.recorder import lost_transcript
+from ..supervision.recorder import lost
 from ..supervision.results import turn_of
 
 
@@ -67,7 +67,7 @@ class History:
                 self._line = line
                 yield from self._events(turn, entry)
             if self._transcript.length() < self.journal.state.line:
-                raise lost_transcript(self.journal.run, "its end")
+                raise lost(self.journal.run, self._transcript.path, "its end")
         except OSError as error:
             raise damaged(self.journal.run, self._transcript.path, error.strerror) from error
 

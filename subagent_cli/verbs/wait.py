@@ -75,7 +75,8 @@ class Wait:
         if state.unfinished:
             return None
         if state.answer_offset is None:
-            raise RunError(f"{self.run.handle} has no answer: {'; '.join(each.cause for each in state.setbacks)}")
+            cause = "; ".join(each.cause for each in state.setbacks) or f"{self.run.journal} holds no message"
+            raise RunError(f"{self.run.handle} has no answer: {cause}")
         ended = self.journal.event_at(state.answer_offset)
         assert isinstance(ended, ev.TurnEnded)
         setbacks = tuple(each.cause for each in state.setbacks if each.turn != ended.turn)

@@ -35,23 +35,30 @@ class Startup:
             self._instead = (None, None)
         return tries
 
+    def was_locked_out(self, last_words: str) -> bool:
+        """Pi does not start while another has the lock of its trust decisions."""
+        if locked := "ELOCKED" in last_words:
+            self.lost_settings("another Pi keeps them locked", locked=True)
+        return locked
+
     def lost_settings(self, error: str, *, locked: bool) -> None:
         """Raises unless another start may do better."""
         self._locked_since = self._locked_since or time.monotonic()
         if not locked or time.monotonic() > self._locked_since + _LOCK_PATIENCE:
             raise RunError(f"Pi cannot read its settings, and does not run without them: {error}")
 
-    def accepts(self, model: str | None, usable: Sequence[Usable], default_provider: str | None) -> tuple[bool, str]:
+    def accepts(
+        self, model: str | None, usable: Sequence[Usable], default_provider: str | None
+    ) -> tuple[bool, str | None]:
         """Whether this is the model that was meant, and a notice if it is not the first choice."""
         self._locked_since = None
         if not self.choices:
             return True, ""
         found = find_model(self.choices, usable, default_provider or (model and model.partition("/")[0]))
-        is_right = not self._is_open or self._is_found or model in found.equals or self._instead == found[:2]
+        is_right = not self._is_open or self._is_found or model == found.name or self._instead == found[:2]
         if not is_right:
             self._instead, self._is_found = found[:2], True
-        names = " or ".join(found.passed_over)
-        return is_right, names and f"no model that you can use matches the role's {names}, so it runs on {model}"
+        return is_right, found.notice
 
     def keep(self, model: str | None, thinking: str | None) -> None:
         """Later launches go straight to a model that took a second start to find."""

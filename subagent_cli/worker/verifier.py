@@ -85,7 +85,10 @@ class Verifier:
             if status:  # The turn stays open, and `resume` checks the same answer again.
                 words = one_line(output.rpartition("\n")[2], 300) or f"status {status}"
                 how = "it took over a minute" if status == -signal.SIGALRM else words
-                raise RunError(f"its answer could not be checked, since subagent's own validator failed: {how}")
+                raise RunError(
+                    f"its answer could not be checked, since subagent's own validator failed: {how}\n"
+                    f"If that happens again, `subagent abort {self._journal.run.handle}` gives the answer unchecked."
+                )
         if check := self._settings.check:
             with storing(path := f"{self._journal.run.path}/answer"):
                 replace_file(path, f"{answer or reading.replies[-1]}\n".encode(errors="replace"), durable=False)

@@ -207,7 +207,7 @@ class Worker:
         words = pi.child.last_words(pi.trouble)
         # A status from 128 up is a signal's, passed on by a wrapper or by Pi itself.
         if not pi.has_started and 0 <= pi.child.process.returncode < 128:
-            if self._startup.tries_without_model():
+            if self._startup.was_locked_out(words) or self._startup.tries_without_model():
                 self._wanted = True
                 return
             raise RunError(f"Pi could not start: {words}")

@@ -45,13 +45,16 @@ export class Courier {
 			// A tool may take its time to end, so the key is looked for now.
 			signal?.addEventListener("abort", this.onAbort);
 		});
-		pi.on("session_before_compact", () => void (this.undecided && (this.cutBy ??= "compaction")));
+		pi.on("session_before_compact", ({ willRetry }) => {
+			this.aftermath.overflowed ||= willRetry;
+			if (this.undecided) this.cutBy ??= "compaction";
+		});
 		pi.on("session_compact_failed", ({ errorMessage, aborted }) => {
 			this.aftermath.trouble = errorMessage;
 			if (this.undecided) this.cutBy = aborted && person.justActed ? "person" : (this.cutBy ?? "compaction");
 		});
 		pi.on("message_end", ({ message }) => {
-			if (message.role === "assistant") this.aftermath = { overflowed: message.stopReason === "length" || isContextOverflow(message) };
+			if (message.role === "assistant") this.aftermath = { overflowed: isContextOverflow(message) };
 			if (message.role !== "custom" || message.customType !== MESSAGE_TYPE) return;
 			this.handed--;
 			this.starter = undefined;

@@ -4,10 +4,12 @@ import { randomBytes } from "node:crypto";
 import { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { Agent } from "@earendil-works/pi-agent-core";
 import { type ExtensionAPI, InteractiveMode, SettingsManager } from "@earendil-works/pi-coding-agent";
+import { getKeybindings } from "@earendil-works/pi-tui";
 import type { Fields, Link } from "./link.ts";
 
 /** `/quit` takes up to a second from its Enter to the abort. */
 const KEY_MS = 1500;
+const ORDERS = ["app.interrupt", "app.clear", "app.exit", "app.message.dequeue", "tui.input.submit"] as const;
 const ORIGINAL = Symbol.for("subagent.original");
 const PRIVATE = { mode: 0o600 };
 
@@ -100,8 +102,7 @@ export class Person {
 	constructor(pi: ExtensionAPI) {
 		pi.on("session_start", (_event, ctx) => {
 			ctx.ui.onTerminalInput((data) => {
-				const isReport = /^\x1b\[[IO<]/.test(data); // Of the focus, or of the mouse.
-				if (data < " " && !isReport) this.keyAt = performance.now();
+				if (ORDERS.some((order) => getKeybindings().matches(data, order))) this.keyAt = performance.now();
 				return undefined;
 			});
 		});
