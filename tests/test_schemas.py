@@ -49,6 +49,7 @@ def fits(schema, answer):
             {"é": ""},
         ),
         ({"definitions": {"a": {"id": "#a", **TEXT}}, "items": {"$ref": "#a"}}, ["x"], [1]),
+        ({"if": True, "then": TEXT}, "x", 1),
         ({"dependencies": {"a": ["b"]}}, {"a": 1, "b": 1}, {"a": 1}),
         ({"$ref": "http://json-schema.org/draft-07/schema#"}, TEXT, {"type": 3}),
         ({"$schema": "http://json-schema.org/draft-03/schema#", "extends": TEXT}, "x", 1),

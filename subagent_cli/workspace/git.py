@@ -10,9 +10,10 @@ from ..core.errors import InputError, RunError
 # A caller inside a hook or a rebase has these, and they would send every call to its repository and index.
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
+# A checkout mostly waits for the disk, so it gains from more workers than there are cores.
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false"),
-    *("checkout.workers=0", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
+    *("checkout.workers=8", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
 )
 _IDENTITY = {
     f"GIT_{who}_{what}": value

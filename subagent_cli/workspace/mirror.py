@@ -74,7 +74,7 @@ class Mirror(NamedTuple):
             each for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each) and not self._led(each)
         ]
         folders += [each for each in env.get("NODE_PATH", "").split(os.pathsep) if os.path.isabs(each)]
-        for link in (each for folder in folders for each in _links_in(folder)):
+        for link in (each for folder in dict.fromkeys(map(os.path.realpath, folders)) for each in _links_in(folder)):
             if (target := self._led(link)) and "node_modules" not in target.split("/") and link not in links:
                 found.append(f"{link} is a link to {target}, so it runs your checkout's code and not the worktree's")
         for prefix in {os.path.dirname(each.rstrip("/")) for each in env.get("PATH", "").split(os.pathsep)}:
