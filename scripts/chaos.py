@@ -1,5 +1,7 @@
 """Each round is a new world, in which commands run side by side while their processes are killed at random.
 
+In a second world, the same is done to worktrees, from `spawn` through `land` and `apply` to `rm`.
+
 A seed fixes the choices but not the timing, so a violation's world is copied aside for study.
 """
 
@@ -16,9 +18,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from chaos_checks import PARALLEL, SECRET, Answer, Evidence, Sent, check_answers, check_leftovers, check_messages
+from chaos_worktrees import WorktreeRound
 from model import Reply, Request, bash, fail, hold, say
 from world import World
 
@@ -166,14 +170,21 @@ class Round:
         return [run["handle"] for run in runs]
 
 
+def keep(world: World) -> None:
+    kept = tempfile.mkdtemp(prefix="chaos-")
+    for folder in filter(Path.exists, (world.state, world.project)):
+        shutil.copytree(folder, f"{kept}/{folder.name}", symlinks=True, ignore=shutil.ignore_patterns("*.sock"))
+    print(f"the state of this round is kept in {kept}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--kills", type=int, default=25, help="in each round")
+    parser.add_argument("--kills", type=int, default=25, help="in each round, among messages; 0 for worktrees alone")
     parser.add_argument("--break-delivery", choices=BREAKS, help="show that the checks can fail")
     options = parser.parse_args()
-    kills, totals = Counter[str](), Counter[str]()
+    kills, worktree_kills, totals = Counter[str](), Counter[str](), Counter[str]()
     for number in range(1, options.rounds + 1):
         with World() as world:
             if options.break_delivery:
@@ -181,14 +192,19 @@ def main() -> int:
             game = Round(world, f"{options.seed}.{number}")
             violations = game.play(options.kills)
             if violations and not options.break_delivery:
-                kept = tempfile.mkdtemp(prefix="chaos-")
-                shutil.copytree(world.state, f"{kept}/state", symlinks=True, ignore=shutil.ignore_patterns("*.sock"))
-                print(f"the state of round {number} is kept in {kept}")
+                keep(world)
+        if not options.break_delivery:
+            with World() as world:
+                if found := (work := WorktreeRound(world, f"{options.seed}.{number}")).play():
+                    keep(world)
+            violations += found
+            worktree_kills += work.kills
         kills += game.kills
         totals.update(messages=len(game.seen.sent), answers=len(game.seen.answers), violations=len(violations))
         for violation in violations:
             print(f"VIOLATION in round {number}: {violation}")
-        print(f"after round {number}: {kills.total()} kills {dict(kills)}, {dict(totals)}", flush=True)
+        print(f"after round {number}: {kills.total()} kills {dict(kills)}, {dict(totals)}")
+        print(f"    and around worktrees: {worktree_kills.total()} {dict(worktree_kills)}", flush=True)
     return 1 if totals["violations"] else 0
 
 

@@ -100,6 +100,15 @@ def test_half_of_a_worktree_is_never_taken_for_the_childs_work(world):
     assert list((world.state / "worktrees").iterdir()) == []
 
 
+def test_prune_finishes_an_rm_that_was_killed_after_the_run_had_gone(world):
+    world.repository({"a": ""})
+    world.run("stop", handle := edited(world, "touch new"))
+    (folder := world.folder(handle)).rename(folder.with_name(f".old-{handle}"))
+    assert f"worktrees/{handle}" in world.run("prune").stderr
+    world.run("prune", "--worktrees", "--force")
+    assert world.git("for-each-ref", "--format=%(refname:short)") == "main"
+
+
 def test_what_a_clean_filter_hides_is_kept(world):
     world.repository({"book": "code\n", "text": "a\r\nb\r\n", ".gitattributes": "book filter=strip\ntext text"})
     world.git("config", "filter.strip.clean", "grep -v output")

@@ -132,6 +132,17 @@ def test_a_setup_ends_with_its_run(world, end):
     assert not world.processes(handle)
 
 
+def test_what_a_killed_setup_wrote_is_not_the_childs(world):
+    world.repository({"a": ""})
+    handle = world.spawn("task", "--worktree", "--setup", "test -e lock || { touch lock; sleep 600; }")
+    until(lambda: "sleep" in world.programs(handle))
+    world.worker(handle).kill()
+    world.reaches(handle, state="interrupted")
+    world.run("resume", handle)
+    world.run("wait", handle)
+    assert (world.out("diff", handle), "sleep" in world.programs(handle)) == ("", False)
+
+
 def test_no_file_of_a_project_sets_a_command_and_the_options_need_a_worktree(world):
     world.repository({".pi/agents/theirs.md": f"---\nworktree: true\nsetup: touch {world.root}/ran\n---\n"})
     assert "`setup` is ignored" in world.run("spawn", "--wait", "--role", "theirs", "x").stderr

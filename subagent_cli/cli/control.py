@@ -180,10 +180,10 @@ def prune_command(
         raise InputError(
             "kept worktrees hold work that was never applied; `subagent prune` names them, and --force deletes them"
         )
-    earlier = owner.kept_worktrees(all_sessions=everywhere)
     pruned = owner.prune(older_than, all_sessions=everywhere, force=force, dry_run=dry_run, on_error=many.complain)
     many.report_removals(pruned, done := "would be removed" if dry_run else "removed", as_json)
-    for path in earlier:
+    just_named = {each.kept_worktree for each in pruned}
+    for path in (earlier := [each for each in owner.kept_worktrees(all_sessions=everywhere) if each not in just_named]):
         handle = os.path.basename(path)
         if not worktrees:
             output.warning(f"the worktree {path}, on the branch subagent/{handle}, was kept when its run was removed")

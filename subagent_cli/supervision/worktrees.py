@@ -50,9 +50,11 @@ class Part(NamedTuple):
         state = (journal := Journal(self.run)).refresh()
         ended = None if state.answer_offset is None else journal.event_at(state.answer_offset)
         answer = ended.text.replace("\0", "").strip() if isinstance(ended, TurnEnded) else ""
-        first = answer.partition("\n")[0].strip("#* ")
+        line, _, rest = answer.partition("\n")
+        first = line.strip("#* ")
         subject = one_line(": ".join(filter(None, [state.name, first])) or f"The work of {self.label}", _SUBJECT)
-        return subject if subject.endswith(answer) else f"{subject}\n\n{answer[:_BODY]}"
+        body = rest.strip("\n") if subject.endswith(first) else answer
+        return f"{subject}\n\n{body[:_BODY]}".strip()
 
     def objection(self, result: str, made: Sequence[Change]) -> str | None:
         """Why these changes of its own cannot be taken anywhere."""

@@ -71,9 +71,11 @@ def sweep(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None
     for session in sessions:
         for name in files.entries(session.path):
             run, path = session.run(name[-6:]), f"{session.path}/{name}"
-            if path == run.doomed:
-                shutil.rmtree(path, ignore_errors=True)
             with suppress(OSError, SubagentError):
+                if path == run.doomed and not home.find(run.handle):
+                    delete(caller, run, load_settings(run._replace(path=path)), force=False)
                 if path == run.draft.path and os.stat(path).st_mtime + _LONGEST_SPAWN < time.time():
                     settings = load_settings(run.draft) if os.path.exists(run.draft.settings) else None
                     delete(caller, run, settings, force=True)
+            if path == run.doomed:
+                shutil.rmtree(path, ignore_errors=True)

@@ -7,7 +7,6 @@ from ..store.journal import Journal
 from ..store.settings import Settings
 from ..supervision import worktrees
 from ..system.loop import Loop
-from ..workspace.snapshot import snapshot
 from ..workspace.worktree import Worktree
 from .job import Job
 from .surroundings import Surroundings
@@ -19,7 +18,6 @@ class Preparation:
     def __init__(self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings) -> None:
         self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
         self._job: Job | None = None
-        self._before = ""
 
     @property
     def is_done(self) -> bool:
@@ -45,7 +43,7 @@ class Preparation:
         if job := self._job:
             self._job = None
             job.end()
-            self._tree().note_setup(self._before)
+            self._tree().end_setup()
 
     def _begin(self) -> None:
         settings, run, tree = self._settings, self._journal.run, self._tree()
@@ -54,7 +52,7 @@ class Preparation:
             worktrees.create(self._surroundings.ours, run, settings)
         if settings.setup:
             self._journal.append(ev.Active(one_line(f"set-up: {settings.setup}"), 0.0))
-            self._before = snapshot(tree.git)
+            tree.begin_setup()
             try:
                 self._job = Job(self._loop, run, self._surroundings.setup(settings.setup))
             except OSError as error:

@@ -122,12 +122,18 @@ class Worktree(NamedTuple):
             replace_file(self.git.own_file("subagent-copied"), nul_separated(files))
         self.set_refs({"applied": origin.start, **origin._asdict()})
 
-    def note_setup(self, before: str) -> None:
-        """What has changed since the snapshot `before` is the set-up's doing, and not the child's."""
+    def begin_setup(self) -> None:
+        """One that was killed has not ended, and so goes on from the same snapshot."""
+        if "before-setup" not in self.refs():
+            self.set_refs({"before-setup": commit(self.git, snapshot(self.git))})
+
+    def end_setup(self) -> None:
+        """What has changed since it began is the set-up's doing, and not the child's."""
         refs = self.refs()
-        if made := changes(self.git, before, snapshot(self.git)):
+        if made := changes(self.git, refs["before-setup"], snapshot(self.git)):
             tree = patched(self.git, refs.get("setup", refs["start"]), made)
             self.set_refs({"setup": commit(self.git, tree, refs["start"])})
+        self.set_refs({"before-setup": None})
 
     def result(self) -> str:
         """The tree that the child has made: what is on disk, less what was copied or set up for it."""
