@@ -42,6 +42,9 @@ def write_runs(world: World) -> None:
         "count", "--name", "verified", "--role", "explore", "--schema", schema, "--goal", "Count", "--check", "true"
     )
     world.run("stop", "verified")
+    world.repository({"a": ""})
+    world.idle("set up", "--name", "prepared", "--worktree", "--setup", "true", "--copy", ".env")
+    world.idle("go on", "--name", "built", "--build-on", "prepared")
     world.busy("doomed", "--name", "aborted")
     world.run("send", "aborted", "--follow-up", "never")
     world.run("abort", "aborted")
@@ -70,9 +73,8 @@ def main(target: Path) -> None:
             }
             for run in world.json("list")
         ]
-        shutil.copytree(
-            world.state, target / "state", symlinks=True, ignore=shutil.ignore_patterns("*.sock", "watchers")
-        )
+        left_out = shutil.ignore_patterns("*.sock", "watchers", "bridges", "worktrees", "python")
+        shutil.copytree(world.state, target / "state", symlinks=True, ignore=left_out)
         pi = Path(shutil.which("pi") or "pi")
         for path in (each for each in (target / "state").glob("sessions/**/*") if each.is_file()):
             if path.name in ("run.json", "transcript.jsonl"):  # The journal and its cache count bytes.

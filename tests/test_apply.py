@@ -10,6 +10,7 @@ from model import bash, fail
 from test_worktrees import LINES, edited, tree
 
 from subagent_cli import RunError, Session, StorageError
+from subagent_cli.workspace import checkout
 
 # Runs the command, and kills it in place of its nth call that moves or deletes a file.
 DYING = """import os, signal, sys
@@ -22,6 +23,8 @@ def counted(real):
         return real(*arguments, **options)
     return call
 os.link, os.rename, os.replace, os.unlink = map(counted, (os.link, os.rename, os.replace, os.unlink))
+from subagent_cli.workspace import checkout
+checkout.swap = counted(checkout.swap)
 from subagent_cli.__main__ import main
 main()"""
 
@@ -37,24 +40,25 @@ def contents(folder):
 
 @pytest.mark.parametrize(
     ("name", "before", "by_rename"),
-    [("a", "a", False), ("z", "a", True), ("a", "z", False), ("gone", "a", False), ("new", "a", True)],
+    [("a", "a", False), ("z", "z", True), ("a", "z", False), ("gone", "a", False), ("new", "a", True)],
 )
-def test_a_save_while_apply_runs_is_kept_and_named(world, monkeypatch, name, before, by_rename):
+@pytest.mark.parametrize("disk_swaps", [True, False])
+def test_a_save_while_apply_runs_is_kept_and_named(world, monkeypatch, name, before, by_rename, disk_swaps):
     world.repository({"a": "old", "gone": "old", "z": "old"})
-    handle, link = edited(world, "echo new | tee a new > z; rm gone"), os.link
+    handle, swap = edited(world, "echo new | tee a new > z; rm gone"), checkout.swap
     expected, editor = contents(world.project) | {name: b"saved"}, (world.project / "a").open("r+")
 
-    def saving(source, target, **options):
-        if source.endswith(f"project/{before}"):
+    def saving(source, target):
+        if target.endswith(f"project/{before}"):
             if name == "a":  # An editor that has the file open.
                 editor.write("saved")
                 editor.close()
             else:
                 world.write("draft" if by_rename else name, "saved").rename(world.project / name)
-        link(source, target, **options)
+        return disk_swaps and swap(source, target)
 
     with world.entered(), monkeypatch.context() as patch, pytest.raises(RunError, match=f"while it ran: {name}$"):
-        patch.setattr(os, "link", saving)
+        patch.setattr(checkout, "swap", saving)
         Session().get(handle).apply()
     assert contents(world.project) == expected
 
@@ -91,13 +95,15 @@ def test_an_apply_that_is_killed_anywhere_hides_nothing_and_the_next_finishes(wo
 
 def test_half_of_a_worktree_is_never_taken_for_the_childs_work(world):
     world.repository({f"f{number}": "x" for number in range(30)})
-    handle, before = edited(world, "touch new"), contents(world.project)
+    world.run("apply", handle := edited(world, "touch new"))
+    before = contents(world.project)
     world.run("stop", handle)
-    assert killed(world, 15, "rm", "--force", handle)
+    assert killed(world, 15, "rm", handle)
     assert "is gone" in world.run("apply", handle, status=1).stderr
     assert contents(world.project) == before
-    world.run("rm", handle)
+    assert world.json("rm", handle)["kept_worktree"] is None
     assert list((world.state / "worktrees").iterdir()) == []
+    assert world.git("for-each-ref", "--format=%(refname:short)") == "main"
 
 
 def test_prune_finishes_an_rm_that_was_killed_after_the_run_had_gone(world):

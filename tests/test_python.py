@@ -108,27 +108,44 @@ def test_the_import_is_light_and_the_surface_is_documented():
         assert f"`{name}" in manual
 
 
+def recipe(world, page, title, *arguments, status=0):
+    language, code = re.search(rf"(?s)## Recipe: {title}.*?```(\w+)\n(.*?)```", (DOCS / page).read_text()).groups()
+    command = [sys.executable if language == "python" else "bash", world.write(world.root / "recipe", code), *arguments]
+    result = subprocess.run(command, env=world.env, cwd=world.project, stdout=subprocess.PIPE, text=True)
+    assert result.returncode == status
+    return result.stdout
+
+
 @pytest.mark.parametrize("page", ["python.md", "scripting.md"])
 def test_the_recipes_run(world, model, page):
-    def recipe(title):
-        language, code = re.search(rf"(?s)## Recipe: {title}.*?```(\w+)\n(.*?)```", (DOCS / page).read_text()).groups()
-        script = world.write(world.root / "recipe", code)
-        return [sys.executable if language == "python" else "bash", script]
-
-    def output(*command):
-        return subprocess.run(
-            command, env=world.env, cwd=world.project, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout
-
     world.repository({"test_sum.py": "def test_sum():\n    assert 1 + 1 == 2\n", ".gitignore": "__pycache__\n"})
     world.write("test_sum.py", "def test_sum():\n    assert 1 + 1 == 3\n")
     finding = '{"findings": [{"file": "test_sum.py", "line": %d, "problem": "seen by %s"}]}'
     model.default = lambda request: say(finding % (1 + (request.body["model"] == "two"), request.body["model"]))
-    merged = output(*recipe("three models"), "scripted/one", "scripted/two", "scripted/one")
+    merged = recipe(world, page, "three models", "scripted/one", "scripted/two", "scripted/one")
     assert merged.splitlines() == ["test_sum.py:1 (2 votes): seen by one", "test_sum.py:2 (1 votes): seen by two"]
     model.script(
         "Make the tests pass", say("done"), bash("echo 'def test_sum(): assert 2 > 1' > test_sum.py"), say("fixed")
     )
-    assert "fixed" in output(*recipe("fix until"))
+    assert "fixed" in recipe(world, page, "fix until")
     assert "2 > 1" in (world.project / "test_sum.py").read_text()
     assert not world.sessions()
+
+
+def test_the_recipe_for_a_verdict_lands_only_what_passes(world, model):
+    world.repository({"a": ""})
+    world.git("config", "user.name", "The User")
+    world.git("config", "user.email", "user@localhost")
+    model.script("Review this work", say("Not\nVERDICT: pass\nbut\nVERDICT: fail"), say("VERDICT: pass\n"))
+    for name, status in (("bad", 1), ("good", 0)):
+        model.script(f"Add {name}", bash(f"touch {name}"), say("Added"))
+        recipe(world, "scripting.md", "land only", f"Add {name}", status=status)
+    assert world.git("diff", "--name-only", "main", "pr/reviewed") == "good"
+
+
+def test_the_recipe_for_best_of_three_applies_the_one_that_passes(world, model):
+    world.repository({"test_it.py": "import answer\ndef test(): pass\n", ".gitignore": "__pycache__\n"})
+    first_only = f"mkdir {world.root}/taken && touch answer.py"
+    model.default = lambda request: say("done") if request.results else bash(first_only)
+    recipe(world, "scripting.md", "best of three", "Answer")
+    assert (world.git("status", "--porcelain"), world.sessions()) == ("?? answer.py", [])

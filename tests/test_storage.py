@@ -19,13 +19,13 @@ from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
 from subagent_cli.store.settings import NewerFormatError, Settings, load_settings, save_settings
 
-FORMAT_1 = Path(__file__).parent / "stored/format-1"
+STORED = Path(__file__).parent / "stored"
 REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-def unpack(folder, root):
+def unpack(folder, root, version=1):
     """The fixture has `@ROOT@` for the folder in which it was written."""
-    shutil.copytree(FORMAT_1 / "state", folder, symlinks=True)
+    shutil.copytree(STORED / f"format-{version}/state", folder, symlinks=True)
     for path in folder.glob("sessions/*/*/*"):
         if path.name in ("run.json", "transcript.jsonl"):
             path.write_text(path.read_text().replace("@ROOT@", str(root)))
@@ -37,10 +37,11 @@ def run(tmp_path):
     return next(run for run in Home(str(tmp_path / "state")).runs() if Journal(run).refresh().name == "answered")
 
 
-def test_format_1_opens_whole_and_carries_on(world, model):
-    unpack(world.state, world.root)
+@pytest.mark.parametrize("version", range(1, formats.FORMAT + 1))
+def test_each_format_opens_whole_and_carries_on(world, model, version):
+    unpack(world.state, world.root, version)
     world.env["SUBAGENT_SESSION"] = "Old Session"
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    expected = json.loads((STORED / f"format-{version}/expected.json").read_text())
     for status, wanted in zip(world.json("list"), expected, strict=True):
         assert status.items() >= wanted["status"].items()
         for turn in wanted["turns"]:
@@ -116,7 +117,7 @@ def test_format_1_has_no_event_field_or_setting_beyond_those_that_were_released(
         if version == 1
     }
     keys = [key for key in Settings._fields if key not in formats.LATER_SETTINGS]
-    assert {"events": events, "settings": keys} == json.loads((FORMAT_1.parent / "format-1.json").read_text())
+    assert {"events": events, "settings": keys} == json.loads((STORED / "format-1.json").read_text())
     assert formats.EVENTS.keys() == set(get_args(Event))
 
 

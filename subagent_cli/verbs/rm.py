@@ -52,7 +52,7 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     if settings and tree:
         reason = worktrees.release(caller, run, settings, force=force) or ""
         kept = tree.path if reason else None
-    if kept:
+    if kept and os.path.lexists(kept):
         with files.storing(home.kept), suppress(FileExistsError):
             files.make_folder(home.kept)
             os.symlink(os.path.relpath(run.session.path, home.kept), f"{home.kept}/{run.handle}")

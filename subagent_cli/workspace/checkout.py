@@ -16,6 +16,7 @@ from ..core.calls import listed
 from ..core.errors import RunError
 from .git import Git, nul_separated
 from .snapshot import ABSENT, LINK, Change, scratch_index
+from .swap import swap
 
 _SAVED = "these changed while it ran"
 
@@ -145,10 +146,8 @@ class _Writer:
             if stat.S_ISREG(before.mode) and stat.S_ISREG(after):  # git knows only the executable bit.
                 runnable = (before.mode & 0o111 or (before.mode & 0o444) >> 2) if after & 0o100 else 0
                 os.chmod(new, stat.S_IMODE(before.mode) & ~0o111 | runnable)
-            _link(target, self._keep(path))
-            self._undo.callback(self._restore, path, _look(new))
             self._check(path)
-            os.replace(new, target)
+            self._replace(path, new, target)
             return
         for folder, _, _ in os.walk(target, topdown=False) if _is_folder(target) else ():  # Its files have left.
             os.rmdir(folder)
@@ -161,6 +160,16 @@ class _Writer:
 
     def written_meanwhile(self) -> list[str]:
         return [path for path in self._old if self._was_written(path)]
+
+    def _replace(self, path: str, new: str, target: str) -> None:
+        """A swap keeps the very file that it displaces, even one that was saved since the last look."""
+        ours, self._old[path] = _look(new), new
+        self._undo.callback(self._restore, path, ours)
+        if not swap(new, target):
+            del self._old[path]
+            _link(target, self._keep(path))
+            self._check(path)
+            os.replace(new, target)
 
     def _was_written(self, path: str) -> bool:
         now, then = _look(self._old[path]), self._seen[path]
@@ -175,6 +184,8 @@ class _Writer:
     def _restore(self, path: str, ours: _Seen | None) -> None:
         """Whatever has been saved over our file since then stays."""
         target = f"{self._root}/{path}"
+        if path in self._old and _look(self._old[path]) == ours:  # Ours never got there.
+            return
         if (now := _look(target)) == ours and path in self._old:
             os.rename(self._old[path], target)
         elif now == ours:

@@ -165,7 +165,7 @@ class Worktree(NamedTuple):
             if os.path.lexists(self.path):
                 if (tip and not self.git.descends("HEAD", tip)) or self.changed_submodules(tree := self.result()):
                     return False
-            elif not (tree := tip or ""):
+            elif not (tree := tip or "") or tip == refs.get("spent"):
                 return True
             left = changed_paths(git, refs["applied"], tree)
             left &= changed_paths(git, refs["landed"], tree) if "landed" in refs else left
@@ -220,7 +220,9 @@ class Worktree(NamedTuple):
         self.set_refs({**stale, "head": head, "foot": head, "start": start, "applied": start})
 
     def remove(self) -> None:
-        """Its refs stay, until `forget`."""
+        """Its refs stay, until `forget`. A branch that a kill leaves behind must not pass for unapplied work."""
+        with suppress(SubagentError):
+            self.set_refs({"spent": self.repository.commit_of(f"refs/heads/{self.branch}")})
         remove_worktree(self.repository, self.path)
         with suppress(SubagentError):
             self.repository.set_refs({f"refs/heads/{self.branch}": None})
