@@ -13,6 +13,8 @@ from contextlib import suppress
 from functools import partial
 
 import psutil
+from bench_measures import MIB, medians, new_world, report, timed
+from bench_worktrees import apply, worktree
 from model import Reply, Request, say
 from world import World, until
 
@@ -21,40 +23,8 @@ from subagent_cli.store.paths import Home
 from subagent_cli.system.caller import PROCESS
 from subagent_cli.verbs.resume import revive
 
-MIB = 2**20
 TASKS = [f"task {number}." for number in range(50)]
 EMPTY_APP = "import typer\napp = typer.Typer()\n@app.command()\ndef main() -> None: pass\napp()\n"
-
-
-def report(figure: str, value: float, floor: float, limit: float | None, unit: str = "ms") -> None:
-    scale = {"ms": 1000, "s": 1, "MiB": 1 / MIB}[unit]
-    ratio = value / floor
-    verdict = "" if limit is None else f"at most {limit:g}x  {'ok' if ratio <= limit else 'MISS'}"
-    print(f"{figure:44}{value * scale:8.1f} {unit:4}floor {floor * scale:7.1f} {unit:4}{ratio:6.2f}x  {verdict}")
-
-
-def medians(rounds: int, *measures: Callable[[], float]) -> list[float]:
-    """The first measure's median, and for each other, that times its median ratio to the first within a round.
-
-    So drift in the machine's speed touches all alike. One more round comes first, and only warms up.
-    """
-    samples = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
-    floor = statistics.median(row[0] for row in samples)
-    return [floor * statistics.median(row[at] / row[0] for row in samples) for at in range(len(measures))]
-
-
-def new_world() -> World:
-    """With the state in its default place, so that finding it is paid for too."""
-    world = World()
-    del world.env["SUBAGENT_HOME"]
-    world.state = world.home / ".local/state/subagent"
-    return world
-
-
-def timed(world: World, *command: str) -> float:
-    start = time.monotonic()
-    subprocess.run(command, env=world.env, cwd=world.project, input=b"", capture_output=True, check=True)
-    return time.monotonic() - start
 
 
 def empty_app(world: World) -> float:
@@ -289,83 +259,6 @@ def turns() -> None:
         for verb in ("status", "wait"):
             floor, cost = medians(30, *(partial(timed, world, world.command, verb, each) for each in (young, old)))
             report(f"{verb} after 1,000 turns, against one", cost, floor, 1.1)
-
-
-def large_repository(world: World) -> list[str]:
-    """20,000 files of 2 kB, packed, as a clone has them."""
-    for setting in ("user.name test", "user.email test@localhost", "gc.auto 0", "maintenance.auto false"):
-        world.git("config", "--global", *setting.split())
-    paths = [f"package{number // 1000}/part{number // 50}/file{number}.py" for number in range(20_000)]
-    world.repository({path: "".join(f"value_{line} = {path!r}\n" for line in range(40)) for path in paths})
-    world.git("gc", "-q")
-    settle(world)
-    return paths
-
-
-def settle(world: World) -> None:
-    """git reads anew every file that is no older than its index, as few are in a checkout that is in use."""
-    time.sleep(1.1)
-    world.git("status")
-    os.sync()
-
-
-def worktree() -> None:
-    """It is ready once its `start` ref is written. The one slot is taken, so that no Pi starts meanwhile."""
-    with new_world() as world:
-        large_repository(world)
-        world.env["SUBAGENT_PARALLEL"] = "1"
-        world.busy()
-
-        def bare() -> float:
-            os.sync()
-            seconds = timed(world, "git", "worktree", "add", "--detach", path := str(world.root / "bare"))
-            world.git("worktree", "remove", path)
-            return seconds
-
-        def ours(whole: bool) -> float:
-            os.sync()
-            started, handle = time.time(), world.spawn("task", "--worktree")
-            ended = time.time() if whole else os.stat(world.project / f".git/refs/subagent/{handle}/start").st_mtime
-            world.run("rm", "--force", handle)
-            return float(ended - started)
-
-        floor, ready, command = medians(15, bare, partial(ours, False), partial(ours, True))
-    report("spawn to a ready worktree of 20,000 files", ready, floor, 1.5)
-    report("the whole of that spawn", command, floor, None)
-
-
-def apply() -> None:
-    with new_world() as world:
-        paths, first = large_repository(world), world.git("rev-parse", "HEAD")
-
-        def change(folder: str, count: int) -> None:
-            """Each change is new to git, which would not store the same one twice."""
-            for path in paths[:: len(paths) // count]:
-                with open(f"{folder}/{path}", "a") as file:
-                    file.write(f"changed = {time.monotonic_ns()}\n")
-            settle(world)
-
-        def bare(count: int) -> float:
-            world.git("worktree", "add", "-q", "-B", "bare", folder := str(world.root / "bare"))
-            change(folder, count)
-            steps = (["-C", folder, "add", "-A"], ["-C", folder, "commit", "-qm", "Change"], ["merge", "-q", "bare"])
-            seconds = sum(timed(world, "git", *step) for step in steps)
-            world.git("worktree", "remove", folder)
-            world.git("reset", "-q", "--hard", first)
-            return seconds
-
-        def ours(count: int) -> float:
-            world.run("stop", handle := world.idle("task", "--worktree"))
-            change(world.status(handle)["worktree"], count)
-            seconds = timed(world, world.command, "apply", handle)
-            assert len(world.git("status", "--porcelain").splitlines()) == count
-            world.run("rm", "--force", handle)
-            world.git("reset", "-q", "--hard", first)
-            return seconds
-
-        for count, rounds in ((10, 9), (len(paths), 3)):
-            floor, cost = medians(rounds, partial(bare, count), partial(ours, count))
-            report(f"apply of {count:,} changed files of 20,000", cost, floor, 3)
 
 
 GROUPS = {

@@ -15,11 +15,10 @@ from pathlib import Path
 
 import psutil
 from model import Reply, Request, bash, say
-from world import World
+from world import World, is_alive, until
 
 Files = Mapping[str, str]
 
-PATIENCE = 120
 MOVED = [f"{number // 30}/{number}" for number in range(600)]
 TEXT = "".join(f"line {number}\n" for number in range(20))
 COMMITTED = {".gitignore": "*.ignored\n", "both": TEXT} | {f"old/{name}": f"{name}\n{TEXT}" for name in MOVED}
@@ -134,7 +133,7 @@ class WorktreeRound:
                 with suppress(psutil.Error):
                     (worker := world.worker(handle)).kill()
                     self.kills["set-up"] += 1
-                    psutil.wait_procs([worker], timeout=PATIENCE)
+                    until(lambda: not is_alive(worker))
         world.run("resume", name)
         if (result := world.run("wait", name, status=None)).returncode:
             self._violations.append(f"{name} did not complete: {result.stderr}")
