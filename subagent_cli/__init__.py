@@ -9,17 +9,27 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .api.run import Receipt, Run
     from .api.session import Session
-    from .core.errors import InputError, RunError, StorageError, SubagentError, UnknownRunError, WaitTimeoutError
+    from .core.errors import (
+        InputError,
+        Question,
+        QuestionError,
+        RunError,
+        StorageError,
+        SubagentError,
+        UnknownRunError,
+        WaitTimeoutError,
+    )
     from .roles.role import Role
     from .supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .supervision.results import Applied, Landing, Removal, Request, Status, Turn, Usage
+    from .supervision.results import Applied, Budget, Landing, Need, Removal, Report, Request, Row, Status, Turn, Usage
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch
 
 __all__ = [
-    "Applied", "Event", "Finding", "InputError", "Landing", "Message", "Receipt", "Removal", "Request", "Role", "Run",
-    "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn",
-    "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
+    "Applied", "Budget", "Event", "Finding", "InputError", "Landing", "Message", "Need", "Question", "QuestionError",
+    "Receipt", "Removal", "Report", "Request", "Role", "Row", "Run", "RunError", "Session", "Status", "StorageError",
+    "SubagentError", "Text", "ToolCall", "ToolResult", "Turn", "UnknownRunError", "Usage", "WaitTimeoutError", "Watch",
+    "diagnose",
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.

@@ -24,6 +24,7 @@ class Reply:
     calls: list = field(default_factory=list)
     finish: str = "stop"
     status: int = 200
+    headers: dict = field(default_factory=dict)
     broken: bool = False
     held: bool = False
     before: list = field(default_factory=list)
@@ -69,6 +70,10 @@ def fail(status=400, text="scripted failure"):
     return Reply(text, status=status)
 
 
+def limited(seconds):
+    return Reply("usage limit reached", status=429, headers={"Retry-After": str(seconds)})
+
+
 @dataclass
 class Request:
     body: dict
@@ -87,6 +92,10 @@ class Request:
 
     def texts(self, *roles):
         return [text for role, text in self.wire.messages(self.body) if role in roles]
+
+    @property
+    def model(self):
+        return self.body["model"]
 
     @property
     def prompts(self):
@@ -191,6 +200,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, request, reply):
         self.send_response(reply.status)
         self.send_header("Content-Type", "text/event-stream" if reply.status == 200 else "application/json")
+        for header in reply.headers.items():
+            self.send_header(*header)
         self.end_headers()
         if reply.status == 200:
             self.wfile.write(request.wire.opening(reply))

@@ -4,11 +4,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from subagent_cli.core import decisions, entries
+from subagent_cli.core import decisions, entries, routes
 from subagent_cli.core import events as ev
 from subagent_cli.core.admission import Place, to_admit
 from subagent_cli.core.decisions import Failure, Passed, Work
 from subagent_cli.core.errors import InputError
+from subagent_cli.core.failures import Fault
 from subagent_cli.core.limits import Limits
 from subagent_cli.core.state import State, apply, message_kind, needs_resume, phase
 from subagent_cli.core.usage import Tally
@@ -100,12 +101,34 @@ class Lifecycle(RuleBasedStateMachine):
             assert self.state.turn.steps < (self.limits.max_steps or float("inf"))
             self.hear(entries.Reply("" if silent else f"reply {self.offset}.", end, usage=Tally(output=1)))
 
-    @rule(cut_by=st.sampled_from([None, None, "person", "compaction", "extension"]))
+    @rule(cut_by=st.sampled_from([None, None, "person", "compaction", "extension", "worker"]))
     def settle(self, cut_by):
         self.decide(decisions.settle, self.work, cut_by)
-        if self.state.turn and not (self.state.deliverable or decisions.awaits_verifying(self.state, self.work)):
-            assert self.work.reading.reminder or cut_by == "compaction", "it would hang"
+        if self.work.reading.was_refused and not cut_by:
+            self.decide(decisions.give_up, self.work, "refused")
+        waits = self.state.deliverable or self.state.question or decisions.awaits_verifying(self.state, self.work)
+        if self.state.turn and not waits:
+            assert self.work.reading.reminder or cut_by in ("compaction", "worker"), "it would hang"
             self.hear(entries.Delivered(None, "go on"))
+
+    @rule()
+    def ask(self):
+        if not decisions.question_refusal(self.state, "Which?"):
+            self.hear(entries.Reply("", "midway", [entries.Call("ask", {})], usage=Tally(output=1)))
+            self.append(ev.Questioned("Which?"))
+            assert phase(self.state, has_worker=True) in ("blocked", "failed") and not self.state.has_slot
+
+    @rule(fallback=st.sampled_from([None, "other"]), held=st.booleans())
+    def route(self, fallback, held):
+        if held:
+            self.decide(routes.hold, routes.Hold("own", routes.Pause(9.0, Fault("limit", "429")), False))
+        else:
+            self.decide(routes.go_on, fallback)
+
+    @invariant()
+    def only_work_that_goes_on_is_paused_or_asking(self):
+        assert not self.state.pause or self.state.is_active
+        assert not self.state.question or self.state.turn
 
     @rule()
     def recover(self):

@@ -20,11 +20,16 @@ from ..system.caller import Caller, FilePath
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from ..request.options import LimitOptions
+    from ..request.options import ResumeOptions
     from ..supervision.log_events import Event
     from ..verbs.wait import Progress
 
-_DELIVERIES: dict[MessageKind, Delivery] = {"prompt": "prompted", "steer": "steered", "follow_up": "follow-up queued"}
+_DELIVERIES: dict[MessageKind, Delivery] = {
+    "prompt": "prompted",
+    "steer": "steered",
+    "follow_up": "follow-up queued",
+    "answer": "answered",
+}
 
 
 def seconds(timeout: float | str | None) -> float | None:
@@ -171,7 +176,7 @@ class Run:
         model: str | None = None,
         thinking: str | None = None,
         rebind: bool = False,
-        **limits: Unpack[LimitOptions],
+        **limits: Unpack[ResumeOptions],
     ) -> None:
         """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
         changes = {"provider": provider, "model": model, "thinking": thinking, **limits}

@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from .. import verbs
 from ..core.durations import parse_duration
-from ..core.errors import InputError, StorageError, SubagentError, UnknownRunError
-from ..core.values import check_text, switch
+from ..core.errors import InputError, QuestionError, StorageError, SubagentError, UnknownRunError
+from ..core.values import check_text, dollars, switch
 from ..store.journal import Journal
-from ..store.paths import RunFolder
+from ..store.line import filling
+from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings, name_in, salvage
 from ..supervision.family import check_reach, in_reach
-from ..supervision.results import Landing, Removal, Status, Turn
+from ..supervision.results import Budget, Landing, Removal, Report, Status, Turn
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
 
 if TYPE_CHECKING:
-    from ..request.options import SpawnOptions
+    from ..request.options import ResumeOptions, SpawnOptions
     from ..roles.role import Role
     from ..verbs.wait import Progress
     from ..verbs.watch import Watch
@@ -79,7 +80,7 @@ class Session:
 
     def check_plan(self, plan: FilePath) -> dict[str, Run | None]:
         """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
-        steps = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan))
+        steps, _ = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), is_named=self.is_named)
         return {step.task.name: step.run and self._run(step.run) for step in steps}
 
     def batch(
@@ -93,25 +94,29 @@ class Session:
 
         `on_earlier` gets the name of each task that had a run already, and whether that was resumed.
         """
+        steps, budget = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), is_named=self.is_named)
+        if budget:
+            verbs.budget.set_budget(self._caller, self._folder, budget, replace=False)
         runs: dict[str, Run] = {}
-        for task, earlier in verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan)):
-            after = task.options["after"] = [runs[name].handle for name in task.after]
-            build_on = task.options["build_on"] = [runs[name].handle for name in task.options.get("build_on", ())]
-            if earlier and verbs.batch.is_void(earlier, after, build_on):
-                verbs.rm.remove(self._caller, earlier, force=True, spare_work=True)
-                earlier = None
-            if earlier is None:
-                runs[task.name] = self.spawn(*task.prompts, **task.options)
-                continue
-            run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
-            try:
-                resumed = verbs.batch.carry_on(self._caller, earlier, task)
-                if on_earlier:
-                    on_earlier(task.name, resumed)
-            except SubagentError as error:
-                if not on_error:
-                    raise
-                on_error(run, error)
+        with filling(self._folder):
+            for task, earlier in steps:
+                after = task.options["after"] = [runs[name].handle for name in task.after]
+                build_on = task.options["build_on"] = [runs[name].handle for name in task.options.get("build_on", ())]
+                if earlier and verbs.batch.is_void(earlier, after, build_on):
+                    verbs.rm.remove(self._caller, earlier, force=True, spare_work=True)
+                    earlier = None
+                if earlier is None:
+                    runs[task.name] = self.spawn(*task.prompts, **task.options)
+                    continue
+                run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
+                try:
+                    resumed = verbs.batch.carry_on(self._caller, earlier, task)
+                    if on_earlier:
+                        on_earlier(task.name, resumed)
+                except SubagentError as error:
+                    if not on_error:
+                        raise
+                    on_error(run, error)
         return runs
 
     def land(
@@ -136,6 +141,48 @@ class Session:
             fix=switch("fix", fix),
             say=progress or (lambda _: None),
         )
+
+    def budget(self) -> Budget:
+        """Its budget, and what it has spent."""
+        return verbs.budget.budget(self._caller, self._if_named())
+
+    def set_budget(self, amount: float | None) -> Budget:
+        """In US dollars, for all that the session has spent and will spend. None clears it."""
+        verbs.budget.set_budget(self._caller, self._if_named(), None if amount is None else dollars("a budget", amount))
+        return self.budget()
+
+    def report(self) -> Report:
+        """What needs a person, and what became of each run."""
+        return verbs.report.report(self._caller, self._folder)
+
+    def resume(
+        self,
+        runs: Iterable[Run | str] | None = None,
+        *,
+        provider: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+        rebind: bool = False,
+        on_error: Callable[[Run, SubagentError], None] | None = None,
+        **options: Unpack[ResumeOptions],
+    ) -> list[Run]:
+        """Resume these; or with None, all that need it and that nobody stopped. Returns those that were resumed.
+
+        The oldest comes first, so that none finds a run that it waits for still failed.
+        """
+        changes = {"provider": provider, "model": model, "thinking": thinking, **options}
+        resumed, errors = [], []
+        with filling(self._folder):
+            for run in _oldest_first(self.runs() if runs is None else self._each(runs)):
+                try:
+                    if runs is not None or verbs.resume.needs_resuming(run._reach(), changes):
+                        verbs.resume.resume(self._caller, run._open(), changes, rebind=switch("rebind", rebind))
+                        resumed.append(run)
+                except SubagentError as error:
+                    on_error(run, error) if on_error else errors.append(error)
+        if errors:
+            raise errors[0]
+        return resumed
 
     def roles(self, cwd: FilePath | None = None) -> list[Role]:
         """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
@@ -174,14 +221,7 @@ class Session:
 
     def runs(self) -> list[Run]:
         """This session's runs, oldest first. One that cannot be read comes last, and raises when it is used."""
-        ages = {}
-        for folder in self._folders():
-            with suppress(UnknownRunError):
-                try:
-                    ages[folder] = load_settings(folder).created_at
-                except StorageError:
-                    ages[folder] = float("inf")
-        return [self._run(folder) for folder in sorted(ages, key=ages.__getitem__)]
+        return _oldest_first(map(self._run, self._folders()))
 
     def wait(
         self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
@@ -213,11 +253,17 @@ class Session:
                 waits[verbs.wait.Wait(Journal(run._reach(only_looks=True)), self._caller)] = run
             except SubagentError as error:
                 report(run, error)
-        for wait, result in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
-            if isinstance(result, Turn):
-                yield waits[wait]._typed(result)
-            else:
-                report(waits[wait], result)
+        turns = []
+        try:
+            for wait, result in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
+                if isinstance(result, Turn):
+                    turns.append(waits[wait]._typed(result))
+                    yield turns[-1]
+                else:
+                    report(waits[wait], result)
+        except QuestionError as error:
+            error.turns = turns
+            raise
         if errors:
             raise errors[0]
 
@@ -276,6 +322,11 @@ class Session:
 
         return verbs.watch.Watch(self._folder.home, lambda: chosen or self._folders(everywhere), covers, on_damaged)
 
+    def _if_named(self) -> SessionFolder:
+        if not self.is_named:
+            raise InputError("a budget needs a named session, since all terminals share `shell`; give --session NAME")
+        return self._folder
+
     def _each(self, runs: object) -> list[Run]:
         given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
         return [run if isinstance(run, Run) else self.get(str(run)) for run in given]
@@ -287,6 +338,17 @@ class Session:
     def _folders(self, all_sessions: bool = False) -> list[RunFolder]:
         scope = self._folder.home if switch("all_sessions", all_sessions) else self._folder
         return in_reach(self._caller, scope.runs())
+
+
+def _oldest_first(runs: Iterable[Run]) -> list[Run]:
+    ages = {}
+    for run in runs:
+        with suppress(UnknownRunError):
+            try:
+                ages[run] = load_settings(run._folder).created_at
+            except StorageError:
+                ages[run] = float("inf")
+    return sorted(ages, key=ages.__getitem__)
 
 
 def _named(folders: Iterable[RunFolder], name: str) -> list[RunFolder]:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Self
 
 from ..api.run import Run
 from ..api.session import Session
-from ..core.errors import SubagentError
+from ..core.calls import named
+from ..core.errors import QuestionError, SubagentError
+from ..core.limits import is_over_budget
 from ..supervision.results import Status, Turn, Usage
 from . import output
 
@@ -16,9 +18,13 @@ if TYPE_CHECKING:
 
 
 class Progress:
-    """Says once that a child is blocked. On a terminal it also shows what each is doing."""
+    """Says once that a child is blocked or paused. On a terminal it also shows what each is doing.
 
-    def __init__(self) -> None:
+    Where questions end the wait, it prints them, and ends the command.
+    """
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
         self.names: dict[str, str | None] = {}
         self._told: dict[str, str | None] = {}
         self._live: LiveActivity | None = None
@@ -26,16 +32,28 @@ class Progress:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.clear()
+        if isinstance(error, QuestionError):
+            for question in error.questions:
+                if self._as_json:
+                    output.emit(question._asdict())
+                else:
+                    _heading(question.handle, f"{question.name or ''} asks".strip())
+                    output.result(question.question)
+            output.hint(str(error))
+            raise SystemExit(3)
 
     def __call__(self, status: Status) -> None:
         self.names[status.handle] = status.name
         cause = status.request.id if status.request else status.activity
-        if status.state == "blocked" and self._told.get(status.handle) != cause:
-            self._told[status.handle] = cause
+        if (status.state == "blocked" or status.paused_until) and self._told.get(status.handle) != cause:
+            self._told[status.handle], who = cause, named(status.handle, status.name)
             self.clear()
-            output.hint(f"{status.handle} is blocked: {status.activity}\n{unblock_hint(status)}")
+            if status.state == "blocked":
+                output.hint(f"{who} is blocked: {status.activity}\n{unblock_hint(status)}")
+            elif status.state == "queued":
+                output.hint(f"{who} is {status.activity}")
         if sys.stderr.isatty():
             from .views import LiveActivity
 
@@ -48,6 +66,8 @@ class Progress:
 
 
 def unblock_hint(status: Status) -> str:
+    if status.question:
+        return f'Answer with `subagent send {status.handle} "ANSWER"`.'
     if status.request:
         which = f"{status.handle} --request {status.request.id}"
         return f"A person can decide with `subagent approve {which}` or `subagent deny {which}`."
@@ -69,13 +89,18 @@ def show_turn(turn: Turn, *, as_json: bool) -> int:
         output.emit(turn)
     elif turn.text or turn.outcome == "completed":
         output.result(turn.text)
+    who = named(turn.handle, turn.name)
+    for warning in turn.warnings:
+        output.warning(f"{who}: {warning}")
     for setback in turn.setbacks:
-        output.error(f"{turn.handle}: {setback}")
+        output.error(f"{who}: {setback}")
     if turn.outcome != "completed":
-        output.error(f"{turn.handle}: turn {turn.turn} ended as {turn.outcome}: {turn.error}")
+        output.error(f"{who}: turn {turn.turn} ended as {turn.outcome}: {turn.error}")
     if turn.outcome == "error":
         output.hint(f"Run `subagent resume {turn.handle}` to try again, with --model for another model.")
-    if turn.outcome == "over_limit":
+    if is_over_budget(turn.error):
+        output.hint("After a higher `subagent budget`, `subagent resume --all` carries on.")
+    elif turn.outcome == "over_limit":
         output.hint(f"Run `subagent resume {turn.handle}` with a higher limit to carry on.")
     return 0 if turn.ok else 1
 
@@ -83,7 +108,7 @@ def show_turn(turn: Turn, *, as_json: bool) -> int:
 def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, first: bool, as_json: bool) -> int:
     """Wait for many runs, or the `first` of them, and print each answer under a heading. Returns the exit status."""
     failures = []
-    progress = Progress()
+    progress = Progress(as_json)
 
     def heading(handle: str, name: str | None) -> None:
         progress.clear()
@@ -114,14 +139,16 @@ def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, 
 
 def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *, as_json: bool) -> int:
     """Print the answer of the first run to complete. Those that end otherwise before it are named on stderr."""
-    with Progress() as progress:
+    with Progress(as_json) as progress:
         for turn in session.as_completed(runs, timeout, progress=progress, on_error=lambda _, why: output.warning(why)):
             progress.clear()
             if turn.ok:
                 if not as_json:
                     _heading(turn.handle, turn.name)
                 return show_turn(turn, as_json=as_json)
-            output.warning(f"{turn.handle} did not complete: {turn.error or '; '.join(turn.setbacks)}")
+            output.warning(
+                f"{named(turn.handle, turn.name)} did not complete: {turn.error or '; '.join(turn.setbacks)}"
+            )
     output.error("none of them completed")
     return 1
 

@@ -1,6 +1,5 @@
 """The table of commands. Only the one that is asked for is imported and built."""
 
-import os
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -29,6 +28,8 @@ _COMMANDS = {
     "rm": "control",
     "prune": "control",
     "batch": "batch",
+    "budget": "report",
+    "report": "report",
     "diff": "worktree",
     "apply": "worktree",
     "land": "land",
@@ -117,10 +118,11 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    ctx: typer.Context,
     session: SessionName = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     if session is not None:
-        os.environ["SUBAGENT_SESSION"] = Session(session).name
+        ctx.default_map = {name: {"session": Session(session).name} for name in _COMMANDS}

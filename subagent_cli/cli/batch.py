@@ -1,5 +1,8 @@
 """`subagent batch`."""
 
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import typer
@@ -16,6 +19,9 @@ def batch_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and start nothing.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print only the answers.")] = False,
+    stop_on_exit: Annotated[
+        bool, typer.Option("--stop-on-exit", help="With --wait: stop its runs when it ends, or is cancelled.")
+    ] = False,
     timeout: Timeout = None,
     as_json: Json = False,
     session: SessionName = None,
@@ -26,8 +32,8 @@ def batch_command(
     Example:
       subagent batch plan.toml --session nightly --wait
     """
-    if timeout and not wait:
-        raise InputError("--timeout needs --wait")
+    if (timeout or stop_on_exit) and not wait:
+        raise InputError(f"{'--timeout' if timeout else '--stop-on-exit'} needs --wait")
     seconds(timeout)
     owner = Session(session)
     if dry_run:
@@ -37,6 +43,31 @@ def batch_command(
             else:
                 output.result(f"already spawned {run.handle} {name}" if run else f"would spawn {name}")
         return 0
+    with _stopping(owner) if stop_on_exit else nullcontext():
+        return _run(owner, plan, timeout, wait=wait, as_json=as_json)
+
+
+@contextmanager
+def _stopping(owner: Session) -> Iterator[None]:
+    """Their waiting messages are kept, for the next `batch`. CI sends a second signal if the first takes long."""
+
+    def leave(number: int, _: object) -> None:
+        handle(signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    def handle(action: Callable[[int, object], None] | signal.Handlers) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, action)
+
+    handle(leave)
+    try:
+        yield
+    finally:
+        handle(signal.SIG_IGN)
+        owner.__exit__(None)
+
+
+def _run(owner: Session, plan: str, timeout: str | None, *, wait: bool, as_json: bool) -> int:
     failures, runs = [], []
     earlier: dict[str, bool] = {}
     started = owner.batch(plan, on_error=lambda _, error: failures.append(error), on_earlier=earlier.__setitem__)

@@ -15,6 +15,7 @@ from . import output
 from .parameters import (
     All,
     AllSessions,
+    Fallbacks,
     Handle,
     Handles,
     Json,
@@ -23,6 +24,7 @@ from .parameters import (
     MaxTime,
     MaxTotalTokens,
     Rebind,
+    RetryFor,
     SessionName,
     all_runs,
 )
@@ -89,7 +91,8 @@ def stop_command(
 
 
 def resume_command(
-    run: Handle,
+    runs: Handles = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that need it, and that nobody stopped.")] = False,
     model: Annotated[str | None, typer.Option(metavar="ID", help="Move it to another model.")] = None,
     provider: Annotated[str | None, typer.Option(metavar="NAME", help="Move it to another provider.")] = None,
     thinking: Annotated[str | None, typer.Option(metavar="LEVEL", help="Change its thinking level.")] = None,
@@ -97,10 +100,12 @@ def resume_command(
     max_total_tokens: MaxTotalTokens = None,
     max_time: MaxTime = None,
     max_steps: MaxSteps = None,
+    retry_for: RetryFor = None,
+    fallback_model: Fallbacks = None,
     rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,
-) -> None:
+) -> int:
     """Carry on after a stop, an interruption or an error.
 
     \b
@@ -108,10 +113,16 @@ def resume_command(
       subagent resume review
       subagent resume review --model openai/gpt-5
       subagent resume review --max-cost 2
+      subagent resume --all --session nightly
     """
-    child = Session(session).get(run)
-    _explain_delay([child])
-    child.resume(
+    owner, many = Session(session), _Many()
+    children = all_runs(owner, runs) if everything else many.find(owner, runs)
+    _explain_delay(children)
+    resumed = owner.resume(
+        None if everything else children,
+        on_error=many.complain,
+        retry_for=retry_for,
+        fallback_model=fallback_model,
         provider=provider,
         model=model,
         thinking=thinking,
@@ -121,9 +132,16 @@ def resume_command(
         max_steps=max_steps,
         rebind=rebind,
     )
-    report(child, "resumed", as_json)
-    if (status := child.status()).state == "idle" and status.outcome in ("aborted", "truncated", "check_failed"):
-        output.hint(f"Its last turn stays {status.outcome}; `subagent send {child.handle}` says what to do next.")
+    for child in resumed:
+        report(child, "resumed", as_json)
+        if (status := child.status()).state == "idle" and status.outcome in ("aborted", "truncated", "check_failed"):
+            output.hint(f"Its last turn stays {status.outcome}; `subagent send {child.handle}` says what to do next.")
+    if everything and not many.status:
+        left = sum(bool(each.error or each.question) for each in owner.statuses())
+        hint = f"{left} more need{'s' * (left == 1)} a person; see `subagent report`."
+        if left or not resumed:
+            output.hint(hint if left else "Nothing needed resuming.")
+    return min(many.status, 1) if resumed else many.status
 
 
 def rm_command(

@@ -2,10 +2,14 @@
 
 import io
 import json
+import re
 import sys
+from contextlib import suppress
 from typing import TextIO
 
+from ..core.calls import named
 from ..core.errors import InputError, SubagentError, WaitTimeoutError
+from ..store.journal import Journal
 from ..supervision.results import Removal, Request
 from ..system.caller import PROCESS
 
@@ -65,7 +69,17 @@ def hint(text: str) -> None:
 
 
 def error(text: str) -> None:
-    print(paint("error:", "red", sys.stderr), shown(text), file=sys.stderr)
+    print(paint("error:", "red", sys.stderr), shown(_with_name(text)), file=sys.stderr)
+
+
+def _with_name(text: str) -> str:
+    """An error that speaks of a run by its handle alone, outside a path or a command, also gets its name."""
+    if found := re.match(r"((?:[^`\n]*? )??)([0-9a-f]{6})(?=[ :,;]|$)", text):
+        with suppress(SubagentError):
+            name = (run := PROCESS.home.find(found[2])) and Journal(run).refresh().name
+            if name and named(found[2], name) not in text and f"{found[2]} {name}" not in text:
+                return f"{found[1]}{name} {text[found.end(1) :]}"
+    return text
 
 
 def warning(cause: object) -> None:

@@ -51,6 +51,8 @@ MaxCost = Annotated[float | None, _limit("DOLLARS", "For the whole run.")]
 MaxTotalTokens = Annotated[int | None, _limit("N", "For the whole run, cached and input tokens included.")]
 MaxTime = Annotated[str | None, _limit("DURATION", "Of work, for each turn.")]
 MaxSteps = Annotated[int | None, _limit("N", "Model requests, for each turn.")]
+RetryFor = Annotated[str | None, _limit("DURATION", "Wait so long for a provider's limit or outage to pass.")]
+Fallbacks = Annotated[list[str] | None, _limit("ID", "Go on with this model if the last one fails. Repeatable.")]
 
 
 def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:

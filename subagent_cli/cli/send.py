@@ -44,7 +44,7 @@ def send_command(
     if wait:
         from .answers import Progress, show_notice, show_turn
 
-        with Progress() as progress:
+        with Progress(as_json) as progress:
             turn = receipt.wait(limit, progress=progress)
         if files:  # The model may not have seen an image.
             show_notice(child)

@@ -11,7 +11,19 @@ from ..core.errors import InputError
 from ..request.options import OPTIONS
 from . import output
 from .answers import Progress, show_notice, show_turn
-from .parameters import Files, Json, MaxCost, MaxSteps, MaxTime, MaxTotalTokens, SessionName, Timeout, read_prompts
+from .parameters import (
+    Fallbacks,
+    Files,
+    Json,
+    MaxCost,
+    MaxSteps,
+    MaxTime,
+    MaxTotalTokens,
+    RetryFor,
+    SessionName,
+    Timeout,
+    read_prompts,
+)
 
 _MANY, _VERIFY = "Many at once", "Verifying the answer"
 _MODEL, _RESOURCES, _PARENT = "Model and tools", "What Pi loads", "Under a parent Pi"
@@ -47,6 +59,7 @@ def spawn_command(
     thinking: Annotated[str | None, _value("LEVEL", _MODEL, "off, minimal, low, medium, high, xhigh or max.")] = None,
     tools: Annotated[list[str] | None, _value("NAMES", _MODEL, "The only tools it has, such as read,grep.")] = None,
     ask: Annotated[list[str] | None, _value("NAMES", _MODEL, "Tools whose every call needs approval.")] = None,
+    can_ask: Annotated[bool | None, _switch("--can-ask", _MODEL, "It may ask a question, and wait for `send`.")] = None,
     extensions: Annotated[
         list[str] | None, _value("PATH", _RESOURCES, "Load a Pi extension. Repeatable.", "--extension", "-e")
     ] = None,
@@ -59,6 +72,8 @@ def spawn_command(
     max_total_tokens: MaxTotalTokens = None,
     max_time: MaxTime = None,
     max_steps: MaxSteps = None,
+    retry_for: RetryFor = None,
+    fallback_model: Fallbacks = None,
     check: Annotated[str | None, _value("COMMAND", _VERIFY, "A shell command that must pass.", "--check")] = None,
     schema: Annotated[str | None, _value("PATH", _VERIFY, "A JSON Schema that the answer must fit.")] = None,
     goal: Annotated[str | None, _value("TEXT", _VERIFY, "A standing goal that it must close.")] = None,
@@ -110,7 +125,7 @@ def spawn_command(
         output.hint(f"{spawned}; watch it with {ways}." if wait else f"Watch it with {ways}.")
     if not wait:
         return 0
-    with Progress() as progress:
+    with Progress(as_json) as progress:
         turn = run.task.wait(limit, progress=progress)
     exit_status = show_turn(turn, as_json=as_json)
     show_notice(run)

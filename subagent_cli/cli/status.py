@@ -1,11 +1,13 @@
 """`subagent status` and `subagent list`."""
 
-from typing import Annotated
+from collections.abc import Collection
+from typing import Annotated, get_args
 
 import typer
 
 from ..api.session import Session
 from ..core.errors import InputError
+from ..core.events import Outcome
 from ..supervision.results import Status
 from . import output
 from .parameters import AllSessions, Handle, Json, SessionName
@@ -13,6 +15,7 @@ from .tables import table
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
 _IF_SET = ("role", "parent", "branch", "worktree", "goal", "goal_status", "activity", "error", "notice")
+_IF_HELD = ("question", "paused_until", "pause_reason")
 _COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST")
 
 
@@ -45,7 +48,7 @@ def _fields(status: Status) -> dict[str, object]:
     values = vars(status)
     return {
         **{key: values[key] for key in _ALWAYS},
-        **{key: values[key] for key in _IF_SET if values[key]},
+        **{key: values[key] for key in (*_IF_SET, *_IF_HELD) if values[key]},
         **({"request": output.exact_call(status.request)} if status.request else {}),
         **({"asleep": "true"} if status.asleep else {}),
         "tokens": status.usage.total_tokens,
@@ -58,6 +61,10 @@ def _fields(status: Status) -> dict[str, object]:
 def list_command(
     states: Annotated[
         list[str] | None, typer.Option("--state", metavar="STATE", help="Only runs in this state. Repeatable.")
+    ] = None,
+    outcomes: Annotated[
+        list[str] | None,
+        typer.Option("--outcome", metavar="OUTCOME", help="Only runs whose last turn ended so. Repeatable."),
     ] = None,
     all_sessions: AllSessions = False,
     as_json: Json = False,
@@ -72,18 +79,27 @@ def list_command(
       subagent list
       subagent list --json | jq -r '.[].state'
     """
-    wanted = {state.strip() for entry in states or () for state in entry.split(",")}
-    if unknown := wanted - output.STATE_COLOURS.keys():
-        raise InputError(f"{min(unknown)!r} is not a state; use one of {', '.join(output.STATE_COLOURS)}")
+    wanted, ended = _chosen("a state", states, output.STATE_COLOURS), _chosen("an outcome", outcomes, get_args(Outcome))
     owner = Session(session)
     statuses = owner.statuses(all_sessions=all_sessions or not owner.is_named, on_damaged=output.warning)
-    statuses = [status for status in statuses if status.state in wanted] if wanted else statuses
+    fell_short = sum(each.state != "failed" and bool(each.error) for each in statuses) if "failed" in wanted else 0
+    statuses = [each for each in statuses if each.state in (wanted or [each.state])]
+    statuses = [each for each in statuses if each.outcome in ended] if ended else statuses
     if as_json:
         output.emit(statuses)
     elif statuses:
         table(_COLUMNS, _tree(statuses))
     else:
         output.result("no subagents")
+    if fell_short and not ended:
+        output.hint(f"{fell_short} more ended a turn without completing it. See --outcome, or `subagent report`.")
+
+
+def _chosen(what: str, given: list[str] | None, known: Collection[str]) -> set[str]:
+    chosen = {each.strip() for entry in given or () for each in entry.split(",")}
+    if unknown := chosen.difference(known):
+        raise InputError(f"{min(unknown)!r} is not {what}; use one of {', '.join(known)}")
+    return chosen
 
 
 def _tree(statuses: list[Status]) -> list[list[str]]:

@@ -48,7 +48,7 @@ def wait_command(
             return show_first_ok(owner, children, timeout, as_json=as_json)
         return show_answers(owner, children, timeout, first=first, as_json=as_json)
     [child] = children
-    with Progress() as progress:
+    with Progress(as_json) as progress:
         ended = child.wait(timeout, turn=turn, progress=progress)
     exit_status = show_turn(ended, as_json=as_json)
     with suppress(SubagentError):

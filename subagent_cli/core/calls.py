@@ -12,6 +12,16 @@ def one_line(text: str, width: int = 120) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
+def printable(text: str) -> str:
+    """Without what could move a cursor, end a line or turn the text round."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def named(handle: str, name: str | None) -> str:
+    """A run, as an error names it."""
+    return f"{name} {handle}" if name else handle
+
+
 def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

@@ -12,15 +12,16 @@ from . import events as ev
 from .calls import summarize_call
 from .entries import Entry, Reading
 from .errors import InputError, RunError
-from .limits import Limits, reached
+from .limits import Limits, is_over_budget, reached
 from .state import State
 
-GOAL_TOOL = "subagent_goal"
+GOAL_TOOL, ASK_TOOL = "subagent_goal", "subagent_ask"
+_LONGEST_QUESTION = 4000
 _DEATHS_ALLOWED = _IDLE_NOTES_ALLOWED = 3
 _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
 
 
-CutBy = Literal["person", "compaction", "extension"]
+CutBy = Literal["person", "compaction", "extension", "worker"]
 
 
 class Work(NamedTuple):
@@ -71,13 +72,22 @@ def cancel(state: State, ids: Collection[str], reason: str) -> list[ev.Event]:
     return [ev.Cancelled(waiting, reason)] if waiting else []
 
 
-def check_limits(state: State, limits: Limits, seconds: float) -> list[ev.Event]:
-    reason = reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0)
+def check_limits(state: State, limits: Limits, seconds: float, over_budget: str | None = None) -> list[ev.Event]:
+    reason = reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0) or over_budget
     return [ev.Aborting("over_limit", reason)] if reason and state.unfinished and not state.ending else []
 
 
 def may_request(state: State, limits: Limits, seconds: float) -> bool:
     return not (state.ending or reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0))
+
+
+def question_refusal(state: State, text: str) -> str | None:
+    """Why the child cannot ask this now. A message that was sent before a question must not pass for its answer."""
+    if not text.strip() or len(text) + len(state.question or "") > _LONGEST_QUESTION:
+        return f"A question must have from 1 to {_LONGEST_QUESTION} characters."
+    if not state.turn or state.ending or state.stopped:
+        return "Your turn is ending."
+    return "A new message has come for you. Read it, and ask again if you still need to." if state.deliverable else None
 
 
 def open_request(state: State, handle: str, id: str | None, *, has_worker: bool, allowing: bool) -> ev.Asked:
@@ -147,7 +157,8 @@ def judge(state: State, work: Work, finding: Passed | Failure, max_fixes: int) -
 def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str | None = None) -> list[ev.Event]:
     """The child has stopped working, and will not go on by itself. If the turn stays open, it is told to.
 
-    `trouble` is what went wrong on the way that its conversation does not show.
+    `trouble` is what went wrong on the way that its conversation does not show. A request that failed is for
+    `give_up`, and one that the worker held back is made later.
     """
     reading = work.reading
     if state.ending or state.stopped:
@@ -158,6 +169,8 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
         return [_ended(state, work, "aborted", "it was interrupted in its pane")._replace(by_person=True)]
     if reading.answered:
         return answer(state, work)
+    if cut_by == "worker" or (not cut_by and (state.question or reading.was_refused)):
+        return []
     if cut_by == "extension":
         return [_ended(state, work, "aborted", "one of Pi's extensions aborted it")]
     may_go_on = reading.outcome != "error" and reading.idle_notes < _IDLE_NOTES_ALLOWED
@@ -166,6 +179,11 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
     otherwise = "an extension kept cutting it off to compact" if cut_by else "Pi ended the turn without a final reply"
     error = "; ".join(filter(None, [reading.error or otherwise, trouble]))
     return [_ended(state, work, reading.outcome or "error", error)]
+
+
+def give_up(state: State, work: Work, error: str) -> list[ev.Event]:
+    """No model will finish the open turn."""
+    return conclude(state, work) or ([_ended(state, work, "error", error)] if state.turn else [])
 
 
 def conclude(state: State, work: Work) -> list[ev.Event]:
@@ -230,16 +248,21 @@ def leave(state: State, work: Work, failure: str | None) -> list[ev.Event]:
 # Carrying on
 
 
-def tries_again(state: State, handle: str, old: Limits, new: Limits, *, whatever_fell_short: bool) -> bool:
+def tries_again(
+    state: State, handle: str, old: Limits, new: Limits, *, whatever_fell_short: bool, over_budget: str | None = None
+) -> bool:
     """Whether `resume` gives an idle run its last turn again.
 
     One that hit a limit goes on only when a limit is raised, so that resuming in a loop cannot run up a bill.
     """
+    if over_budget and is_over_budget(state.error) and not state.stopped:
+        raise InputError(f"{handle} cannot carry on: {over_budget}; a person can raise it with `subagent budget`")
     if state.unfinished or state.outcome in ("completed", None):
         return False
     if state.outcome != "over_limit":
         return whatever_fell_short or state.outcome == "error"
     raised = any(before and after and after > before for before, after in zip(old, new, strict=True))
+    raised |= is_over_budget(state.turn_error) and not over_budget
     if state.stopped and not raised:
         return False
     if reason := reached(new, state.usage) or (None if raised else state.turn_error):
@@ -253,6 +276,17 @@ def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> l
     if not state.unfinished and (retry or state.outcome == "error"):
         events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.turn_error)))
     return events
+
+
+def needs_resuming(state: State, *, has_worker: bool, changed: bool, raised: bool) -> bool:
+    """Whether `resume --all` takes this run. It was given `changed` settings, and among them a `raised` limit."""
+    if state.stopped:
+        return False
+    if state.unfinished:
+        return bool(state.failure or not is_served(state, has_worker=has_worker) or (state.pause and changed))
+    if state.outcome == "over_limit":
+        return raised or is_over_budget(state.turn_error)
+    return state.outcome == "error"
 
 
 def is_served(state: State, *, has_worker: bool) -> bool:

@@ -1,6 +1,7 @@
 """Durations as people write and read them."""
 
 import re
+import time
 
 from .errors import InputError
 
@@ -25,3 +26,8 @@ def format_duration(seconds: float) -> str:
         if seconds >= size:
             return f"{int(seconds // size)}{unit}"
     return "0s"
+
+
+def moment(at: float) -> str:
+    """ISO 8601 in UTC, rounded up to the second."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(-(-at // 1)))

@@ -85,6 +85,10 @@ class Reading(NamedTuple):
     """What to tell a model that has stopped without an answer."""
     idle_notes: int = 0
     """How many notes it has been given since it last made progress."""
+    was_refused: bool = False
+    """Its `error` is that of a request."""
+    in_call: bool = False
+    """A tool call has no result."""
 
     @property
     def text(self) -> str:
@@ -105,7 +109,7 @@ class _Reader:
         self._last: Reply | None = None
         """The last reply, unless something has come after it for the model to answer."""
         self._dropped: Reply | None = None
-        self._silences = self._pauses = self._idle_notes = 0
+        self._silences = self._pauses = self._idle_notes = self._calls = 0
 
     def add(self, entry: Entry) -> None:
         self._idle_notes = 0 if is_progress(entry) else self._idle_notes
@@ -119,13 +123,13 @@ class _Reader:
             case Delivered() | Typed():
                 self._last, self._silences, self._pauses, self._idle_notes = None, 0, 0, 0
             case Result():
-                self._last = None
+                self._last, self._calls = None, self._calls - 1
 
     def _add_reply(self, reply: Reply) -> None:
         last, is_silent = self._last, not _answer_of(reply).strip()
         if reply.end == "final" and is_silent and last and self._answers[-1:] == [last]:
             return  # An extension had it go on after its answer, and it had nothing to add.
-        self._last = reply
+        self._last, self._calls = reply, len(reply.calls)
         if reply.end == "cut" or (reply.end == "final" and not is_silent):
             self._answers.append(reply)
             self._narration, self._silences, self._pauses = "", 0, 0
@@ -138,10 +142,12 @@ class _Reader:
         last, cut_off = self._last, "the reply was cut off at the model's output limit"
         reading = Reading([*map(_answer_of, self._answers)], self._narration, idle_notes=self._idle_notes)
         if not last or last.end == "midway":
-            return reading
+            return reading._replace(in_call=self._calls > 0)
         if last.end == "error":
             error = last.error or "the model request failed"
-            return reading._replace(partial=last.text or reading.partial, outcome="error", error=error)
+            return reading._replace(
+                partial=last.text or reading.partial, outcome="error", error=error, was_refused=True
+            )
         if last is self._dropped and last.end == "final":
             return reading._replace(outcome="error", error="an extension dropped the model's answer")
         if last is self._dropped:

@@ -8,10 +8,11 @@ Unlike tuples, two of different kinds are never equal, and none is false.
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
+from .failures import ErrorKind
 from .usage import Tally
 
 Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "check_failed"]
-MessageKind = Literal["prompt", "steer", "follow_up"]
+MessageKind = Literal["prompt", "steer", "follow_up", "answer"]
 
 PARENT_LEFT = "its parent left"
 TAKEN_BACK = "the person who typed it took it back into the editor"
@@ -122,6 +123,43 @@ class Decided(NamedTuple):
     remember: bool = False
 
 
+class Questioned(NamedTuple):
+    """The child has asked this, and its turn waits for the next message that is no follow-up."""
+
+    text: str
+
+
+class Faulted(NamedTuple):
+    """This model has failed the open turn, which may go on later or on another."""
+
+    model: str
+    kind: ErrorKind
+    message: str
+    retry_at: float | None
+
+
+class Paused(NamedTuple):
+    """No model can be called for now, so the run gives up its slot."""
+
+    until: float
+    reason: str
+
+
+class Unpaused(NamedTuple):
+    pass
+
+
+class Recovered(NamedTuple):
+    """A model has answered since the last pause."""
+
+
+class Rerouted(NamedTuple):
+    """Pi is now launched on this fallback, or with None, on the run's own model again."""
+
+    model: str | None
+    thinking: str | None
+
+
 class GoalSet(NamedTuple):
     """A standing goal, or with None, none."""
 
@@ -165,7 +203,7 @@ class TurnEnded(NamedTuple):
 
 
 class Collected(NamedTuple):
-    """The run's own session got this turn from `wait`, or with None, got only an error."""
+    """The run's own session got this turn from `wait`, or with None, an error; or without setbacks, its question."""
 
     turn: int | None
     with_setbacks: bool = True
@@ -242,6 +280,12 @@ Event = (
     | Blocked
     | Asked
     | Decided
+    | Questioned
+    | Faulted
+    | Paused
+    | Unpaused
+    | Recovered
+    | Rerouted
     | GoalSet
     | GoalClosed
     | Rejected

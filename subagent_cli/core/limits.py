@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from .usage import Tally
 
+_BUDGET = "the session's budget of $"
+
 
 class Limits(NamedTuple):
     """The first two are for the whole run, and the others for each turn."""
@@ -25,3 +27,11 @@ def reached(limits: Limits, usage: Tally, seconds: float = 0.0, steps: int = 0) 
         if limit is not None and amount >= limit:
             return f"it reached {flag(name)} {limit:.12g}{'s' * (name == 'max_time')}"
     return None
+
+
+def over_budget(dollars: float, payer: str) -> str:
+    return f"{_BUDGET}{dollars:.12g} is spent" + (f", in the session {payer} that spawned it" if payer else "")
+
+
+def is_over_budget(error: str | None) -> bool:
+    return bool(error and error.startswith(_BUDGET))

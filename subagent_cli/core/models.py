@@ -55,6 +55,13 @@ def find_model(choices: Sequence[Choice], usable: Sequence[Usable], default_prov
     return find_model(lower, usable, default_provider)._replace(notice=notice)
 
 
+def find_fallback(name: str, usable: Sequence[Usable], own_provider: str) -> str | None:
+    """Its whole name, or None if there is no key or login for it."""
+    if "/" in name and any(each.provider == name.partition("/")[0] for each in usable):
+        return name
+    return find_model([Choice(None, name, "optional"), Choice(None, None)], usable, own_provider).name
+
+
 def _merit(name: str, id: str) -> tuple[object, ...]:
     """The very id; else no variant such as `:batch`, the highest version, no date, and the shortest."""
     version = [

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, assert_never
 
 from . import events as ev
-from .calls import one_line
+from .calls import named, one_line
 from .errors import RunError
 from .usage import Tally
 
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
 
-FOLD_VERSION = 2
+FOLD_VERSION = 3
 """Raise this whenever the same journal would fold to another state, so that cached states are dropped."""
 
-_SETBACKS_KEPT = 5
+_SETBACKS_KEPT = _WARNINGS_KEPT = 5
 _TYPED_KEPT = 2000
 
 
@@ -40,6 +40,27 @@ class OpenTurn(NamedTuple):
     """It took a message from `spawn` or `send`, and so is verified."""
     fixes: int = 0
     rejection_offset: int | None = None
+    warnings: tuple[str, ...] = ()
+    faults: tuple[tuple[str, str], ...] = ()
+    """Each model that has failed it, with the kind of failure."""
+    fault_offset: int | None = None
+
+
+class LastTurn(NamedTuple):
+    """What is known of the last turn beyond the event that ended it."""
+
+    model: str | None = None
+    warnings: tuple[str, ...] = ()
+    check_passed: bool = False
+
+
+class Detour(NamedTuple):
+    """The fallback that a run is on, and what it goes back to."""
+
+    model: str
+    thinking: str | None
+    own_model: str | None
+    own_thinking: str | None
 
 
 class Goal(NamedTuple):
@@ -97,6 +118,15 @@ class State(NamedTuple):
     switched: bool = False
     notice: str | None = None
     tmux_socket: str | None = None
+    last: LastTurn = LastTurn()
+    seconds: float = 0.0
+    """The work of all its ended turns."""
+    question: str | None = None
+    """It stays until an answer has reached the child."""
+    pause: ev.Paused | None = None
+    paused_since: float | None = None
+    """When it first paused, if no model has answered since."""
+    detour: Detour | None = None
 
     @property
     def unfinished(self) -> bool:
@@ -124,7 +154,11 @@ class State(NamedTuple):
 
     @property
     def has_slot(self) -> bool:
-        return self.admitted and self.unfinished
+        return self.admitted and self.unfinished and not self.open_question
+
+    @property
+    def open_question(self) -> str | None:
+        return None if not self.question or self.ending or self.deliverable else self.question
 
     @property
     def is_aborting(self) -> bool:
@@ -145,8 +179,16 @@ class State(NamedTuple):
 
     @property
     def chosen_model(self) -> str | None:
-        """The model that was last chosen inside Pi, if one was."""
-        return self.model if self.switched else None
+        """The model that was last chosen inside Pi, if one was; or the one that a fallback has stood in for."""
+        return self.own_model if self.switched or self.detour else None
+
+    @property
+    def own_model(self) -> str | None:
+        return self.detour.own_model if self.detour else self.model
+
+    @property
+    def own_thinking(self) -> str | None:
+        return self.detour.own_thinking if self.detour else self.thinking
 
     @property
     def work_since(self) -> float:
@@ -172,6 +214,8 @@ def phase(state: State, *, has_worker: bool) -> Phase:
         return "idle"
     if not has_worker:
         return "interrupted"
+    if state.open_question:
+        return "blocked"
     if not state.admitted:
         return "queued"
     if state.needs_person:
@@ -182,12 +226,13 @@ def phase(state: State, *, has_worker: bool) -> Phase:
 def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | None:
     """Why the run can do nothing until `resume`, if that is so."""
     command, current = f"`subagent resume {handle}`", phase(state, has_worker=has_worker)
+    who = named(handle, state.name)
     if current == "failed":
-        return RunError(f"{handle} failed: {state.failure}\nRun {command} to try again.")
+        return RunError(f"{who} failed: {state.failure}\nRun {command} to try again.")
     if current not in ("stopped", "interrupted"):
         return None
     so_far = f"\n`subagent wait {handle} --turn {state.turns}` prints its last turn." if state.answer_offset else ""
-    return RunError(f"{handle} is {current}; run {command} to continue it{so_far}")
+    return RunError(f"{who} is {current}; run {command} to continue it{so_far}")
 
 
 def is_behind(state: State, cached: State) -> bool:
@@ -197,13 +242,15 @@ def is_behind(state: State, cached: State) -> bool:
 
 
 def is_asleep(state: State, *, has_worker: bool) -> bool:
+    if state.pause or state.open_question:
+        return state.pi == "down" and phase(state, has_worker=has_worker) in ("queued", "blocked")
     return phase(state, has_worker=has_worker) == "idle" and (state.pi == "down" or not has_worker)
 
 
 def message_kind(state: State, *, follow_up: bool) -> ev.MessageKind:
     if not state.unfinished:
         return "prompt"
-    return "follow_up" if follow_up else "steer"
+    return "follow_up" if follow_up else "answer" if state.open_question else "steer"
 
 
 def apply(state: State, record: ev.Record) -> State:
@@ -211,6 +258,8 @@ def apply(state: State, record: ev.Record) -> State:
     state = _change(state, record)
     if state.ending and not state.turn and not any(message.id in state.ending.cancel for message in state.pending):
         state = state._replace(ending=None, admitted=False)
+    if state.paused_since and not (state.is_active and not state.failure):
+        state = state._replace(pause=None, paused_since=None)
     return state
 
 
@@ -246,10 +295,11 @@ def _change(state: State, record: ev.Record) -> State:
             if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
                 state = state._replace(goal=Goal(state.goal.text))
             turn = turn._replace(by_person=True) if event.id.startswith(ev.TYPED) else turn._replace(was_sent=True)
-            return state._replace(turn=turn, pending=_without(state.pending, [event.id]), inherited=())
+            return state._replace(turn=turn, pending=_without(state.pending, [event.id]), inherited=(), question=None)
         case ev.Typed():
             state, turn = _with_turn(state, event.line, at)
-            return state._replace(turn=turn._replace(by_person=True))
+            admitted = state.admitted or bool(state.question or state.pause)
+            return state._replace(turn=turn._replace(by_person=True), question=None, pause=None, admitted=admitted)
         case ev.Replied():
             state, turn = _with_turn(state, event.line, at)
             return _with_usage(state._replace(turn=turn._replace(steps=turn.steps + 1)), event.usage)
@@ -266,7 +316,31 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(dialog=event.dialog, activity_since=at)
         case ev.Asked():
             return state._replace(request=event, activity_since=at)
+        case ev.Questioned():
+            question = "\n\n".join(filter(None, [state.question, event.text]))
+            return state._replace(question=question, admitted=False, activity_since=at, active_at=at)
+        case ev.Faulted():
+            if event.kind == "account":
+                state = _with_warning(state, f"{event.model} could not be used: {event.message}")
+            faults = dict(state.turn.faults if state.turn else ()) | {event.model: event.kind}
+            return state._replace(
+                turn=state.turn and state.turn._replace(faults=tuple(faults.items()), fault_offset=offset)
+            )
+        case ev.Paused():
+            since = state.paused_since or at
+            return state._replace(pause=event, paused_since=since, admitted=False, activity_since=since)
+        case ev.Unpaused():
+            return state._replace(pause=None, activity_since=at)
+        case ev.Recovered():
+            return state._replace(paused_since=state.paused_since if state.pause else None)
+        case ev.Rerouted(None):
+            return _on_own_model(state)
+        case ev.Rerouted():
+            assert event.model
+            return state._replace(detour=Detour(event.model, event.thinking, state.own_model, state.own_thinking))
         case ev.Decided():
+            if event.by == "timeout":
+                state = _with_warning(state, f"a call was denied because nobody answered: {event.call}")
             return state._replace(request=None, decision=event, activity_since=at, active_at=at)
         case ev.Aborting():
             return state._replace(ending=Ending(event.outcome, event.reason, [m.id for m in state.pending]))
@@ -280,7 +354,13 @@ def _change(state: State, record: ev.Record) -> State:
             if event.outcome != "completed":
                 cause = f"turn {event.turn} ended as {event.outcome}: {event.error}"
                 state = _with_setback(state, Setback(event.turn, cause))
+            checked = bool(state.activity and state.activity.startswith(ev.CHECK_PASSED))
             return state._replace(
+                last=LastTurn(state.model, state.turn.warnings if state.turn else (), checked),
+                seconds=state.seconds + event.seconds,
+                question=None,
+                pause=None,
+                paused_since=None,
                 turn=None,
                 decision=None,
                 admitted=False,
@@ -310,14 +390,14 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Stopped():
             return state._replace(stopped=True, active_at=at)
         case ev.Failed():
-            return _without_pi(state)._replace(failure=event.error, active_at=at)
+            return _on_own_model(_without_pi(state))._replace(failure=event.error, active_at=at)
         case ev.Resumed():
             state = _without_pi(state)._replace(admitted=False, active_at=at)
             return state._replace(stopped=False, failure=None, dismissed=None)
         case ev.Switched():
-            return state._replace(model=event.model, thinking=event.thinking, switched=True)
+            return state._replace(model=event.model, thinking=event.thinking, switched=True, detour=None)
         case ev.Remodelled():
-            return state._replace(model=None, thinking=None, switched=False)
+            return state._replace(model=None, thinking=None, switched=False, detour=None, pause=None)
         case _:
             assert_never(event)
 
@@ -341,6 +421,20 @@ def _with_usage(state: State, usage: Tally) -> State:
 
 def _with_setback(state: State, setback: Setback) -> State:
     return state._replace(setbacks=(*state.setbacks, setback)[:_SETBACKS_KEPT])
+
+
+def _with_warning(state: State, warning: str) -> State:
+    if not (turn := state.turn):
+        return state
+    warnings = dict.fromkeys([*turn.warnings, one_line(warning, 300)])
+    return state._replace(turn=turn._replace(warnings=tuple(warnings)[:_WARNINGS_KEPT]))
+
+
+def _on_own_model(state: State) -> State:
+    """It is asked for by name from now on, since Pi would otherwise keep to the conversation's last."""
+    if not state.detour:
+        return state
+    return state._replace(model=state.own_model, thinking=state.own_thinking, switched=True, detour=None)
 
 
 def _without_pi(state: State) -> State:

@@ -7,7 +7,7 @@ from ..core import events as ev
 from ..core.state import phase
 from ..store.journal import Journal
 
-News = ev.TurnEnded | ev.Failed | ev.Cancelled | ev.Stopped | ev.WorkerStarted
+News = ev.TurnEnded | ev.Failed | ev.Cancelled | ev.Stopped | ev.WorkerStarted | ev.Questioned
 _PERSON = "(person)"  # The session in whose name `/subagent` acts.
 
 
@@ -17,6 +17,7 @@ class Report(NamedTuple):
     id: str
     event: News
     wakes: bool
+    warnings: tuple[str, ...] = ()
 
 
 class Inbox:
@@ -28,6 +29,7 @@ class Inbox:
         self.reports: dict[str, Report] = {}
         self._session, self._conversation = session, conversation
         self._ended_by: str | None = None
+        self._questions: list[str] = []
 
     def refresh(self) -> None:
         handle = self.journal.run.handle
@@ -50,15 +52,22 @@ class Inbox:
             case ev.Dismissed():
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
-                self.reports[id] = Report(id, event, not event.by_person and self._ended_by != _PERSON)
+                self.reports[id] = Report(
+                    id, event, not event.by_person and self._ended_by != _PERSON, state.last.warnings
+                )
             case ev.Cancelled() if not own_doing and event.reason != ev.TAKEN_BACK:
                 self.reports[id] = Report(id, event, True)
             case ev.Failed():
                 self.reports[id] = Report(id, event, True)
+            case ev.Questioned():
+                self.reports[id] = Report(id, event, True)
+                self._questions.append(id)
             case ev.Resumed():
                 self._drop(
                     [each.id for each in self.reports.values() if isinstance(each.event, ev.Failed | ev.Stopped)]
                 )
+            case ev.Collected(turn=None, with_setbacks=False):
+                self._drop_questions()
             case ev.Collected():
                 # Whatever went wrong beside a turn, `wait` has said on stderr.
                 others = [each.id for each in self.reports.values() if not isinstance(each.event, ev.TurnEnded)]
@@ -66,8 +75,14 @@ class Inbox:
                 self.loss = self.loss if event.turn else None
             case ev.Told() if event.conversation != self._conversation:
                 self._drop(list(event.ids))  # For this conversation, its own transcript decides.
+        if not state.open_question:
+            self._drop_questions()
         if not state.is_aborting and phase(state, has_worker=True) != "stopped":
             self._ended_by = None
+
+    def _drop_questions(self) -> None:
+        self._drop(self._questions)
+        self._questions = []
 
     def _drop(self, ids: list[str]) -> None:
         for id in ids:

@@ -2,7 +2,7 @@
 
 import os
 
-from ..core.decisions import GOAL_TOOL
+from ..core.decisions import ASK_TOOL, GOAL_TOOL
 from ..core.errors import InputError
 from ..store.files import replace_file
 from ..store.paths import RunFolder
@@ -45,7 +45,7 @@ def _tool_arguments(settings: Settings) -> list[str]:
     command, denied = [], [name for name in settings.exclude_tools if name != "*"]
     if settings.tools is not None:
         # The bridge registers the goal's tool only once there is a goal.
-        command = ["--tools", ",".join([*settings.tools, GOAL_TOOL])]
+        command = ["--tools", ",".join([*settings.tools, GOAL_TOOL, *[ASK_TOOL] * settings.can_ask])]
         # Pi applies --tools to MCP tools only if the list names one.
         if not any(tool.startswith("mcp__") for tool in settings.tools):
             denied.append("mcp__*")

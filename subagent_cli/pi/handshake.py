@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.decisions import ASK_TOOL
 from ..core.errors import RunError
 from ..core.permissions import BUILT_IN_TOOLS
 from ..core.versions import dotted, version_of
@@ -21,7 +22,8 @@ def bridge_setup(settings: Settings, handle: str, *, models: bool) -> dict[str, 
         "tools": settings.tools,
         "awaited": _awaited(settings),
         "built_on": _foot(handle) if settings.build_on else None,
-        "models": models,
+        "models": models or bool(settings.fallback_model),
+        "can_ask": settings.can_ask,
         "addition": "\n\n".join(_additions(settings, handle)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
@@ -54,6 +56,8 @@ def _additions(settings: Settings, handle: str) -> Iterator[str]:
         yield f"It holds the work of other subagents, which you build on. The diff against {_foot(handle)} shows that."
     if settings.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
+    if settings.can_ask:
+        yield f"If you cannot go on without an answer, call `{ASK_TOOL}`. A question in your reply reaches nobody."
     if settings.check:
         yield f"Your work is accepted only if this command then succeeds in your folder: {settings.check}"
     if settings.schema:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..core.decisions import CutBy
 from ..core.entries import Call
+from ..core.failures import Response
 from ..core.models import Usable
 from ..store.settings import Settings
 from .handshake import check_ready, check_version
@@ -52,6 +53,15 @@ class Listener(Protocol):
 
     def wants_compaction(self) -> bool: ...
 
+    def wants_warming(self) -> bool:
+        """A request that only keeps the provider's cache warm."""
+
+    def responded(self, response: Response) -> None:
+        """What is known so far of a request that is failing."""
+
+    def asks(self, question: str) -> str | None:
+        """Returns the reason for a refusal."""
+
     def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
         """It waits until `decide` is given None, or the reason for a refusal."""
 
@@ -90,7 +100,7 @@ class Bridge:
     def __init__(
         self, send: Callable[[dict[str, Any]], None], settings: Settings, setup: dict[str, Any], listener: Listener
     ) -> None:
-        self.sees_images = True
+        self.sees_images = self.is_priced = True
         self._setup, self._is_deaf = setup, False
         self._send, self._settings, self._listener = send, settings, listener
         self._notice: str | None = None
@@ -127,7 +137,7 @@ class Bridge:
                 if not listener.accepts_model(model, [Usable(*each) for each in usable], line.get("default_provider")):
                     self._is_deaf = True
                     return
-                self.sees_images = line["sees_images"]
+                self.sees_images, self.is_priced = line["sees_images"], line["priced"]
                 listener.ready(
                     model, thinking, "; ".join(filter(None, [self._notice, check_ready(self._settings, line)]))
                 )
@@ -144,6 +154,12 @@ class Bridge:
                 answer = {"allow": listener.wants_request()}
             case {"type": "compacting"}:
                 answer = {"allow": listener.wants_compaction()}
+            case {"type": "warming"}:
+                answer = {"allow": listener.wants_warming()}
+            case {"type": "response", "headers": dict(headers), "resets_at": int() | float() | None as resets_at}:
+                listener.responded(Response(line.get("status"), headers, resets_at))
+            case {"type": "asks", "text": str(text)}:
+                answer = {"refusal": listener.asks(text)}
             case {"type": "tool", "tool": str(tool), "input": dict(arguments), "question": question}:
                 listener.wants_tool(Call(tool, arguments), partial(self._decide, question))
                 return

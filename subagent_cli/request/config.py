@@ -21,6 +21,8 @@ class Config(NamedTuple):
     per_session: int = 256
     per_user: int = 1024
     depth: int = 1
+    retry_for: float | None = None
+    notify: Sequence[str] = ()
     mandatory: Sequence[str] = ()
     excluded: Sequence[str] = ()
     ask: Sequence[str] = ()
@@ -62,4 +64,5 @@ def from_config(caller: Caller, config: Config) -> dict[str, Any]:
         "config_ask": config.ask,
         "reviewer": config.reviewer,
         "approval_timeout": config.timeout,
+        "notifier": config.notify,
     }

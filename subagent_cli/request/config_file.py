@@ -16,6 +16,7 @@ class _Limits(Strict):
     per_session: PositiveInt | None = None
     per_user: PositiveInt | None = None
     depth: PositiveInt | None = None
+    retry_for: Duration | None = None
 
 
 class _Extensions(Strict):
@@ -44,6 +45,7 @@ class _File(Strict):
     sleep_after: Annotated[Duration | None, BeforeValidator(lambda value: None if value == "off" else value)] = None
     base_prompt: Text | None = None
     role_dirs: list[Text] | None = None
+    notify: list[Text] | None = None
     limits: _Limits | None = None
     extensions: _Extensions | None = None
     models: _Models | None = None
@@ -76,8 +78,8 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
         values["base_prompt"] = resolve(values["base_prompt"])
     for key in values.keys() & {"role_dirs", "mandatory", "excluded"}:
         values[key] = [resolve(written) for written in values[key]]
-    if "/" in (values.get("reviewer") or [""])[0]:
-        values["reviewer"][0] = resolve(values["reviewer"][0])
+    for command in filter(None, map(values.get, ("reviewer", "notify"))):
+        command[0] = resolve(command[0]) if "/" in command[0] else command[0]
     mandatory, excluded = (
         {os.path.realpath(each) for each in values.get(key, ())} for key in ("mandatory", "excluded")
     )

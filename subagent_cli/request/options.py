@@ -28,7 +28,12 @@ class LimitOptions(TypedDict, total=False):
     max_steps: int | None
 
 
-class SpawnOptions(LimitOptions, total=False):
+class ResumeOptions(LimitOptions, total=False):
+    retry_for: float | str | None
+    fallback_model: str | Sequence[str] | None
+
+
+class SpawnOptions(ResumeOptions, total=False):
     """The command's options, as keywords. None stands for the default."""
 
     name: str | None
@@ -40,6 +45,7 @@ class SpawnOptions(LimitOptions, total=False):
     thinking: str | None
     tools: str | Sequence[str] | None
     ask: str | Sequence[str] | None
+    can_ask: bool | None
     extensions: FilePath | Sequence[FilePath] | None
     no_extensions: bool | None
     no_skills: bool | None
@@ -86,6 +92,13 @@ def _tools(name: str, value: object) -> list[str]:
     return list(dict.fromkeys(filter(None, tools)))
 
 
+def _models(name: str, value: object) -> list[str]:
+    models = [model.strip() for entry in _texts(name, value) for model in entry.split(",")]
+    for model in (each for each in models if not (each and each.isprintable())):
+        raise InputError(f"{flag(name)} {model!r} is not a name")
+    return models
+
+
 def _amount(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
         raise InputError(f"{flag(name)} must be a number above 0, not {value!r}")
@@ -115,6 +128,7 @@ PATH, PATHS, TOOLS = Kind(path, "path"), Kind(paths, "paths"), Kind(_tools, "tex
 DOLLARS, TOKENS, STEPS = Kind(_amount, "number"), Kind(_tokens, "whole"), Kind(_whole, "whole")
 COUNT = Kind(lambda name, value: _whole(name, value, 0), "whole")
 DURATION = Kind(lambda name, value: _amount(name, parse_duration(value)), "duration")
+PATIENCE, MODELS = Kind(lambda _, value: parse_duration(value), "duration"), Kind(_models, "texts")
 NAME = Kind(lambda name, value: check_name(_text(name, value)), "text")
 SCHEMA, RUNS = Kind(lambda _, value: value, "path"), Kind(lambda _, value: value, "texts")
 
@@ -150,6 +164,9 @@ OPTIONS = {
     "max_total_tokens": Option(TOKENS, role=True, digest="never", nested="at_most"),
     "max_time": Option(DURATION, role=True, digest="never", nested="at_most"),
     "max_steps": Option(STEPS, role=True, digest="never", nested="at_most"),
+    "retry_for": Option(PATIENCE, role=True, digest="never"),
+    "fallback_model": Option(MODELS, (), role=True, digest="never"),
+    "can_ask": Option(SWITCH, False, role=True),
     "check": Option(WORDS, role=True),
     "schema": Option(SCHEMA, role=True),
     "goal": Option(WORDS, role=True),

@@ -5,7 +5,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, ValidationError, create_model
 
-from ..core.values import several
+from ..core.errors import InputError
+from ..core.values import dollars, several
 from ..pi.command import PACKAGE_SOURCES
 from ..store.validation import Duration, Strict, Text, problems, read_toml
 from ..system.caller import Caller
@@ -31,14 +32,19 @@ class Task(NamedTuple):
     options: dict[str, Any]
 
 
-def read_plan(caller: Caller, path: str) -> tuple[list[Task], list[str]]:
-    """Its tasks, each as far as it can be read, and every problem of form. Its paths start from its own folder."""
+def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list[str]]:
+    """Its tasks as far as they can be read, its budget, and every problem of form. Paths start from its folder."""
     plan = read_toml(caller.reach(path))
     folder, real = os.path.dirname(os.path.normpath(caller.absolute(path))), os.path.realpath(caller.absolute(path))
     defaults, tables = plan.pop("defaults", {}), plan.pop("task", [])
-    found = [f"{key}: unknown key; a plan has [defaults] and [[task]]" for key in plan]
+    budget = plan.pop("budget", None)
+    found = [f"{key}: unknown key; a plan has [defaults] and [[task]], and may begin with a budget" for key in plan]
+    try:
+        budget = None if budget is None else dollars("budget", budget)
+    except InputError as error:
+        found.append(str(error))
     if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in [defaults, *tables])):
-        return [], [*found, "a plan needs at least one [[task]] table, and may have one [defaults] table"]
+        return [], None, [*found, "a plan needs at least one [[task]] table, and may have one [defaults] table"]
     shared = _checked(defaults, "defaults", found)
     tasks = []
     for number, table in enumerate(tables, 1):
@@ -51,7 +57,7 @@ def read_plan(caller: Caller, path: str) -> tuple[list[Task], list[str]]:
         values["notify"] = not values.pop("no_notify", False)
         after = list(dict.fromkeys([*values.get("build_on", ()), *values.pop("after", ())]))
         tasks.append(Task(name, values.pop("prompt", []), after, values))
-    return tasks, found
+    return tasks, budget, found
 
 
 def _checked(table: dict[str, Any], where: str, found: list[str]) -> dict[str, Any]:
@@ -59,6 +65,9 @@ def _checked(table: dict[str, Any], where: str, found: list[str]) -> dict[str, A
     values = {_SPELLINGS.get(key, key.replace("-", "_")): value for key, value in table.items()}
     if len(values) < len(table):
         found.append(f"{where}: a key is given twice, in two spellings")
+    if "budget" in values:
+        found.append(f"{where}: budget: it is the whole session's, and so goes at the top, before any table")
+        del values["budget"]
     try:
         return _Options.model_validate(values).model_dump(exclude_unset=True, by_alias=True)
     except ValidationError as error:

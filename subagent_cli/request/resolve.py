@@ -76,6 +76,7 @@ class Resolver:
         role = self._role(cwd, flags["role"]) if "role" in flags else None
         values = _DEFAULTS | self._surroundings | (self._from_role(role, flags) if role else {}) | flags
         values |= self._located(cwd, values, role) | self._worktrees.values(cwd, values, flags)
+        values["retry_for"] = values["retry_for"] or None
         values["after"], values["build_on"] = _handles([*build_on, *after]), _handles(build_on)
         values["lineage"] = lineage(values.get("repository"), build_on)
 
@@ -108,7 +109,7 @@ class Resolver:
         caller, config = self._caller, self.config
         found = from_config(caller, config) | {"pi": find_pi(caller, config.pi)}
         tmux.require(caller)
-        return found | {"session": caller.session, "depth": config.depth}
+        return found | {"session": caller.session, "depth": config.depth, "retry_for": config.retry_for}
 
     def _find_role(self, cwd: str, name: str) -> Role:
         from ..roles.catalog import choose_role, load_roles  # They need pydantic.

@@ -99,6 +99,10 @@ def _confine(role: Role, trusted: Role | None, caller: Caller) -> None:
         if getattr(role, key):
             role.warnings.append(f"{role.path}: `{key}` is ignored, since a project's role may not run code")
             setattr(role, key, None)
+    for key, default in (("retry_for", None), ("fallback_model", []), ("can_ask", False)):
+        if getattr(role, key) != default:
+            role.warnings.append(f"{role.path}: `{key}` is ignored, since a project's role may not wait or spend more")
+            setattr(role, key, default)
     if trusted is None:
         return
     role.error = role.error or trusted.error

@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..core import events as ev
-from ..core.state import FOLD_VERSION, Ending, Goal, Message, OpenTurn, Setback, State
+from ..core.state import FOLD_VERSION, Detour, Ending, Goal, LastTurn, Message, OpenTurn, Setback, State
 from ..core.usage import Tally
 from .formats import EVENTS, LATER_FIELDS
 
 _KINDS = {name: kind for kind, (name, _) in EVENTS.items()}
 # The seed makes a cache that was written for another shape of state, or by another fold, fail its checksum.
-_SEED = FOLD_VERSION + zlib.crc32(
-    str(
-        [kind._fields for kind in (State, OpenTurn, Message, Ending, Setback, Goal, Tally, ev.Asked, ev.Decided)]
-    ).encode()
-)
+_SHAPES = (State, OpenTurn, LastTurn, Detour, Message, Ending, Setback, Goal, Tally, ev.Asked, ev.Decided, ev.Paused)
+_SEED = FOLD_VERSION + zlib.crc32(str([kind._fields for kind in _SHAPES]).encode())
 
 
 def _dump(value: object) -> bytes:
@@ -71,12 +68,17 @@ def decode_state(data: bytes) -> tuple[State, int, Seal | None] | None:
         return None
     offset, values, seal = json.loads(body.decode())
     raw = State(*values)
-    turn = raw.turn and OpenTurn(*raw.turn)
+    if turn := raw.turn and OpenTurn(*raw.turn):
+        faults = tuple((model, kind) for model, kind in turn.faults)
+        turn = turn._replace(usage=Tally._make(turn.usage), warnings=tuple(turn.warnings), faults=faults)
     return (
         raw._replace(
             pending=tuple(Message(*message) for message in raw.pending),
             setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
-            turn=turn and turn._replace(usage=Tally._make(turn.usage)),
+            turn=turn,
+            last=LastTurn(raw.last[0], tuple(raw.last[1]), raw.last[2]),
+            pause=raw.pause and ev.Paused(*raw.pause),
+            detour=raw.detour and Detour(*raw.detour),
             ending=raw.ending and Ending(*raw.ending),
             awaits=tuple(raw.awaits),
             inherited=tuple(raw.inherited),

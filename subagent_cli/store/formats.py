@@ -45,13 +45,21 @@ EVENTS: dict[type, tuple[str, int]] = {
     ev.Switched: ("switched", 1),
     ev.Remodelled: ("remodelled", 1),
     ev.Prepared: ("prepared", 2),
+    ev.Questioned: ("questioned", 2),
+    ev.Faulted: ("faulted", 2),
+    ev.Paused: ("paused", 2),
+    ev.Unpaused: ("unpaused", 2),
+    ev.Recovered: ("recovered", 2),
+    ev.Rerouted: ("rerouted", 2),
 }
 """Each event's stored name, and the version that added it."""
 
 LATER_FIELDS: dict[type, dict[str, int]] = {}
 """Fields that a later version added to an event. At its default, such a field is not stored, and needs nothing."""
 
-LATER_SETTINGS = {"setup": 2, "copy": 2, "build_on": 2, "lineage": 2}
+LATER_SETTINGS = dict.fromkeys(
+    ("setup", "copy", "build_on", "lineage", "retry_for", "fallback_model", "can_ask", "notifier"), 2
+)
 """The same for the keys of `run.json`."""
 
 

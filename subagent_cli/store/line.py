@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..core.admission import Place, to_admit, waiting
-from .files import read_file, replace_file, storing
+from .files import make_folder, read_file, replace_file, storing
 from .locks import is_held, locked
 from .paths import RunFolder, SessionFolder
 from .sockets import poke
@@ -31,6 +31,15 @@ def leave(run: RunFolder) -> None:
 
 def anyone_waits(session: SessionFolder) -> bool:
     return any(not place.holding and _is_live(session, place) for place in _read(session).values())
+
+
+@contextmanager
+def filling(session: SessionFolder) -> Iterator[None]:
+    """While many runs are given work, a moment at which none has any is not the end."""
+    with storing(session.path):
+        make_folder(session.path)
+    with locked(session.filling, shared=True):
+        yield
 
 
 @contextmanager

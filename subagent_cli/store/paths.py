@@ -32,6 +32,10 @@ class Home(NamedTuple):
         return f"{self.path}/kept"
 
     @property
+    def budgets(self) -> str:
+        return f"{self.path}/budgets"
+
+    @property
     def bridges(self) -> str:
         return f"{self.path}/bridges"
 
@@ -73,6 +77,28 @@ class SessionFolder(NamedTuple):
     @property
     def line(self) -> str:
         return f"{self.path}/line.json"
+
+    @property
+    def pauses(self) -> str:
+        return f"{self.path}/pauses.json"
+
+    @property
+    def budget(self) -> str:
+        return f"{self.home.budgets}/{os.path.basename(self.path)}"
+
+    @property
+    def removed(self) -> str:
+        """What its removed runs cost."""
+        return f"{self.path}/removed.jsonl"
+
+    @property
+    def guests(self) -> str:
+        """A file for each run that its model has spawned in another session."""
+        return f"{self.path}/guests"
+
+    @property
+    def filling(self) -> str:
+        return f"{self.path}/filling.lock"
 
     def run(self, handle: str) -> "RunFolder":
         return RunFolder(self, handle, f"{self.path}/{handle}")
@@ -139,6 +165,10 @@ class RunFolder(NamedTuple):
     @property
     def digest(self) -> str:
         return f"{self.path}/task.digest"
+
+    @property
+    def payers(self) -> str:
+        return f"{self.path}/payers.json"
 
     @property
     def pi_log(self) -> str:

@@ -71,6 +71,9 @@ class Settings(NamedTuple):
     check: str | None = None
     schema: str | None = None
     max_fixes: int = 2
+    retry_for: float | None = None
+    fallback_model: Sequence[str] = ()
+    can_ask: bool = False
     parallel_override: int | None = None
     leave_after: float = 86400.0
     """How long the worker of a sleeping run stays."""
@@ -84,6 +87,7 @@ class Settings(NamedTuple):
     config_ask: Sequence[str] = ()
     reviewer: Sequence[str] = ()
     approval_timeout: float = 600.0
+    notifier: Sequence[str] = ()
 
     @property
     def all_mandatory(self) -> list[str]:
@@ -112,7 +116,7 @@ class Settings(NamedTuple):
         """With the model that was last chosen inside Pi, if one was."""
         if not state.chosen_model:
             return self
-        return self._replace(provider=None, model=state.chosen_model, thinking=state.thinking)
+        return self._replace(provider=None, model=state.chosen_model, thinking=state.own_thinking)
 
 
 def damaged(run: RunFolder, file: str, cause: object) -> SubagentError:

@@ -1,10 +1,15 @@
 """`--after`: a run that waits for others, and is then given their answers."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 from ..core import events as ev
-from ..core.calls import quoted
+from ..core.calls import named, quoted
 from ..core.decisions import shortfall
-from ..core.errors import RunError, SubagentError
+from ..core.errors import Question, QuestionError, RunError, SubagentError
+from ..core.state import State
 from ..store.journal import Journal
+from ..store.paths import Home
 from ..store.settings import load_settings
 
 
@@ -45,3 +50,25 @@ def _answer(journal: Journal, handle: str) -> ev.Inherited | None:
     ended = other.event_at(state.answer_offset)
     assert isinstance(ended, ev.TurnEnded)
     return ev.Inherited(handle, state.name, ended.text)
+
+
+def questions_before(home: Home, handle: str, state: State) -> list[Question]:
+    """The open questions that this run cannot finish without: its own, or those of the runs that it waits for."""
+    found, due, seen = [], [(handle, state)], {handle}
+    for handle, state in due:
+        if state.is_active and state.open_question:
+            found.append(Question(handle, state.name, state.open_question))
+        for other in filter(None, (home.find(each) for each in state.awaits if each not in seen)):
+            seen.add(other.handle)
+            with suppress(SubagentError):
+                due.append((other.handle, Journal(other).refresh()))
+    return found
+
+
+def asking(questions: Iterable[Question]) -> QuestionError:
+    ordered = list(dict.fromkeys(questions))
+    ways = (
+        f'{named(each.handle, each.name)} has a question; answer with `subagent send {each.handle} "ANSWER"`'
+        for each in ordered
+    )
+    return QuestionError("\n".join(ways), ordered)

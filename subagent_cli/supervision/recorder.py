@@ -9,7 +9,7 @@ import os
 
 from ..core import decisions, witnesses
 from ..core.decisions import Work
-from ..core.entries import Delivered, Reading, is_progress, read_turn
+from ..core.entries import Delivered, Reading, Reply, is_progress, read_turn
 from ..core.errors import RunError
 from ..core.events import Forked
 from ..pi.transcript import Transcript
@@ -33,6 +33,8 @@ class Recorder:
         self.journal = journal
         self.transcript = Transcript(journal.run.transcript)
         self.progressed = False
+        self.last_reply: Reply | None = None
+        """Of the Pi that is running."""
         self._has_checks = bool(settings.check or settings.schema)
         self.delivered: set[str] = set()
         """The ids of messages in the transcript, in case word of their acceptance is still on its way."""
@@ -51,6 +53,7 @@ class Recorder:
             self.transcript.seal()
         self._seen, self._read_at = 0, (-1, -1)
         self._record()  # A damaged run can still be stopped.
+        self.last_reply = None
         self.journal.decide(decisions.drop_request)
 
     def verify(self) -> None:
@@ -90,6 +93,7 @@ class Recorder:
                 return damage
             self.progressed |= any(is_progress(entry) for _, entry in found)
             self.delivered |= ids
+            self.last_reply = next((each for _, each in reversed(found) if isinstance(each, Reply)), self.last_reply)
             sync(self.transcript.path)  # So the journal is never ahead of it, even after a power cut.
             self.journal.decide(decisions.record, found)
             self._seen = found[-1][0]

@@ -1,17 +1,16 @@
 """What the library reports. The command's JSON is these, field for field."""
 
 import json
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..core.calls import summarize_call
-from ..core.durations import format_duration
 from ..core.events import Outcome, TurnEnded
-from ..core.state import Phase, State, is_asleep, phase
+from ..core.failures import ErrorKind, read_back
+from ..core.state import Phase, State
 from ..store.paths import RunFolder
 from ..store.settings import Settings
+from .status import status_fields
 
 # The classes are not frozen: `list` builds thousands, and freezing triples the cost. Each is a copy anyway.
 
@@ -73,6 +72,9 @@ class Status:
     branch: str | None
     goal: str | None
     goal_status: Literal["open", "done", "given_up"] | None
+    question: str | None = None
+    paused_until: str | None = None
+    pause_reason: str | None = None
 
 
 @dataclass
@@ -93,6 +95,10 @@ class Turn:
     usage: Usage
     setbacks: tuple[str, ...] = ()
     data: Any = None
+    model: str | None = None
+    error_kind: ErrorKind | None = None
+    retry_at: str | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -135,60 +141,71 @@ class Landing:
         return self.error is None
 
 
-Delivery = Literal["prompted", "steered", "follow-up queued"]
+@dataclass
+class Budget:
+    """A session's budget, if it has one, and what it has spent, in US dollars."""
+
+    session: str
+    budget: float | None
+    spent: float
+    warnings: list[str]
+
+
+@dataclass
+class Need:
+    """Runs that need a person for one `cause`, with its own `message` and the `command` that helps."""
+
+    cause: str
+    message: str
+    command: str
+    runs: list[str]
+
+
+@dataclass
+class Row:
+    """What became of one run. `outcome` is None while it has work left."""
+
+    handle: str
+    name: str | None
+    task: str
+    state: Phase
+    outcome: Outcome | None = None
+    check: str | None = None
+    files_changed: int | None = None
+    landed: str | None = None
+    seconds: float = 0.0
+    cost: float = 0.0
+    paused_until: str | None = None
+
+
+@dataclass
+class Report:
+    """A session at one moment. `spent` includes the runs that were removed."""
+
+    session: str
+    budget: float | None
+    spent: float
+    seconds: float
+    needs: list[Need]
+    runs: list[Row]
+    warnings: list[str]
+
+
+Delivery = Literal["prompted", "steered", "follow-up queued", "answered"]
 
 
 def status_of(run: RunFolder, settings: Settings, state: State, *, has_worker: bool) -> Status:
-    now, current = time.time(), phase(state, has_worker=has_worker)
-    working = current in ("busy", "blocked", "starting", "queued")
-    quiet = max(0.0, now - state.active_at)
-    worked = (state.turn.worked + quiet * (current == "busy")) if state.turn else 0.0
-    return Status(
-        handle=run.handle,
-        name=state.name,
-        state=current,
-        age=format_duration(now - settings.created_at),
-        cwd=settings.cwd,
-        model=state.model or settings.model_name,
-        thinking=state.thinking or settings.thinking,
-        pending=len(state.pending),
-        session=settings.session,
-        created_at=timestamp(settings.created_at),
-        tmux_session=run.tmux_session,
-        transcript=run.transcript,
-        turns=state.turns,
-        outcome=state.outcome,
-        activity=_activity(state, current) if working else None,
-        activity_seconds=round(max(0.0, now - state.activity_since), 1) if working else 0.0,
-        turn_seconds=round(worked if state.unfinished else state.turn_seconds, 1),
-        quiet_seconds=round(quiet, 1),
-        asleep=is_asleep(state, has_worker=has_worker),
-        error=state.error,
-        notice=state.notice,
-        usage=Usage(*state.usage),
-        role=settings.role,
-        worktree=settings.worktree,
-        branch=settings.branch,
-        goal=state.goal and state.goal.text,
-        goal_status=state.goal and state.goal.status,
-        parent=settings.parent,
-        request=Request(*state.request[:3]) if state.request and current == "blocked" else None,
-    )
+    fields = status_fields(run, settings, state, has_worker=has_worker)
+    fields["usage"], fields["request"] = Usage(*state.usage), fields["request"] and Request(**fields["request"])
+    return Status(**fields)
 
 
-def _activity(state: State, current: Phase) -> str | None:
-    if current == "queued":
-        return f"waiting for {', '.join(state.awaits) or 'a slot'}"
-    if state.request:
-        return f"asks to run {summarize_call(state.request.tool, state.request.input)}"
-    return state.dialog or state.activity
-
-
-def turn_of(run: RunFolder, name: str | None, ended: TurnEnded, setbacks: tuple[str, ...] = ()) -> Turn:
-    data = json.loads(ended.text) if ended.is_json else None
+def turn_of(run: RunFolder, state: State, ended: TurnEnded, setbacks: tuple[str, ...] = ()) -> Turn:
+    """`state` is one in which that turn was the last to have ended."""
+    kind, retry_at = read_back(ended.error or "") if ended.outcome == "error" else (None, None)
     return Turn(
         run.handle,
-        name,
+        state.name,
         ended.turn,
         ended.outcome,
         ended.text,
@@ -196,10 +213,9 @@ def turn_of(run: RunFolder, name: str | None, ended: TurnEnded, setbacks: tuple[
         ended.seconds,
         Usage(*ended.usage),
         setbacks,
-        data,
+        json.loads(ended.text) if ended.is_json else None,
+        state.last.model,
+        kind,
+        retry_at,
+        state.last.warnings,
     )
-
-
-def timestamp(at: float) -> str:
-    """ISO 8601 in UTC, which sorts as text."""
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(at))}.{int(at % 1 * 1e6):06d}Z"

@@ -5,16 +5,17 @@ from ..core.events import Admitted
 from ..store import line
 from ..store.journal import Journal
 from ..store.settings import Settings
+from .status import held_for
 
 
 def line_up(journal: Journal, settings: Settings) -> str | None:
     """Bring the run's place in line with its work. Returns what it waits for, if anything."""
     with journal.locked() as state:
         if state.awaits and state.is_active:
-            return f"waiting for {', '.join(state.awaits)}"
-        if not state.is_active:
+            return held_for(state)
+        if not state.is_active or state.pause or state.open_question:
             line.leave(journal.run)
-            return None
+            return held_for(state) if state.is_active else None
         limit = settings.parallel_override or settings.parallel
         place = Place(journal.run.handle, state.turns, state.work_since, limit, settings.parent, state.has_slot)
         if position := line.stand(journal.run, place):

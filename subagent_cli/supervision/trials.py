@@ -34,7 +34,7 @@ class Trials:
         self._warned: set[str] = set()
         self.lock = home.lock(name)
 
-    def failure(
+    def try_out(
         self, repository: Git, commit: str, check: str, runs: Sequence[Settings], say: Callable[[str], None]
     ) -> str | None:
         """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it."""

@@ -131,6 +131,17 @@ def end_worker(run: RunFolder) -> None:
     kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))
 
 
+def agents_variable(name: str) -> str | None:
+    """As it was given to the agent in whose shell this process runs: the nearest above that has no `AI_AGENT`."""
+    import psutil
+
+    with _if_still_there():
+        for process in psutil.Process().parents():
+            if "AI_AGENT" not in (environment := process.environ()):
+                return environment.get(name)
+    return None
+
+
 def kill(processes: list[Process]) -> bool:
     processes = [process for process in processes if _is_running(process)]
     for process in processes:

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
         approve,
         attach,
         batch,
+        budget,
         diff,
         goal,
         land,
         logs,
         prune,
         rename,
+        report,
         resume,
         rm,
         roles,
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "abort", "apply", "approve", "attach", "batch", "diff", "goal", "land", "logs", "prune", "rename", "resume", "rm",
-    "roles", "send", "spawn", "stop", "wait", "watch",
+    "abort", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "land", "logs", "prune", "rename",
+    "report", "resume", "rm", "roles", "send", "spawn", "stop", "wait", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -25,7 +25,7 @@ from ..supervision.claims import rivals
 from ..supervision.family import check_reach
 from ..system.caller import Caller
 from ..workspace.claims import Claim
-from .resume import resume
+from .resume import PATIENCE, resume
 
 
 class Step(NamedTuple):
@@ -35,9 +35,18 @@ class Step(NamedTuple):
     run: RunFolder | None
 
 
-def check_plan(caller: Caller, folder: SessionFolder, path: str) -> list[Step]:
-    """The plan's steps, each after those that it waits for. Raises one error with every problem."""
-    tasks, found = read_plan(caller, path)
+class Plan(NamedTuple):
+    """Each step comes after those that it waits for."""
+
+    steps: list[Step]
+    budget: float | None
+
+
+def check_plan(caller: Caller, folder: SessionFolder, path: str, *, is_named: bool) -> Plan:
+    """Raises one error with every problem."""
+    tasks, budget, found = read_plan(caller, path)
+    if budget and not is_named:
+        found.append("budget: it needs a named session, since all terminals share `shell`; give --session NAME")
     earlier, resolver = keyed_runs(folder), Resolver(caller, folder.home)
     steps, new = {}, {}
     for task in tasks:
@@ -63,7 +72,7 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str) -> list[Step]:
         found.append(f"it would make {needed} live runs in this session, and limits.per_session is {most}")
     if found:
         raise InputError("\n  ".join([f"nothing was started, since {path} has problems:", *found]))
-    return [steps[name] for name in order.in_order(after)]
+    return Plan([steps[name] for name in order.in_order(after)], budget)
 
 
 def is_void(run: RunFolder, after: list[str], build_on: list[str]) -> bool:
@@ -77,7 +86,7 @@ def carry_on(caller: Caller, run: RunFolder, task: Task) -> bool:
     """Resume a task that is unfinished or fell short. One that hit a limit goes on only if the plan has raised it."""
     state, has_worker = Journal(run).snapshot()
     if resumes := decisions.fell_short(state, has_worker=has_worker):
-        resume(caller, run, {name: task.options.get(name) for name in Limits._fields}, again=True)
+        resume(caller, run, {name: task.options.get(name) for name in (*Limits._fields, *PATIENCE)}, again=True)
     return resumes
 
 

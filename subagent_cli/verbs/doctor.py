@@ -49,6 +49,7 @@ def diagnose() -> list[Finding]:
         lambda: _state_folder(caller),
         _worker,
         lambda: _extension(caller),
+        *([lambda: _notify(caller, config.notify[0])] if config.notify else []),
     ]
     with ThreadPoolExecutor() as pool:
         return list(pool.map(lambda check: check(), checks))
@@ -114,6 +115,12 @@ def _worker() -> Finding:
     except SubagentError as error:
         return Finding("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
     return Finding("worker", True, sys.executable)
+
+
+def _notify(caller: Caller, command: str) -> Finding:
+    if found := caller.which(command):
+        return Finding("notify", True, found, required=False)
+    return Finding("notify", False, f"{command} was not found", "correct `notify` in the config", required=False)
 
 
 def _extension(caller: Caller) -> Finding:

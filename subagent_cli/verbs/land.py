@@ -189,7 +189,7 @@ class _Queue(NamedTuple):
         if self.check and merged.tree not in passed:
             runs = [each.settings for chain in self.chains for each in chain if each.settings]
             say = lambda text: self.say(f"{part.label}: {text}")  # noqa: E731
-            if failure := self.trials.failure(tree.repository, new, self.check, runs, say):
+            if failure := self.trials.try_out(tree.repository, new, self.check, runs, say):
                 raise _Setback(part, failure, (tip, merged.tree, _REPAIR))
             passed.add(merged.tree)
         return _Step(part, self._landing(part, "landed", new, warnings=warnings), held)

@@ -13,6 +13,7 @@ from ..pi.transcript import Transcript
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import damaged
+from ..supervision.after import asking, questions_before
 from ..supervision.feed import Feed
 from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
 from ..supervision.recorder import lost
@@ -46,7 +47,7 @@ class History:
             elif isinstance(event, ev.TurnEnded):
                 yield from self._entries(event.turn)
                 self._streamed = ""
-                yield turn_of(self.journal.run, state.name, event)
+                yield turn_of(self.journal.run, state, event)
         yield from self._entries(self.journal.state.turns + 1)
 
     def hear(self, news: list[Any]) -> Iterator[Event]:
@@ -123,4 +124,6 @@ def current_events(run: RunFolder) -> Iterator[Event]:
         while (state := history.journal.state).unfinished:
             if not history.has_worker and (refusal := needs_resume(state, run.handle, has_worker=False)):
                 raise refusal
+            if questions := questions_before(run.session.home, run.handle, state):
+                raise asking(questions)
             yield from history.poll()

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..core import decisions
 from ..core import events as ev
+from ..core.calls import named
 from ..core.errors import RunError
-from ..core.limits import Limits
+from ..core.limits import Limits, is_over_budget
 from ..core.state import needs_resume
 from ..pi.command import find_pi
 from ..request.config import from_config, load_config
@@ -28,12 +29,14 @@ from ..supervision.family import check_parent
 from ..supervision.launch import launch, worker_lock
 from ..supervision.recorder import Recorder
 from ..supervision.slots import line_up
+from ..supervision.spending import Purse
 from ..system import tmux
 from ..system.caller import Caller
 from ..workspace.branch import branch_of, drift
 from ..workspace.git import Git
 
 _MODEL = ("provider", "model", "thinking")
+PATIENCE = ("retry_for", "fallback_model")
 
 
 def wake(caller: Caller, run: RunFolder, *, visit: bool = False) -> None:
@@ -66,7 +69,7 @@ def resume(
     caller: Caller, run: RunFolder, given: Mapping[str, Any], *, rebind: bool = False, again: bool = False
 ) -> None:
     """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short."""
-    changes = read_options("resume", given, (*_MODEL, *Limits._fields))
+    changes = _read_changes(given)
     limits = {name: value for name, value in changes.items() if name not in _MODEL}
     if own := caller.own_run(run.session.home):
         limits_within(own, limits)
@@ -76,10 +79,15 @@ def resume(
         layers = Layers(stored)
         layers.add(*map(changes.get, _MODEL))
         settings = layers.settings._replace(**limits)
+        settings = settings._replace(retry_for=settings.retry_for or None)
         settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env))) if rebind else settings
         _check_branch(caller, run, settings)
         state, has_worker = journal.snapshot()
-        retry = decisions.tries_again(state, run.handle, stored.limits, settings.limits, whatever_fell_short=again)
+        over_budget = Purse(run).refusal() if is_over_budget(state.error) else None
+        who, limits_then = named(run.handle, state.name), stored.limits
+        retry = decisions.tries_again(
+            state, who, limits_then, settings.limits, whatever_fell_short=again, over_budget=over_budget
+        )
         if decisions.is_served(state, has_worker=has_worker) and settings == stored and not retry:
             return
         tmux.require(caller)
@@ -96,6 +104,17 @@ def resume(
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=True)
+
+
+def needs_resuming(run: RunFolder, given: Mapping[str, Any]) -> bool:
+    changes, settings = _read_changes(given), load_settings(run)
+    state, has_worker = Journal(run).snapshot()
+    raised = any(old and changes.get(name, 0) > old for name, old in settings.limits._asdict().items())
+    return decisions.needs_resuming(state, has_worker=has_worker, changed=bool(changes), raised=raised)
+
+
+def _read_changes(given: Mapping[str, Any]) -> dict[str, Any]:
+    return read_options("resume", given, (*_MODEL, *Limits._fields, *PATIENCE))
 
 
 def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:

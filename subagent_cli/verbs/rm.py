@@ -13,6 +13,7 @@ from ..supervision import worktrees
 from ..supervision.control import controlling, end
 from ..supervision.family import descendants
 from ..supervision.results import Removal
+from ..supervision.spending import note_removal
 from ..system.caller import Caller
 from .stop import stop
 
@@ -56,6 +57,7 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
         with files.storing(home.kept), suppress(FileExistsError):
             files.make_folder(home.kept)
             os.symlink(os.path.relpath(run.session.path, home.kept), f"{home.kept}/{run.handle}")
+    note_removal(run)
     with suppress(FileNotFoundError):
         os.rename(run.path, run.doomed)
     for path in (run.link, run.control_lock):

@@ -42,7 +42,7 @@ def accept(
             if is_held(run.worker_lock):
                 accepted = content.accepted(message_kind(state, follow_up=follow_up), id)
                 journal.append(accepted)
-                if accepted.kind == "prompt":
+                if accepted.kind in ("prompt", "answer"):
                     with suppress(StorageError):  # The message is stored, and the worker lines up too.
                         line_up(journal, settings)
                 break

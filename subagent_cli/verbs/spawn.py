@@ -12,7 +12,9 @@ from ..pi.environment import unattended
 from ..pi.forking import fork_parent
 from ..request.config import Config
 from ..request.idempotency import earlier_run
+from ..request.payers import payers_for
 from ..request.resolve import Prepared, Resolver
+from ..store.budgets import save_payers
 from ..store.files import entries, open_private, replace_file, storing, sync
 from ..store.journal import Journal
 from ..store.locks import is_held, locked
@@ -95,6 +97,7 @@ def _write(caller: Caller, draft: RunFolder, settings: Settings, prepared: Prepa
     if prepared.digest:
         replace_file(draft.digest, prepared.digest.encode(), durable=False)
     save_choices(draft, prepared.models)
+    save_payers(draft, payers_for(caller, draft.session.home))
     replace_file(draft.transcript, b"".join(history), durable=bool(history))
     os.close(open_private(draft.journal))
     Journal(draft).append(*events, prepared.task.accepted("prompt"))

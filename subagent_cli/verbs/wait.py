@@ -6,14 +6,16 @@ from contextlib import ExitStack, suppress
 from itertools import takewhile
 
 from ..core import events as ev
+from ..core.calls import named
 from ..core.durations import format_duration
-from ..core.errors import InputError, RunError, StorageError, SubagentError, WaitTimeoutError
-from ..core.state import needs_resume
+from ..core.errors import InputError, Question, QuestionError, RunError, StorageError, SubagentError, WaitTimeoutError
+from ..core.state import State, needs_resume
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.locks import locked
 from ..store.paths import RunFolder
 from ..store.settings import NewerFormatError, load_settings, name_in, salvage
+from ..supervision.after import asking, questions_before
 from ..supervision.feed import Feed
 from ..supervision.results import Status, Turn, status_of, turn_of
 from ..system.caller import Caller
@@ -44,6 +46,9 @@ class Wait:
             with suppress(SubagentError):
                 whole = turn is None or type(self) is Wait  # The other kinds print one turn and nothing beside it.
                 self.journal.append(ev.Collected(turn, whole, self._by_agent))
+        elif self._collects and isinstance(result, QuestionError) and self.journal.state.open_question:
+            with suppress(SubagentError):
+                self.journal.append(ev.Collected(None, False, self._by_agent))
         self._claim.close()
         if self._collects:
             ring(self.run)
@@ -80,7 +85,7 @@ class Wait:
         ended = self.journal.event_at(state.answer_offset)
         assert isinstance(ended, ev.TurnEnded)
         setbacks = tuple(each.cause for each in state.setbacks if each.turn != ended.turn)
-        return turn_of(self.run, state.name, ended, setbacks)
+        return turn_of(self.run, state, ended, setbacks)
 
 
 class NumberedWait(Wait):
@@ -94,8 +99,10 @@ class NumberedWait(Wait):
         if self._number < 1:
             raise InputError("turns are numbered from 1")
         if self._number <= self.journal.refresh().turns:
-            if turn := next(filter(None, map(self._turn, self.journal.records())), None):
-                return turn
+            past = Journal(self.run, from_start=True)
+            for event, *_ in past.advance():
+                if isinstance(event, ev.TurnEnded) and event.turn == self._number:
+                    return turn_of(self.run, past.state._replace(name=self.journal.state.name), event)
             raise RunError(f"turn {self._number} of {self.run.handle} is missing from {self.run.journal}")
         self._check_possible()
         return None
@@ -107,7 +114,7 @@ class NumberedWait(Wait):
 
     def _turn(self, record: ev.Record) -> Turn | None:
         if isinstance(record.event, ev.TurnEnded) and record.event.turn == self._number:
-            return turn_of(self.run, self.journal.state.name, record.event)
+            return turn_of(self.run, self.journal.state, record.event)
         return None
 
     def _check_possible(self) -> None:
@@ -132,7 +139,7 @@ class MessageWait(Wait):
             case ev.Cancelled(ids, reason) if self._message in ids:
                 raise RunError(f"the message to {self.run.handle} was cancelled: {reason}")
             case ev.TurnEnded() if self._taken:
-                return turn_of(self.run, self.journal.state.name, record.event)
+                return turn_of(self.run, self.journal.state, record.event)
         return None
 
 
@@ -141,7 +148,7 @@ def as_they_end(
 ) -> Generator[tuple[Wait, Turn | SubagentError], None, None]:
     """Yield each wait as it ends, with its turn or with why it has none. Only what is yielded counts as collected.
 
-    With `in_order`, one is held back until those before it have ended, or the time has passed.
+    With `in_order`, one is held back until those before it have ended, or there is no more to wait for.
     """
     deadline = None if timeout is None else time.monotonic() + timeout
     remaining, begun, news = list(waits), set(), None
@@ -163,15 +170,33 @@ def as_they_end(
                 if progress and (len(waits) > 1 or not result):
                     progress(wait.status())
             late = deadline is not None and time.monotonic() >= deadline
-            for wait in list((takewhile if in_order and not late else filter)(ended.__contains__, remaining)):
+            questions = _questions([wait for wait in remaining if wait not in ended])
+            is_last = late or questions
+            for wait in list((takewhile if in_order and not is_last else filter)(ended.__contains__, remaining)):
                 remaining.remove(wait)
                 wait.release(ended[wait])
                 yield wait, ended.pop(wait)
             if not remaining:
                 return
+            if questions:
+                for wait in remaining:
+                    wait.release(asking(questions))
+                raise asking(questions)
             if late:
                 raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
             news = feed.wait(None if deadline is None else deadline - time.monotonic())
+
+
+def _questions(waits: Sequence[Wait]) -> list[Question]:
+    """Those on which these waits depend, if every one does."""
+    if not all(wait.journal.state.awaits or wait.journal.state.open_question for wait in waits):
+        return []
+    found = []
+    for wait in waits:
+        if not (own := questions_before(wait.run.session.home, wait.run.handle, wait.journal.state)):
+            return []
+        found += own
+    return found
 
 
 def until_answered(wait: Wait, timeout: float | None, progress: Progress | None) -> Turn:
@@ -190,10 +215,12 @@ def numbered(caller: Caller, run: RunFolder, number: int, timeout: float | None,
     except StorageError:
         events = salvage(run)
         for ended in (event for event in events if isinstance(event, ev.TurnEnded) and event.turn == number):
-            return turn_of(run, name_in(events), ended)
+            return turn_of(run, State(name_in(events)), ended)
         raise
 
 
 def _doing(status: Status) -> str:
     since = format_duration(status.activity_seconds)
-    return f"{status.handle} is still {status.state} ({status.activity or status.state} for {since})"
+    return (
+        f"{named(status.handle, status.name)} is still {status.state} ({status.activity or status.state} for {since})"
+    )

@@ -93,7 +93,7 @@ class Watch:
         for event, *_ in journal.advance():
             state = journal.state
             if isinstance(event, ev.TurnEnded):
-                yield turn_of(run, state.name, event)
+                yield turn_of(run, state, event)
             if state.active_at:  # Until its task is read, a run is only a name.
                 alive = has_worker or handle in self._with_worker or handle not in self.statuses
                 yield from self._note(status_of(run, settings, state, has_worker=alive))

@@ -8,7 +8,7 @@ from ..core import events as ev
 from ..core.calls import one_line, summarize_call
 from ..core.entries import Call
 from ..core.errors import RunError
-from ..core.limits import reached
+from ..core.failures import Response
 from ..core.models import Usable
 from ..core.state import message_kind
 from ..pi.handshake import bridge_setup
@@ -25,6 +25,10 @@ from .surroundings import Surroundings
 from .turns import Turns
 
 _AFTER_A_COMPACTION = "You were cut off so that the conversation could be compacted. Go on with the task."
+_AFTER_A_WAIT = (
+    "You were cut off because the model could not be reached. What you had left running in the background may have "
+    "ended. Go on with the task."
+)
 _AFTER_A_CRASH = (
     "You were interrupted and have been restarted. Your last tool call may or may not have run: "
     "check before you repeat it. Then finish the task."
@@ -63,7 +67,7 @@ class Conversation:
         self._followers, self._startup = followers, startup
         self._notices: dict[str | None, None] = dict.fromkeys(surroundings.warnings())
         self._carry_on = _AFTER_A_CRASH
-        self._overflowed = False
+        self._overflowed = self._held_back = False
         self._handed: set[str | None] = set()
         self._lengths: list[int] = []
         self._aborted_at: float | None = None
@@ -85,21 +89,16 @@ class Conversation:
 
     def deliver(self) -> None:
         """Give Pi what it should have and does not."""
-        if self._overflowed and not self.is_working and self._journal.state.deliverable:
+        state = self._journal.state
+        if self._overflowed and not self.is_working and (state.deliverable or (state.turn and state.turn.faults)):
             self.must_restart = True
             return
         if not self.is_working:
             self._recorder.catch_up()
         state = self._journal.state
-        if state.turn and not self.is_working:
-            reading = self._turns.work().reading
-            if (
-                note := self._turns.verifier.fix_due(reading)
-                if reading.answered
-                else reading.reminder or self._carry_on
-            ):
-                self.is_working = True
-                self.bridge.deliver(None, note)
+        if not self.is_working and (note := self._note()):
+            self.is_working = True
+            self.bridge.deliver(None, note)
         for message in state.deliverable:
             # A follow-up would steer a turn that Pi has begun and the journal does not show yet.
             if message.id not in self._handed and not (message.kind == "follow_up" and self.is_working):
@@ -114,6 +113,16 @@ class Conversation:
                     self._announce(
                         state.model, state.thinking, f"{state.model} takes no images, and did not see {names}"
                     )
+
+    def _note(self) -> str | None:
+        """What has it go on with the open turn. After a question, the answer does."""
+        state = self._journal.state
+        if not state.turn or state.question:
+            return None
+        if (reading := self._turns.work().reading).answered:
+            return self._turns.verifier.fix_due(reading)
+        has_waited = (state.paused_since or state.detour or state.turn.faults) and not reading.in_call
+        return reading.reminder or (_AFTER_A_WAIT if has_waited else self._carry_on)
 
     def abort(self) -> float:
         """Returns when it was first told to."""
@@ -137,7 +146,7 @@ class Conversation:
 
     def accepts_model(self, model: str | None, usable: Sequence[Usable], default_provider: str | None) -> bool:
         accepted, notice = self._startup.accepts(model, usable, default_provider)
-        self._notices[notice] = None
+        self._notices |= dict.fromkeys([notice, self._turns.routing.resolve(model, usable)])
         self.must_restart |= not accepted
         return accepted
 
@@ -146,6 +155,8 @@ class Conversation:
         if not self.has_started:
             self._recorder.transcript.forget()
         self._startup.keep(model, thinking)
+        if not self.bridge.is_priced and self._turns.purse.has_budget:
+            self._notices[f"Pi knows no price for {model}, so the session's budget may never be reached"] = None
         self._announce(model, thinking, notice)
         if self.has_started:
             # A reload forgets the messages that the bridge was holding.
@@ -173,15 +184,32 @@ class Conversation:
         self._turns.verifier.cancel()
 
     def wants_request(self) -> bool:
-        self._recorder.catch_up()
+        self._catch_up()
         self._activity.note("thinking")
         self._followers.begin_reply()
-        return self._turns.may_request()
+        if not (self._journal.state.question or self._turns.may_request()):
+            return False
+        self._held_back = bool(self._journal.state.question) or not self._turns.routing.may_request()
+        return not self._held_back
 
     def wants_compaction(self) -> bool:
-        self._recorder.catch_up()
+        self._catch_up()
         self._activity.note("compacting")
-        return not reached(self._settings.limits, self._journal.state.usage)
+        return self._turns.may_spend()
+
+    def wants_warming(self) -> bool:
+        self._catch_up()
+        return self._turns.may_spend()
+
+    def responded(self, response: Response) -> None:
+        self._turns.routing.response = response
+
+    def asks(self, question: str) -> str | None:
+        self._catch_up()
+        with self._journal.locked() as state:
+            if not (refusal := decisions.question_refusal(state, question)):
+                self._journal.append(ev.Questioned(question.strip()))
+        return refusal
 
     def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
         self._recorder.catch_up()
@@ -213,7 +241,7 @@ class Conversation:
         self._activity.note()
 
     def stored(self, *, is_reply: bool, error: str | None) -> None:
-        self._recorder.catch_up()
+        self._catch_up()
         if is_reply:
             self._followers.begin_reply()
         if error:
@@ -232,15 +260,20 @@ class Conversation:
         self.child.end(0)
 
     def settled(self, how: Settling) -> None:
-        self._recorder.catch_up()
-        self._aborted_at, self._overflowed = None, how.overflowed
-        self._carry_on = _AFTER_A_COMPACTION if how.cut_by == "compaction" else _AFTER_A_CRASH
+        self._catch_up()
+        cut_by = "worker" if self._held_back and how.cut_by != "person" else how.cut_by
+        self._aborted_at, self._overflowed, self._held_back = None, how.overflowed, False
+        self._carry_on = {"compaction": _AFTER_A_COMPACTION, "worker": _AFTER_A_WAIT}.get(cut_by or "", _AFTER_A_CRASH)
         if not how.cut_by:
             self._check_transcript()
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
         self._handed, self.is_working = set(how.holding), bool(how.holding)
         if not how.holding:
-            self._journal.decide(decisions.settle, self._turns.work(), how.cut_by, how.trouble)
+            self._turns.settle(cut_by, how.trouble)
+
+    def _catch_up(self) -> None:
+        self._recorder.catch_up()
+        self._turns.routing.hear(self._recorder.last_reply)
 
     def _announce(self, model: str | None, thinking: str | None, notice: str | None) -> None:
         self._notices[notice] = None

@@ -27,7 +27,10 @@ class Startup:
         """For the next launch."""
         if self._is_open and self._instead:
             return self._settings._replace(provider=self._instead[0], model=self._instead[1])
-        return self._settings.as_switched(self._journal.state)
+        settings, detour = self._settings.as_switched(self._journal.state), self._journal.state.detour
+        if not detour:
+            return settings
+        return settings._replace(provider=None, model=detour.model, thinking=detour.thinking or settings.thinking)
 
     def tries_without_model(self) -> bool:
         """Pi could not start, which it does not for a name that it cannot place."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..core import decisions
 from ..core import events as ev
+from ..core.calls import printable
 from ..core.errors import InputError, RunError, StorageError, SubagentError
 from ..pi.wire import is_greeting
 from ..store import line
@@ -27,6 +28,7 @@ from .child import Child
 from .conversation import Conversation
 from .followers import Followers
 from .guards import Guards
+from .notifier import Notifier
 from .pane import Pane, in_this_pane
 from .parent_check import ParentCheck
 from .preparation import Preparation
@@ -68,6 +70,7 @@ class Worker:
         self._guards = Guards(settings, as_child)
         self._approvals = Approvals(loop, journal, settings, surroundings)
         self._followers = Followers(journal)
+        self._notifier = Notifier(loop, journal, settings, surroundings)
         self._startup = Startup(journal, settings)
         self._slot = Slot(loop, journal, settings)
         self._pane = Pane(loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
@@ -89,6 +92,7 @@ class Worker:
                 self._recorder.verify()
             while self._step():
                 self._followers.announce()
+                self._notifier.look()
                 self._loop.wait(_SLOW_TIMER)
         except (RunError, InputError) as error:
             failure = str(error)
@@ -96,6 +100,7 @@ class Worker:
             sys.excepthook(type(error), error, error.__traceback__)
             failure = f"its worker failed: {error}\nThe details are in {self._run.worker_log}."
         self._leave(failure)
+        self._notifier.look()
 
     def _listen(self) -> None:
         self._server.setblocking(False)
@@ -125,14 +130,19 @@ class Worker:
             self._verifier.cancel()
         else:  # Launching Pi would kill a check as a leftover.
             self._turns.close_if_answered(may_verify=bool(self._pi and self._pi.is_ready))
+            if self._turns.route():
+                self._end_pi(_STOP_GRACE)
 
         self._slot.renew()
+        if not self._child_works:
+            self._turns.check_budget()
         state = self._journal.state
         if state.has_slot and not self._preparation.is_done:
             self._preparation.advance()
             if self._journal.refresh().must_leave:
                 return False
-        if not self._pi and self._preparation.is_done and (state.has_slot if state.unfinished else self._wanted):
+        has_visitor = self._wanted and (not state.unfinished or state.open_question)
+        if not self._pi and self._preparation.is_done and (state.has_slot or has_visitor):
             self._launch()
         self._wanted = False
         if self._pi:
@@ -148,7 +158,9 @@ class Worker:
         """Keep the pane while there is no Pi. False once the worker has let go of a run that slept long enough."""
         waits_for = self._slot.waits_for
         doing = f"is queued: {waits_for}." if waits_for else "is asleep. Press any key to wake it."
-        if self._journal.state.has_slot:
+        if question := self._journal.state.open_question:
+            doing = f"asks: {printable(question)}\nPress any key to wake it, and type your answer."
+        elif self._journal.state.has_slot:
             doing = f"is starting, with its {self._journal.state.activity}"
         self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
         if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):

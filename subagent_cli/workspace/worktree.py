@@ -155,6 +155,15 @@ class Worktree(NamedTuple):
         result = self.result()
         return self.git.run("diff-tree", "-r", "--find-renames", *form, self.origin().start, result).stdout
 
+    def fate(self) -> tuple[int, str | None]:
+        """How many files the child has changed, and whether all of that is `landed` or `applied`, or `no`."""
+        tree, refs = self.result(), self.refs()
+        made = changed_paths(self.repository, refs["start"], tree)
+        reached = (
+            name for name in ("landed", "applied") if name in refs and not changes(self.repository, refs[name], tree)
+        )
+        return len(made), next(reached, "no") if made else None
+
     def is_spent(self) -> bool:
         """Whether all in it and on its branch is known to be applied or landed, or in the checkout anyway."""
         try:

@@ -4,7 +4,7 @@ import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-wor
 import { Courier } from "./courier.ts";
 import type { Goal } from "./goal.ts";
 import { adoptShells, guardLogin, keepTyped, Person, reportLostSettings } from "./internals.ts";
-import { link } from "./link.ts";
+import { type Fields, link } from "./link.ts";
 import { decidedTrust } from "./trust.ts";
 
 /** Python cannot read JSON that is nested ten times as deep. */
@@ -35,6 +35,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		keepTyped(pi, worker, person);
 	}
 	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi, setup.built_on);
+	if (setup.can_ask) (await import("./ask.ts")).registerAsk(pi, worker);
 
 	// Nobody is there to answer a dialog before the session starts.
 	pi.on("project_trust", ({ cwd }) => {
@@ -132,7 +133,18 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("session_compact", () => worker.tell("entry"));
 	pi.on("ui_prompt_start", ({ kind, title }) => worker.tell("dialog", { title: title || `a ${kind} dialog` }));
 	pi.on("ui_prompt_end", () => worker.tell("dialog", { title: null }));
-	pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));
+	pi.on("cache_warming_decision", async (_event, ctx) =>
+		ctx.isIdle() || (await worker.ask("warming"))?.allow === false ? { action: "stop" } : undefined,
+	);
+	// When a limit ends is in no message of Pi's.
+	pi.on("after_provider_response", ({ status, headers }) => {
+		const timely = Object.entries(headers ?? {}).filter(([name]) => /retry-after|reset/i.test(name));
+		if (status >= 400) worker.tell("response", { status, headers: Object.fromEntries(timely), resets_at: null });
+	});
+	pi.on("provider_stream_event", ({ data }: Fields) => {
+		const resets_at = (data?.error ?? data?.response?.error)?.resets_at;
+		if (resets_at) worker.tell("response", { headers: {}, resets_at });
+	});
 
 	const stay = (_event: unknown, ctx: ExtensionContext) => {
 		ctx.ui.notify("A subagent keeps its one conversation. Spawn another for a new one.", "warning");

@@ -1,0 +1,162 @@
+"""`subagent report` and `subagent budget`."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from ..api.session import Session
+from ..core.calls import printable
+from ..core.durations import format_duration
+from ..core.errors import InputError
+from ..supervision.results import Report, Row
+from . import output
+from .parameters import Json, SessionName
+
+_TITLES = {
+    "question": "A question",
+    "approval": "A call to approve or deny",
+    "dialog": "A dialog",
+    "budget": "The budget is spent",
+    "account": "A bad key or bill",
+    "limit": "A provider's limit",
+    "outage": "An outage",
+    "request": "The request failed",
+    "over_limit": "A limit of the run's",
+    "check_failed": "Not verified",
+    "truncated": "Cut off",
+    "failed": "Could not work",
+    "held_back": "Held back by another run",
+    "interrupted": "Interrupted",
+    "stopped": "Stopped",
+    "aborted": "Aborted",
+    "setback": "Completed, after a setback",
+    "warning": "Completed, with a warning",
+    "damaged": "Damaged",
+}
+_COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost")
+_MESSAGE_LINES = 20
+
+
+def budget_command(
+    dollars: Annotated[str | None, typer.Argument(metavar="[DOLLARS]", help="The new budget.")] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Have no budget.")] = False,
+    as_json: Json = False,
+    session: SessionName = None,
+) -> None:
+    """Set or show what a whole session may spend.
+
+    \b
+    Example:
+      subagent budget 20 --session night
+    """
+    if dollars is not None and clear:
+        raise InputError("give DOLLARS or --clear, not both")
+    if dollars is not None and not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)", dollars):
+        raise InputError(f"{dollars!r} is not an amount; write it like 20 or 0.50")
+    owner = Session(session)
+    if clear or dollars is not None:
+        money = owner.set_budget(None if dollars is None else float(dollars.removeprefix("$")))
+    else:
+        money = owner.budget()
+    if as_json:
+        output.emit(money)
+    else:
+        output.result(f"budget: {output.dollars(money.budget) if money.budget else '-'}")
+        output.result(f"spent: {output.dollars(money.spent)}")
+    for warning in money.warnings:
+        output.warning(warning)
+    if money.budget and money.spent >= money.budget:
+        output.hint("It is spent, so no request starts. After a higher one, `subagent resume --all` carries on.")
+
+
+def report_command(as_json: Json = False, session: SessionName = None) -> None:
+    """Say what needs a person, and what became of each run. It prints Markdown.
+
+    \b
+    Examples:
+      subagent report --session night
+      subagent report >> "$GITHUB_STEP_SUMMARY"
+    """
+    owner = Session(session)
+    report = owner.report()
+    if as_json:
+        output.emit(report)
+    elif sys.stdout.isatty():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(markdown(report)))
+    else:
+        output.result(markdown(report))
+    if not (report.runs or owner.is_named):
+        output.hint("That is the session `shell`. Name another with --session; `subagent list --json` shows them.")
+
+
+def markdown(report: Report) -> str:
+    return "\n\n".join(_blocks(report))
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    rows = {row.handle: row for row in report.runs}
+    yield f"# Session {_code(report.session)}"
+    yield "## Needs a person" if report.needs else "Nothing needs a person."
+    for need in report.needs:
+        yield f"### {_TITLES[need.cause]}: {len(need.runs)} run{'s' * (len(need.runs) > 1)}"
+        yield ", ".join(_name(rows[handle]) for handle in need.runs)
+        lines = need.message.splitlines()
+        long = len(lines) > _MESSAGE_LINES and need.cause != "question"
+        yield _block([lines[0], "…", *lines[2 - _MESSAGE_LINES :]] if long else lines)
+        yield f"Next: {_code(need.command, in_table=False)}"
+    yield "## Totals"
+    fates = Counter(_fate(row).partition(" until")[0] for row in report.runs)
+    counts = ", ".join(f"{count} {fate}" for fate, count in fates.most_common())
+    of_budget = f" of {output.dollars(report.budget)}" if report.budget else ", with no budget"
+    yield f"Runs: {counts or 'none'}. Work: {_time(report.seconds)}. Spent: {output.dollars(report.spent)}{of_budget}."
+    yield from (_block([warning]) for warning in report.warnings)
+    if report.runs:
+        yield "## Runs"
+        table = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_cells, report.runs)]
+        yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+
+
+def _cells(row: Row) -> list[str]:
+    files = "-" if row.files_changed is None else str(row.files_changed)
+    task = row.task if len(row.task) <= 60 else f"{row.task[:59]}…"
+    facts = (_fate(row), row.check or "-", files, row.landed or "-", _time(row.seconds), output.dollars(row.cost))
+    return [_name(row), _code(task), *facts]
+
+
+def _fate(row: Row) -> str:
+    if row.state == "queued" and row.paused_until:
+        return f"paused until {row.paused_until}"
+    return row.outcome if row.outcome and row.state != "failed" else row.state
+
+
+def _name(row: Row) -> str:
+    return _code(row.name or row.handle)
+
+
+def _time(seconds: float) -> str:
+    hours, rest = divmod(seconds, 3600)
+    return f"{hours:.0f}h{rest // 60:02.0f}m" if hours else format_duration(seconds)
+
+
+def _code(text: str, *, in_table: bool = True) -> str:
+    """Nothing in a code span is a link or an image. Renderers disagree on an escaped bar, so there is none."""
+    text = printable(text).replace("|", "¦" if in_table else "|").strip()
+    fence = _fence(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`" if text else "-"
+
+
+def _block(lines: list[str]) -> str:
+    """Indented, no line of it can look like one of ours even as plain text."""
+    text = "\n".join(f"  {printable(line.expandtabs(4))}" for line in lines)
+    return f"  {_fence(text, 3)}text\n{text}\n  {_fence(text, 3)}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,108 @@
+"""Why a model request failed, and when it is worth another try.
+
+A turn stores only its error's text, so that any release can read it. `explained` puts all that is known into that text,
+and `read_back` finds it there.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from .durations import moment
+
+ErrorKind = Literal["limit", "outage", "account", "request"]
+
+# The first row that matches decides. The text begins with the HTTP status, where that is known.
+_TABLE: tuple[tuple[ErrorKind, str], ...] = (
+    ("request", r"prompt is too long|context.?(length|window)|request too large|exceeds the maximum number of tokens"),
+    ("request", r"invalid schema"),  # It quotes the names of a tool's arguments, which may be anything.
+    # Some of these also speak of billing, or come with the status 400.
+    ("limit", r"rate.?limit|usage.?limit|resource.?exhausted|reached .{0,40}(allowance|limit)|hit your .{0,30}limit"),
+    ("account", r"insufficient.(quota|credits|balance|funds)|credit balance|billing|out of (budget|extra usage)"),
+    ("account", r"api.?key|authentication|unauthorized|oauth|token.{0,20}expired|model.not.found|not_found_error"),
+    ("account", r"^40[1-4] "),
+    ("limit", r"^429 "),
+    ("outage", r"^(408|409|5\d\d) "),
+    ("request", r"^4\d\d "),
+    ("limit", r"too many requests|quota|throttl|resets in"),
+    ("outage", r"overloaded|unavailable|at capacity|high demand|server.?(error|busy)|internal.?error|api_error"),
+    ("outage", r"connect|network|socket|fetch failed|timed?.?out|terminated|other side closed|upstream|getaddrinfo"),
+    ("outage", r"\bE(CONN\w+|PIPE|NOTFOUND|AI_AGAIN)\b|stream.{0,30}(ended|failed|interrupted)|provider returned"),
+    ("outage", r"finish_reason: error|retry your|try (your request )?again"),
+)
+_NAMES = {"limit": "a provider's limit", "outage": "an outage", "account": "a bad key or bill"}
+_UNITS = {"ms": 0.001, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|[dhms])[a-z]*"
+_DELAY = rf"(?i)(?:(?:try again|retry|resets?) (?:in|after)|retryDelay|server requested)\W{{1,8}}((?:{_AMOUNT},? ?)+)"
+_LONGEST = 400 * 86400.0
+
+
+class Response(NamedTuple):
+    """What came with a failure beside its message. `resets_at` is from the body."""
+
+    status: int | None = None
+    headers: Mapping[str, str] = {}
+    resets_at: float | None = None
+
+
+class Fault(NamedTuple):
+    kind: ErrorKind
+    message: str
+    retry_at: float | None = None
+
+    @property
+    def passes(self) -> bool:
+        """Whether waiting may help."""
+        return self.kind in ("limit", "outage")
+
+
+def kind_of(message: str, status: int | None = None) -> ErrorKind:
+    stated = re.match(r"(?:[^\d{]{0,40}[ (])?([45]\d\d)\b(?![.,]\d)", message)
+    text = f"{status or (stated[1] if stated else '')} {message[:4000]}"
+    return next((kind for kind, pattern in _TABLE if re.search(pattern, text, re.IGNORECASE)), "request")
+
+
+def fault_of(message: str, response: Response, now: float) -> Fault:
+    fault = Fault(kind_of(message, response.status), message)
+    times = _stated_times(message, response, now) if fault.passes else []
+    return fault._replace(retry_at=next((at for at in times if at and now < at < now + _LONGEST), None))
+
+
+def _stated_times(message: str, response: Response, now: float) -> list[float | None]:
+    def header(name: str, scale: float = 1, since: float = now) -> float | None:
+        value = response.headers.get(name, "").strip()
+        return since + float(value) * scale if re.fullmatch(r"\d{1,12}(\.\d+)?", value) else None
+
+    delay = re.search(_DELAY, message)
+    seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_AMOUNT, delay[1].lower())) if delay else 0
+    return [
+        response.resets_at,
+        header("retry-after-ms", 0.001),
+        header("retry-after") or _date(response.headers.get("retry-after")),
+        header("anthropic-ratelimit-unified-reset", since=0) if response.status == 429 else None,
+        now + seconds,
+    ]
+
+
+def _date(text: str | None) -> float | None:
+    if not text:
+        return None
+    from email.utils import mktime_tz, parsedate_tz  # It would add to the memory of every worker.
+
+    return mktime_tz(parts) if (parts := parsedate_tz(text)) and parts[0] < 10_000 else None
+
+
+def explained(fault: Fault, advice: str) -> str:
+    """`advice` is for a failure that passes."""
+    if fault.kind == "request" or not (fault.passes or kind_of(fault.message) != fault.kind):
+        return fault.message
+    reset = f" until {moment(fault.retry_at)}" if fault.retry_at else ""
+    return f"{fault.message} [{_NAMES[fault.kind]}{reset}{f'; {advice}' if fault.passes else ''}]"
+
+
+def read_back(error: str) -> tuple[ErrorKind, str | None]:
+    """The kind of a turn's error, and when it ends."""
+    for kind in ("limit", "outage", "account"):
+        if found := re.search(rf" \[{_NAMES[kind]}(?: until ([\d:TZ-]+))?[^\[\]]*\]$", error):
+            return kind, found[1]
+    return kind_of(error), None

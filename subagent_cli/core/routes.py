@@ -1,0 +1,72 @@
+"""Which model a run is to call, given those that are paused in its session and those that have failed its turn."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from . import events as ev
+from .calls import one_line
+from .failures import Fault
+from .state import State
+
+_FIRST_DELAY, _LONGEST_DELAY = 5.0, 600.0
+
+
+class Pause(NamedTuple):
+    """A model is not to be called `until` then. One run tries it first, and the pause lasts until that succeeds."""
+
+    until: float
+    fault: Fault
+    tries: int = 0
+
+
+def pause_after(fault: Fault, before: Pause | None, now: float) -> Pause:
+    """A request that was under way when a pause began does not make its delay grow."""
+    fault = fault._replace(message=one_line(fault.message, 500))
+    if before and before.until > now:
+        return max(before, Pause(fault.retry_at or 0, fault, before.tries), key=lambda pause: pause.until)
+    tries = before.tries + 1 if before and now < before.until + 2 * _LONGEST_DELAY else 0
+    return Pause(fault.retry_at or now + min(_FIRST_DELAY * 2 ** min(tries, 20), _LONGEST_DELAY), fault, tries)
+
+
+class Hold(NamedTuple):
+    """No model can be called now, and this one's pause ends first. If it `is_over`, the run has waited long enough."""
+
+    model: str
+    pause: Pause
+    is_over: bool
+
+
+def choose(
+    state: State,
+    models: Sequence[str],
+    pauses: Mapping[str, Pause],
+    now: float,
+    retry_for: float | None,
+    on_trial: Collection[str] = (),
+) -> str | Hold | None:
+    """None if every model has failed for good. `on_trial` are those that another run is trying first.
+
+    An open turn keeps its model for as long as it can. Without `retry_for`, a pause only puts a model last.
+    """
+    order = dict.fromkeys([state.detour.model, *models] if state.turn and state.detour else models)
+    faults = state.turn.faults if state.turn else ()
+    spent = {model for model, kind in faults if kind == "account" or not retry_for}
+    left = [model for model in order if model not in spent]
+    free = [model for model in left if model not in pauses or pauses[model].until <= now]
+    if not (retry_for and left):
+        return next(iter([*free, *left]), None)
+    if ready := [model for model in free if model not in on_trial]:
+        return ready[0]
+    soonest = min(left, key=lambda model: pauses[model].until)
+    return Hold(soonest, pauses[soonest], not free and now >= (state.paused_since or now) + retry_for)
+
+
+def hold(state: State, held: Hold) -> list[ev.Event]:
+    paused = ev.Paused(held.pause.until, one_line(f"{held.model}: {held.pause.fault.message}", 300))
+    return [paused] if state.is_active and not state.is_aborting and paused != state.pause else []
+
+
+def go_on(state: State, fallback: str | None, thinking: str | None = None) -> list[ev.Event]:
+    """On this fallback, or with None, on its own model."""
+    is_there = fallback == (state.detour.model if state.detour else None)
+    return [*([ev.Unpaused()] if state.pause else []), *([] if is_there else [ev.Rerouted(fallback, thinking)])]

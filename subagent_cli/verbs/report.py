@@ -1,0 +1,131 @@
+"""The morning report: what needs a person, and what became of each run."""
+
+import re
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..core import events as ev
+from ..core.calls import one_line
+from ..core.errors import StorageError, SubagentError, UnknownRunError
+from ..core.failures import read_back
+from ..core.limits import is_over_budget
+from ..core.state import State
+from ..store.journal import Journal
+from ..store.paths import RunFolder, SessionFolder
+from ..store.settings import Settings, load_settings
+from ..supervision.family import in_reach
+from ..supervision.results import Need, Report, Row, Status, status_of
+from ..supervision.worktrees import worktree_of
+from ..system.caller import Caller
+from .budget import budget
+
+# In the order in which they are shown. In a command, RUN stands for one run, and RUNS for all of the group.
+_HELP = {
+    "question": 'subagent send RUN "ANSWER"',
+    "approval": "subagent approve RUN",
+    "dialog": "subagent attach RUN",
+    "budget": "subagent budget DOLLARS SESSION && subagent resume --all SESSION",
+    "account": "subagent resume RUNS",
+    "limit": "subagent resume RUNS --retry-for 8h",
+    "outage": "subagent resume RUNS",
+    "request": "subagent logs RUN --tail 10",
+    "over_limit": "subagent resume RUNS LIMIT",
+    "check_failed": 'subagent send RUN "MESSAGE"',
+    "truncated": 'subagent send RUN "MESSAGE"',
+    "failed": "subagent resume RUNS",
+    "held_back": "subagent resume RUNS",
+    "interrupted": "subagent resume RUNS",
+    "stopped": "subagent resume RUNS",
+    "aborted": 'subagent send RUN "MESSAGE"',
+    "setback": "subagent logs RUN",
+    "warning": "subagent logs RUN",
+    "damaged": "subagent status RUN",
+}
+_EACH_ALONE = ("question", "approval", "dialog", "damaged")
+
+
+class _Cause(NamedTuple):
+    kind: str
+    message: str
+
+
+def report(caller: Caller, session: SessionFolder) -> Report:
+    with ThreadPoolExecutor(4) as pool:
+        found = sorted(
+            filter(None, pool.map(lambda run: _read(caller, run), in_reach(caller, session.runs()))),
+            key=lambda each: each[0],
+        )
+    groups: dict[tuple[str, str], tuple[_Cause, list[Row]]] = {}
+    for _, row, cause in found:
+        if cause:  # Messages that differ only in an id, a number or a time have one cause.
+            same = row.handle if cause.kind in _EACH_ALONE else re.sub(r"\w*\d\w*", "", cause.message.split("\n")[0])
+            groups.setdefault((cause.kind, same), (cause, []))[1].append(row)
+    name, money = caller.session or "", budget(caller, session)
+    needs = [
+        Need(cause.kind, cause.message, _command(cause, rows, name), [row.handle for row in rows])
+        for cause, rows in sorted(groups.values(), key=lambda group: list(_HELP).index(group[0].kind))
+    ]
+    rows = [row for _, row, _ in found]
+    return Report(
+        name, money.budget, money.spent, round(sum(row.seconds for row in rows), 1), needs, rows, money.warnings
+    )
+
+
+def _command(cause: _Cause, rows: list[Row], session: str) -> str:
+    limit = re.search(r"--max-[a-z-]+", cause.message)
+    words = {
+        "RUN": rows[0].handle,
+        "RUNS": " ".join(row.handle for row in rows),
+        "SESSION": f"--session={shlex.quote(session)}",
+        "LIMIT": f"{limit[0] if limit else '--max-cost'} MORE",
+    }
+    return " ".join(words.get(word, word) for word in _HELP[cause.kind].split())
+
+
+def _read(caller: Caller, run: RunFolder) -> tuple[float, Row, _Cause | None] | None:
+    try:
+        settings = load_settings(run)
+        state, has_worker = Journal(run).snapshot()
+        task = next((event.text for event, *_ in Journal(run).records() if isinstance(event, ev.Accepted)), "")
+    except UnknownRunError:
+        return None
+    except StorageError as error:
+        return float("inf"), Row(run.handle, None, "", "failed"), _Cause("damaged", str(error))
+    status = status_of(run, settings, state, has_worker=has_worker)
+    outcome = None if state.unfinished else state.outcome
+    check = "failed" if outcome == "check_failed" else "passed" if outcome and state.last.check_passed else None
+    seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
+    row = Row(run.handle, state.name, one_line(task), status.state, outcome, check, seconds=seconds)
+    row.cost, row.paused_until = state.usage.cost, status.paused_until
+    row.files_changed, row.landed = _changes(caller, run, settings)
+    return settings.created_at, row, _cause(status, state)
+
+
+def _changes(caller: Caller, run: RunFolder, settings: Settings) -> tuple[int | None, str | None]:
+    with suppress(SubagentError):  # It has no worktree, or not yet.
+        return worktree_of(caller, run, settings).fate()
+    return None, None
+
+
+def _cause(status: Status, state: State) -> _Cause | None:
+    error = status.error or ""
+    if status.state == "blocked":
+        kind = "question" if status.question else "approval" if status.request else "dialog"
+        return _Cause(kind, status.question or status.activity or "")
+    if is_over_budget(error):
+        return _Cause("budget", error)
+    if status.state == "failed":
+        kind, _ = read_back(error)
+        is_held_back = error.startswith("it was to start after")
+        return _Cause("held_back" if is_held_back else kind if error.endswith("]") else "failed", error)
+    if status.state == "interrupted":
+        return _Cause("interrupted", "it lost its worker, as in a crash or a reboot")
+    if state.unfinished:
+        return _Cause("stopped", "it was stopped with work left") if status.state == "stopped" else None
+    if state.outcome not in (None, "completed"):
+        return _Cause(read_back(error)[0] if state.outcome == "error" else str(state.outcome), error)
+    if state.setbacks:
+        return _Cause("setback", "; ".join(each.cause for each in state.setbacks))
+    return _Cause("warning", "\n".join(state.last.warnings)) if state.last.warnings else None

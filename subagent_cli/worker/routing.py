@@ -1,0 +1,181 @@
+"""A provider's failure, as a pause or a move to another model. `core.routes` says which."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from ..core import decisions, routes
+from ..core import events as ev
+from ..core.decisions import Work
+from ..core.entries import Reply
+from ..core.errors import RunError
+from ..core.failures import Fault, Response, explained, fault_of
+from ..core.models import Usable, find_fallback
+from ..core.routes import Hold
+from ..core.thinking import split_thinking
+from ..store import locks
+from ..store.journal import Journal
+from ..store.pauses import changing_pauses, read_pauses, trial_lock
+from ..store.settings import Settings
+from ..store.sockets import poke
+from ..system.loop import Loop
+
+
+class Routing:
+    """Pauses go by the wall clock, which runs on while a laptop sleeps."""
+
+    def __init__(self, loop: Loop, journal: Journal, settings: Settings) -> None:
+        self._loop, self._journal, self._settings, self._session = loop, journal, settings, journal.run.session
+        self._is_on = bool(settings.retry_for or settings.fallback_model)
+        self._fallbacks: dict[str, str | None] | None = None if settings.fallback_model else {}
+        """With the thinking level of each. Only a running Pi knows which can be used."""
+        self._trial: tuple[str, int] | None = None
+        self._seen: Reply | None = None
+        self._fault: Fault | None = None
+        self.response = Response()
+
+    def resolve(self, model: str | None, usable: Sequence[Usable]) -> str | None:
+        """Find the fallbacks among these models. Returns a notice of those that are not."""
+        own = self._journal.state.own_model or model or ""
+        self._fallbacks, missing = {}, []
+        for name, thinking in map(split_thinking, self._settings.fallback_model):
+            if found := find_fallback(name, usable, own.partition("/")[0]):
+                self._fallbacks.setdefault(found, thinking)
+            else:
+                missing.append(name)
+        return f"you have no key or login for the fallback model {', '.join(missing)}" if missing else None
+
+    def hear(self, reply: Reply | None) -> None:
+        """Take the last reply into account. A stated reset time pauses the model at once, before Pi's own retries."""
+        if reply is None or reply is self._seen:
+            return
+        self._seen, self._fault = reply, None
+        if reply.end == "error":
+            self._fault = fault_of(reply.error or "the model request failed", self.response, time.time())
+            if self._fault.retry_at:
+                self._pause(self._fault)
+        elif self._is_on and (reply.calls or reply.end != "midway"):
+            self._recover()
+
+    def may_request(self) -> bool:
+        self.response = Response()
+        if not (self._is_on and (models := self._models())) or self._choose(models) == self._current():
+            return True
+        if self._fault and self._fault.retry_at:  # This would be Pi's own retry, so Pi will never give up.
+            self._record(self._fault)
+        return False
+
+    def failed(self, error: str, trouble: str | None) -> str | None:
+        """Pi has given up on a request. Returns the turn's error, or None if the turn stays open.
+
+        `trouble` is the error of a compaction, which may be all that stood in the way.
+        """
+        fault = self._fault or fault_of(error, self.response, time.time())
+        if trouble and (other := fault_of(trouble, self.response, time.time())).kind != "request":
+            fault = other
+        fault = fault._replace(message="; ".join(filter(None, [error, trouble])))
+        if not self._is_on or fault.kind == "request":
+            return explained(fault, "--retry-for would wait for it")
+        if fault.passes:
+            self._pause(fault)
+        self._record(fault)
+        return None
+
+    def advance(self, work: Work | None) -> bool:
+        """The child must not be working. With `work` that needs a model, pause, go on or give up.
+
+        True if Pi must be started anew, on another model.
+        """
+        if not (self._is_on and work):
+            self._end_trial()
+            return False
+        journal, pause = self._journal, self._journal.state.pause
+        if not (models := self._models()):
+            stands = pause and any(each.until == pause.until for each in read_pauses(self._session).values())
+            if not (pause and stands) or self._has_come(pause.until):
+                journal.decide(routes.go_on, journal.state.detour and journal.state.detour.model)
+            return False
+        choice = self._choose(models)
+        if isinstance(choice, str):
+            fallback = None if choice == models[0] else choice
+            events = journal.decide(routes.go_on, fallback, (self._fallbacks or {}).get(choice))
+            return any(isinstance(event, ev.Rerouted) for event in events)
+        if choice and not choice.is_over:
+            journal.decide(routes.hold, choice)
+            self._has_come(choice.pause.until)
+            self._has_come((journal.state.paused_since or 0) + (self._settings.retry_for or 0))
+        else:
+            self._give_up(work, choice)
+        return False
+
+    def _record(self, fault: Fault) -> None:
+        self._fault = None
+        self._journal.append(ev.Faulted(self._current() or "", *fault))
+
+    def _give_up(self, work: Work, held: Hold | None) -> None:
+        turn = self._journal.state.turn
+        if held:
+            error = explained(held.pause.fault, "it has waited for as long as --retry-for allows")
+        else:
+            assert turn and turn.fault_offset is not None
+            last = self._journal.event_at(turn.fault_offset)
+            assert isinstance(last, ev.Faulted)
+            error = explained(Fault(last.kind, last.message, last.retry_at), "--retry-for would wait for it")
+        if not turn:
+            raise RunError(error)
+        self._journal.decide(decisions.give_up, work, error)
+        self._has_come(time.time() + 0.01)  # A follow-up may be waiting.
+
+    def _has_come(self, at: float) -> bool:
+        """If not, the loop wakes then."""
+        return self._loop.passed(time.monotonic() + at - time.time())
+
+    def _models(self) -> list[str] | None:
+        """Its own and then its fallbacks, once all their names are known."""
+        asked = self._settings.model_name
+        own = self._journal.state.own_model or (asked if asked and "/" in asked else None)
+        return [own, *self._fallbacks] if own and self._fallbacks is not None else None
+
+    def _current(self) -> str | None:
+        state = self._journal.state
+        return state.detour.model if state.detour else state.model
+
+    def _choose(self, models: Sequence[str]) -> str | Hold | None:
+        pauses, retry_for, on_trial = read_pauses(self._session), self._settings.retry_for, set[str]()
+        while True:
+            choice = routes.choose(self._journal.state, models, pauses, time.time(), retry_for, on_trial)
+            if not (isinstance(choice, str) and choice in pauses):
+                self._end_trial()
+                return choice
+            if self._begin_trial(choice) or not retry_for:
+                return choice
+            on_trial.add(choice)
+
+    def _begin_trial(self, model: str) -> bool:
+        if not (self._trial and self._trial[0] == model):
+            self._end_trial()
+            lock = locks.acquire(trial_lock(self._session, model), timeout=0)
+            self._trial = None if lock is None else (model, lock)
+        return bool(self._trial)
+
+    def _end_trial(self) -> None:
+        if self._trial:
+            os.close(self._trial[1])
+            self._trial = None
+
+    def _pause(self, fault: Fault) -> None:
+        if model := self._current():
+            with changing_pauses(self._session) as pauses:
+                pauses[model] = routes.pause_after(fault, pauses.get(model), time.time())
+        self._end_trial()
+
+    def _recover(self) -> None:
+        if self._journal.state.paused_since:
+            self._journal.append(ev.Recovered())
+        if self._trial:
+            with changing_pauses(self._session) as pauses:
+                if (pause := pauses.get(self._trial[0])) and pause.until <= time.time():
+                    del pauses[self._trial[0]]
+            self._end_trial()
+            for run in self._session.runs():
+                poke(run)
