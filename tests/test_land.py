@@ -152,6 +152,7 @@ def test_a_branch_that_cannot_be_landed_on_is_refused(world):
     world.run("wait", child(world, "one", "touch one"))
     world.git("worktree", "add", "-q", "-b", "elsewhere", world.root / "elsewhere")
     causes = {"main": "checked out", "elsewhere": "checked out", "a b": "cannot name", "main/x": "beside main"}
+    causes["refs/heads/x"] = "cannot name"
     for branch, cause in causes.items():
         assert cause in world.run("land", "one", "--branch", branch, status=2).stderr
 

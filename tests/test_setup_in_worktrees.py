@@ -31,16 +31,34 @@ def activate(world):
     world.env |= {"VIRTUAL_ENV": str(prefix), "PATH": f"{prefix}/bin:{world.env['PATH']}"}
 
 
-@pytest.mark.parametrize("damage", ["echo 'raise SystemExit(7)' > src/app.py", "rm src/app.py", "echo '1/0' > flat.py"])
-def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, model, damage):
+@pytest.mark.parametrize(
+    ("damage", "prefix"),
+    [
+        ("echo 'raise SystemExit(7)' > src/app.py", "PYTHONPATH=tests"),
+        ("rm src/app.py", ""),
+        ("git mv src lib", ""),
+        ("echo '1/0' > flat.py", ""),
+    ],
+)
+def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, model, damage, prefix):
     world.repository({"src/app.py": "", "src/other.py": "", "flat.py": "", ".gitignore": ".venv\n__pycache__\n"})
     activate(world)
-    check = "cd / && python -c 'import app, flat; users_own' 2>/dev/null"
+    check = f"cd / && {prefix} python -c 'import app, flat; users_own' 2>/dev/null"
     model.script("task", bash(f"{check} && echo passes"), bash(damage), say("done"))
     result = world.run("spawn", "--wait", "--worktree", "--check", check, "--max-fixes", "0", "task", status=1)
     assert model.requests[1].results == ["passes\n"]
     assert "check_failed" in result.stderr
     assert result.stderr.count(f"VIRTUAL_ENV leads to {world.project}/.venv") == 1
+
+
+def test_a_copied_virtual_environment_is_the_worktrees_own(world, model):
+    world.repository({".gitignore": ".venv\n"})
+    activate(world)
+    world.write(".venv/bin/pip", f"#!{world.project}/.venv/bin/python\nimport sys; print(sys.prefix)").chmod(0o755)
+    model.script("task", bash("pip"))
+    result = world.run("spawn", "--worktree", "--copy", ".venv", "--copy", "typo", "--wait", "task")
+    assert model.requests[1].results == [f"{world.json('list')[0]['worktree']}/.venv\n"]
+    assert ("--copy typo matches no" in result.stderr, "--copy .venv" in result.stderr) == (True, False)
 
 
 def test_search_paths_lead_into_the_worktree_for_tools_and_never_for_pi_or_our_git(world, model):

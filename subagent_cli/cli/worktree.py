@@ -11,6 +11,8 @@ from . import output
 from .control import report
 from .parameters import Handle, Json, Rebind, SessionName
 
+_NOTHING_NEW = "There was nothing new. To bring in again what you have undone, run `subagent diff {} | git apply`."
+
 
 def diff_command(
     run: Handle,
@@ -52,7 +54,7 @@ def apply_command(
     child = Session(session).get(run)
     files = child.apply(rebind=rebind, exclude=exclude or ())
     report(child, "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
-    output.hint("\n".join(map(output.inert, files)) or "There was nothing new.")
+    output.hint("\n".join(map(output.inert, files)) or _NOTHING_NEW.format(child.handle))
     for warning in files.warnings:
         output.warning(warning)
     if files.left_out:

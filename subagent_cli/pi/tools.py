@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..core.entries import Call
 from ..system.caller import Caller
@@ -12,6 +12,10 @@ LISTING_TOOLS = tuple(_NOTHING)
 READING_TOOLS = ("read", "edit", *LISTING_TOOLS)
 WRITING_TOOLS = ("edit", "write")
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+
+
+def can_write(tools: Sequence[str] | None) -> bool:
+    return tools is None or bool({"bash", *WRITING_TOOLS} & set(tools))
 
 
 def path_of(call: Call, pi: Caller) -> str:

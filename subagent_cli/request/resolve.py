@@ -93,6 +93,8 @@ class Resolver:
         if settings.idempotency_key is not None:
             settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
         warnings = [*(role.warnings if role else ()), *(unseen(after, settings.lineage) if settings.repository else ())]
+        if settings.repository and flags.get("copy"):
+            warnings += self._worktrees.unmatched(settings.repository, settings.copy[-len(flags["copy"]) :])
         if role and values["fork"] and "fork" not in flags and not parent_conversation(caller):
             values["fork"] = False
             warnings.append(

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.values import check_text
-from ..pi.tools import WRITING_TOOLS
+from ..pi.tools import can_write
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from ..workspace.claims import check_patterns
-from ..workspace.copies import included_patterns
+from ..workspace.copies import included_patterns, matching
 from ..workspace.git import Git
 from ..workspace.worktree import find_repository
 from .config import Config
@@ -24,6 +24,7 @@ class Worktrees:
     def __init__(self, caller: Caller, config: Config) -> None:
         self._caller, self._config = caller, config
         self._repository, self._configured = cache(self._find_repository), cache(self._find_configured)
+        self._matching = cache(lambda root, pattern: matching(Git(root, caller.env), f"--exclude={pattern}"))
 
     def values(self, cwd: str, values: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
         """`--copy` adds to the config's, and a `setup` replaces it. An empty one is none."""
@@ -42,6 +43,11 @@ class Worktrees:
             "setup": check_text(setup, "--setup") if setup else None,
             "copy": check_patterns(copy, root, "--copy") if copy else (),
         }
+
+    def unmatched(self, root: str, patterns: Sequence[str]) -> list[str]:
+        """Warnings for the patterns of `--copy` that name nothing."""
+        empty = (each for each in patterns if not each.startswith("!") and not self._matching(root, each))
+        return [f"--copy {each} matches no untracked file; it is in gitignore syntax, from {root}" for each in empty]
 
     def _find_repository(self, cwd: str, base: str | None) -> str:
         included_patterns(root := find_repository(Git(cwd, self._caller.env), base))
@@ -70,6 +76,6 @@ def unseen(after: Sequence[RunFolder], lineage: Sequence[str]) -> Iterator[str]:
     """Warnings for a worktree run that waits for others' code, and will not get it."""
     for run in (each for each in after if each.handle not in lineage):
         settings = load_settings(run)
-        if settings.tools is None or {"bash", *WRITING_TOOLS} & set(settings.tools):
+        if can_write(settings.tools):
             advice = f"use --build-on {run.handle} for that" if settings.worktree else "its worktree is made now"
             yield f"it gets the answer of {run.handle}, but will not see its code; {advice}"

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from ..core.calls import failure_of, one_line
+from ..core.calls import failure_of, listed, one_line
 from ..core.errors import SubagentError
 from ..pi.environment import TOOL_CHANGES, changed, unattended
 from ..store import locks
@@ -22,6 +22,7 @@ from ..workspace.paths import is_within, moved
 from ..workspace.worktree import add_worktree, remove_worktree
 
 _OUTPUT_KEPT = 1 << 16
+_Say = Callable[[str], None]
 
 
 class Trials:
@@ -35,9 +36,12 @@ class Trials:
         self.lock = home.lock(name)
 
     def try_out(
-        self, repository: Git, commit: str, check: str, runs: Sequence[Settings], say: Callable[[str], None]
+        self, repository: Git, commit: str, check: str, runs: Sequence[Settings], own: Settings | None, say: _Say
     ) -> str | None:
-        """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it."""
+        """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it.
+
+        The check may need the set-up of any of the `runs`, but only a failure of the commit's `own` counts against it.
+        """
         root, git = repository.folder, repository.at(self._path)
         with storing(self._path):
             if os.path.exists(self._path):
@@ -56,11 +60,13 @@ class Trials:
                 say(one_line(f"set-up: {command}"))
                 mirror = Mirror(root, self._path, cwd, self._folder.path)
                 if failure := self._run("set-up", command, cwd, changed(env, mirror.for_setup(env))):
-                    return failure
+                    if own and own.setup == command:
+                        return failure
+                    self._warn(say, [failure.partition("\n")[0].rstrip(":")])
             mirror = Mirror(root, self._path, here, self._folder.path)
-            for warning in (each for each in mirror.warnings(env) if each not in self._warned):
-                self._warned.add(warning)
-                say(f"warning: {warning}")
+            if edited := git("diff", "--name-only", "-z", commit, "--").split("\0")[:-1] if setups else []:
+                self._warn(say, [f"the check sees changes by the set-up that do not land, to: {listed(edited)}"])
+            self._warn(say, mirror.warnings(env))
             say(one_line(f"check: {check}"))
             return self._run("check", check, here, changed(env, mirror.for_tools(env)))
         finally:
@@ -74,6 +80,11 @@ class Trials:
                 common = Git(self._path, self._caller.env).common_folder()
                 remove_worktree(Git(common, self._caller.env), self._path)
             remove_folder(self._folder.path)
+
+    def _warn(self, say: _Say, warnings: Sequence[str]) -> None:
+        for warning in (each for each in warnings if each not in self._warned):
+            self._warned.add(warning)
+            say(f"warning: {warning}")
 
     def _run(self, what: str, command: str, cwd: str, env: dict[str, str]) -> str | None:
         with (

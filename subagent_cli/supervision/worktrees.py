@@ -6,9 +6,12 @@ from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from ..core.calls import listed, one_line
+from ..core.entries import Reply
 from ..core.errors import InputError, RunError, SubagentError
 from ..core.events import TurnEnded
 from ..core.state import State
+from ..pi.tools import WRITING_TOOLS, path_of
+from ..pi.transcript import Transcript
 from ..store import locks
 from ..store.files import make_folder, storing
 from ..store.journal import Journal
@@ -17,9 +20,12 @@ from ..store.settings import Settings, load_settings, readable
 from ..system.caller import Caller
 from ..workspace import copies
 from ..workspace.claims import Claim
+from ..workspace.fate import is_spent
 from ..workspace.git import Git
+from ..workspace.ignored import ignored
 from ..workspace.merging import merge
 from ..workspace.mirror import Mirror
+from ..workspace.moving import lacking
 from ..workspace.paths import is_within, moved
 from ..workspace.snapshot import SUBMODULE, Change, commit
 from ..workspace.worktree import Origin, Worktree, branch_for, users_origin
@@ -56,8 +62,24 @@ class Part(NamedTuple):
         body = rest.strip("\n") if subject.endswith(first) else answer
         return f"{subject}\n\n{body[:_BODY]}".strip()
 
-    def objection(self, result: str, made: Sequence[Change]) -> str | None:
-        """Why these changes of its own cannot be taken anywhere."""
+    @property
+    def fell_short(self) -> bool:
+        return not state.has_completed if (state := self.state()) else "fell-short" in self.tree.refs()
+
+    def warnings(self, caller: Caller) -> list[str]:
+        """Of the files that it wrote by name and git ignores. Unlike what a build leaves, they were likely meant."""
+        if not (self.run and self.settings and self.tree.exists):
+            return []
+        child, root, paths = caller._replace(given_cwd=self.settings.cwd), self.tree.path, set[str]()
+        with suppress(OSError):
+            replies = (entry for _, entry in Transcript(self.run.transcript).read() if isinstance(entry, Reply))
+            paths = {path_of(call, child) for reply in replies for call in reply.calls if call.tool in WRITING_TOOLS}
+        lost = ignored((path for path in paths if is_within(path, root) and os.path.isfile(path)), self.tree.git)
+        names = listed(sorted(os.path.relpath(path, root) for path in lost))
+        return [f"{self.label} wrote files that git ignores, and they stay in its worktree: {names}"] if lost else []
+
+    def objection(self, result: str, made: Sequence[Change], onto: str) -> str | None:
+        """Why these changes of its own cannot be taken there."""
         tree = self.tree
         for claim in (Claim(*each) for each in self.settings.claims) if self.settings else ():
             if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
@@ -69,6 +91,11 @@ class Part(NamedTuple):
             return (
                 f"{tree.handle} reset or left its branch, and may undo your uncommitted work in: {listed(undone)}\n"
                 f"Read `subagent diff {tree.handle}`, and take what you want of it with `git apply`."
+            )
+        if paths := lacking(tree, onto):
+            return (
+                f"`land --fix` put {tree.handle} on top of the commit {tree.origin().head[:10]}, and it needs that "
+                f"commit's changes to: {listed(paths)}\nMerge that commit first."
             )
         return None
 
@@ -124,7 +151,7 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
 def _merged(parts: Sequence[Part]) -> Origin:
     """The newest has the user's latest files, so the others' work is carried onto it."""
     for part in parts:
-        if (state := part.state()) and not state.has_completed:
+        if part.fell_short:
             raise RunError(f"it builds on {part.label}, which was given more work and has not completed that")
     newest, *others = sorted(parts, key=lambda part: part.settings.created_at if part.settings else 0, reverse=True)
     git, origin, start = newest.tree.repository, newest.tree.origin(), newest.tree.record(newest.description())
@@ -150,7 +177,7 @@ def reason_to_keep(caller: Caller, run: RunFolder, settings: Settings, *, force:
     tree = worktree_of(caller, run, settings)
     if os.path.lexists(tree.path) and (other := user_of(run.session.home, tree.path, run.handle)):
         return f"in which {other} works"
-    return None if force or tree.is_spent() else "which may hold changes that were never applied"
+    return None if force or is_spent(tree) else "which may hold changes that were never applied"
 
 
 def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> str | None:
@@ -160,10 +187,17 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
         reason = reason_to_keep(caller, run, settings, force=force)
         if _is_built_on(run.session.home, run.handle):
             with suppress(SubagentError):  # Those that build on it will say what they lack.
-                tree.record(Part(tree, run).description())
+                _leave_result(Part(tree, run), is_kept=bool(reason))
         if not reason:
             tree.remove()
     return reason
+
+
+def _leave_result(part: Part, *, is_kept: bool) -> None:
+    """Work that fell short goes with its worktree, if there is a completed result from before it."""
+    if is_kept or not (part.fell_short and "result" in part.tree.refs()):
+        result = part.tree.record(part.description())
+        part.tree.set_refs({"fell-short": result if part.fell_short else None})
 
 
 def forget(home: Home, tree: Worktree, lineage: Sequence[str]) -> None:

@@ -15,6 +15,7 @@ from ..workspace import checkout
 from ..workspace.branch import branch_of, drift
 from ..workspace.checkout import refuse
 from ..workspace.claims import Claim, check_patterns
+from ..workspace.fate import landed_in
 from ..workspace.merging import merge
 from ..workspace.snapshot import changes, commit, patched, rewound, snapshot
 
@@ -28,7 +29,9 @@ def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str
             _check_resting(parts)
             if (moved := drift(git, settings.repository_branch)) and not rebind:
                 raise RunError(f"{moved}\nSwitch back, or run `subagent apply --rebind {run.handle}`.")
+            warnings = [each for part in parts for each in part.warnings(caller)]
             applied = _apply(parts, excluded)
+            applied.warnings += warnings
         if moved:
             save_settings(run, settings._replace(repository_branch=branch_of(git)))
     return applied
@@ -62,11 +65,12 @@ def _apply(parts: Sequence[Part], excluded: Claim) -> Applied:
 
 def _add(part: Part, result: str, tree: str, excluded: Claim, applied: Applied) -> tuple[str, str]:
     """The user's tree with this part merged in, and a commit of as much of the part as that holds."""
-    git, base, label = part.tree.repository, part.tree.refs()["applied"], part.label
+    git, refs, label = part.tree.repository, part.tree.refs(), part.label
+    base = (refs["applied"] == refs["start"] and landed_in(part.tree, "HEAD")) or refs["applied"]
     made = changes(git, base, result)
     skipped = [each for each in made if excluded.patterns and excluded.covers(f"{git.folder}/{each.path}")]
     result = patched(git, result, (each.undone for each in skipped))
-    if objection := part.objection(result, changes(git, base, result) if skipped else made):
+    if objection := part.objection(result, changes(git, base, result) if skipped else made, tree):
         raise RunError(f"nothing was applied: {objection}")
     refuse(f"{label} has left conflict markers in", part.tree.unresolved(result))
     merged = merge(git, base, tree, result)
@@ -74,8 +78,9 @@ def _add(part: Part, result: str, tree: str, excluded: Claim, applied: Applied) 
     refuse("a merge driver would drop your changes to", merged.lost, "\nLeave them out with --exclude.")
     if merged.dropped:
         applied.warnings.append(f"a merge driver dropped the changes of {label} to {listed(merged.dropped)}")
-    if (state := part.state()) and not state.has_completed:
-        how = f"ended as {state.outcome}" if state.outcome not in (None, "completed") else "left work undone"
+    if part.fell_short:
+        outcome = (state := part.state()) and state.outcome
+        how = f"ended as {outcome}" if outcome not in (None, "completed") else "left work undone"
         applied.warnings.append(f"the last turn of {label} did not complete, but {how}; its changes may be half done")
     applied.left_out += [*(each.path for each in skipped), *merged.dropped]
     held = patched(git, result, (each.undone for each in made if each.path in merged.dropped))

@@ -1,13 +1,13 @@
 """A merge queue: each run's own changes become a commit, and the branch moves only to a result that has passed."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.calls import listed
-from ..core.errors import InputError, RunError, SubagentError
-from ..core.events import Accepted, Taken
+from ..core.errors import InputError, SubagentError
 from ..core.state import phase
-from ..request.message import Content
+from ..pi.tools import can_write
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
@@ -16,21 +16,15 @@ from ..supervision.results import Landing
 from ..supervision.trials import Trials
 from ..supervision.worktrees import Part, digest_of, exclusive, parts_of
 from ..system.caller import Caller
+from ..workspace.fate import landed_in, note_landed, note_landing
 from ..workspace.landing import Branch
-from ..workspace.merging import Merge, merge
-from ..workspace.snapshot import changed_paths, changes, commit, patched
-from ..workspace.worktree import Origin
-from .resume import resume
-from .send import accept
+from ..workspace.merging import Merge, marked, merge
+from ..workspace.snapshot import changes, commit, patched
+from . import land_fix
+from .land_fix import Retry
 from .wait import Wait, until_answered
 
 _FIXES = 2
-_BROUGHT_UP = (
-    "Your work could not land on the branch {branch}. Your worktree now holds that branch, with your changes on top, "
-    "uncommitted.\n\n{cause}\n\n{advice} Then give your final answer again."
-)
-_RESOLVE = "Resolve each conflict so that both changes are kept, and leave no conflict marker."
-_REPAIR = "Fix the cause, not the check, and keep what the branch already had."
 
 
 class _Step(NamedTuple):
@@ -42,9 +36,9 @@ class _Step(NamedTuple):
 
 
 class _Setback(Exception):
-    """A part cannot land. With `retry`, its child may mend that: on top of `onto`, from the files of `tree`."""
+    """A part cannot land. With `retry`, its child may mend that."""
 
-    def __init__(self, part: Part, cause: str, retry: tuple[str, str, str] | None = None) -> None:
+    def __init__(self, part: Part, cause: str, retry: Retry | None = None) -> None:
         self.part, self.cause, self.retry = part, cause, retry
 
 
@@ -53,6 +47,16 @@ def leaves(runs: Sequence[RunFolder]) -> list[RunFolder]:
     settings = {run: load_settings(run) for run in runs}
     built_on = {handle for each in settings.values() for handle in each.lineage}
     return [run for run in runs if settings[run].worktree and run.handle not in built_on]
+
+
+def _is_review(part: Part) -> bool:
+    """It cannot write, or has changed nothing and its verdict is no."""
+    if not (part.settings and (state := part.state())) or not can_write(part.settings.tools):
+        return True
+    with suppress(SubagentError):
+        tree = part.tree
+        return state.outcome == "check_failed" and not changes(tree.repository, tree.origin().start, tree.result())
+    return False
 
 
 def land(
@@ -87,11 +91,14 @@ class _Queue(NamedTuple):
         done: dict[str, Landing] = {}
         setbacks: dict[str, _Setback] = {}
         first = self.branch.tip() or self._first_commit()
+        vetoes = self._vetoes()
         for chain in self.chains:
             due = [part for part in chain if part.tree.handle not in done or not done[part.tree.handle].ok]
             try:
                 for earlier in filter(None, (setbacks.get(part.tree.handle) for part in due)):
                     raise earlier
+                for part in (each for each in due if vetoes.get(each.tree.handle) not in (None, *chain)):
+                    raise _Setback(part, f"it lands only together with {vetoes[part.tree.handle].label}")
                 done |= {each.handle: each for each in self._land_chain(due, first)}
             except _Setback as setback:
                 setbacks[setback.part.tree.handle] = setback
@@ -103,9 +110,19 @@ class _Queue(NamedTuple):
             self.branch.move(None, first)
         return list(done.values())
 
+    def _vetoes(self) -> dict[str, Part]:
+        """A review that has not passed holds back what it builds on, whichever other run would bring that in."""
+        parts = {part.tree.handle: part for chain in self.chains for part in chain}.values()
+        reviews = (part for part in parts if part.settings and part.fell_short and _is_review(part))
+        return {handle: part for part in reviews if part.settings for handle in part.settings.lineage}
+
     def _first_commit(self) -> str | None:
-        """The newest of those that the runs started from."""
-        heads = {refs["head"] for chain in self.chains for part in chain if "head" in (refs := part.tree.refs())}
+        """The newest of those that the runs started from, or have rebased on."""
+        trees = {part.tree.handle: part.tree for chain in self.chains for part in chain}.values()
+        heads = {refs["head"] for tree in trees if "head" in (refs := tree.refs())}
+        for tree in (each for each in trees if each.exists):
+            if users := tree.repository.commit_of("HEAD"):
+                heads.update(tree.git("merge-base", "HEAD", users, ok=(0, 1, 128)).split())
         newest = self.branch.git("merge-base", "--independent", *heads).split() if heads else [None]
         if len(newest) > 1:
             raise InputError(
@@ -118,6 +135,7 @@ class _Queue(NamedTuple):
         """All of it or none. Every commit is checked, and then the branch moves once."""
         fixes = dict.fromkeys((part.tree.handle for part in chain), _FIXES if self.fix else 0)
         passed: set[str] = set()
+        warnings = {part.tree.handle: list[str]() for part in chain}
         while True:
             for part in chain:
                 self._await(part)
@@ -130,25 +148,43 @@ class _Queue(NamedTuple):
                     tip = step.landing.commit or tip
                 break
             except _Setback as setback:
-                if not (setback.retry and setback.part.run and fixes[setback.part.tree.handle]):
+                if not (setback.retry and fixes[handle := setback.part.tree.handle]):
                     raise
-                fixes[setback.part.tree.handle] -= 1
-                self._send_back(setback, head)
+                fixes[handle] -= 1
+                self._send_back(setback.part, setback.cause, setback.retry, head)
+                warnings[handle] += filter(None, [setback.retry.warning])
         for part, landing, held in steps:
-            part.tree.set_refs({f"landing/{landing.commit}": held} if landing.commit else {})
+            if landing.commit:
+                note_landing(part.tree, landing.commit, held)
+                landing.warnings += warnings[part.tree.handle] + self._changed_since(part, held)
+            landing.warnings += part.warnings(self.caller) if landing.result != "already landed" else []
         if tip != head:
             self.branch.move(old, tip)
         for part, _, held in steps:
-            part.tree.set_refs({"landed": held, "message": None})
+            note_landed(part.tree, tip, held)
         return [step.landing for step in steps]
+
+    def _changed_since(self, part: Part, result: str) -> list[str]:
+        """A warning, if a review saw other work than this."""
+        git, stale = self.branch.git, dict[str, None]()
+        for other in (each for chain in self.chains for each in chain):
+            if other.settings and part.tree.handle in other.settings.lineage:
+                with suppress(SubagentError):  # It has no worktree.
+                    given, start = part.tree.refs().get("result"), other.tree.origin().start
+                    seen = given and git("merge-base", given, start, ok=(0, 1))
+                    if (not seen or changes(git, seen, result)) and not changes(git, start, other.tree.result()):
+                        stale[other.label] = None
+        return [f"it has changed since {listed(list(stale))} saw it"] if stale else []
 
     def _await(self, part: Part) -> None:
         """See a fix to its end, be it this command's or a killed one's. Then the run must have completed."""
         if not (run := part.run):
+            if part.fell_short:
+                raise _Setback(part, "it had not completed when it was removed")
             return
         try:
             if "moving" in part.tree.refs():
-                self._deliver_fix(part)
+                land_fix.deliver(self.caller, part)
             if "message" in part.tree.refs() and Journal(run).refresh().is_active:
                 self.say(f"{part.label}: waiting for its fix")
                 until_answered(Wait(Journal(run), self.caller), None, None)
@@ -170,14 +206,15 @@ class _Queue(NamedTuple):
             raise _Setback(part, str(error)) from None
         if state and (not state.has_completed or (now := part.state()) is None or now.work_mark != state.work_mark):
             raise _Setback(part, "it was given more work meanwhile")
-        base = (earlier := self.branch.landed(tree, tip)) or tree.origin().start
-        if objection := part.objection(result, made := changes(git, base, result)):
+        base = (earlier := landed_in(tree, tip)) or tree.origin().start
+        if objection := part.objection(result, made := changes(git, base, result), tip):
             raise _Setback(part, objection)
         merged = merge(git, base, tip, result)
         if merged.conflicts:
             raise self._conflict(part, base, tip, result, merged)
-        if marked := tree.unresolved(result):
-            raise _Setback(part, f"it has left conflict markers in: {listed(marked)}", (tip, merged.tree, _RESOLVE))
+        if paths := tree.unresolved(result):
+            retry = Retry(tip, result, merged.tree, land_fix.RESOLVE)
+            raise _Setback(part, f"it has left conflict markers in: {listed(paths)}", retry)
         held = patched(git, result, (each.undone for each in made if each.path in merged.dropped))
         held = commit(git, held, *dict.fromkeys(filter(None, [base, own_head])))
         warnings = [f"a merge driver dropped its changes to {listed(merged.dropped)}"] * bool(merged.dropped)
@@ -189,8 +226,8 @@ class _Queue(NamedTuple):
         if self.check and merged.tree not in passed:
             runs = [each.settings for chain in self.chains for each in chain if each.settings]
             say = lambda text: self.say(f"{part.label}: {text}")  # noqa: E731
-            if failure := self.trials.try_out(tree.repository, new, self.check, runs, say):
-                raise _Setback(part, failure, (tip, merged.tree, _REPAIR))
+            if failure := self.trials.try_out(tree.repository, new, self.check, runs, part.settings, say):
+                raise _Setback(part, failure, Retry(tip, result, merged.tree, land_fix.REPAIR))
             passed.add(merged.tree)
         return _Step(part, self._landing(part, "landed", new, warnings=warnings), held)
 
@@ -205,41 +242,27 @@ class _Queue(NamedTuple):
                     part, f"{cause}\nCommit that on the branch, or use `subagent apply {part.tree.handle}`."
                 )
         # Where git can write no markers, as in a binary file, the child keeps its own version.
-        unmarked = {*merged.conflicts} - changed_paths(git, tip, merged.tree)
+        unmarked = sorted({*merged.conflicts} - {*marked(git, merged.tree)})
         tree = patched(git, merged.tree, (each for each in changes(git, merged.tree, result) if each.path in unmarked))
-        return _Setback(part, f"its changes conflict in: {listed(merged.conflicts)}", (tip, tree, _RESOLVE))
+        advice = land_fix.RESOLVE + land_fix.UNMARKED.format(paths=listed(unmarked)) * bool(unmarked)
+        warning = f"git could not merge {listed(unmarked)}, so its child chose a version" if unmarked else None
+        retry = Retry(tip, result, tree, advice, warning)
+        return _Setback(part, f"its changes conflict in: {listed(merged.conflicts)}", retry)
 
     def _message(self, part: Part, base: str) -> str:
         """After a fix it is still the one for the work itself."""
         if kept := part.tree.refs().get("message"):
             return self.branch.git("log", "-1", "--no-show-signature", "--format=%B", kept)
         form = ("log", "--reverse", "--no-merges", "--first-parent", "--no-show-signature", "--format=%B")
-        return (part.tree.git(*form, "HEAD", f"^{base}").strip() if part.tree.exists else "") or part.description()
+        others = (f"^{each}" for each in (base, part.tree.repository.commit_of("HEAD")) if each)
+        return (part.tree.git(*form, "HEAD", *others, "--").strip() if part.tree.exists else "") or part.description()
 
-    def _send_back(self, setback: _Setback, head: str) -> None:
-        assert setback.retry
-        (onto, files, advice), part, git = setback.retry, setback.part, self.branch.git
-        self.say(f"{part.label}: sent back, since {setback.cause.partition(chr(10))[0].rstrip(':')}")
-        base = self.branch.landed(part.tree, onto) or part.tree.origin().start
-        part.tree.set_refs({"message": commit(git, files, message=self._message(part, base))})
-        words = _BROUGHT_UP.format(branch=self.branch.name, cause=f"The reason: {setback.cause}", advice=advice)
-        part.tree.begin_move(Origin(head, head, onto), files, words)
-
-    def _deliver_fix(self, part: Part) -> None:
-        """Each step may be repeated, and the message has the id of the move, so that it is sent once."""
-        assert part.run and part.settings
-        tree, journal = part.tree, Journal(part.run)
-        id = (moving := tree.refs()["moving"])[:16]
-        if not any(isinstance(event, Accepted | Taken) and event.id == id for event, *_ in journal.records()):
-            if journal.refresh().may_write:
-                raise RunError("it was given more work meanwhile")
-            with exclusive(self.home, tree.repository):
-                tree.move()
-            if phase(journal.state, has_worker=True) in ("stopped", "failed"):
-                resume(self.caller, part.run, {})
-            words = tree.git("log", "-1", "--no-show-signature", "--format=%B", moving).strip()
-            accept(self.caller, journal, part.settings, Content(words), follow_up=True, id=id)
-        tree.set_refs({"moving": None})
+    def _send_back(self, part: Part, cause: str, retry: Retry, head: str) -> None:
+        if why := land_fix.hindrance(part):
+            raise _Setback(part, f"{cause}\nIt was not sent back, since {why}.")
+        self.say(f"{part.label}: sent back, since {cause.partition(chr(10))[0].rstrip(':')}")
+        message = self._message(part, landed_in(part.tree, retry.onto) or part.tree.origin().start)
+        land_fix.send_back(part, retry, cause, self.branch.name, head, message)
 
     def _landing(
         self, part: Part, result: str, commit: str | None = None, error: str | None = None, warnings: Sequence[str] = ()

@@ -19,6 +19,7 @@ from ..supervision.family import in_reach
 from ..supervision.results import Need, Report, Row, Status, status_of
 from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
+from ..workspace.fate import fate
 from .budget import budget
 
 # In the order in which they are shown. In a command, RUN stands for one run, and RUNS for all of the group.
@@ -105,7 +106,7 @@ def _read(caller: Caller, run: RunFolder) -> tuple[float, Row, _Cause | None] | 
 
 def _changes(caller: Caller, run: RunFolder, settings: Settings) -> tuple[int | None, str | None]:
     with suppress(SubagentError):  # It has no worktree, or not yet.
-        return worktree_of(caller, run, settings).fate()
+        return fate(worktree_of(caller, run, settings))
     return None, None
 
 

@@ -5,8 +5,10 @@ from contextlib import suppress
 
 from ..core import decisions
 from ..core.errors import RunError, StorageError, UnknownRunError
+from ..core.state import phase
 from ..store import files
 from ..store.journal import Journal
+from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.settings import NewerFormatError, Settings, load_settings
 from ..supervision import worktrees
@@ -42,7 +44,9 @@ def _stop_if_finished(caller: Caller, run: RunFolder) -> None:
     way_out = f"abort {run.handle}` first" if load_settings(run).worktree else f"rm --force {run.handle}`"
     with (journal := Journal(run)).locked() as state:
         if state.unfinished:
-            raise RunError(f"{run.handle} has unfinished work; let it finish, or run `subagent {way_out}")
+            goes_on = phase(state, has_worker=is_held(run.worker_lock)) not in ("failed", "stopped", "interrupted")
+            advice = "let it finish" if goes_on else "resume it"
+            raise RunError(f"{run.handle} has unfinished work; {advice}, or run `subagent {way_out}")
         journal.decide(decisions.stop, caller.session)
 
 

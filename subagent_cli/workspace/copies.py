@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import RunError
-from ..store.files import read_text
+from ..store.files import entries, read_file, read_text, replace_file
 from .git import Git
 from .paths import is_within, moved
 
@@ -23,23 +23,24 @@ def included_patterns(root: str) -> list[str]:
     return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
 
 
+def matching(checkout: Git, *rules: str) -> set[str]:
+    found = checkout("ls-files", "-z", "--others", "--ignored", "--directory", *rules).split("\0")[:-1]
+    return {path.rstrip("/") for path in found}
+
+
 def wanted(checkout: Git, patterns: Sequence[str], spared: str) -> list[str]:
     """The ignored files and folders that the patterns or `.worktreeinclude` name, less the folder `spared`."""
-
-    def matching(*rules: str) -> set[str]:
-        found = checkout("ls-files", "-z", "--others", "--ignored", "--directory", *rules).split("\0")[:-1]
-        return {path.rstrip("/") for path in found}
 
     def covered(path: str, tops: set[str]) -> bool:
         return path in tops or ("/" in path and covered(os.path.dirname(path), tops))
 
-    ignored = matching("--exclude-standard")
+    ignored = matching(checkout, "--exclude-standard")
     # Inside an ignored folder, such as node_modules, these are someone else's.
     found = {path for path in ignored if os.path.basename(path) in _ALWAYS}
     if covered(own := ".claude/CLAUDE.md", ignored) and os.path.isfile(f"{checkout.folder}/{own}"):
         found.add(own)
     if patterns := [*included_patterns(checkout.folder), *patterns]:
-        named = matching(*(f"--exclude={pattern}" for pattern in patterns))
+        named = matching(checkout, *(f"--exclude={pattern}" for pattern in patterns))
         found |= {path for path in named if covered(path, ignored)} | {path for path in ignored if covered(path, named)}
     tops = (path for path in found if not covered(os.path.dirname(path), found))
     return sorted(path for path in tops if not is_within(spared, f"{checkout.folder}/{path}"))
@@ -60,7 +61,20 @@ def copy(checkout: Git, paths: Sequence[str], worktree: str) -> list[str]:
             if (result := subprocess.run(command, capture_output=True, env={"LC_ALL": "C"})).returncode:
                 raise RunError(f"cannot copy into the worktree: {os.fsdecode(result.stderr).strip()[-400:]}")
         copied += [file for path in sources for file in _relinked(root, worktree, path)]
+    for environment in (os.path.dirname(path) for path in copied if os.path.basename(path) == "pyvenv.cfg"):
+        _rehome(f"{root}/{environment}", f"{worktree}/{environment}")
     return copied
+
+
+def _rehome(original: str, copy: str) -> None:
+    """The scripts of a virtual environment name the place where it was made. Its `pip` would change that one."""
+    for name in entries(f"{copy}/bin"):
+        if not os.path.islink(path := f"{copy}/bin/{name}") and os.path.isfile(path):
+            text = read_file(path)
+            if text.startswith(b"#!") or name.startswith("activate"):
+                mode = os.stat(path).st_mode
+                replace_file(path, text.replace(os.fsencode(original), os.fsencode(copy)), durable=False)
+                os.chmod(path, mode)
 
 
 def _missing(root: str, worktree: str, path: str) -> Iterator[str]:

@@ -15,10 +15,11 @@ _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false"),
     *("checkout.workers=8", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
 )
+OUR_ADDRESS = "subagent@localhost"
 _IDENTITY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
-    for what, value in (("NAME", "subagent"), ("EMAIL", "subagent@localhost"))
+    for what, value in (("NAME", "subagent"), ("EMAIL", OUR_ADDRESS))
 }
 
 

@@ -5,17 +5,16 @@ from contextlib import suppress
 
 from ..core.errors import InputError, RunError
 from ..store.files import read_file
+from .fate import TRAILER
 from .git import Git, GitError
-from .worktree import Worktree
-
-_TRAILER = "Subagent-Run"
 
 
 class Branch:
     def __init__(self, git: Git, name: str) -> None:
         self.git, self.name, self._ref = git, name, f"refs/heads/{name}"
         is_valid = name.isprintable() and not git.run("check-ref-format", self._ref, ok=(0, 1)).returncode
-        if not is_valid or name.startswith("-") or name in ("HEAD", "@") or name.partition("/")[0] == "subagent":
+        is_reserved = name.partition("/")[0] in ("subagent", "refs") or git.commit_of(f"refs/remotes/{name}")
+        if not is_valid or is_reserved or name.startswith("-") or name in ("HEAD", "@"):
             raise InputError(f"--branch {name!r} cannot name a branch here; use one such as pr/parser")
         others = git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
         for other in (each for each in others if each.startswith(f"{self._ref}/") or self._ref.startswith(f"{each}/")):
@@ -35,17 +34,8 @@ class Branch:
     def commit(self, tree: str, parent: str, message: str, handle: str) -> str:
         """As the user would make it. It is on no branch yet."""
         signs = self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true"
-        text = f"{message.strip()}\n\n{_TRAILER}: {handle}\n".encode(errors="replace")
+        text = f"{message.strip()}\n\n{TRAILER}: {handle}\n".encode(errors="replace")
         return self.git._replace(as_user=True)("commit-tree", *["-S"] * signs, "-p", parent, tree, input=text)
-
-    def landed(self, worktree: Worktree, tip: str) -> str | None:
-        """The result of that run that was last landed here. After a rebase, it is taken to be the last that landed."""
-        wanted, refs = f"{_TRAILER}: {worktree.handle}", worktree.refs()
-        form = f"--format=%H %(trailers:key={_TRAILER},separator=%x20)"
-        lines = self.git("log", "--no-show-signature", form, "-F", f"--grep={wanted}", tip, f"^{refs['start']}")
-        for line in (each for each in lines.splitlines() if wanted in each):
-            return refs.get(f"landing/{line.split()[0]}") or refs.get("landed")
-        return None
 
     def move(self, old: str | None, new: str) -> None:
         if where := self._checked_out():

@@ -7,9 +7,6 @@ from typing import NamedTuple
 from .git import Git
 from .snapshot import ABSENT, Change, changes, commit
 
-MARKER = "^(<{7}|>{7}) [0-9a-f]{40,}"
-"""How a conflict of one of these merges stands in a file."""
-
 
 class Merge(NamedTuple):
     """A merge driver, such as `merge=ours`, reports no conflict where it has `dropped` their change or `lost` ours."""
@@ -42,6 +39,12 @@ def merge(git: Git, base: str, ours: str, theirs: str) -> Merge:
             lost += [change.path] * (not _holds(both, old, our, their))
             dropped += [change.path] * (not _holds(both, old, their, our))
     return Merge(tree, (), dropped, lost)
+
+
+def marked(git: Git, tree: str) -> list[str]:
+    """The files that have the markers of a conflict in one of these merges."""
+    found = git("grep", "-lzE", "^(<{7}|>{7}) [0-9a-f]{40,}", tree, ok=(0, 1)).split("\0")[:-1]
+    return [each.partition(":")[2] for each in found]
 
 
 def _lines(git: Git, change: Change) -> set[bytes]:

@@ -4,16 +4,20 @@ import glob
 import json
 import os
 import re
+import shlex
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..store.files import make_folder, read_file, replace_file, storing
+from ..store.files import entries, make_folder, read_file, replace_file, storing
 from .paths import is_within, moved
 
 Changes = dict[str, str | None]
 
 _HOOK = read_file(os.path.join(os.path.dirname(__file__), "python_hook.py")).decode()
+_STAND_INS = "python-stand-ins-"
+_STAND_IN = '#!/bin/sh\nPYTHONPATH={hook}${{PYTHONPATH:+:$PYTHONPATH}} exec {tool} "$@"\n'
 # These are about the user or the shell, and not about the project, even where the checkout is the home folder.
 _PERSONAL = re.compile(r"HOME|SHELL|(OLD)?PWD|INIT_CWD|TMPDIR|_|(SUBAGENT|PI|XDG|TMUX|SSH|DIRENV|GITHUB|RUNNER)(_.*)?")
 _ACTIVATED = ("VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "UV_PROJECT_ENVIRONMENT", "POETRY_ACTIVE", "PIPENV_ACTIVE")
@@ -30,6 +34,8 @@ class Mirror(NamedTuple):
     def for_tools(self, env: Mapping[str, str]) -> Changes:
         """Ask anew for each command, since only what exists in the worktree can be led to."""
         changes: Changes = {name: self._redirected(value) for name, value in _shared(env).items()}
+        if path := changes.get("PATH"):
+            changes["PATH"] = _joined(*(each for entry in path.split(os.pathsep) for each in self._hooked(entry, env)))
         if own := self._own_environment():
             changes |= {"VIRTUAL_ENV": own, "PATH": _joined(f"{own}/bin", changes.get("PATH") or os.defpath)}
         changes["PYTHONPATH"] = _joined(self._python_hook(), changes.get("PYTHONPATH"))
@@ -37,12 +43,13 @@ class Mirror(NamedTuple):
 
     def for_setup(self, env: Mapping[str, str]) -> Changes:
         """Without the checkout's virtual environment, which `pip install -e .` would point at the worktree."""
-        entries = env.get("PATH", os.defpath).split(os.pathsep)
-        kept = [entry for entry in entries if not self._serves_checkout(os.path.dirname(entry.rstrip("/")), env)]
+        path = env.get("PATH", os.defpath).split(os.pathsep)
+        kept = [entry for entry in path if not self._serves_checkout(os.path.dirname(entry.rstrip("/")), env)]
+        kept = [entry for entry in kept if not os.path.basename(entry).startswith(_STAND_INS)]  # A parent run's.
         changes: Changes = dict.fromkeys(name for name in _ACTIVATED if name in env)
         if "CONDA_PREFIX" in env and f"{env['CONDA_PREFIX']}/bin" not in kept:
             changes["CONDA_PREFIX"] = None
-        if changes or kept != entries:
+        if changes or kept != path:
             changes["PIP_REQUIRE_VIRTUALENV"] = "1"  # It would fall back on the system's Python.
         # The set-up may be about to make this one, and then go on to use it.
         changes["PATH"] = _joined(f"{self.cwd}/.venv/bin", *kept)
@@ -53,8 +60,8 @@ class Mirror(NamedTuple):
         """For our own programs. A relative search path would have them load what the child has written."""
         home, changes = moved(self.cwd, self.worktree, self.checkout), Changes()
         for name in env.keys() & {"PATH", "NODE_PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}:
-            entries = env[name].split(os.pathsep) if env[name] else []
-            changes[name] = _joined(*(os.path.join(home, entry) for entry in entries))
+            path = env[name].split(os.pathsep) if env[name] else []
+            changes[name] = _joined(*(os.path.join(home, entry) for entry in path))
         if options := env.get("NODE_OPTIONS"):
             changes["NODE_OPTIONS"] = re.sub(r"(?<=[ =])\.\.?/\S+", lambda it: json.dumps(f"{home}/{it[0]}"), options)
         return {name: value for name, value in changes.items() if value != env[name]}
@@ -129,6 +136,22 @@ class Mirror(NamedTuple):
                 origin, record = json.loads(read_file(path)), f"{os.path.dirname(path)}/RECORD"
                 if self._led(unquote(urlsplit(origin["url"]).path)) and os.path.exists(record):
                     yield record, bool(origin["dir_info"].get("editable"))
+
+    def _hooked(self, entry: str, env: Mapping[str, str]) -> list[str]:
+        """This entry of PATH. Before the checkout's Python tools come stand-ins, for a command that sets PYTHONPATH."""
+        prefix = os.path.dirname(entry.rstrip("/"))
+        if is_within(entry, self.worktree) or not (os.path.isabs(entry) and self._serves_checkout(prefix, env)):
+            return [entry]
+        folder = f"{self.aside}/{_STAND_INS}{zlib.crc32(os.fsencode(entry)):08x}"
+        with storing(folder):
+            make_folder(folder)
+            for name in {*entries(entry)} - {*entries(folder)}:
+                if os.path.isfile(tool := f"{entry}/{name}") and os.access(tool, os.X_OK):
+                    script = _STAND_IN.format(hook=shlex.quote(self._python_hook()), tool=shlex.quote(tool))
+                    replace_file(draft := f"{folder}.{os.getpid()}", os.fsencode(script), durable=False)
+                    os.chmod(draft, 0o700)
+                    os.rename(draft, f"{folder}/{name}")
+        return [folder, entry]
 
     def _python_hook(self) -> str:
         if not os.path.exists(path := f"{self.aside}/python/sitecustomize.py"):

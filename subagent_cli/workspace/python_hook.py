@@ -43,7 +43,9 @@ def redirect(checkout: str, worktree: str) -> None:
             return spec_from_file_location(name, origin) if os.path.exists(origin) else None
 
     places = [(entry, moved(entry)) for entry in sys.path]
-    sys.path[:] = [new if new and os.path.exists(new) else entry for entry, new in places]
+    sys.path[:] = [
+        new if new and (os.path.exists(new) or _is_tracked(checkout, entry)) else entry for entry, new in places
+    ]
     for place, finder in enumerate(sys.meta_path):
         module = sys.modules.get(getattr(finder, "__module__", ""))
         if module and "editable" in module.__name__:
@@ -52,6 +54,19 @@ def redirect(checkout: str, worktree: str) -> None:
                 paths[:] = [moved(path) or path for path in paths]
             mapping = getattr(module, "MAPPING", {})
             mapping.update({name: moved(path) or path for name, path in mapping.items()})
+
+
+def _is_tracked(checkout: str, path: str) -> bool:
+    """Then the worktree lacks it because the child has moved or deleted it."""
+    if not os.path.exists(path):
+        return False
+    from subprocess import DEVNULL, call
+
+    command = ["git", "-C", checkout, "--literal-pathspecs", "ls-files", "--error-unmatch", os.path.realpath(path)]
+    try:
+        return call(command, stdout=DEVNULL, stderr=DEVNULL) == 0
+    except OSError:
+        return False
 
 
 def _run_the_one_that_this_hides() -> None:

@@ -9,11 +9,12 @@ from ..core.errors import InputError, RunError, SubagentError
 from ..core.versions import dotted, version_of
 from ..store.files import read_file, remove_folder, replace_file
 from . import copies
-from .git import Git, GitError, nul_separated
-from .merging import MARKER, merge
-from .snapshot import ABSENT, SUBMODULE, Change, changed_paths, changes, commit, patched, rewound, snapshot
+from .git import OUR_ADDRESS, Git, GitError, nul_separated
+from .merging import marked
+from .snapshot import ABSENT, SUBMODULE, Change, changed_paths, changes, commit, patched, snapshot
 
 _OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
+USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
 
 
 def find_repository(here: Git, base: str | None) -> str:
@@ -74,10 +75,12 @@ class Origin(NamedTuple):
 
 
 def users_origin(git: Git, base: str | None) -> Origin:
-    """Without a `base`, it is what is on disk."""
+    """Without a `base`, it is what is on disk. On another run's branch, the head is below the commits made for that."""
     foot = head = _find_commit(git, base)
     if not base and changes(git, head, tree := snapshot(git)):
         foot = commit(git, tree, head, message="The user's uncommitted work")
+    if ours := git("rev-list", "--first-parent", f"--committer=<{OUR_ADDRESS}>", head, "--not", *USERS_REFS).split():
+        head = git.commit_of(f"{ours[-1]}^") or head
     return Origin(head, foot, foot)
 
 
@@ -118,9 +121,13 @@ class Worktree(NamedTuple):
         if os.path.lexists(self.path):
             remove_worktree(self.repository, self.path)
         add_worktree(self.repository, self.path, origin.start, self.branch)
-        if files := copies.copy(self.repository, copied, self.path):
-            replace_file(self.git.own_file("subagent-copied"), nul_separated(files))
+        self.disown(copies.copy(self.repository, copied, self.path))
         self.set_refs({"applied": origin.start, **origin._asdict()})
+
+    def disown(self, files: Sequence[str]) -> None:
+        """These are not the child's work, even if git ceases to ignore them."""
+        if files:
+            replace_file(self.git.own_file("subagent-copied"), nul_separated(self._disowned().union(files)))
 
     def begin_setup(self) -> None:
         """One that was killed has not ended, and so goes on from the same snapshot."""
@@ -139,7 +146,7 @@ class Worktree(NamedTuple):
         """The tree that the child has made: what is on disk, less what was copied or set up for it."""
         if "moving" in (refs := self._made()):
             raise RunError(f"a `land --fix` of {self.handle} was cut off; run that again first")
-        return self._result(refs)
+        return self.result_given(refs)
 
     def record(self, message: str) -> str:
         """The result as a commit that outlasts the worktree. A later one descends from it, for the sake of merges."""
@@ -155,33 +162,6 @@ class Worktree(NamedTuple):
         result = self.result()
         return self.git.run("diff-tree", "-r", "--find-renames", *form, self.origin().start, result).stdout
 
-    def fate(self) -> tuple[int, str | None]:
-        """How many files the child has changed, and whether all of that is `landed` or `applied`, or `no`."""
-        tree, refs = self.result(), self.refs()
-        made = changed_paths(self.repository, refs["start"], tree)
-        reached = (
-            name for name in ("landed", "applied") if name in refs and not changes(self.repository, refs[name], tree)
-        )
-        return len(made), next(reached, "no") if made else None
-
-    def is_spent(self) -> bool:
-        """Whether all in it and on its branch is known to be applied or landed, or in the checkout anyway."""
-        try:
-            git, refs = self.repository, self.refs()
-            if "start" not in refs:
-                return not os.path.lexists(self.path)
-            tip = git.commit_of(f"refs/heads/{self.branch}")
-            if os.path.lexists(self.path):
-                if (tip and not self.git.descends("HEAD", tip)) or self.changed_submodules(tree := self.result()):
-                    return False
-            elif not (tree := tip or "") or tip == refs.get("spent"):
-                return True
-            left = changed_paths(git, refs["applied"], tree)
-            left &= changed_paths(git, refs["landed"], tree) if "landed" in refs else left
-            return not (left and left & changed_paths(git, snapshot(git), tree))
-        except (SubagentError, OSError):
-            return False
-
     def undone_work(self, made: Sequence[Change]) -> list[str]:
         """The files that it was given and has changed, once it has left the commit that held them."""
         head, _, start = self.origin()
@@ -191,10 +171,7 @@ class Worktree(NamedTuple):
 
     def unresolved(self, tree: str) -> list[str]:
         """The files that still have the markers of a conflict that it was sent back with."""
-        if "message" not in self.refs():
-            return []
-        found = self.repository("grep", "-lzE", MARKER, tree, ok=(0, 1)).split("\0")[:-1]
-        return [each.partition(":")[2] for each in found]
+        return marked(self.repository, tree) if "message" in self.refs() else []
 
     def changed_submodules(self, tree: str) -> list[str]:
         """No snapshot sees into these."""
@@ -208,26 +185,6 @@ class Worktree(NamedTuple):
         paths = [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
         return [path for path in paths if has_work(self.git.at(f"{self.path}/{path}"))]
 
-    def begin_move(self, origin: Origin, tree: str, words: str) -> None:
-        """Record that it is to start from `origin` and hold `tree`, and what its child is then to be told."""
-        parents = (origin.start, commit(self.git, self.result(), origin.head))
-        self.set_refs({"moving": commit(self.git, tree, *parents, message=words)})
-
-    def move(self) -> None:
-        """Carry that out. It may be run again after a kill, and keeps whatever has been written since."""
-        git, refs = self.git, self.refs()
-        target = refs["moving"]
-        start, before, head = git("rev-parse", f"{target}^1", f"{target}^2", f"{target}^2^").split()
-        now = self._result(refs)
-        tree = merge(git, before, target, rewound(git, now, before, target)).tree
-        git("read-tree", "--reset", now)
-        git("read-tree", "--reset", "-u", tree)
-        git.set_refs({f"refs/heads/{self.branch}": start})
-        git("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
-        git("read-tree", "--reset", start)
-        stale = {name: None for name in refs if name.startswith(("land", "result", "applying"))}
-        self.set_refs({**stale, "head": head, "foot": head, "start": start, "applied": start})
-
     def remove(self) -> None:
         """Its refs stay, until `forget`. A branch that a kill leaves behind must not pass for unapplied work."""
         with suppress(SubagentError):
@@ -240,24 +197,27 @@ class Worktree(NamedTuple):
         with suppress(SubagentError):
             self.set_refs(dict.fromkeys(self.refs()))
 
-    def _made(self) -> dict[str, str]:
-        if "start" not in (refs := self.refs()):
-            raise RunError(f"{self.handle} has no worktree yet; it gets one when what it builds on has completed")
-        return refs
-
-    def _result(self, refs: Mapping[str, str]) -> str:
+    def result_given(self, refs: Mapping[str, str]) -> str:
         if not self.exists:
             if "result" in refs and not os.path.lexists(self.path):
                 return refs["result"]
             raise RunError(f"the worktree of {self.handle} is gone from {self.path}")
         tree = snapshot(self.git, refs["applied"])
         made = changes(self.git, refs["start"], tree)
-        foreign = set[str]()
-        with suppress(FileNotFoundError):
-            copied = set(os.fsdecode(read_file(self.git.own_file("subagent-copied"))).split("\0"))
-            foreign = {each.path for each in made if each.old_mode == ABSENT and each.path in copied}
+        disowned = self._disowned()
+        foreign = {each.path for each in made if each.old_mode == ABSENT and each.path in disowned}
         if "setup" in refs:
             foreign |= changed_paths(self.git, f"{refs['setup']}^", refs["setup"]) - changed_paths(
                 self.git, refs["setup"], tree
             )
         return patched(self.git, tree, (each.undone for each in made if each.path in foreign))
+
+    def _disowned(self) -> set[str]:
+        with suppress(FileNotFoundError):
+            return set(os.fsdecode(read_file(self.git.own_file("subagent-copied"))).split("\0")[:-1])
+        return set()
+
+    def _made(self) -> dict[str, str]:
+        if "start" not in (refs := self.refs()):
+            raise RunError(f"{self.handle} has no worktree yet; it gets one when what it builds on has completed")
+        return refs

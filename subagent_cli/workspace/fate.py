@@ -1,0 +1,78 @@
+"""How much of a worktree's work has been applied or landed. Work counts as landed only while a branch has it."""
+
+import os
+import zlib
+from collections.abc import Mapping
+
+from ..core.errors import SubagentError
+from .snapshot import changed_paths, changes, commit, snapshot
+from .worktree import USERS_REFS, Worktree
+
+TRAILER = "Subagent-Run"
+_FORM = ("log", "--no-show-signature", f"--format=%H%x00%at %s%x00%(trailers:key={TRAILER},separator=%x20)")
+
+
+def note_landing(worktree: Worktree, landing: str, held: str) -> None:
+    """This commit brings in as much as `held` has. A rebase keeps its date and subject, so they are a name too."""
+    _, lasting, _ = _names(worktree.repository(*_FORM, "-1", landing))
+    worktree.set_refs({f"landing/{landing}": held, lasting: worktree.refs().get(lasting, held)})
+
+
+def note_landed(worktree: Worktree, tip: str, held: str) -> None:
+    worktree.set_refs({"landed": commit(worktree.repository, held, tip), "message": None})
+
+
+def landed_in(worktree: Worktree, *revisions: str) -> str | None:
+    """The newest of its results that their history has."""
+    wanted, refs = f"{TRAILER}: {worktree.handle}", worktree.refs()
+    if not any(name.startswith("landing/") for name in refs):
+        return None
+    lines = worktree.repository(*_FORM, "-F", f"--grep={wanted}", *revisions, f"^{refs['start']}", "--").split("\n")
+    for exact, lasting, trailers in map(_names, filter(None, lines)):
+        if wanted in trailers and (held := refs.get(exact) or refs.get(lasting)):
+            return held
+    return None
+
+
+def fate(worktree: Worktree) -> tuple[int, str | None]:
+    """How many files the child has changed, and whether all of that is `landed` or `applied`, or `no`."""
+    git, tree, refs = worktree.repository, worktree.result(), worktree.refs()
+    made = changed_paths(git, refs["start"], tree)
+    marks = {"landed": _landed(worktree, refs), "applied": refs["applied"]}
+    reached = (name for name, mark in marks.items() if mark and not changes(git, mark, tree))
+    return len(made), next(reached, "no") if made else None
+
+
+def is_spent(worktree: Worktree) -> bool:
+    """Whether all in it and on its branch is known to be applied or landed, or in the checkout anyway."""
+    try:
+        git, refs = worktree.repository, worktree.refs()
+        if "start" not in refs:
+            return not os.path.lexists(worktree.path)
+        tip = git.commit_of(f"refs/heads/{worktree.branch}")
+        if os.path.lexists(worktree.path):
+            tree = worktree.result()
+            if (tip and not worktree.git.descends("HEAD", tip)) or worktree.changed_submodules(tree):
+                return False
+        elif not (tree := tip or "") or tip == refs.get("spent"):
+            return True
+        left = changed_paths(git, refs["applied"], tree)
+        if landed := _landed(worktree, refs):
+            later = changed_paths(git, landed, tree)
+            if refs["applied"] == refs["start"] and later - left:
+                return False  # It has taken back some of what landed.
+            left &= later
+        return not (left and left & changed_paths(git, snapshot(git), tree))
+    except (SubagentError, OSError):
+        return False
+
+
+def _landed(worktree: Worktree, refs: Mapping[str, str]) -> str | None:
+    if (last := refs.get("landed")) and not worktree.repository("rev-list", "-1", f"{last}^", "--not", *USERS_REFS):
+        return last
+    return landed_in(worktree, *USERS_REFS)
+
+
+def _names(line: str) -> tuple[str, str, str]:
+    exact, lasting, trailers = line.split("\0")
+    return f"landing/{exact}", f"landing/{zlib.crc32(os.fsencode(lasting)):08x}", trailers
