@@ -51,7 +51,7 @@ def write(git: Git, changes: Sequence[Change], aside: str) -> None:
     try:
         with ExitStack() as cleanup, ExitStack() as undo:
             cleanup.callback(shutil.rmtree, aside, ignore_errors=True)
-            os.makedirs(f"{aside}/old")
+            os.makedirs(aside)
             _check_out(git, changes, f"{aside}/new/")
             writer = _Writer(root, aside, _verified(git, changes, aside), undo)
             folders, files = {folder for path in arriving for folder in _folders_of(path)}, set(arriving)
@@ -163,11 +163,11 @@ class _Writer:
 
     def _replace(self, path: str, new: str, target: str) -> None:
         """A swap keeps the very file that it displaces, even one that was saved since the last look."""
-        ours, self._old[path] = _look(new), new
-        self._undo.callback(self._restore, path, ours)
-        if not swap(new, target):
-            del self._old[path]
-            _link(target, self._keep(path))
+        os.replace(new, kept := self._keep(path))
+        self._undo.callback(self._restore, path, _look(kept))
+        if not swap(kept, target):
+            os.replace(kept, new)
+            _link(target, kept)
             self._check(path)
             os.replace(new, target)
 
@@ -176,7 +176,9 @@ class _Writer:
         return bool(now and then and now[1:] != then[1:])
 
     def _keep(self, path: str) -> str:
-        return self._old.setdefault(path, f"{self._aside}/old/{len(self._old)}")
+        kept = self._old[path] = f"{self._aside}/old/{path}"
+        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        return kept
 
     def _check(self, path: str) -> None:
         refuse(_SAVED, [path] * (_look(f"{self._root}/{path}") != self._seen[path]))
@@ -184,7 +186,7 @@ class _Writer:
     def _restore(self, path: str, ours: _Seen | None) -> None:
         """Whatever has been saved over our file since then stays."""
         target = f"{self._root}/{path}"
-        if path in self._old and _look(self._old[path]) == ours:  # Ours never got there.
+        if path in self._old and _look(self._old[path]) in (ours, None):  # Ours never got there.
             return
         if (now := _look(target)) == ours and path in self._old:
             os.rename(self._old[path], target)
