@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from model import bash, call, say
+from model import bash, call, limited, say
 from world import World
 
 STEADY = (
@@ -45,6 +45,11 @@ def write_runs(world: World) -> None:
     world.repository({"a": ""})
     world.idle("set up", "--name", "prepared", "--worktree", "--setup", "true", "--copy", ".env")
     world.idle("go on", "--name", "built", "--build-on", "prepared")
+    world.model.script("unsure", call("subagent_ask", question="Which?"))
+    world.run("spawn", "unsure", "--name", "asking", "--can-ask", "--wait", status=3)
+    world.model.script("patient", limited(1))
+    world.idle("patient", "--name", "paused", "--model", "scripted/two", "--retry-for", "1h")
+    world.run("budget", "20")
     world.busy("doomed", "--name", "aborted")
     world.run("send", "aborted", "--follow-up", "never")
     world.run("abort", "aborted")

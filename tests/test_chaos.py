@@ -16,7 +16,7 @@ def chaos(*arguments):
 def test_a_short_round_loses_nothing():
     result = chaos("--kills", "10")
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "10 kills" in result.stdout
+    assert "messages: 10 kills" in result.stdout
 
 
 @pytest.mark.parametrize(("how", "finding"), [("double", "2 times"), ("lose", "0 times")])
@@ -24,3 +24,8 @@ def test_the_checks_notice_broken_delivery(how, finding):
     result = chaos("--kills", "2", "--break-delivery", how)
     assert result.returncode == 1
     assert finding in result.stdout, result.stdout + result.stderr
+
+
+def test_the_checks_notice_a_request_past_the_budget_or_inside_a_pause():
+    result = chaos("--kills", "0", "--break-limits")
+    assert (result.returncode, "began a request" in result.stdout) == (1, True), result.stdout + result.stderr

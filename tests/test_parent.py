@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from model import bash, fail, hold, say
+from model import bash, call, fail, hold, say
 from parent import Parent, counts_usage
 from rich.cells import cell_len
 from world import json_lines, until
@@ -30,6 +30,16 @@ def test_the_model_spawns_and_is_woken_once_by_the_answer(world, model):
     if counts_usage(world):
         counted = [entry for entry in json_lines(parent.file) if entry.get("note") == handle]
         assert [entry["usage"]["cost"]["total"] for entry in counted] == [0.01]
+
+
+def test_the_model_is_told_of_a_question_and_may_answer_it(world, model):
+    parent = Parent(world)
+    model.script("the task", call("subagent_ask", question="Red or blue?"))
+    handle = parent.runs("subagent spawn -q --model one --can-ask 'the task'")[:6]
+    assert f"subagent send {handle}" in parent.hears("Red or blue?")
+    assert "answered" in parent.runs(f"subagent send {handle} Green")
+    parent.hears("re: Green")
+    assert parent.caught_up().count("Red or blue?") == 1
 
 
 def test_what_the_parent_collected_stopped_or_opted_out_of_is_not_announced(world, model):

@@ -2,6 +2,8 @@
 
 import json
 import signal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -52,6 +54,24 @@ def test_a_plan_is_done_once_and_a_broken_command_is_named(world, model):
     assert world.out("spawn", "--wait", "x") == "re: x"
     until(lambda: "cannot run /nonesuch" in (world.state / "notify.log").read_text())
     assert [each["ok"] for each in world.json("doctor", status=None) if each["name"] == "notify"] == [False]
+
+
+def test_the_recipe_for_a_webhook_posts_the_text(world):
+    posted = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    page = (Path(__file__).parent.parent / "docs/overnight.md").read_text()
+    world.config(next(line for line in page.splitlines() if line.startswith("notify") and "curl" in line))
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        world.spawn("task", env={"NOTIFY_URL": f"http://127.0.0.1:{server.server_port}"})
+        server.timeout = 60
+        server.handle_request()
+    assert posted == [{"text": "night is done: 1 completed"}]
 
 
 def test_the_report_groups_causes_and_a_childs_text_stays_text(world, model):
