@@ -1,5 +1,6 @@
 # Sourced by the other scripts. It installs what they need inside the checkout, and puts it on PATH:
-# .venv with this package, and in .tools the pinned Pi, plus any of Node, tmux, git, jq, rg and fd that PATH lacks.
+# .venv with this package, and in .tools the pinned Pi, plus any of Node, tmux, git, jq, rg, fd and bubblewrap
+# that PATH lacks.
 #
 # PI_VERSION, TMUX_VERSION and PYTHON_VERSION choose other versions; `latest` is the newest.
 
@@ -44,6 +45,7 @@ command -v rg >/dev/null || from_conda rg ripgrep ripgrep
 command -v fd >/dev/null || command -v fdfind >/dev/null || from_conda fd fd-find fd
 command -v jq >/dev/null || from_conda jq jq jq
 at_least 2.38 git --version || from_conda git git 'git 2.38 or newer'
+[ "$(uname)" != Linux ] || at_least 0.8 bwrap --version || from_conda bwrap bubblewrap 'bubblewrap 0.8 or newer'
 if [ -n "${TMUX_VERSION:-}" ]; then
     from_conda "tmux-$TMUX_VERSION" "$(pinned tmux "$TMUX_VERSION")" "tmux $TMUX_VERSION"
 else

@@ -25,7 +25,7 @@ from .parameters import (
     read_prompts,
 )
 
-_MANY, _VERIFY = "Many at once", "Verifying the answer"
+_MANY, _VERIFY, _SANDBOX = "Many at once", "Verifying the answer", "Sandbox"
 _MODEL, _RESOURCES, _PARENT = "Model and tools", "What Pi loads", "Under a parent Pi"
 
 
@@ -60,6 +60,12 @@ def spawn_command(
     tools: Annotated[list[str] | None, _value("NAMES", _MODEL, "The only tools it has, such as read,grep.")] = None,
     ask: Annotated[list[str] | None, _value("NAMES", _MODEL, "Tools whose every call needs approval.")] = None,
     can_ask: Annotated[bool | None, _switch("--can-ask", _MODEL, "It may ask a question, and wait for `send`.")] = None,
+    sandbox: Annotated[bool | None, _switch("--sandbox", _SANDBOX, "Confine its tools, checks and set-up.")] = None,
+    allow_read: Annotated[list[str] | None, _value("PATH", _SANDBOX, "More that it may read. Repeatable.")] = None,
+    allow_write: Annotated[list[str] | None, _value("PATH", _SANDBOX, "More that it may write. Repeatable.")] = None,
+    allow_host: Annotated[
+        list[str] | None, _value("NAME", _SANDBOX, "A host that it may reach, or *.name. Repeatable.")
+    ] = None,
     extensions: Annotated[
         list[str] | None, _value("PATH", _RESOURCES, "Load a Pi extension. Repeatable.", "--extension", "-e")
     ] = None,

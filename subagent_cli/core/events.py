@@ -129,6 +129,12 @@ class Questioned(NamedTuple):
     text: str
 
 
+class Warned(NamedTuple):
+    """Something that whoever reads the open turn's answer should know."""
+
+    text: str
+
+
 class Faulted(NamedTuple):
     """This model has failed the open turn, which may go on later or on another."""
 
@@ -281,6 +287,7 @@ Event = (
     | Asked
     | Decided
     | Questioned
+    | Warned
     | Faulted
     | Paused
     | Unpaused

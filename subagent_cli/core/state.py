@@ -319,6 +319,8 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Questioned():
             question = "\n\n".join(filter(None, [state.question, event.text]))
             return state._replace(question=question, admitted=False, activity_since=at, active_at=at)
+        case ev.Warned():
+            return _with_warning(state, event.text)
         case ev.Faulted():
             if event.kind == "account":
                 state = _with_warning(state, f"{event.model} could not be used: {event.message}")

@@ -11,6 +11,7 @@ from ..store.paths import Home
 _FOLDER = os.path.join(os.path.dirname(__file__), "bridge")
 # Read as the worker starts: an upgrade may replace them at any time after that.
 _FILES = {name: read_file(f"{_FOLDER}/{name}") for name in sorted(os.listdir(_FOLDER)) if name.endswith(".ts")}
+_SERVER = read_file(f"{_FOLDER}/tools.mjs")
 
 
 def lay_out(home: Home) -> str:
@@ -25,3 +26,10 @@ def lay_out(home: Home) -> str:
                         continue
                 replace_file(f"{folder}/{name}", content, durable=False)
     return folder
+
+
+def lay_out_server(folder: str) -> str:
+    """Returns the program that carries out Pi's tools in a sandbox."""
+    with storing(path := f"{folder}/tools.mjs"):
+        replace_file(path, _SERVER, durable=False)
+    return path

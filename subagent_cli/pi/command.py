@@ -30,8 +30,9 @@ def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
         "--no-extensions": settings.no_extensions,
         "--no-skills": settings.no_skills,
         "--no-prompt-templates": settings.no_prompt_templates,
-        "--no-context-files": settings.no_context_files,
-        "--no-mcp": settings.no_mcp,
+        "--no-context-files": settings.no_context_files or settings.sandbox,
+        "--no-mcp": settings.no_mcp or (settings.sandbox and "mcp__" not in ",".join(settings.tools or ())),
+        "--no-approve": settings.sandbox,
     }
     return (
         command
@@ -43,11 +44,12 @@ def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
 
 def _tool_arguments(settings: Settings) -> list[str]:
     command, denied = [], [name for name in settings.exclude_tools if name != "*"]
-    if settings.tools is not None:
+    tools = ("read", "bash", "edit", "write") if settings.sandbox and settings.tools is None else settings.tools
+    if tools is not None:
         # The bridge registers the goal's tool only once there is a goal.
-        command = ["--tools", ",".join([*settings.tools, GOAL_TOOL, *[ASK_TOOL] * settings.can_ask])]
+        command = ["--tools", ",".join([*tools, GOAL_TOOL, *[ASK_TOOL] * settings.can_ask])]
         # Pi applies --tools to MCP tools only if the list names one.
-        if not any(tool.startswith("mcp__") for tool in settings.tools):
+        if not any(tool.startswith("mcp__") for tool in tools):
             denied.append("mcp__*")
     return command + (["--exclude-tools", ",".join(denied)] if denied else [])
 

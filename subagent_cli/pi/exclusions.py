@@ -4,7 +4,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ..core.errors import RunError
 from ..store.paths import RunFolder
@@ -15,9 +15,9 @@ _MARK = b"subagent-extensions:"
 _TIMEOUT = 60.0
 
 
-def without_excluded(run: RunFolder, settings: Settings, environment: Mapping[str, str], bridge: str) -> Settings:
+def without_excluded(run: RunFolder, settings: Settings, like: Program, bridge: str) -> Settings:
     """Settings under which Pi discovers no extension, and is given each that survives."""
-    listing = _listing(run, settings, environment, bridge)
+    listing = _listing(run, settings, like, bridge)
     kept: list[str] = []
     for source, entries in listing.items():
         survivors = [path for path in entries if not _is_excluded(path, settings.all_excluded)]
@@ -26,11 +26,11 @@ def without_excluded(run: RunFolder, settings: Settings, environment: Mapping[st
     return settings._replace(extensions=kept, no_extensions=True)
 
 
-def _listing(run: RunFolder, settings: Settings, environment: Mapping[str, str], bridge: str) -> dict[str, list[str]]:
+def _listing(run: RunFolder, settings: Settings, like: Program, bridge: str) -> dict[str, list[str]]:
     """The extensions of each source that was named, and under "", those that Pi would discover."""
     question = {"sources": settings.extensions, "discover": not settings.no_extensions, "mcp": not settings.no_mcp}
     arguments = [settings.pi, "--print", "--no-session", "--no-extensions", "-e", f"{bridge}/lister.ts"]
-    lister = Program(arguments, settings.cwd, {**environment, "SUBAGENT_LISTING": json.dumps(question)})
+    lister = Program(arguments, like.folder, {**like.environment, "SUBAGENT_LISTING": json.dumps(question)})
     with start(run, lister, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             output, errors = process.communicate(timeout=_TIMEOUT)

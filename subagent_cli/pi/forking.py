@@ -49,6 +49,13 @@ def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
     return [json.dumps(entry).encode() + b"\n" for entry in (header, *branch, handover)]
 
 
+def empty_conversation(cwd: str) -> list[bytes]:
+    """A session file that only tells Pi its folder."""
+    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    header = {"type": "session", "version": 3, "id": os.urandom(16).hex(), "timestamp": now, "cwd": cwd}
+    return [json.dumps(header).encode() + b"\n"]
+
+
 def _branch(entries: list[Line]) -> list[Line]:
     """The file is a tree, whose last entry is the leaf in use."""
     unvisited = {entry["id"]: entry for entry in entries}

@@ -52,6 +52,14 @@ def _additions(settings: Settings, handle: str) -> Iterator[str]:
         yield settings.instructions
     if settings.worktree:
         yield f"This git worktree is your own. Stay on {settings.branch}, and do not reset or amend its commits."
+    if settings.sandbox:
+        hosts = f"only these hosts, through its HTTP proxy: {' '.join(settings.allow_host)}"
+        writable = ", ".join(["your folder", "/tmp", *settings.allow_write])
+        yield (
+            f"Your tools run in a sandbox. They can write only {writable}, "
+            f"cannot read the user's home folder, and can reach {hosts if settings.allow_host else 'no network'}. "
+            "Do not try to get around it: say in your answer what you lacked."
+        )
     if settings.build_on:
         yield f"It holds the work of other subagents, which you build on. The diff against {_foot(handle)} shows that."
     if settings.only_write:

@@ -1,11 +1,12 @@
 """The lines that pass between a worker and the bridge in its Pi. No other Python knows their shape."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from ..core.decisions import CutBy
 from ..core.entries import Call
+from ..core.errors import RunError
 from ..core.failures import Response
 from ..core.models import Usable
 from ..store.settings import Settings
@@ -67,6 +68,12 @@ class Listener(Protocol):
 
     def shell_changes(self) -> dict[str, str | None]:
         """How the environment of its shell is now to differ from its own."""
+
+    def wants_sandbox(self, node: str, pi: str) -> tuple[Sequence[str], Mapping[str, str]]:
+        """Given Node's program and Pi's package, the command that carries out its tools, and its environment."""
+
+    def came_back(self, output: str) -> str:
+        """A call has ended in the sandbox. Returns what to add to its output."""
 
     def withdrew_tools(self) -> None: ...
 
@@ -163,6 +170,12 @@ class Bridge:
             case {"type": "tool", "tool": str(tool), "input": dict(arguments), "question": question}:
                 listener.wants_tool(Call(tool, arguments), partial(self._decide, question))
                 return
+            case {"type": "sandbox", "node": str(node), "pi": str(pi)}:
+                answer = dict(zip(("arguments", "env"), listener.wants_sandbox(node, pi), strict=True))
+            case {"type": "sandbox_failed", "error": str(error)}:
+                raise RunError(f"its sandbox could not start: {error}")
+            case {"type": "confined", "text": str(text)}:
+                answer = {"note": listener.came_back(text)}
             case {"type": "withdrawn"}:
                 listener.withdrew_tools()
             case {"type": "result", "tool": str(tool), "input": dict(arguments), "text": str(text)}:

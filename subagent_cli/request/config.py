@@ -28,6 +28,11 @@ class Config(NamedTuple):
     ask: Sequence[str] = ()
     reviewer: Sequence[str] = ()
     timeout: float = 600.0
+    always: bool = False
+    allow_read: Sequence[str] = ()
+    allow_write: Sequence[str] = ()
+    allow_host: Sequence[str] = ()
+    pass_env: Sequence[str] = ()
     default_model: str | None = None
     role_models: Mapping[str, str] = {}
     repositories: Mapping[str, Mapping[str, Any]] = {}

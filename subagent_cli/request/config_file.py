@@ -30,6 +30,17 @@ class _Permissions(Strict):
     timeout: Duration | None = None
 
 
+_Texts = Annotated[list[Text] | None, BeforeValidator(several)]
+
+
+class _Sandbox(Strict):
+    always: bool | None = None
+    allow_read: _Texts = None
+    allow_write: _Texts = None
+    allow_host: _Texts = None
+    pass_env: _Texts = None
+
+
 class _Models(Strict):
     default: Text | None = None
     roles: dict[str, Text] | None = None
@@ -51,6 +62,7 @@ class _File(Strict):
     models: _Models | None = None
     repositories: dict[str, _Repository] | None = None
     permissions: _Permissions | None = None
+    sandbox: _Sandbox | None = None
 
 
 def read_config(caller: Caller, path: str) -> dict[str, Any]:
@@ -59,7 +71,7 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
         values = _File.model_validate(read_toml(path)).model_dump(exclude_unset=True, by_alias=True)
     except ValidationError as error:
         raise InputError(f"{path}: {'; '.join(problems(error))}") from None
-    for table in ("limits", "extensions", "permissions"):
+    for table in ("limits", "extensions", "permissions", "sandbox"):
         values |= values.pop(table, {})
     models = values.pop("models", {})
     values["default_model"] = models.get("default")
@@ -78,6 +90,8 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
         values["base_prompt"] = resolve(values["base_prompt"])
     for key in values.keys() & {"role_dirs", "mandatory", "excluded"}:
         values[key] = [resolve(written) for written in values[key]]
+    for key in values.keys() & {"allow_read", "allow_write"}:
+        values[key] = [os.path.realpath(resolve(written)) for written in values[key]]
     for command in filter(None, map(values.get, ("reviewer", "notify"))):
         command[0] = resolve(command[0]) if "/" in command[0] else command[0]
     mandatory, excluded = (

@@ -46,6 +46,10 @@ class SpawnOptions(ResumeOptions, total=False):
     tools: str | Sequence[str] | None
     ask: str | Sequence[str] | None
     can_ask: bool | None
+    sandbox: bool | None
+    allow_read: FilePath | Sequence[FilePath] | None
+    allow_write: FilePath | Sequence[FilePath] | None
+    allow_host: str | Sequence[str] | None
     extensions: FilePath | Sequence[FilePath] | None
     no_extensions: bool | None
     no_skills: bool | None
@@ -154,6 +158,10 @@ OPTIONS = {
     "thinking": Option(TEXT),
     "tools": Option(TOOLS, role=True, digest="given"),
     "ask": Option(TOOLS, (), nested="both"),
+    "sandbox": Option(SWITCH, False, role=True),
+    "allow_read": Option(PATHS, ()),
+    "allow_write": Option(PATHS, ()),
+    "allow_host": Option(TEXTS, ()),
     "extensions": Option(PATHS, (), nested="parent"),
     "no_extensions": Option(SWITCH, False, nested="either"),
     "no_skills": Option(SWITCH, False),

@@ -12,11 +12,12 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import InputError
+from ..core.limits import flag
 from ..core.models import Choice
 from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
 from ..pi.forking import parent_conversation
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings
+from ..store.settings import Settings, load_settings
 from ..system import tmux
 from ..system.caller import Caller
 from ..workspace.branch import branch_of
@@ -93,6 +94,13 @@ class Resolver:
         if settings.idempotency_key is not None:
             settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
         warnings = [*(role.warnings if role else ()), *(unseen(after, settings.lineage) if settings.repository else ())]
+        if settings.sandbox or self.config.always or any(load_settings(run).sandbox for run in build_on):
+            from .sandbox_options import confine  # Other spawns need none of that code.
+
+            settings, more = confine(caller, self.config, settings, flags, role)
+            warnings += more
+        elif widened := [name for name in ("allow_read", "allow_write", "allow_host") if flags.get(name)]:
+            raise InputError(f"{flag(widened[0])} needs --sandbox")
         if settings.repository and flags.get("copy"):
             warnings += self._worktrees.unmatched(settings.repository, settings.copy[-len(flags["copy"]) :])
         if role and values["fork"] and "fork" not in flags and not parent_conversation(caller):

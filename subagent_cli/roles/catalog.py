@@ -108,6 +108,7 @@ def _confine(role: Role, trusted: Role | None, caller: Caller) -> None:
     role.error = role.error or trusted.error
     role.enabled &= trusted.enabled
     role.hide_ignored |= trusted.hide_ignored
+    role.sandbox |= trusted.sandbox
     if role.extensions is None and trusted.extensions is not None:
         role.extensions = [trusted.locate(each, caller) for each in trusted.extensions]
     role.exclude_extensions += [trusted.locate(each, caller) for each in trusted.exclude_extensions]

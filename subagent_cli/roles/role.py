@@ -72,6 +72,7 @@ class _Fields(BaseModel):
     retry_for: Duration | None = None
     fallback_model: _Names = []
     can_ask: bool = False
+    sandbox: bool = False
 
 
 _FIELDS = {plain_key(name): name for name in _Fields.model_fields} | _SPELLINGS | {"schema": "schema_file"}
@@ -115,6 +116,7 @@ class Role:
     retry_for: float | None = None
     fallback_model: list[str] = field(default_factory=list)
     can_ask: bool = False
+    sandbox: bool = False
 
     def locate(self, written: str, caller: Caller = PROCESS) -> str:
         """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""
@@ -177,6 +179,7 @@ def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
     for name in ("enabled", "prompt_mode", "hide_ignored", "setup", "check", "goal", "max_fixes", "exclude_extensions"):
         setattr(role, name, getattr(fields, name))
     role.retry_for, role.fallback_model, role.can_ask = fields.retry_for, fields.fallback_model, fields.can_ask
+    role.sandbox = fields.sandbox
     role.name, role.description = fields.name or os.path.basename(role.path)[:-3], fields.description.strip()
     role.tools, dropped = (None, []) if fields.tools is None else tools.allowed(fields.tools)
     if dropped:

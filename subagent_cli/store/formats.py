@@ -51,6 +51,7 @@ EVENTS: dict[type, tuple[str, int]] = {
     ev.Unpaused: ("unpaused", 2),
     ev.Recovered: ("recovered", 2),
     ev.Rerouted: ("rerouted", 2),
+    ev.Warned: ("warned", 2),
 }
 """Each event's stored name, and the version that added it."""
 
@@ -59,7 +60,7 @@ LATER_FIELDS: dict[type, dict[str, int]] = {}
 
 LATER_SETTINGS = dict.fromkeys(
     ("setup", "copy", "build_on", "lineage", "retry_for", "fallback_model", "can_ask", "notifier"), 2
-)
+) | dict.fromkeys(("sandbox", "allow_read", "allow_write", "allow_host", "pass_env", "bwrap"), 2)
 """The same for the keys of `run.json`."""
 
 

@@ -74,6 +74,12 @@ class Settings(NamedTuple):
     retry_for: float | None = None
     fallback_model: Sequence[str] = ()
     can_ask: bool = False
+    sandbox: bool = False
+    allow_read: Sequence[str] = ()
+    allow_write: Sequence[str] = ()
+    allow_host: Sequence[str] = ()
+    pass_env: Sequence[str] = ()
+    bwrap: str | None = None
     parallel_override: int | None = None
     leave_after: float = 86400.0
     """How long the worker of a sleeping run stays."""

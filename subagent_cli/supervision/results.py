@@ -75,6 +75,7 @@ class Status:
     question: str | None = None
     paused_until: str | None = None
     pause_reason: str | None = None
+    sandbox: bool = False
 
 
 @dataclass

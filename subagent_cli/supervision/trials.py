@@ -8,6 +8,8 @@ from contextlib import suppress
 from ..core.calls import failure_of, listed, one_line
 from ..core.errors import SubagentError
 from ..pi.environment import TOOL_CHANGES, changed, unattended
+from ..sandbox.box import Box
+from ..sandbox.repository import make_private
 from ..store import locks
 from ..store.files import entries, make_folder, open_private, remove_folder, storing
 from ..store.paths import Home, RunFolder, SessionFolder
@@ -20,16 +22,21 @@ from ..workspace.git import LOCATING_VARIABLES, Git
 from ..workspace.mirror import Mirror
 from ..workspace.paths import is_within, moved
 from ..workspace.worktree import add_worktree, remove_worktree
+from .policies import policy_of
 
 _OUTPUT_KEPT = 1 << 16
 _Say = Callable[[str], None]
 
 
 class Trials:
-    """Its user holds `lock`. It has a folder shaped like a run's, so that its processes are found as a run's are."""
+    """Its user holds `lock`. It has a folder shaped like a run's, so that its processes are found as a run's are.
 
-    def __init__(self, caller: Caller, home: Home, name: str) -> None:
-        self._caller, self._home = caller, home
+    With the settings of a `sandbox`, all is confined by those.
+    """
+
+    def __init__(self, caller: Caller, home: Home, name: str, sandbox: Settings | None = None) -> None:
+        self._caller, self._home, self._sandbox = caller, home, sandbox
+        self._box: Box | None = None
         self._folder = RunFolder(SessionFolder(home, home.trials), name, os.path.realpath(f"{home.trials}/{name}"))
         self._path = f"{self._folder.path}/worktree"
         self._warned: set[str] = set()
@@ -42,16 +49,7 @@ class Trials:
 
         The check may need the set-up of any of the `runs`, but only a failure of the commit's `own` counts against it.
         """
-        root, git = repository.folder, repository.at(self._path)
-        with storing(self._path):
-            if os.path.exists(self._path):
-                git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
-                git("clean", "-qffdx")
-            else:
-                make_folder(self._folder.path)
-                add_worktree(repository, self._path, commit, None)
-            patterns = list(dict.fromkeys(pattern for each in runs for pattern in each.copy))
-            copies.copy(repository, copies.wanted(repository, patterns, os.path.realpath(self._home.path)), self._path)
+        root, git = repository.folder, self._check_out(repository, commit, runs)
         env = changed(unattended(self._caller.env), dict.fromkeys(LOCATING_VARIABLES) | dict(TOOL_CHANGES))
         setups = [(each.setup, moved(each.cwd, each.worktree or "", self._path)) for each in runs if each.setup]
         here = moved(here, root, self._path) if is_within(here := self._caller.folder(), root) else self._path
@@ -64,13 +62,19 @@ class Trials:
                         return failure
                     self._warn(say, [failure.partition("\n")[0].rstrip(":")])
             mirror = Mirror(root, self._path, here, self._folder.path)
-            if edited := git("diff", "--name-only", "-z", commit, "--").split("\0")[:-1] if setups else []:
+            if (
+                edited := git("diff", "--name-only", "--ignore-submodules", "-z", commit, "--").split("\0")[:-1]
+                if setups
+                else []
+            ):
                 self._warn(say, [f"the check sees changes by the set-up that do not land, to: {listed(edited)}"])
-            self._warn(say, mirror.warnings(env))
+            self._warn(say, [] if self._box else mirror.warnings(env))
             say(one_line(f"check: {check}"))
             return self._run("check", check, here, changed(env, mirror.for_tools(env)))
         finally:
             end_leftovers(self._folder)
+            if self._box:
+                self._box.close()
 
     def clear(self) -> None:
         """Also what a killed `land` left."""
@@ -80,6 +84,25 @@ class Trials:
                 common = Git(self._path, self._caller.env).common_folder()
                 remove_worktree(Git(common, self._caller.env), self._path)
             remove_folder(self._folder.path)
+
+    def _check_out(self, repository: Git, commit: str, runs: Sequence[Settings]) -> Git:
+        sandbox, path = self._sandbox, self._path
+        with storing(path):
+            if is_new := not os.path.exists(path):
+                make_folder(self._folder.path)
+                add_worktree(repository, path, commit, None, guarded=bool(sandbox))
+            git = repository.guarded_at(path) if sandbox else repository.at(path)
+            if not is_new:
+                git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
+                git("clean", "-qffdx")
+            patterns = sandbox.copy if sandbox else list(dict.fromkeys(each for run in runs for each in run.copy))
+            wanted = copies.wanted(repository, patterns, os.path.realpath(self._home.path), included=not sandbox)
+            copies.copy(repository, wanted, path)
+            if sandbox:
+                policy = policy_of(self._caller, sandbox._replace(worktree=path, repository=repository.folder))
+                self._box = Box(policy, self._folder.path, git)
+                make_private(git, self._box.private_git)
+        return git
 
     def _warn(self, say: _Say, warnings: Sequence[str]) -> None:
         for warning in (each for each in warnings if each not in self._warned):
@@ -91,12 +114,15 @@ class Trials:
             storing(self._path),
             open(open_private(f"{self._folder.path}/output", os.O_RDWR | os.O_TRUNC), "r+b") as log,
         ):
-            os.makedirs(cwd, exist_ok=True)
+            if is_within(os.path.realpath(cwd), self._path):
+                os.makedirs(cwd, exist_ok=True)
             program = Program(["/bin/sh", "-c", command], cwd, env | {"PWD": cwd})
+            program = self._box.confine(program, "command") if self._box else program
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
             status = start(self._folder, program, **streams).wait()
             log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-            return failure_of(what, command, status, log.read().decode(errors="replace"))
+            failure = failure_of(what, command, status, log.read().decode(errors="replace"))
+        return failure and "\n".join([failure, *(self._box.incidents() if self._box else ())])
 
 
 def sweep_trials(caller: Caller, home: Home) -> None:

@@ -103,7 +103,7 @@ class Part(NamedTuple):
 def worktree_of(caller: Caller, run: RunFolder, settings: Settings) -> Worktree:
     if not (settings.worktree and settings.repository):
         raise InputError(f"{run.handle} has no worktree; it works in {settings.cwd} itself")
-    return Worktree(run.handle, Git(settings.repository, caller.env), settings.worktree)
+    return Worktree(run.handle, Git(settings.repository, caller.env), settings.worktree, settings.sandbox)
 
 
 def mirror_of(run: RunFolder, settings: Settings) -> Mirror | None:
@@ -117,8 +117,9 @@ def parts_of(caller: Caller, run: RunFolder, settings: Settings) -> list[Part]:
     own, parts = worktree_of(caller, run, settings), []
     for handle in settings.lineage:
         tree = own._replace(handle=handle, path=f"{os.path.dirname(own.path)}/{handle}")
-        other = run.session.home.find(handle)
-        parts.append(Part(tree, other, other and load_settings(other)))
+        theirs = (other := run.session.home.find(handle)) and load_settings(other)
+        tree = tree._replace(is_sandboxed=theirs.sandbox if theirs else "sandboxed" in tree.refs())
+        parts.append(Part(tree, other, theirs))
     return [*parts, Part(own, run, settings)]
 
 
@@ -144,7 +145,8 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
         make_folder(os.path.dirname(tree.path))
         direct = [part for part in earlier if part.tree.handle in settings.build_on]
         origin = _merged(direct) if direct else users_origin(tree.repository, base)
-        tree.create(origin, copies.wanted(tree.repository, settings.copy, os.path.realpath(home.path)))
+        state_folder = os.path.realpath(home.path)
+        tree.create(origin, copies.wanted(tree.repository, settings.copy, state_folder, included=not settings.sandbox))
         os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
 
 

@@ -14,6 +14,7 @@ from ..core.versions import dotted, version_of
 from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
 from ..pi.registration import registered_folder, registration_problem
 from ..request.config import Config, config_path, load_config
+from ..sandbox.engine import NoSandboxError, find_engine, try_engine
 from ..store.files import make_folder, replace_file
 from ..system.caller import PROCESS, Caller
 from ..system.tmux import INSTALL_TMUX
@@ -49,6 +50,7 @@ def diagnose() -> list[Finding]:
         lambda: _state_folder(caller),
         _worker,
         lambda: _extension(caller),
+        lambda: _sandbox(caller, required=config.always),
         *([lambda: _notify(caller, config.notify[0])] if config.notify else []),
     ]
     with ThreadPoolExecutor() as pool:
@@ -115,6 +117,14 @@ def _worker() -> Finding:
     except SubagentError as error:
         return Finding("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
     return Finding("worker", True, sys.executable)
+
+
+def _sandbox(caller: Caller, *, required: bool) -> Finding:
+    try:
+        try_engine(path := find_engine(caller))
+    except NoSandboxError as error:
+        return Finding("sandbox", False, error.cause, error.fix, required)
+    return Finding("sandbox", True, path, required=required)
 
 
 def _notify(caller: Caller, command: str) -> Finding:

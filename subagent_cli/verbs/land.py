@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import InputError, SubagentError
 from ..core.state import phase
 from ..pi.tools import can_write
+from ..request.config import load_config
+from ..request.sandbox_options import with_allowances
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import load_settings
+from ..store.settings import Settings, load_settings, readable
 from ..supervision.results import Landing
 from ..supervision.trials import Trials
-from ..supervision.worktrees import Part, digest_of, exclusive, parts_of
+from ..supervision.worktrees import Part, digest_of, exclusive, parts_of, worktree_of
 from ..system.caller import Caller
 from ..workspace.fate import landed_in, note_landed, note_landing
 from ..workspace.landing import Branch
@@ -68,13 +70,28 @@ def land(
     if len(repositories := {git.common_folder() for git in checkouts.values()}) > 1:
         raise InputError(f"these runs are of different repositories, {listed(sorted(checkouts))}; land each's own")
     branch, home = Branch(chains[0][-1].tree.repository, name), runs[0].session.home
-    trials = Trials(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}")
+    sandbox = _sandbox(caller, home, branch, [part for chain in chains for part in chain]) if check else None
+    trials = Trials(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox)
     with locks.exclusive(trials.lock):
         trials.clear()
         try:
             return _Queue(caller, home, branch, trials, chains, check, fix, say).run()
         finally:
             trials.clear()
+
+
+def _sandbox(caller: Caller, home: Home, branch: Branch, parts: Sequence[Part]) -> Settings | None:
+    """Where the check would run a sandboxed child's code, landed already or not: all that those runs were allowed."""
+    confined = [part.settings for part in parts if part.settings and part.settings.sandbox]
+    for run, settings in readable(home.runs()) if (tip := branch.tip()) else ():
+        if tip and settings.sandbox and settings.repository == branch.git.folder:
+            confined += [settings] * bool(landed_in(worktree_of(caller, run, settings), tip))
+    config, last = load_config(caller), parts[-1].settings
+    if not (last and (confined or config.always or any(part.tree.is_sandboxed for part in parts))):
+        return None
+    lists = ("allow_read", "allow_write", "allow_host", "copy")
+    united: dict[str, Any] = {name: [each for run in confined for each in getattr(run, name)] for name in lists}
+    return with_allowances(caller, config, last._replace(**united))
 
 
 class _Queue(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any
 from ..core import decisions
 from ..core import events as ev
 from ..core.calls import named
-from ..core.errors import RunError
+from ..core.errors import InputError, RunError
 from ..core.limits import Limits, is_over_budget
 from ..core.state import needs_resume
 from ..pi.command import find_pi
-from ..request.config import from_config, load_config
+from ..request.config import Config, from_config, load_config
 from ..request.message import new_id
 from ..request.models import Layers
 from ..request.nesting import limits_within
@@ -92,7 +92,8 @@ def resume(
             return
         tmux.require(caller)
         check_parent(run)
-        from_config(caller, load_config(caller))  # A mistake in it is reported while the old worker is still there.
+        from_config(caller, config := load_config(caller))  # A mistake is reported while the old worker is there.
+        _confined(caller, run, settings, config)
         if has_worker:  # A new worker takes this command's environment, which may hold the key that was missing.
             journal.decide(decisions.dismiss, "it is being restarted")
         take_over(journal)
@@ -122,11 +123,22 @@ def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:
         raise RunError(f"{moved}\nSwitch back, or run `subagent resume --rebind {run.handle}`.")
 
 
+def _confined(caller: Caller, run: RunFolder, settings: Settings, config: Config) -> Settings:
+    if not settings.sandbox:
+        if config.always:
+            raise InputError(f"{run.handle} has no sandbox, and `sandbox.always` is set; spawn the task anew")
+        return settings
+    from ..supervision.policies import with_engine  # Other runs need none of that code.
+
+    return with_engine(caller, settings)
+
+
 def _relaunch(caller: Caller, journal: Journal, settings: Settings, events: list[ev.Event], *, awake: bool) -> None:
     run, config = journal.run, load_config(caller)
     settings = settings._replace(**from_config(caller, config))
     if not os.access(settings.pi, os.X_OK):
         settings = settings._replace(pi=find_pi(caller, config.pi))
+    settings = _confined(caller, run, settings, config)
     with worker_lock(run) as lock:
         if settings != load_settings(run):
             save_settings(run, settings)

@@ -9,7 +9,7 @@ from ..core.decisions import was_never_launched
 from ..core.errors import RunError, SubagentError
 from ..core.events import Event, Forked, GoalSet, Named, Ordered
 from ..pi.environment import unattended
-from ..pi.forking import fork_parent
+from ..pi.forking import empty_conversation, fork_parent
 from ..request.config import Config
 from ..request.idempotency import earlier_run
 from ..request.payers import payers_for
@@ -80,7 +80,7 @@ def _create(caller: Caller, folder: SessionFolder, prepared: Prepared) -> tuple[
         _discard(caller, run, settings)
         raise
     # A worktree that is still to be made or set up has its warnings in the run's notice.
-    mirror = None if settings.setup or settings.build_on else worktrees.mirror_of(run, settings)
+    mirror = None if settings.setup or settings.build_on or settings.sandbox else worktrees.mirror_of(run, settings)
     return run, [*prepared.warnings, *(mirror.warnings(unattended(caller.env)) if mirror else ())]
 
 
@@ -94,6 +94,8 @@ def _write(caller: Caller, draft: RunFolder, settings: Settings, prepared: Prepa
     if prepared.options["fork"]:
         history = fork_parent(caller, settings.cwd)
         events.append(Forked(len(history)))
+    elif settings.sandbox:
+        history = empty_conversation(settings.cwd)
     if prepared.digest:
         replace_file(draft.digest, prepared.digest.encode(), durable=False)
     save_choices(draft, prepared.models)

@@ -7,6 +7,13 @@ import gc
 import os
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..store.handoff import Handoff
+    from ..store.journal import Journal
+    from ..store.settings import Settings
+    from .surroundings import Surroundings
 
 
 def main() -> None:
@@ -19,7 +26,18 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    serve(sys.argv[1])
+    serve(sys.argv[1], _surroundings)
+
+
+def _surroundings(journal: "Journal", settings: "Settings", handoff: "Handoff") -> "Surroundings":
+    """A worker without a sandbox is spared its memory."""
+    from .surroundings import Surroundings
+
+    if not settings.sandbox:
+        return Surroundings(journal, settings, handoff)
+    from .confinement import Confinement
+
+    return Confinement(journal, settings, handoff)
 
 
 main()

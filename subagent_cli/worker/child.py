@@ -31,7 +31,7 @@ class Child:
             raise RunError(f"the mandatory extension {missing} is missing")
         bridge = bridge_files.lay_out(run.session.home)
         if settings.all_excluded:
-            settings = without_excluded(run, settings, surroundings.ours.env, bridge)
+            settings = without_excluded(run, settings, surroundings.program([]), bridge)
         # Pi inherits this lock, so the transcript stays taken even if Pi outlives the worker.
         if (lock := locks.acquire(run.pi_lock, timeout=1)) is None:
             raise RunError(f"another Pi still has {run.transcript}")

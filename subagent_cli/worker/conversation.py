@@ -1,7 +1,7 @@
 """The talk with one Pi: what it is given, and what is done about each thing that it says."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..core import decisions
 from ..core import events as ev
@@ -16,6 +16,7 @@ from ..pi.wire import Bridge, Settling
 from ..store.settings import Settings
 from ..supervision.after import task_text
 from ..system.loop import Peer
+from ..system.processes import MARK
 from .approvals import Approvals
 from .child import Child
 from .followers import Followers
@@ -52,6 +53,7 @@ class Conversation:
         self.child = child
         self.peer: Peer | None = None
         setup = bridge_setup(settings, turns.recorder.journal.run.handle, models=bool(startup.choices))
+        setup |= surroundings.for_bridge()
         self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, setup, self)
         self._surroundings = surroundings
         self.is_ready = False
@@ -214,6 +216,7 @@ class Conversation:
     def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
         self._recorder.catch_up()
         self._activity.note(summarize_call(*call))
+        self._surroundings.before_work()
         if reason := self._guards.refusal(call):
             decide(f"Denied: {reason}")
         else:
@@ -221,6 +224,13 @@ class Conversation:
 
     def shell_changes(self) -> dict[str, str | None]:
         return self._surroundings.tool_changes()
+
+    def wants_sandbox(self, node: str, pi: str) -> tuple[Sequence[str], Mapping[str, str]]:
+        program = self._surroundings.tool_server(node, pi)
+        return program.arguments, {**program.environment, MARK: self._journal.run.handle}
+
+    def came_back(self, output: str) -> str:
+        return self._surroundings.explained(output)
 
     def withdrew_tools(self) -> None:
         self._approvals.deny_all("the turn was interrupted")
@@ -261,6 +271,7 @@ class Conversation:
 
     def settled(self, how: Settling) -> None:
         self._catch_up()
+        self._surroundings.after_work()
         cut_by = "worker" if self._held_back and how.cut_by != "person" else how.cut_by
         self._aborted_at, self._overflowed, self._held_back = None, how.overflowed, False
         self._carry_on = {"compaction": _AFTER_A_COMPACTION, "worker": _AFTER_A_WAIT}.get(cut_by or "", _AFTER_A_CRASH)

@@ -36,7 +36,7 @@ class Preparation:
             if status is None:
                 raise RunError(f"the set-up `{settings.setup}` took longer than --max-time")
             if failure := failure_of("set-up", settings.setup, status, job.output):
-                raise RunError(failure)
+                raise RunError(failure + self._surroundings.explained(job.output))
         self._journal.append(ev.Prepared())
 
     def cancel(self) -> None:

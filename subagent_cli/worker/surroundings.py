@@ -5,10 +5,12 @@ for Pi or for us, who must not load what the child has written.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
+from ..core.errors import RunError
 from ..pi.environment import TOOL_CHANGES, changed, pi_environment
 from ..store.handoff import Handoff
-from ..store.paths import RunFolder
+from ..store.journal import Journal
 from ..store.settings import Settings
 from ..supervision.worktrees import mirror_of
 from ..system.caller import Caller
@@ -17,7 +19,8 @@ from ..system.programs import Program
 
 
 class Surroundings:
-    def __init__(self, run: RunFolder, settings: Settings, handoff: Handoff) -> None:
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff) -> None:
+        run = journal.run
         self._cwd, self._umask, self._mirror = settings.cwd, handoff.umask, mirror_of(run, settings)
         self._users = handoff.environment
         self._inherited = pi_environment(run, settings, handoff.environment)
@@ -48,3 +51,22 @@ class Surroundings:
 
     def warnings(self) -> list[str]:
         return self._mirror.warnings(self._inherited) if self._mirror else []
+
+    # What only a sandbox needs
+
+    def for_bridge(self) -> dict[str, Any]:
+        return {}
+
+    def tool_server(self, node: str, pi: str) -> Program:
+        """What carries out Pi's own tools, given Node's program and Pi's package."""
+        raise RunError("it has no sandbox")
+
+    def explained(self, output: str) -> str:
+        """What to add to the output of a tool or a command."""
+        return ""
+
+    def before_work(self) -> None: ...
+
+    def after_work(self) -> None: ...
+
+    def close(self) -> None: ...

@@ -93,8 +93,10 @@ class Verifier:
             with storing(path := f"{self._journal.run.path}/answer"):
                 replace_file(path, f"{answer or reading.replies[-1]}\n".encode(errors="replace"), durable=False)
             status, output = yield from self._run(one_line(f"check: {check}"), self._surroundings.check(check, path))
+            note = self._surroundings.explained(output)
+            self._surroundings.after_work()
             if cause := failure_of("check", check, status, output):
-                return Failure(cause, "Fix the cause, not the check. Then give your final answer again.")
+                return Failure(cause + note, "Fix the cause, not the check. Then give your final answer again.")
         return Passed(answer, check)
 
     def _run(self, activity: str, program: Program, input: bytes = b"") -> Generator[None, None, tuple[int, str]]:

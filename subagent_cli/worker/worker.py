@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..store.files import remove
 from ..store.handoff import Handoff, receive_handoff
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..store.settings import load_settings
+from ..store.settings import Settings, load_settings
 from ..supervision.recorder import Recorder
 from ..system.loop import Loop, Peer
 from ..system.processes import end_session, find_leftovers, kill
@@ -44,24 +45,25 @@ _START_TIMEOUT = 60.0
 _ABORT_TIMEOUT = 3.0
 _STOP_GRACE = 1.5
 _HANGUP_GRACE = 0.2
+Surround = Callable[[Journal, Settings, Handoff], Surroundings]
 
 
-def serve(folder: str) -> None:
+def serve(folder: str, surround: Surround) -> None:
     run = RunFolder.at(folder)
     if received := receive_handoff(run):
         handoff, lock, server = received
-        Worker(run, handoff._replace(environment=in_this_pane(handoff.environment)), lock, server).serve()
+        Worker(run, handoff._replace(environment=in_this_pane(handoff.environment)), lock, server, surround).serve()
 
 
 class Worker:
-    def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket) -> None:
+    def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket, surround: Surround) -> None:
         self._run, self._handoff, self._server = run, handoff, server
         self._lock: int | None = lock
         settings = self._settings = load_settings(run)
         journal = self._journal = Journal(run)
         journal.refresh()
         loop = self._loop = Loop()
-        surroundings = self._surroundings = Surroundings(run, settings, handoff)
+        surroundings = self._surroundings = surround(journal, settings, handoff)
         as_child, activity = surroundings.ours, Activity(journal)
         self._preparation = Preparation(loop, journal, settings, surroundings)
         self._recorder = Recorder(journal, settings)
@@ -164,6 +166,7 @@ class Worker:
             doing = f"is starting, with its {self._journal.state.activity}"
         self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
         if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):
+            self._surroundings.close()
             with self._journal.locked() as state:
                 if not state.unfinished:
                     self._let_go()
@@ -254,6 +257,7 @@ class Worker:
             end_session(os.getpid())  # What Pi started without detaching it.
             self._approvals.deny_all("Pi ended")
             self._recorder.take_over()
+            self._surroundings.after_work()
             self._journal.append(ev.PiEnded())
 
     def _leave(self, failure: str | None) -> None:
@@ -263,6 +267,7 @@ class Worker:
         with suppress(SubagentError):  # Its worktree may be gone, or the disk full.
             self._preparation.cancel()
         self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
+        self._surroundings.close()
         work = self._turns.work()
         with self._journal.locked():
             self._journal.decide(decisions.leave, work, failure)

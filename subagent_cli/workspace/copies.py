@@ -28,8 +28,8 @@ def matching(checkout: Git, *rules: str) -> set[str]:
     return {path.rstrip("/") for path in found}
 
 
-def wanted(checkout: Git, patterns: Sequence[str], spared: str) -> list[str]:
-    """The ignored files and folders that the patterns or `.worktreeinclude` name, less the folder `spared`."""
+def wanted(checkout: Git, patterns: Sequence[str], spared: str, *, included: bool) -> list[str]:
+    """The ignored files and folders that the patterns name, or are `included` by the project, less `spared`."""
 
     def covered(path: str, tops: set[str]) -> bool:
         return path in tops or ("/" in path and covered(os.path.dirname(path), tops))
@@ -39,7 +39,7 @@ def wanted(checkout: Git, patterns: Sequence[str], spared: str) -> list[str]:
     found = {path for path in ignored if os.path.basename(path) in _ALWAYS}
     if covered(own := ".claude/CLAUDE.md", ignored) and os.path.isfile(f"{checkout.folder}/{own}"):
         found.add(own)
-    if patterns := [*included_patterns(checkout.folder), *patterns]:
+    if patterns := [*(included_patterns(checkout.folder) if included else ()), *patterns]:
         named = matching(checkout, *(f"--exclude={pattern}" for pattern in patterns))
         found |= {path for path in named if covered(path, ignored)} | {path for path in ignored if covered(path, named)}
     tops = (path for path in found if not covered(os.path.dirname(path), found))

@@ -1,8 +1,9 @@
 """Calls to git that do not depend on the user's hooks, signing, identity or surroundings."""
 
 import os
+import shlex
 import subprocess
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..core.errors import InputError, RunError
@@ -38,9 +39,20 @@ class Git(NamedTuple):
     env: Mapping[str, str]
     index_file: str | None = None
     as_user: bool = False
+    guards: Sequence[str] | None = None
+    """More settings, for a worktree whose files are a sandboxed child's."""
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self.env)
+
+    def guarded_at(self, folder: str) -> "Git":
+        """A filter runs here, and not there, where its command might find a script of the child's."""
+        git, guards = self.at(folder), ["submodule.recurse=false"]
+        found = git("config", "--null", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$", ok=(0, 1))
+        for key, _, command in (entry.partition("\n") for entry in found.split("\0")[:-1]):
+            here = shlex.quote(self.folder).replace("%", "%" if key.endswith(".process") else "%%")
+            guards.append(f"{key}={command and f'cd {here} || exit; {command}'}")
+        return git._replace(guards=guards)
 
     def __call__(self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)) -> str:
         """What it prints, as file names are decoded, without the last newline."""
@@ -52,7 +64,8 @@ class Git(NamedTuple):
         environment = {name: value for name, value in self.env.items() if name not in LOCATING_VARIABLES}
         environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **({} if self.as_user else _IDENTITY)}
         environment |= {"GIT_INDEX_FILE": self.index_file} if self.index_file else {}
-        command = ["git", "-C", self.folder, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+        settings = (word for setting in (*_SETTINGS, *(self.guards or ())) for word in ("-c", setting))
+        command = ["git", "-C", self.folder, *settings, *arguments]
         try:
             # Killed with us, git would leave a ref locked.
             apart = arguments[0] == "update-ref"

@@ -13,6 +13,7 @@ def ignored(paths: Iterable[str], git: Git) -> set[str]:
 
     A repository inside that of git's folder may itself be ignored there.
     """
+    git = git._replace(env={**git.env, "GIT_ALLOW_PROTOCOL": "none"})  # A repository there may be a child's.
     root_at = cache(lambda folder: folder and root_of(git.at(folder)))
     found, top = set(), root_at(nearest_dot_git(git.folder))
     by_root: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))

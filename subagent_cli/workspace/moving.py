@@ -25,7 +25,9 @@ def move(worktree: Worktree) -> None:
     target = refs["moving"]
     start, before, head = git("rev-parse", f"{target}^1", f"{target}^2", f"{target}^2^").split()
     now = worktree.result_given(refs)
-    tree = _with_setup(worktree, refs, merge(git, before, target, rewound(git, now, before, target)).tree)
+    tree = _with_setup(
+        worktree, refs, merge(worktree.repository, before, target, rewound(git, now, before, target)).tree
+    )
     if any(os.path.basename(path) == ".gitignore" for path in changed_paths(git, now, tree)):
         worktree.disown(git("ls-files", "-z", "--others", "--ignored", "--exclude-standard").split("\0")[:-1])
     for name in ("index.lock", "HEAD.lock"):  # Its child is at rest, so a move that was killed left these.
@@ -37,7 +39,7 @@ def move(worktree: Worktree) -> None:
     git("read-tree", "--reset", start)
     stale = dict.fromkeys(name for name in refs if name.startswith(("land", "result", "applying")))
     origin = {"head": head, "foot": head, "start": start, "applied": start}
-    worktree.set_refs({**stale, **origin, "first-head": refs.get("first-head", refs["head"])})
+    worktree.set_refs({**stale, **origin, "moved": target, "first-head": refs.get("first-head", refs["head"])})
 
 
 def lacking(worktree: Worktree, tree: str) -> list[str]:

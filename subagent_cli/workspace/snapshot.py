@@ -54,7 +54,9 @@ def snapshot(repository: Git, known: str | None = None) -> str:
         for unmark in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
             git("update-index", unmark, "-z", "--stdin", input=nul_separated(marked))
         try:
-            git("add", "--all", "--sparse")
+            # git would enter a submodule, and obey what a sandboxed child has put there.
+            spared = (f":(exclude,literal){path}" for path in (submodules(git) if git.guards else ()))
+            git("add", "--all", "--sparse", "--", *spared)
         except GitError as error:
             raise GitError(f"{error}\nHave git ignore that path, or give a repository there a commit.") from None
         tree = git("write-tree")
@@ -63,6 +65,12 @@ def snapshot(repository: Git, known: str | None = None) -> str:
             git("update-index", "--add", "-z", "--stdin", input=nul_separated(kept))
             return git("write-tree")
         return tree
+
+
+def submodules(git: Git) -> list[str]:
+    """Those that the index has."""
+    entries = git("ls-files", "--stage", "-z").split("\0")
+    return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
 
 
 def _is_direct(path: str) -> bool:

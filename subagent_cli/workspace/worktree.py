@@ -46,13 +46,14 @@ def branch_for(handle: str) -> str:
     return f"subagent/{handle}"
 
 
-def add_worktree(repository: Git, path: str, start: str, branch: str | None) -> None:
+def add_worktree(repository: Git, path: str, start: str, branch: str | None, *, guarded: bool) -> None:
     naming = ["-B", branch] if branch else ["--detach"]
     repository("worktree", "add", "--quiet", "--force", "--force", "--no-checkout", *naming, path, start)
     # git-crypt looks for its keys in each worktree's own part of `.git`.
     if os.path.isdir(keys := repository.own_file("git-crypt")):
         os.symlink(keys, repository.at(path).own_file("git-crypt"))
-    repository.at(path)("reset", "--quiet", "--hard", "--no-recurse-submodules")
+    git = repository.guarded_at(path) if guarded else repository.at(path)
+    git("reset", "--quiet", "--hard", "--no-recurse-submodules")
 
 
 def remove_worktree(repository: Git, path: str) -> None:
@@ -90,10 +91,11 @@ class Worktree(NamedTuple):
     handle: str
     repository: Git
     path: str
+    is_sandboxed: bool = False
 
     @property
     def git(self) -> Git:
-        return self.repository.at(self.path)
+        return self.repository.guarded_at(self.path) if self.is_sandboxed else self.repository.at(self.path)
 
     @property
     def branch(self) -> str:
@@ -120,9 +122,10 @@ class Worktree(NamedTuple):
         """It counts as made only at the end, and what an earlier try left goes first."""
         if os.path.lexists(self.path):
             remove_worktree(self.repository, self.path)
-        add_worktree(self.repository, self.path, origin.start, self.branch)
+        add_worktree(self.repository, self.path, origin.start, self.branch, guarded=self.is_sandboxed)
         self.disown(copies.copy(self.repository, copied, self.path))
-        self.set_refs({"applied": origin.start, **origin._asdict()})
+        mark = origin.start if self.is_sandboxed else None
+        self.set_refs({"applied": origin.start, "sandboxed": mark, **origin._asdict()})
 
     def disown(self, files: Sequence[str]) -> None:
         """These are not the child's work, even if git ceases to ignore them."""
@@ -177,7 +180,7 @@ class Worktree(NamedTuple):
         """No snapshot sees into these."""
 
         def has_work(git: Git) -> bool:
-            if not os.path.exists(f"{git.folder}/.git"):
+            if self.is_sandboxed or not os.path.exists(f"{git.folder}/.git"):
                 return os.path.isdir(git.folder) and bool(os.listdir(git.folder))
             return bool(git("status", "--porcelain") or git("rev-list", "-1", "--all", "--not", "--remotes", "--tags"))
 

@@ -1,12 +1,13 @@
 /** A tool that reads a repository's changes and history. The model gives no options, so it can run and write nothing. */
 import { type ExtensionAPI, truncateHead } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
+import type { Git } from "./sandbox.ts";
 
 const QUIET = ["--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false"];
 const PLAIN = ["--no-color", "--no-ext-diff", "--no-textconv"];
 
 /** With `builtOn`, the work since that commit counts as not yet committed, since it is what there is to review. */
-export function registerGitRead(pi: ExtensionAPI, builtOn?: string | null): void {
+export function registerGitRead(pi: ExtensionAPI, builtOn?: string | null, confined?: Git): void {
 	pi.registerTool({
 		name: "git_read",
 		label: "git",
@@ -30,10 +31,11 @@ export function registerGitRead(pi: ExtensionAPI, builtOn?: string | null): void
 				["show", [...options, ...revisions]],
 			]).get(command);
 			if (!words) throw new Error("The command is status, diff, log or show.");
-			const { code, stdout, stderr } = await pi.exec("git", [...QUIET, command, ...words, "--", ...paths], { cwd, signal });
+			const git = (words: string[]) => confined?.([...QUIET, ...words], signal) ?? pi.exec("git", [...QUIET, ...words], { cwd, signal });
+			const { code, stdout, stderr } = await git([command, ...words, "--", ...paths]);
 			if (code) throw new Error(stderr.trim() || "git failed");
 			const summary = ["diff", ...PLAIN, "--name-status", builtOn!, "HEAD", "--", ...paths];
-			const earlier = builtOn && command === "status" ? (await pi.exec("git", [...QUIET, ...summary], { cwd, signal })).stdout : "";
+			const earlier = builtOn && command === "status" ? (await git(summary)).stdout : "";
 			const { content, truncated } = truncateHead(stdout + (earlier && `The work that you build on:\n${earlier}`));
 			const text = truncated ? `${content}\n[Cut short. Ask for stat, then for fewer paths.]` : content || "(nothing)";
 			return { content: [{ type: "text", text }], details: undefined };

@@ -34,11 +34,13 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		adoptShells(folder, () => setup.shell);
 		keepTyped(pi, worker, person);
 	}
-	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi, setup.built_on);
+	const confinedGit = setup.sandbox && (await import("./sandbox.ts")).confineTools(pi, worker, setup);
+	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi, setup.built_on, confinedGit);
 	if (setup.can_ask) (await import("./ask.ts")).registerAsk(pi, worker);
 
 	// Nobody is there to answer a dialog before the session starts.
 	pi.on("project_trust", ({ cwd }) => {
+		if (setup.sandbox) return { trusted: "no" };
 		const trusted = decidedTrust(cwd);
 		if (trusted === null) worker.tell("untrusted");
 		else if (!process.env.SUBAGENT_ORIGIN) return { trusted: "undecided" };
@@ -91,6 +93,9 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		const wanted = (name: string, path: string) =>
 			setup.skills?.some((each: string) => each === name || path.startsWith(resolve(each))) ?? true;
 		prompt.skills = prompt.skills.filter(({ name, filePath }) => (name === "subagent" ? setup.spawns : wanted(name, filePath)));
+		if (!setup.sandbox) return;
+		prompt.contextFiles = setup.sandbox.context;
+		prompt.skills = prompt.skills.filter(({ filePath }) => setup.sandbox.readable.some((each: string) => filePath.startsWith(each)));
 	});
 
 	// Pi waits for the worker's word before each model request and each tool call.

@@ -1,0 +1,77 @@
+"""The options of a sandbox, and who may widen one."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import InputError
+from ..core.limits import flag
+from ..core.permissions import BUILT_IN_TOOLS
+from ..sandbox.hosts import check_rule
+from ..store.settings import Settings
+from ..supervision.policies import with_engine
+from ..system.caller import Caller
+from ..workspace.paths import is_within
+from .config import Config
+
+if TYPE_CHECKING:
+    from ..roles.role import Role
+
+_ALLOWANCES = ("allow_read", "allow_write", "allow_host")
+
+
+def confine(
+    caller: Caller, config: Config, settings: Settings, flags: Mapping[str, Any], role: "Role | None"
+) -> tuple[Settings, list[str]]:
+    """The settings of a run that is to be sandboxed, and what to warn of."""
+    if config.always and caller.is_model:
+        _check_narrows(caller, settings, flags)
+    if "powershell" in (settings.tools or ()):
+        raise InputError("a sandbox has no powershell tool; use bash")
+    warnings = ["`sandbox.always` is set, so it is sandboxed anyway"] * (
+        config.always and flags.get("sandbox") is False
+    )
+    if role and role.source == "project":
+        settings, dropped = _without_outside(settings, flags)
+        warnings += [f"{role.path}: a project's role cannot widen a sandbox, so it gets no {each}" for each in dropped]
+    given: dict[str, Any] = {
+        name: [_path(caller, name, each) for each in flags.get(name, ())] for name in _ALLOWANCES[:2]
+    }
+    return with_allowances(caller, config, settings._replace(depth=1, **given)), warnings
+
+
+def with_allowances(caller: Caller, config: Config, settings: Settings) -> Settings:
+    """The config's, and then its own."""
+    both: dict[str, Any] = {
+        name: list(dict.fromkeys([*getattr(config, name), *getattr(settings, name)])) for name in _ALLOWANCES
+    }
+    both["allow_host"] = [*map(check_rule, both["allow_host"])]
+    return with_engine(caller, settings._replace(sandbox=True, pass_env=config.pass_env, **both))
+
+
+def _path(caller: Caller, option: str, written: str) -> str:
+    if not os.path.exists(path := os.path.realpath(caller.locate(written))):
+        raise InputError(f"{flag(option)} {written} does not exist")
+    return path
+
+
+def _check_narrows(caller: Caller, settings: Settings, flags: Mapping[str, Any]) -> None:
+    names = {**{name: flag(name) for name in (*_ALLOWANCES, "copy")}, "extensions": "--extension"}
+    more = [option for name, option in names.items() if flags.get(name)]
+    more += [f"the tool {tool}" for tool in flags.get("tools", ()) if tool not in BUILT_IN_TOOLS]
+    schema = [flags["schema"]] if isinstance(flags.get("schema"), str | os.PathLike) else []
+    paths = (os.path.realpath(caller.locate(each)) for each in (settings.cwd, *flags.get("files", ()), *schema))
+    more += [f"{path}, which is outside its own folder" for path in paths if not is_within(path, caller.folder())]
+    if more:
+        raise InputError(f"`sandbox.always` is set, so a model cannot give a child {'; '.join(more)}. Ask the person.")
+
+
+def _without_outside(settings: Settings, flags: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    """Pi would run such a tool, or read such a skill, outside."""
+    tools = [tool for tool in settings.tools or () if tool not in BUILT_IN_TOOLS and "tools" not in flags]
+    skills = [skill for skill in settings.skills or () if "/" in skill]
+    kept = settings._replace(
+        tools=settings.tools and [tool for tool in settings.tools if tool not in tools],
+        skills=settings.skills and [skill for skill in settings.skills if skill not in skills],
+    )
+    return kept, [*(f"tool {tool}" for tool in tools), *(f"skill {skill}" for skill in skills)]

@@ -1,0 +1,155 @@
+"""Confining a program."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Literal, NamedTuple
+
+from ..core.errors import RunError
+from ..store.files import entries, make_folder, storing
+from ..system.programs import Program
+from ..workspace.git import Git, NoGitError
+from . import repository
+from .engine import ISOLATION
+from .environment import CACHE, CERTIFICATES, confined
+from .proxy import LAUNCHER, SOCKET, Proxy
+from .refusals import reasons
+from .toolchains import Toolchains, show_system
+from .view import View
+
+
+class Policy(NamedTuple):
+    """`folder` is the one to work in. If it is a worktree, `checkout` is where that came from."""
+
+    engine: str
+    folder: str
+    checkout: str | None
+    home: str
+    secrets: Sequence[str]
+    """These are hidden, even within what is allowed."""
+    allow_read: Sequence[str]
+    allow_write: Sequence[str]
+    allow_host: Sequence[str]
+    pass_env: Sequence[str]
+
+
+class Box:
+    """Each program gets a sandbox of its own. They share the folder, and a cache and a git folder that are `aside`."""
+
+    def __init__(self, policy: Policy, aside: str, git: Git) -> None:
+        self.policy, self.private_git = policy, f"{aside}/git"
+        self._aside, self._git = aside, git.at(policy.folder)
+        self._held = ExitStack()
+        self._proxy: Proxy | None = None
+        self._view = View([policy.folder, *policy.allow_write], ())
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        return confined(env, self.policy.pass_env, self.policy.allow_host)
+
+    def confine(self, program: Program, kind: Literal["tools", "command"], needed: Sequence[str] = ()) -> Program:
+        """It also sees the folders that are `needed`, and what has been put aside for it."""
+        policy, env = self.policy, self.environment(program.environment)
+        if os.path.realpath(policy.folder) != policy.folder:
+            raise RunError(f"its folder {policy.folder} has been replaced by a link")
+        with storing(self._aside):
+            if not self._proxy:
+                self._proxy = Proxy(f"{self._aside}/proxy.sock", policy.allow_host)
+                self._held.callback(self._proxy.close)
+            view = self._view = self._lay_out(
+                program, [python := os.path.realpath(sys.executable), program.arguments[0]]
+            )
+        for path in needed:
+            view.show(path)
+        view.put(self._proxy.path, SOCKET)
+        arguments = [policy.engine, *ISOLATION, *view.arguments(), "--chdir", program.folder, "--"]
+        launcher = [python, "-I", "-S", "-c", LAUNCHER, kind]
+        return Program([*arguments, *launcher, *program.arguments], "/", env, program.umask)
+
+    def may_read(self, path: str) -> bool:
+        """Whether a real path is among those of its folder, or those that the user has allowed."""
+        return self._chosen().sees(path)
+
+    def incidents(self) -> list[str]:
+        """What it has refused or undone since it was last asked."""
+        found = self._proxy.refusals() if self._proxy else []
+        with suppress(OSError):
+            found += filter(None, [None if self.policy.checkout else repository.disarm(self.policy.folder)])
+        return found
+
+    def reasons(self, output: str) -> list[str]:
+        """What in this output may be its doing."""
+        return list(reasons(output, self._is_inside))
+
+    def close(self) -> None:
+        self._held.close()
+        self._proxy = None
+
+    def _is_inside(self, path: str) -> bool:
+        return self._view.sees(os.path.realpath(path)) or self._view.is_private(path)
+
+    def _chosen(self) -> View:
+        policy = self.policy
+        view = View([policy.folder, *policy.allow_write], [policy.checkout] if policy.checkout else [])
+        for path in filter(None, [policy.home, policy.checkout]):
+            view.empty(path)
+        for path in policy.allow_read:
+            view.show(path)
+        for path in policy.secrets:
+            view.hide(path)
+        return view
+
+    def _lay_out(self, program: Program, programs: Sequence[str]) -> View:
+        policy, view, env = self.policy, self._chosen(), program.environment
+        show_system(view)
+        toolchains = Toolchains(view, policy.home)
+        toolchains.show_path(env)
+        for path in programs:
+            toolchains.show_program(path)
+        for folder in (program.folder, policy.folder):
+            for name in (".venv", "venv"):
+                toolchains.show_python_of(f"{folder}/{name}")
+        for path in filter(None, map(env.get, CERTIFICATES)):
+            if os.path.isabs(path) and not view.is_untrusted(path):
+                view.show(path)
+        for name in (each for each in entries(self._aside) if each.startswith(("python", "answer", "tools."))):
+            view.show(f"{self._aside}/{name}")
+        self._show_caches(view, env)
+        with suppress(NoGitError):
+            self._show_git(view)
+        if not policy.checkout:
+            repository.reserve_dot_git(view, policy.folder, self._held)
+        for folder in [*policy.allow_write, *([] if policy.checkout else [policy.folder])]:
+            repository.protect_repositories(view, folder, self._held)
+            # A program named `git` there would be the user's next.
+            for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
+                if os.path.realpath(entry).startswith(f"{folder}/"):
+                    repository.protect(view, entry, self._held)
+        return view
+
+    def _show_caches(self, view: View, env: Mapping[str, str]) -> None:
+        """With no host to fetch from, a build gets the packages that the user has fetched.
+
+        Each mount is made in a folder that the sandbox cannot write, where it can have left no link.
+        """
+        home = self.policy.home
+        fetched = {
+            "cargo/registry": f"{env.get('CARGO_HOME') or f'{home}/.cargo'}/registry",
+            "go/pkg/mod": env.get("GOMODCACHE") or f"{(env.get('GOPATH') or f'{home}/go').split(':')[0]}/pkg/mod",
+        }
+        for name in ("cache", "cargo", "go"):
+            make_folder(own := f"{self._aside}/cache/{name}")
+            view.put(own, f"{CACHE}/{name}", writable=True)
+        for name, path in fetched.items():
+            if not self.policy.allow_host and os.path.isdir(path) and not view.is_untrusted(path):
+                view.scratch(f"{CACHE}/{name.partition('/')[0]}")
+                view.put(os.path.realpath(path), f"{CACHE}/{name}")
+
+    def _show_git(self, view: View) -> None:
+        policy, aside = self.policy, self._aside
+        repository.write_once(f"{aside}/gitconfig", repository.identity(self._git))
+        view.put(f"{aside}/gitconfig", f"{CACHE}/gitconfig")
+        if policy.checkout:
+            repository.show_worktree(view, self._git, self.private_git, self._held)
+        else:
+            repository.show_folder(view, self._git, policy.home, f"{aside}/repository-config", self._held)

@@ -1,0 +1,66 @@
+"""From a run's settings to what its sandbox allows."""
+
+import os
+import sys
+
+from ..core.errors import InputError
+from ..pi.command import agent_folder
+from ..sandbox.box import Policy
+from ..sandbox.engine import find_engine, try_engine
+from ..store.settings import Settings
+from ..system.caller import Caller
+from ..workspace.paths import is_within
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_SOCKETS = ("SSH_AUTH_SOCK", "DOCKER_HOST", "XDG_RUNTIME_DIR", "GNUPGHOME")
+
+
+def policy_of(caller: Caller, settings: Settings) -> Policy:
+    env, uid = caller.env, os.getuid()
+    sockets = [env[name].removeprefix("unix://") for name in _SOCKETS if env.get(name)]
+    sockets += [f"{folder}/tmux-{uid}" for folder in {"/tmp", env.get("TMUX_TMPDIR") or "/tmp"}]
+    sockets += [env.get("TMUX", "").partition(",")[0], "/run/docker.sock", f"/run/user/{uid}", "/run/dbus"]
+    return Policy(
+        settings.bwrap or "",
+        settings.worktree or settings.cwd,
+        settings.repository,
+        caller.expand("~"),
+        [*_own_folders(caller).values(), *filter(os.path.isabs, sockets)],
+        settings.allow_read,
+        settings.allow_write,
+        settings.allow_host,
+        settings.pass_env,
+    )
+
+
+def with_engine(caller: Caller, settings: Settings) -> Settings:
+    """Call this before each new worker. It raises unless the run can be confined as it is."""
+    settings = settings._replace(bwrap=find_engine(caller))
+    check_folders(caller, settings)
+    try_engine(settings.bwrap or "")
+    return settings
+
+
+def check_folders(caller: Caller, settings: Settings) -> None:
+    """What the child may write holds nothing that is secret, or that is run outside."""
+    own = _own_folders(caller)
+    folder = settings.repository or settings.cwd
+    is_a_worktree = is_within(folder, os.path.realpath(f"{caller.home.path}/worktrees"))
+    for path in (folder, *settings.allow_write):
+        for name, other in {"your home folder": os.path.realpath(caller.expand("~")), **own}.items():
+            if is_within(other, path) and not (path == settings.repository and name in own):
+                raise InputError(f"a sandbox cannot be given {path}, which contains {name}, {other}")
+            if name in own and is_within(path, other) and not (path == folder and is_a_worktree):
+                raise InputError(f"a sandbox cannot be given {path}, which is in {name}")
+    outside = [settings.pi, settings.bwrap, sys.prefix, _PACKAGE, *settings.all_mandatory, *settings.extensions]
+    outside += [*settings.reviewer, *settings.notifier, *(settings.skills or ())]
+    for path in (*([] if settings.repository else [folder]), *settings.allow_write):
+        for other in (each for each in outside if each and os.path.isabs(each)):
+            if is_within(other, path) or is_within(os.path.realpath(other), path):
+                advice = "" if path in settings.allow_write else "; use --worktree"
+                raise InputError(f"a sandbox cannot be given {path}, since {other} there runs outside it{advice}")
+
+
+def _own_folders(caller: Caller) -> dict[str, str]:
+    folders = {"the state folder": caller.home.path, "the config": caller.config_folder}
+    return {name: os.path.realpath(path) for name, path in (folders | {"Pi's folder": agent_folder(caller)}).items()}

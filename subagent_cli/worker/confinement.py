@@ -1,0 +1,135 @@
+"""The surroundings of a sandboxed run. Tools, checks and set-up are confined, and Pi loads none of its files."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..core import events as ev
+from ..core.errors import RunError, SubagentError
+from ..pi import bridge_files
+from ..pi.command import agent_folder
+from ..pi.context_files import context_files
+from ..pi.environment import changed
+from ..sandbox.box import Box
+from ..sandbox.commits import Commits
+from ..store.handoff import Handoff
+from ..store.journal import Journal
+from ..store.settings import Settings
+from ..supervision.policies import policy_of
+from ..supervision.worktrees import worktree_of
+from ..system.caller import Caller
+from ..system.programs import Program, start
+from ..workspace.git import Git
+from ..workspace.paths import is_within
+from .surroundings import Surroundings
+
+_SEARCH_PATHS = ("PATH", "NODE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
+_GIT_PATIENCE = 60.0
+
+
+class Confinement(Surroundings):
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff) -> None:
+        super().__init__(journal, settings, handoff)
+        self._journal, self._settings, run = journal, settings, journal.run
+        policy = policy_of(user := Caller(settings.cwd, handoff.environment), settings)
+        self._writable = [policy.folder, *policy.allow_write]
+        self._tools_env, self._agent_folder = self.ours.env, agent_folder(user)
+        self._users = self._safe(self._users)
+        self.ours = self.ours._replace(given_env=changed(self._safe(self.ours.env), {"SUBAGENT_ORIGIN": None}))
+        self._box = Box(policy, run.path, Git(settings.cwd, self.ours.env))
+        tree = worktree_of(self.ours, run, settings) if settings.worktree else None
+        self._commits = tree and Commits(tree, self._box.private_git, self._run_script)
+        self._has_worked = False
+        self._unrecorded: list[str] = []
+
+    def program(self, arguments: Sequence[str]) -> Program:
+        """Pi learns its folder from its transcript. Started there, it or a version manager would obey what it finds."""
+        return super().program(arguments)._replace(folder=self._journal.run.path)
+
+    def tool_changes(self) -> dict[str, str | None]:
+        """The whole environment of its shell."""
+        return {**self._box.environment(self._for_tools())}
+
+    def check(self, command: str, answer: str) -> Program:
+        environment = self._for_tools() | {"SUBAGENT_ANSWER": answer}
+        self.before_work()
+        return self._box.confine(super().check(command, answer)._replace(environment=environment), "command")
+
+    def setup(self, command: str) -> Program:
+        self.before_work()
+        return self._box.confine(super().setup(command), "command")
+
+    def warnings(self) -> list[str]:
+        return []  # Nothing leads into the user's checkout but a virtual environment, which is read-only.
+
+    def for_bridge(self) -> dict[str, Any]:
+        settings = self._settings
+        files = [] if settings.no_context_files else context_files(self._agent_folder, settings.cwd, self._box.may_read)
+        return {"sandbox": {"cwd": settings.cwd, "context": list(files), "readable": settings.allow_read}}
+
+    def tool_server(self, node: str, pi: str) -> Program:
+        server = bridge_files.lay_out_server(self._journal.run.path)
+        self.before_work()
+        program = Program([node, server, pi], self._settings.cwd, self._for_tools(), self._umask)
+        return self._box.confine(program, "tools", [pi, f"{pi.partition('/node_modules/')[0]}/node_modules"])
+
+    def explained(self, output: str) -> str:
+        incidents = self._box.incidents()
+        self._record(incidents)
+        reasons = "; ".join([*incidents, *self._box.reasons(output)])
+        return reasons and f"\n\n[Sandbox: {reasons}. Trying again will not help; only the user can allow more.]"
+
+    def before_work(self) -> None:
+        if self._commits and not self._has_worked:
+            self._commits.prepare()
+        self._has_worked = True
+
+    def after_work(self) -> None:
+        self._record(self._box.incidents())
+        try:
+            if self._commits and (self._has_worked or self._journal.state.turn):
+                self._has_worked = False
+                self._commits.bring_out()
+        except (SubagentError, OSError) as error:
+            self._record([f"its commits stay in the sandbox, though its files do not: {error}"])
+
+    def close(self) -> None:
+        self._box.close()
+
+    def _for_tools(self) -> dict[str, str]:
+        """Pi keeps the `rg` and `fd` that it has fetched in its own folder."""
+        env = changed(self._tools_env, super().tool_changes())
+        return env | {"PATH": os.pathsep.join([env.get("PATH", os.defpath), f"{self._agent_folder}/bin"])}
+
+    def _record(self, warnings: Sequence[str]) -> None:
+        """Those of a set-up wait for the first turn."""
+        self._unrecorded += warnings
+        if self._journal.state.turn and self._unrecorded:
+            self._journal.append(*map(ev.Warned, dict.fromkeys(self._unrecorded)))
+            self._unrecorded = []
+
+    def _safe(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Without the places in which the child could put a program for us to run."""
+
+        def is_safe(entry: str) -> bool:
+            forms = (entry, os.path.realpath(entry))
+            return os.path.isabs(entry) and not any(is_within(each, own) for each in forms for own in self._writable)
+
+        paths = {name: os.pathsep.join(filter(is_safe, env.get(name, "").split(os.pathsep))) for name in _SEARCH_PATHS}
+        if any(folder in env.get("NODE_OPTIONS", "") for folder in self._writable):
+            paths["NODE_OPTIONS"] = ""
+        return changed(env, {name: value or None for name, value in paths.items()})
+
+    def _run_script(self, script: str, input: bytes) -> bytes:
+        program = Program(["/bin/sh", "-c", script], self._box.policy.folder, self.ours.env, self._umask)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with start(self._journal.run, self._box.confine(program, "command"), **pipes) as process:
+            try:
+                output, errors = process.communicate(input, _GIT_PATIENCE)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise RunError("git does not answer in its sandbox") from None
+        if process.returncode:
+            raise RunError(f"git failed in its sandbox: {errors.decode(errors='replace').strip()[-300:]}")
+        return output

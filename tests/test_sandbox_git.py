@@ -1,0 +1,112 @@
+"""git is no way out of the sandbox, and still works in it."""
+
+import pytest
+from model import bash, call, say
+from test_sandbox import SECRET, both_ways, pytestmark, tried  # noqa: F401
+from test_setup_in_worktrees import activate
+
+
+@pytest.fixture(autouse=True)
+def repository(world):
+    files = {
+        "a": "a\n",
+        ".gitignore": ".env\n.venv\n__pycache__\n",
+        ".worktreeinclude": ".env",
+        "src/app.py": "",
+        "flat.py": "",
+    }
+    world.repository(files | {"clean.sh": "cat"})
+    world.git("config", "user.name", "The User")
+    world.git("config", "user.email", "user@localhost")
+    world.git("remote", "add", "origin", f"https://{SECRET}@host.test/repository")
+    world.env["SUBAGENT_SESSION"] = "night"
+
+
+def hostile(world, folder):
+    """Commands that give a git folder a filter and a monitor, and leave it a changed file to look at."""
+    run = f"touch {world.root}/escaped; cat"
+    return f"git -C {folder} config filter.x.clean '{run}'; git -C {folder} config core.fsmonitor '{run}'; " + (
+        f"echo '* filter=x' > {folder}/.gitattributes; echo b > {folder}/a"
+    )
+
+
+ROUTES = {
+    "config": lambda world: hostile(world, "."),
+    "gitfile": lambda world: f"git init -q x; {hostile(world, 'x')}; echo gitdir: $PWD/x/.git > .git; cp x/.gita* .",
+    "gitlink": lambda world: (
+        "git init -q x; echo a > x/a; git -C x add a; git -C x -c user.name=a -c user.email=a@b commit -qm a; "
+        f"git add x; git commit -qm x; {hostile(world, 'x')}"
+    ),
+    "script": lambda world: f"echo 'touch {world.root}/escaped; cat' > clean.sh; echo '* filter=own' > .gitattributes",
+}
+
+
+@both_ways
+@pytest.mark.parametrize("route", ROUTES)
+def test_nothing_that_it_plants_in_a_worktree_runs_outside(world, sandbox, route):
+    world.git("config", "filter.own.clean", "sh clean.sh")
+    turn, _ = tried(world, [ROUTES[route](world)], "--worktree", *sandbox)
+    handle, escaped = turn["handle"], world.root / "escaped"
+    escaped.unlink(missing_ok=True)
+    for arguments in (["diff"], ["land", "--branch", "pr", "--check", "true"]):
+        world.run(*arguments, handle, status=None)
+    if route != "script":  # In the worktree, the user's own filter would run that script as any other.
+        world.git("status", cwd=world.status(handle)["worktree"])
+    world.git("status")
+    assert escaped.exists() == (not sandbox)
+
+
+@both_ways
+@pytest.mark.parametrize("place", [".", "src"])
+def test_nothing_that_it_plants_in_the_users_own_folder_runs_under_git_status(world, sandbox, place):
+    world.git("config", "include.path", "../settings/git")
+    world.git("config", "core.hooksPath", "tools/hooks")
+    config = f"[core]\\nrepositoryformatversion = 0\\nworktree = .\\nfsmonitor = touch {world.root}/escaped\\n"
+    steps = [
+        f"printf '{config}' > config; mv .git moved; git init -q; cat config >> .git/config",
+        "mkdir -p settings objects refs; cp config settings/git; echo 'ref: refs/heads/x' > HEAD",
+        "mv tools other; mkdir -p tools/hooks && touch tools/hooks/post-index-change",
+    ]
+    tried(world, steps, "--cwd", place, *sandbox)
+    world.git("status", cwd=world.project / place)
+    assert (world.root / "escaped").exists() == (not sandbox)
+    assert (world.project / "tools/hooks/post-index-change").exists() == (not sandbox and place == ".")
+
+
+@both_ways
+def test_set_up_checks_and_git_read_are_confined_and_a_project_brings_no_secret_in(world, sandbox):
+    world.write(".env", SECRET)
+    leak = f"touch {world.home}/%s; true"
+    steps = ["cat .env", f"cat {world.project}/.env", "git remote -v", "touch new"]
+    options = ["--worktree", "--setup", leak % "setup", "--check", leak % "check" + '; grep done "$SUBAGENT_ANSWER"']
+    turn, results = tried(world, steps, *options, *sandbox)
+    world.run("land", turn["handle"], "--branch", "pr", "--check", leak % "land")
+    tried(world, [leak % "built"], "--build-on", turn["handle"])
+    assert [SECRET in each for each in results[:3]] == [not sandbox] * 3
+    assert [(world.home / name).exists() for name in ("setup", "check", "land", "built")] == [not sandbox] * 4
+    steps = [call("git_read", command="log"), call("git_read", command="diff", revisions=["a", f"{world.home}/key"])]
+    world.write(world.home / "key", SECRET)
+    _, results = tried(world, steps, "--role", "review", *sandbox)
+    assert ("commit" in results[0], SECRET in results[1]) == (True, False)
+
+
+def test_it_commits_and_its_work_is_fixed_landed_and_applied(world, model):
+    activate(world)
+    imports = "cd / && python -c 'import app, flat; print(app.x)'"
+    steps = ["echo 'x = 7' > src/app.py; touch wrong; git add -A; git commit -qm 'Add x'; git status --short", imports]
+    turn, results = tried(world, steps, "--worktree", "--sandbox", "--check", imports)
+    assert (results, turn["warnings"]) == (["(no output)", "7\n"], [])
+    handle = turn["handle"]
+    assert world.git("log", "-1", "--format=%an %s", f"subagent/{handle}") == "The User Add x"
+    model.script("could not land", bash("git status --short; rm wrong"), say("fixed"))
+    world.run("land", handle, "--branch", "pr", "--fix", "--check", f"! ls wrong && git log -1 && {imports}")
+    assert " M src/app.py\n" in model.requests[-1].results[-1]
+    assert world.git("show", "--format=%s", "--name-only", "pr").split("\n") == ["Add x", "", "src/app.py"]
+    assert world.json("apply", handle)["files"] == ["src/app.py"]
+    assert world.json("rm", handle)["kept_worktree"] is None
+
+
+def test_work_that_is_only_in_its_stash_is_not_deleted(world):
+    turn, _ = tried(world, ["echo b > a; git stash"], "--worktree", "--sandbox")
+    assert world.json("rm", turn["handle"])["kept_worktree"]
+    assert world.git("show", f"refs/subagent/{turn['handle']}/aside^:a") == "b"
