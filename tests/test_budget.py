@@ -59,6 +59,19 @@ def test_it_counts_removed_runs_compaction_and_what_a_killed_worker_never_record
     assert world.json("budget")["spent"] == len(model.requests) / 100
 
 
+def test_waiting_messages_are_kept_and_come_after_the_turn_that_was_cut(world, model):
+    world.run("budget", "0.01")
+    first = model.script("task", say("", calls=[("bash", {"command": "true"})], held=True), say("finished"))
+    handle = world.spawn("task")
+    first.wait()
+    world.run("send", handle, "--follow-up", "afterwards")
+    first.release()
+    world.reaches(handle, state="failed", outcome="over_limit", pending=1)
+    world.run("budget", "1")
+    world.run("resume", "--all")
+    assert (world.out("wait", handle), world.out("wait", handle, "--turn", "2")) == ("re: afterwards", "finished")
+
+
 def test_a_model_cannot_raise_clear_or_step_around_it(world, model):
     world.run("budget", "0.03")
     for arguments in (["1"], ["--clear"]):

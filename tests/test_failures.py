@@ -2,9 +2,10 @@
 
 import pytest
 
+from subagent_cli.core import events as ev
 from subagent_cli.core.failures import Fault, Response, explained, fault_of, kind_of, read_back
 from subagent_cli.core.routes import Hold, Pause, choose, pause_after
-from subagent_cli.core.state import Detour, OpenTurn, State
+from subagent_cli.core.state import Detour, OpenTurn, State, apply
 
 NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
@@ -20,6 +21,7 @@ MESSAGES = {
         '400 {"error":{"type":"invalid_request_error","message":"You have reached your specified API usage limits."}}',
         "Throttling error: Too many tokens, please wait before trying again.",
         "429 status code (no body)",
+        "429 Too many requests for this API key",
     ],
     "outage": [
         '529 {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}',
@@ -32,6 +34,8 @@ MESSAGES = {
         "read ECONNRESET",
         "Anthropic stream ended before message_stop",
         "WebSocket closed 1006",
+        "503 The authentication service is temporarily unavailable",
+        "OAuth refresh failed for anthropic: fetch failed",
     ],
     "account": [
         '401 {"type":"error","error":{"type":"authentication_error","message":"invalid x-api-key"}}',
@@ -100,6 +104,18 @@ def test_the_delay_grows_only_with_tries_that_came_after_a_pause():
         now = pause.until
     assert delays == [5, 10, 20, 40, 80, 160, 320, 600, 600]
     assert pause_after(fault, pause, now + 86400).tries == 0
+
+
+def test_only_paused_time_counts_against_retry_for():
+    state = State()
+    steps = [
+        (ev.Accepted("a", "prompt", "task"), 1),
+        (ev.Paused(0, ""), 10),
+        (ev.Unpaused(), 12),
+        (ev.Paused(0, ""), 99),
+    ]
+    waited = [(state := apply(state, (event, at, 0))).paused_for(100) for event, at in steps]
+    assert waited == [0, 90, 2, 3]
 
 
 def test_choosing_a_model():

@@ -143,6 +143,21 @@ def test_a_fallback_takes_over_after_a_bad_key_but_not_after_a_bad_request(world
     assert (turn["model"], turn["error_kind"], bool(turn["retry_at"])) == ("scripted/two", "limit", True)
 
 
+def test_a_mended_key_is_tried_while_the_fallback_is_paused_and_a_move_takes_what_waits(world, model):
+    model.script("first", fail(401, "bad key"), limited(3600))
+    first = world.spawn("first", "--retry-for", "8h", "--fallback-model", "scripted/two", "--fallback-model", "a/typo")
+    paused(world, first)
+    [need] = world.json("report")["needs"]
+    assert (need["cause"], "a/typo is unknown" in need["message"]) == ("account", True)
+    world.run("resume", "--all")
+    assert world.json("wait", first)["model"] == "scripted/one"
+    held = world.spawn("held", "--retry-for", "8h", "--model", "scripted/two")
+    later = world.spawn("later", "--retry-for", "8h", "--model", "scripted/two", "--after", held)
+    paused(world, held)
+    world.run("resume", "--all", "--model", "scripted/one")
+    assert world.json("wait", later)["model"] == "scripted/one"
+
+
 def test_a_projects_role_cannot_wait_fall_back_or_ask(world):
     text = "---\nretry_for: 8h\nfallback_model: a/b, c/d\ncan_ask: true\n---\n"
     world.write(".pi/agents/theirs.md", text)

@@ -32,6 +32,7 @@ def test_a_question_holds_no_slot_outlasts_a_kill_and_is_answered_once(world, mo
     assert world.out("send", asker, "--follow-up", "afterwards") == f"{asker} follow-up queued"
     world.worker(asker).kill()
     world.reaches(asker, state="interrupted")
+    assert world.json("report")["needs"][0]["command"].startswith(f"subagent resume {asker} && subagent send")
     world.run("resume", "--all")
     assert world.json("wait", asker, status=3) == {"handle": asker, "name": "asker", "question": "Drop 3.8?"}
     assert world.out("send", asker, "Yes") == f"{asker} answered"
@@ -49,6 +50,14 @@ def test_a_message_sent_before_the_question_is_not_its_answer(world, model):
     assert world.json("wait", handle, status=3)["question"] == "Still?"
     assert "A new message has come" in model.requests[1].results[0]
     assert world.out("send", handle, "--wait", "Yes") == "done"
+
+
+def test_a_child_that_was_stopped_is_told_that_nobody_answered(world, model):
+    model.script("task", ask())
+    plan = world.write("plan.toml", '[[task]]\nname = "a"\nprompt = "task"\ncan_ask = true')
+    world.run("batch", plan, "--wait", "--stop-on-exit", status=3)
+    assert "nobody had answered its question: Drop 3.8?" in world.json("report")["needs"][0]["message"]
+    assert "nobody had answered" in world.out("batch", plan, "--wait")
 
 
 def test_python_gets_the_answers_so_far_and_the_questions(world, model):

@@ -191,6 +191,7 @@ def conclude(state: State, work: Work) -> list[ev.Event]:
     if not (state.ending or state.stopped):
         return []
     outcome, reason, doomed = state.ending or ("aborted", "the run was stopped", ())
+    reason += f", and nobody had answered its question: {state.question}" if state.question and not state.ending else ""
     untaken = [message for message in state.pending if message.id in doomed]
     typed = "".join(f'; a person had typed "{message.typed}"' for message in untaken if message.typed)
     events: list[ev.Event] = [ev.Cancelled([message.id for message in untaken], reason + typed)] if untaken else []
@@ -273,7 +274,7 @@ def tries_again(
 def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> list[ev.Event]:
     """Reopen a run whose old worker has gone. That worker's last turn may only just have ended in an error."""
     events: list[ev.Event] = [ev.Resumed(), *([ev.Remodelled()] if remodelled else [])]
-    if not state.unfinished and (retry or state.outcome == "error"):
+    if (retry or state.outcome == "error") if not state.unfinished else state.was_cut_by_budget:
         events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.turn_error)))
     return events
 
@@ -283,7 +284,8 @@ def needs_resuming(state: State, *, has_worker: bool, changed: bool, raised: boo
     if state.stopped:
         return False
     if state.unfinished:
-        return bool(state.failure or not is_served(state, has_worker=has_worker) or (state.pause and changed))
+        is_held = (state.pause and state.has_bad_account) or (changed and (state.pause or state.awaits))
+        return bool(state.failure or not is_served(state, has_worker=has_worker) or is_held)
     if state.outcome == "over_limit":
         return raised or is_over_budget(state.turn_error)
     return state.outcome == "error"

@@ -19,15 +19,15 @@ _TABLE: tuple[tuple[ErrorKind, str], ...] = (
     # Some of these also speak of billing, or come with the status 400.
     ("limit", r"rate.?limit|usage.?limit|resource.?exhausted|reached .{0,40}(allowance|limit)|hit your .{0,30}limit"),
     ("account", r"insufficient.(quota|credits|balance|funds)|credit balance|billing|out of (budget|extra usage)"),
+    ("limit", r"^429 "),
+    ("outage", r"^(408|409|5\d\d) |^ .*(fetch failed|\bE(CONN\w+|PIPE|NOTFOUND|AI_AGAIN|TIMEDOUT)\b)"),
     ("account", r"api.?key|authentication|unauthorized|oauth|token.{0,20}expired|model.not.found|not_found_error"),
     ("account", r"^40[1-4] "),
-    ("limit", r"^429 "),
-    ("outage", r"^(408|409|5\d\d) "),
     ("request", r"^4\d\d "),
     ("limit", r"too many requests|quota|throttl|resets in"),
     ("outage", r"overloaded|unavailable|at capacity|high demand|server.?(error|busy)|internal.?error|api_error"),
-    ("outage", r"connect|network|socket|fetch failed|timed?.?out|terminated|other side closed|upstream|getaddrinfo"),
-    ("outage", r"\bE(CONN\w+|PIPE|NOTFOUND|AI_AGAIN)\b|stream.{0,30}(ended|failed|interrupted)|provider returned"),
+    ("outage", r"connect|network|socket|timed?.?out|terminated|other side closed|upstream|getaddrinfo"),
+    ("outage", r"stream.{0,30}(ended|failed|interrupted)|provider returned"),
     ("outage", r"finish_reason: error|retry your|try (your request )?again"),
 )
 _NAMES = {"limit": "a provider's limit", "outage": "an outage", "account": "a bad key or bill"}

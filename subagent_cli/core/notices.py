@@ -14,13 +14,13 @@ class Notice(NamedTuple):
 
 
 def notices(before: State, state: State, handle: str) -> Iterator[Notice]:
-    """What has come about between two states. A pause is told once, however often its model is tried."""
+    """What has come about between two states. A pause is told once, and only of a turn that has begun."""
     who = f"{state.name} ({handle})" if state.name else handle
     if state.turns > before.turns and state.outcome not in ("completed", "aborted"):
         yield Notice("failed", f"{who} ended as {state.outcome}: {state.turn_error}")
     if phase(state, has_worker=True) == "failed" != phase(before, has_worker=True):
         yield Notice("failed", f"{who} failed: {state.error}")
-    if state.pause and state.paused_since != before.paused_since:
+    if state.pause and state.turn and not before.paused_since:
         yield Notice("paused", f"{who} is paused until {moment(state.pause.until)} by {state.pause.reason}")
     if state.open_question and state.open_question != before.open_question:
         yield Notice("blocked", f"{who} asks: {state.open_question}")

@@ -58,7 +58,7 @@ def choose(
     if ready := [model for model in free if model not in on_trial]:
         return ready[0]
     soonest = min(left, key=lambda model: pauses[model].until)
-    return Hold(soonest, pauses[soonest], not free and now >= (state.paused_since or now) + retry_for)
+    return Hold(soonest, pauses[soonest], not free and state.paused_for(now) >= retry_for)
 
 
 def hold(state: State, held: Hold) -> list[ev.Event]:

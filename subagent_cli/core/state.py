@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, assert_never
 from . import events as ev
 from .calls import named, one_line
 from .errors import RunError
+from .limits import is_over_budget
 from .usage import Tally
 
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
@@ -125,8 +126,9 @@ class State(NamedTuple):
     """It stays until an answer has reached the child."""
     pause: ev.Paused | None = None
     paused_since: float | None = None
-    """When it first paused, if no model has answered since."""
+    """When it first paused, if no model has answered since. The time between pauses moves this on."""
     detour: Detour | None = None
+    unpaused_at: float | None = None
 
     @property
     def unfinished(self) -> bool:
@@ -136,6 +138,21 @@ class State(NamedTuple):
     def has_completed(self) -> bool:
         """All its work since it was last idle is answered, with no setback."""
         return not self.unfinished and self.answer_offset is not None and not self.setbacks
+
+    @property
+    def was_cut_by_budget(self) -> bool:
+        """Its last turn was, and nothing has carried that on."""
+        is_setback = any(each.turn == self.turns for each in self.setbacks)
+        return is_setback and not self.turn and is_over_budget(self.turn_error)
+
+    @property
+    def has_bad_account(self) -> bool:
+        """Its open turn has given up on a model, for its key or its bill."""
+        return bool(self.turn and "account" in dict(self.turn.faults).values())
+
+    def paused_for(self, now: float) -> float:
+        """How long it has been paused since a model last answered."""
+        return (self.unpaused_at or now) - self.paused_since if self.paused_since else 0.0
 
     @property
     def work_mark(self) -> tuple[int, bool]:
@@ -270,6 +287,8 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(name=event.name)
         case ev.Accepted():
             state = _with_work(state, at)
+            if event.kind == "prompt" and state.was_cut_by_budget:  # This carries that turn on.
+                state = state._replace(setbacks=tuple(each for each in state.setbacks if each.turn != state.turns))
             typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
             return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset, typed)))
         case ev.Admitted():
@@ -329,10 +348,11 @@ def _change(state: State, record: ev.Record) -> State:
                 turn=state.turn and state.turn._replace(faults=tuple(faults.items()), fault_offset=offset)
             )
         case ev.Paused():
-            since = state.paused_since or at
-            return state._replace(pause=event, paused_since=since, admitted=False, activity_since=since)
+            since = at - state.paused_for(at) if state.unpaused_at else state.paused_since or at
+            state = state._replace(pause=event, paused_since=since, unpaused_at=None)
+            return state._replace(admitted=False, activity_since=since)
         case ev.Unpaused():
-            return state._replace(pause=None, activity_since=at)
+            return state._replace(pause=None, unpaused_at=at, activity_since=at)
         case ev.Recovered():
             return state._replace(paused_since=state.paused_since if state.pause else None)
         case ev.Rerouted(None):
@@ -345,7 +365,8 @@ def _change(state: State, record: ev.Record) -> State:
                 state = _with_warning(state, f"a call was denied because nobody answered: {event.call}")
             return state._replace(request=None, decision=event, activity_since=at, active_at=at)
         case ev.Aborting():
-            return state._replace(ending=Ending(event.outcome, event.reason, [m.id for m in state.pending]))
+            doomed = [] if is_over_budget(event.reason) else [message.id for message in state.pending]
+            return state._replace(ending=Ending(event.outcome, event.reason, doomed))
         case ev.Cancelled(reason=ev.TAKEN_BACK):
             return state._replace(pending=_without(state.pending, event.ids))
         case ev.Cancelled():
@@ -395,6 +416,8 @@ def _change(state: State, record: ev.Record) -> State:
             return _on_own_model(_without_pi(state))._replace(failure=event.error, active_at=at)
         case ev.Resumed():
             state = _without_pi(state)._replace(admitted=False, active_at=at)
+            if state.turn and state.has_bad_account:  # The new worker may have another key.
+                state = state._replace(turn=state.turn._replace(faults=()), pause=None)
             return state._replace(stopped=False, failure=None, dismissed=None)
         case ev.Switched():
             return state._replace(model=event.model, thinking=event.thinking, switched=True, detour=None)

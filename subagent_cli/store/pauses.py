@@ -15,7 +15,7 @@ from .paths import SessionFolder
 def read_pauses(session: SessionFolder) -> dict[str, Pause]:
     try:
         stored = json.loads(read_file(session.pauses))
-        return {model: Pause(until, Fault(*fault), tries) for model, (until, fault, tries) in stored.items()}
+        return {model: Pause(float(at), Fault(*fault), int(tries)) for model, (at, fault, tries) in stored.items()}
     except (FileNotFoundError, ValueError, TypeError, AttributeError):
         return {}
 

@@ -10,7 +10,7 @@ from ..core import events as ev
 from ..core.calls import one_line
 from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.failures import read_back
-from ..core.limits import is_over_budget
+from ..core.limits import is_over_budget, over_budget
 from ..core.state import State
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
@@ -53,9 +53,11 @@ class _Cause(NamedTuple):
 
 
 def report(caller: Caller, session: SessionFolder) -> Report:
+    name, money = caller.session or "", budget(caller, session)
+    no_money = over_budget(money.budget, "") if money.budget and money.spent >= money.budget else None
     with ThreadPoolExecutor(4) as pool:
         found = sorted(
-            filter(None, pool.map(lambda run: _read(caller, run), in_reach(caller, session.runs()))),
+            filter(None, pool.map(lambda run: _read(caller, run, no_money), in_reach(caller, session.runs()))),
             key=lambda each: each[0],
         )
     groups: dict[tuple[str, str], tuple[_Cause, list[Row]]] = {}
@@ -63,7 +65,6 @@ def report(caller: Caller, session: SessionFolder) -> Report:
         if cause:  # Messages that differ only in an id, a number or a time have one cause.
             same = row.handle if cause.kind in _EACH_ALONE else re.sub(r"\w*\d\w*", "", cause.message.split("\n")[0])
             groups.setdefault((cause.kind, same), (cause, []))[1].append(row)
-    name, money = caller.session or "", budget(caller, session)
     needs = [
         Need(cause.kind, cause.message, _command(cause, rows, name), [row.handle for row in rows])
         for cause, rows in sorted(groups.values(), key=lambda group: list(_HELP).index(group[0].kind))
@@ -82,10 +83,13 @@ def _command(cause: _Cause, rows: list[Row], session: str) -> str:
         "SESSION": f"--session={shlex.quote(session)}",
         "LIMIT": f"{limit[0] if limit else '--max-cost'} MORE",
     }
-    return " ".join(words.get(word, word) for word in _HELP[cause.kind].split())
+    command = _HELP[cause.kind]
+    if " send " in command and rows[0].state in ("stopped", "interrupted"):
+        command = f"subagent resume RUN && {command}"
+    return " ".join(words.get(word, word) for word in command.split())
 
 
-def _read(caller: Caller, run: RunFolder) -> tuple[float, Row, _Cause | None] | None:
+def _read(caller: Caller, run: RunFolder, no_money: str | None) -> tuple[float, Row, _Cause | None] | None:
     try:
         settings = load_settings(run)
         state, has_worker = Journal(run).snapshot()
@@ -101,7 +105,8 @@ def _read(caller: Caller, run: RunFolder) -> tuple[float, Row, _Cause | None] | 
     row = Row(run.handle, state.name, one_line(task), status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
     row.files_changed, row.landed = _changes(caller, run, settings)
-    return settings.created_at, row, _cause(status, state)
+    will_be_held = no_money and status.state == "queued"
+    return settings.created_at, row, _Cause("budget", no_money or "") if will_be_held else _cause(status, state)
 
 
 def _changes(caller: Caller, run: RunFolder, settings: Settings) -> tuple[int | None, str | None]:
@@ -112,7 +117,7 @@ def _changes(caller: Caller, run: RunFolder, settings: Settings) -> tuple[int | 
 
 def _cause(status: Status, state: State) -> _Cause | None:
     error = status.error or ""
-    if status.state == "blocked":
+    if status.state == "blocked" or (status.state == "interrupted" and status.question):
         kind = "question" if status.question else "approval" if status.request else "dialog"
         return _Cause(kind, status.question or status.activity or "")
     if is_over_budget(error):
@@ -123,6 +128,8 @@ def _cause(status: Status, state: State) -> _Cause | None:
         return _Cause("held_back" if is_held_back else kind if error.endswith("]") else "failed", error)
     if status.state == "interrupted":
         return _Cause("interrupted", "it lost its worker, as in a crash or a reboot")
+    if state.turn and state.pause and state.has_bad_account:
+        return _Cause("account", "\n".join(state.turn.warnings))
     if state.unfinished:
         return _Cause("stopped", "it was stopped with work left") if status.state == "stopped" else None
     if state.outcome not in (None, "completed"):

@@ -88,7 +88,8 @@ def resume(
         retry = decisions.tries_again(
             state, who, limits_then, settings.limits, whatever_fell_short=again, over_budget=over_budget
         )
-        if decisions.is_served(state, has_worker=has_worker) and settings == stored and not retry:
+        is_healthy = decisions.is_served(state, has_worker=has_worker) and not (state.pause and state.has_bad_account)
+        if is_healthy and settings == stored and not retry:
             return
         tmux.require(caller)
         check_parent(run)

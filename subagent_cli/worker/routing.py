@@ -30,6 +30,7 @@ class Routing:
         self._fallbacks: dict[str, str | None] | None = None if settings.fallback_model else {}
         """With the thinking level of each. Only a running Pi knows which can be used."""
         self._trial: tuple[str, int] | None = None
+        self._unusable: str | None = None
         self._seen: Reply | None = None
         self._fault: Fault | None = None
         self.response = Response()
@@ -43,7 +44,8 @@ class Routing:
                 self._fallbacks.setdefault(found, thinking)
             else:
                 missing.append(name)
-        return f"you have no key or login for the fallback model {', '.join(missing)}" if missing else None
+        self._unusable = f"the fallback {', '.join(missing)} is unknown, or has no key or login" if missing else None
+        return self._unusable
 
     def hear(self, reply: Reply | None) -> None:
         """Take the last reply into account. A stated reset time pauses the model at once, before Pi's own retries."""
@@ -110,7 +112,8 @@ class Routing:
 
     def _record(self, fault: Fault) -> None:
         self._fault = None
-        self._journal.append(ev.Faulted(self._current() or "", *fault))
+        warned = [ev.Warned(self._unusable)] if self._unusable else []
+        self._journal.append(ev.Faulted(self._current() or "", *fault), *warned)
 
     def _give_up(self, work: Work, held: Hold | None) -> None:
         turn = self._journal.state.turn
