@@ -50,6 +50,7 @@ def write_runs(world: World) -> None:
     world.model.script("patient", limited(1))
     world.idle("patient", "--name", "paused", "--model", "scripted/two", "--retry-for", "1h")
     world.run("budget", "20")
+    world.idle("confined", "--name", "confined", "--sandbox", "--worktree", "--allow-host", "a.test")
     world.busy("doomed", "--name", "aborted")
     world.run("send", "aborted", "--follow-up", "never")
     world.run("abort", "aborted")
@@ -78,7 +79,7 @@ def main(target: Path) -> None:
             }
             for run in world.json("list")
         ]
-        left_out = shutil.ignore_patterns("*.sock", "watchers", "bridges", "worktrees", "python")
+        left_out = shutil.ignore_patterns("*.sock", "watchers", "bridges", "worktrees", "python", "git*", "tools.mjs")
         shutil.copytree(world.state, target / "state", symlinks=True, ignore=left_out)
         pi = Path(shutil.which("pi") or "pi")
         for path in (each for each in (target / "state").glob("sessions/**/*") if each.is_file()):
