@@ -13,7 +13,8 @@ from contextlib import suppress
 from functools import partial
 
 import psutil
-from bench_measures import MIB, medians, new_world, report, timed
+from bench_measures import MIB, medians, memory, new_world, report, timed
+from bench_sandbox import sandbox
 from bench_worktrees import apply, worktree
 from model import Reply, Request, say
 from world import World, until
@@ -29,12 +30,6 @@ EMPTY_APP = "import typer\napp = typer.Typer()\n@app.command()\ndef main() -> No
 
 def empty_app(world: World) -> float:
     return timed(world, sys.executable, "-c", EMPTY_APP)
-
-
-def memory(process: psutil.Process) -> float:
-    """PSS where the system reports it, else the larger RSS."""
-    info = process.memory_full_info()
-    return float(getattr(info, "pss", info.rss))
 
 
 def commands() -> None:
@@ -265,7 +260,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(commands, answer, start, parent, idle, sleeping, fifty),
-        *(stored, turns, big_answer, sleepers, worktree, apply),
+        *(stored, turns, big_answer, sleepers, worktree, apply, sandbox),
     )
 }
 

@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable
 
+import psutil
 from world import World
 
 MIB = 2**20
@@ -33,6 +34,12 @@ def new_world() -> World:
     del world.env["SUBAGENT_HOME"]
     world.state = world.home / ".local/state/subagent"
     return world
+
+
+def memory(process: psutil.Process) -> float:
+    """PSS where the system reports it, else the larger RSS."""
+    info = process.memory_full_info()
+    return float(getattr(info, "pss", info.rss))
 
 
 def timed(world: World, *command: str) -> float:

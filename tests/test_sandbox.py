@@ -207,6 +207,8 @@ def test_it_fails_closed(world):
     }
     for arguments, cause in causes.items():
         assert cause in world.run("spawn", "x", *arguments, status=2).stderr
+    world.pi_settings(extensions=[str(world.project / "x.ts")])
+    assert "runs outside" in world.run("spawn", "x", "--sandbox", status=2).stderr
 
 
 def test_always_binds_every_run_and_a_model_only_narrows(world):
@@ -222,6 +224,9 @@ def test_always_binds_every_run_and_a_model_only_narrows(world):
     wider = [("--allow-host", "a.test"), ("--allow-read", "."), ("-e", "npm:x"), ("--tools", "outside")]
     for arguments in (*wider, ("--cwd", notes.parent), ("--file", notes)):
         assert "a model cannot" in world.run("spawn", "x", *arguments, env=env, status=2).stderr
+    assert "a model cannot" in world.run("send", old, "x", "--file", notes, env=env, status=2).stderr
+    world.write(".pi/agents/nosy.md", f"---\nschema: {world.write(world.home / 'schema.json', {})}\n---\n")
+    assert "from outside the project" in world.run("spawn", "x", "--role", "nosy", status=2).stderr
     assert "has no sandbox" in world.run("resume", old, status=2).stderr
     plan = world.write("plan.toml", '[[task]]\nname = "a"\nprompt = "x"\nsandbox = false\nallow_host = "a.test"')
     assert world.json("batch", plan)["sandbox"] is True

@@ -1,7 +1,7 @@
 """git is no way out of the sandbox, and still works in it."""
 
 import pytest
-from model import bash, call, say
+from model import bash, call, hold, say
 from test_sandbox import SECRET, both_ways, pytestmark, tried  # noqa: F401
 from test_setup_in_worktrees import activate
 
@@ -106,7 +106,39 @@ def test_it_commits_and_its_work_is_fixed_landed_and_applied(world, model):
     assert world.json("rm", handle)["kept_worktree"] is None
 
 
-def test_work_that_is_only_in_its_stash_is_not_deleted(world):
-    turn, _ = tried(world, ["echo b > a; git stash"], "--worktree", "--sandbox")
-    assert world.json("rm", turn["handle"])["kept_worktree"]
-    assert world.git("show", f"refs/subagent/{turn['handle']}/aside^:a") == "b"
+def test_its_stashes_and_other_branches_outlast_a_killed_worker_and_rm(world, model):
+    work = (
+        "for x in b c; do echo $x > a; git stash; done; git switch -c side; echo d > a; git commit -qam d; git switch -"
+    )
+    model.script("task", bash(work), last := hold())
+    handle = world.spawn("task", "--worktree", "--sandbox")
+    last.wait()
+    world.worker(handle).kill()
+    world.reaches(handle, state="interrupted")
+    world.run("abort", handle)
+    assert world.json("rm", handle)["kept_worktree"]
+    kept = world.git("rev-parse", f"refs/subagent/{handle}/aside^@").split()
+    assert sorted(world.git("show", f"{each}:a") for each in kept) == ["b", "c", "d"]
+
+
+def test_the_users_own_commit_in_its_worktree_stays(world, model):
+    turn, _ = tried(world, ["git commit -q --allow-empty -m first"], "--worktree", "--sandbox")
+    worktree = world.status(turn["handle"])["worktree"]
+    world.git("commit", "-q", "--allow-empty", "-m", "mine", cwd=worktree)
+    model.script("more", bash("git commit -q --allow-empty -m second"))
+    world.run("send", turn["handle"], "--wait", "more")
+    assert world.git("log", "-3", "--format=%s", cwd=worktree).split() == ["second", "mine", "first"]
+
+
+def test_placeholders_harm_no_git_and_go_after_a_kill(world):
+    world.git("config", "include.path", "../missing/settings")
+    (world.project / ".git/hooks/pre-commit").symlink_to("../../clean.sh")
+    world.write(".git/modules/libs/one/HEAD", "")
+    world.write(".git/modules/libs/one/config", SECRET)
+    turn, results = tried(world, ["echo x >> clean.sh", "cat .git/modules/libs/one/config"], "--sandbox")
+    assert ("Read-only" in results[0], SECRET in results[1]) == (True, False)
+    assert world.git("status", "--short") == "?? missing/"
+    world.worker(turn["handle"]).kill()
+    world.run("stop", turn["handle"])
+    assert not (world.project / "missing").exists()
+    assert "commit" in tried(world, ["git log"], "--sandbox", "--cwd", "src")[1][0]

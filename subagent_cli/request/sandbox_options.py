@@ -1,7 +1,7 @@
 """The options of a sandbox, and who may widen one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
@@ -10,7 +10,8 @@ from ..core.permissions import BUILT_IN_TOOLS
 from ..sandbox.hosts import check_rule
 from ..store.settings import Settings
 from ..supervision.policies import with_engine
-from ..system.caller import Caller
+from ..system.caller import Caller, FilePath
+from ..workspace.git import Git, root_of
 from ..workspace.paths import is_within
 from .config import Config
 
@@ -32,12 +33,13 @@ def confine(
         config.always and flags.get("sandbox") is False
     )
     if role and role.source == "project":
+        if role.schema and "schema" not in flags:
+            _check_schema(caller, role.schema, role.path, settings.cwd)
         settings, dropped = _without_outside(settings, flags)
         warnings += [f"{role.path}: a project's role cannot widen a sandbox, so it gets no {each}" for each in dropped]
-    given: dict[str, Any] = {
-        name: [_path(caller, name, each) for each in flags.get(name, ())] for name in _ALLOWANCES[:2]
-    }
-    return with_allowances(caller, config, settings._replace(depth=1, **given)), warnings
+    read, write = ([_path(caller, name, each) for each in flags.get(name, ())] for name in _ALLOWANCES[:2])
+    read, write = [*read, *map(os.path.realpath, read)], [*map(os.path.realpath, write)]
+    return with_allowances(caller, config, settings._replace(depth=1, allow_read=read, allow_write=write)), warnings
 
 
 def with_allowances(caller: Caller, config: Config, settings: Settings) -> Settings:
@@ -50,8 +52,8 @@ def with_allowances(caller: Caller, config: Config, settings: Settings) -> Setti
 
 
 def _path(caller: Caller, option: str, written: str) -> str:
-    if not os.path.exists(path := os.path.realpath(caller.locate(written))):
-        raise InputError(f"{flag(option)} {written} does not exist")
+    if not (written and os.path.exists(path := caller.locate(written))):
+        raise InputError(f"{flag(option)} {written!r} does not exist")
     return path
 
 
@@ -60,10 +62,20 @@ def _check_narrows(caller: Caller, settings: Settings, flags: Mapping[str, Any])
     more = [option for name, option in names.items() if flags.get(name)]
     more += [f"the tool {tool}" for tool in flags.get("tools", ()) if tool not in BUILT_IN_TOOLS]
     schema = [flags["schema"]] if isinstance(flags.get("schema"), str | os.PathLike) else []
-    paths = (os.path.realpath(caller.locate(each)) for each in (settings.cwd, *flags.get("files", ()), *schema))
-    more += [f"{path}, which is outside its own folder" for path in paths if not is_within(path, caller.folder())]
+    check_own(caller, [settings.cwd, *flags.get("files", ()), *schema], more)
+
+
+def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = ()) -> None:
+    """Under `always`, a model gives a child only what is in its own folder, and nothing `more`."""
+    paths = (os.path.realpath(caller.locate(each)) for each in given)
+    more = [*more, *(f"{path}, which is outside its folder" for path in paths if not is_within(path, caller.folder()))]
     if more:
         raise InputError(f"`sandbox.always` is set, so a model cannot give a child {'; '.join(more)}. Ask the person.")
+
+
+def _check_schema(caller: Caller, schema: str, role: str, cwd: str) -> None:
+    if not is_within(os.path.realpath(schema), root_of(Git(cwd, caller.env)) or cwd):
+        raise InputError(f"{role}: a project's role cannot bring {schema} into a sandbox, from outside the project")
 
 
 def _without_outside(settings: Settings, flags: Mapping[str, Any]) -> tuple[Settings, list[str]]:

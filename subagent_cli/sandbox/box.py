@@ -1,22 +1,28 @@
 """Confining a program."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ..core.errors import RunError
+from ..store import placeholders
 from ..store.files import entries, make_folder, storing
-from ..system.programs import Program
+from ..store.paths import RunFolder
+from ..system.programs import Program, start
 from ..workspace.git import Git, NoGitError
 from . import repository
 from .engine import ISOLATION
 from .environment import CACHE, CERTIFICATES, confined
+from .protection import Protection, disarm
 from .proxy import LAUNCHER, SOCKET, Proxy
 from .refusals import reasons
 from .toolchains import Toolchains, show_system
 from .view import View
+
+_PATIENCE = 60.0
 
 
 class Policy(NamedTuple):
@@ -35,12 +41,13 @@ class Policy(NamedTuple):
 
 
 class Box:
-    """Each program gets a sandbox of its own. They share the folder, and a cache and a git folder that are `aside`."""
+    """Each program gets a sandbox of its own. They share the folder, and the run's cache and git folder."""
 
-    def __init__(self, policy: Policy, aside: str, git: Git) -> None:
+    def __init__(self, policy: Policy, run: RunFolder, git: Git) -> None:
+        self._run, aside = run, run.path
         self.policy, self.private_git = policy, f"{aside}/git"
         self._aside, self._git = aside, git.at(policy.folder)
-        self._held = ExitStack()
+        self._held: dict[str, int] = {}
         self._proxy: Proxy | None = None
         self._view = View([policy.folder, *policy.allow_write], ())
 
@@ -55,7 +62,6 @@ class Box:
         with storing(self._aside):
             if not self._proxy:
                 self._proxy = Proxy(f"{self._aside}/proxy.sock", policy.allow_host)
-                self._held.callback(self._proxy.close)
             view = self._view = self._lay_out(
                 program, [python := os.path.realpath(sys.executable), program.arguments[0]]
             )
@@ -66,6 +72,19 @@ class Box:
         launcher = [python, "-I", "-S", "-c", LAUNCHER, kind]
         return Program([*arguments, *launcher, *program.arguments], "/", env, program.umask)
 
+    def run(self, script: str, input: bytes = b"") -> bytes:
+        """A short script of ours, in the folder."""
+        program = self.confine(Program(["/bin/sh", "-c", script], self.policy.folder, self._git.env), "command")
+        with start(self._run, program, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)) as process:
+            try:
+                output, errors = process.communicate(input, _PATIENCE)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise RunError("its sandbox does not answer") from None
+        if process.returncode:
+            raise RunError(f"in its sandbox: {errors.decode(errors='replace').strip()[-300:]}")
+        return output
+
     def may_read(self, path: str) -> bool:
         """Whether a real path is among those of its folder, or those that the user has allowed."""
         return self._chosen().sees(path)
@@ -74,7 +93,7 @@ class Box:
         """What it has refused or undone since it was last asked."""
         found = self._proxy.refusals() if self._proxy else []
         with suppress(OSError):
-            found += filter(None, [None if self.policy.checkout else repository.disarm(self.policy.folder)])
+            found += filter(None, [None if self.policy.checkout else disarm(self.policy.folder)])
         return found
 
     def reasons(self, output: str) -> list[str]:
@@ -82,7 +101,11 @@ class Box:
         return list(reasons(output, self._is_inside))
 
     def close(self) -> None:
-        self._held.close()
+        while self._held:
+            os.close(self._held.popitem()[1])
+        placeholders.clear(self._aside)
+        if self._proxy:
+            self._proxy.close()
         self._proxy = None
 
     def _is_inside(self, path: str) -> bool:
@@ -103,7 +126,8 @@ class Box:
         policy, view, env = self.policy, self._chosen(), program.environment
         show_system(view)
         toolchains = Toolchains(view, policy.home)
-        toolchains.show_path(env)
+        for each in (env, self._git.env):  # A worktree's scripts may name the checkout's virtual environment.
+            toolchains.show_path(each)
         for path in programs:
             toolchains.show_program(path)
         for folder in (program.folder, policy.folder):
@@ -115,16 +139,14 @@ class Box:
         for name in (each for each in entries(self._aside) if each.startswith(("python", "answer", "tools."))):
             view.show(f"{self._aside}/{name}")
         self._show_caches(view, env)
+        protection = Protection(view, self._aside, self._held)
         with suppress(NoGitError):
-            self._show_git(view)
+            self._show_git(view, protection)
         if not policy.checkout:
-            repository.reserve_dot_git(view, policy.folder, self._held)
+            protection.add_dot_git(policy.folder)
         for folder in [*policy.allow_write, *([] if policy.checkout else [policy.folder])]:
-            repository.protect_repositories(view, folder, self._held)
-            # A program named `git` there would be the user's next.
-            for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
-                if os.path.realpath(entry).startswith(f"{folder}/"):
-                    repository.protect(view, entry, self._held)
+            protection.add_repositories(folder)
+            protection.add_programs(folder, env.get("PATH", ""))
         return view
 
     def _show_caches(self, view: View, env: Mapping[str, str]) -> None:
@@ -145,11 +167,11 @@ class Box:
                 view.scratch(f"{CACHE}/{name.partition('/')[0]}")
                 view.put(os.path.realpath(path), f"{CACHE}/{name}")
 
-    def _show_git(self, view: View) -> None:
+    def _show_git(self, view: View, protection: Protection) -> None:
         policy, aside = self.policy, self._aside
         repository.write_once(f"{aside}/gitconfig", repository.identity(self._git))
         view.put(f"{aside}/gitconfig", f"{CACHE}/gitconfig")
         if policy.checkout:
-            repository.show_worktree(view, self._git, self.private_git, self._held)
+            repository.show_worktree(view, self._git, self.private_git, protection)
         else:
-            repository.show_folder(view, self._git, policy.home, f"{aside}/repository-config", self._held)
+            repository.show_folder(view, self._git, policy.home, f"{aside}/repository-config", protection)

@@ -15,6 +15,9 @@ _PASSED = re.compile(
     r"|(PYENV|RBENV)_(ROOT|VERSION)|NODE_PATH|NODE_ENV|RUSTUP_(HOME|TOOLCHAIN)|GOROOT|JAVA_HOME"
     r"|CC|CXX|(C|CPP|CXX|LD|RUST)FLAGS|LD_LIBRARY_PATH|PKG_CONFIG_PATH"
 )
+# npm's look for a newer npm would be a refused host in every run.
+_FIXED = {"TMPDIR": "/tmp", "AI_AGENT": "pi", "npm_config_update_notifier": "false"}
+_FIXED["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
 _CACHES = {
     "GIT_CONFIG_GLOBAL": "/gitconfig",
     "XDG_CACHE_HOME": "/cache",
@@ -31,7 +34,7 @@ _CACHES = {
 def confined(env: Mapping[str, str], passed: Sequence[str], hosts: Sequence[str]) -> dict[str, str]:
     """`passed` are the user's own patterns."""
     kept = {name: value for name, value in env.items() if _PASSED.fullmatch(name) or name in CERTIFICATES}
-    ours = {name: CACHE + folder for name, folder in _CACHES.items()} | {"TMPDIR": "/tmp", "AI_AGENT": "pi"}
+    ours = {name: CACHE + folder for name, folder in _CACHES.items()} | _FIXED
     proxy = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PROXY_PORT}")
     proxy["no_proxy"] = ",".join(own_loopback(hosts))
     proxy |= {name.upper(): value for name, value in proxy.items()} | ({"NODE_USE_ENV_PROXY": "1"} if hosts else {})

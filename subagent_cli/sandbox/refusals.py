@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-_WRITE = r"Read-only file system|EROFS|Device or resource busy|EBUSY"
-_NETWORK = r"Network is unreachable|ENETUNREACH|EAI_AGAIN|[Cc]ould not resolve host|failure in name resolution"
-_MISSING = r"No such file or directory|ENOENT|[Nn]ot found|[Nn]ot a directory|Permission denied|EACCES|does not exist"
+_WRITE = r"[:\]] (?:[Rr]ead-only file system|Device or resource busy|resource busy or locked|EROFS\b)"
+_NETWORK = r"[Nn]etwork is unreachable|(?:connect|getaddrinfo) E(?:NETUNREACH|AI_AGAIN)|not resolve host|in name resol"
+_MISSING = r"[Nn]o such file or directory|[Nn]ot found|[Nn]ot a directory|[Pp]ermission denied|ENOENT|does not exist"
 
 
 def reasons(output: str, sees: Callable[[str], bool]) -> Iterator[str]:
     """Whether a path exists outside is not told."""
     if re.search(_WRITE, output):
-        yield "the sandbox lets only its own folder and /tmp be written, and not git's own files there"
+        yield "only its own folder and /tmp can be written, and not git's files, submodules or folders on PATH there"
     if re.search(_NETWORK, output):
         yield "the sandbox has no network, but for its own loopback and the hosts that its HTTP proxy allows"
     lines = "\n".join(line for line in output.splitlines() if re.search(_MISSING, line))

@@ -1,22 +1,19 @@
 """What a confined program gets of git. Nothing that it can write is ever read by a git outside as its own set-up."""
 
-import fcntl
-import glob
 import os
 import shutil
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
-from ..core.errors import RunError
 from ..store.files import make_folder, read_file, remove_folder, replace_file
 from ..workspace.git import Git, root_of
 from ..workspace.paths import is_within
 from ..workspace.snapshot import submodules
+from .protection import Protection
 from .view import View
 
 # A repository's other settings may hold a token, in a remote's address or a header.
 _FORM = r"core\.(repositoryformatversion|filemode|symlinks|ignorecase|autocrlf|eol|sparse.*)|extensions\.objectformat"
 _LAYOUT = r"core\.(bare|worktree)|extensions\.(refstorage|worktreeconfig)"
-_RESERVED = "reserved-by-subagent"
 
 
 def identity(git: Git) -> bytes:
@@ -59,51 +56,33 @@ def make_private(git: Git, folder: str) -> str:
     return refs
 
 
-def show_worktree(view: View, git: Git, private: str, held: ExitStack) -> None:
+def show_worktree(view: View, git: Git, private: str, protection: Protection) -> None:
     view.put(private, os.path.realpath(git.own_file("")), writable=True)
     _show_objects(view, git.common_folder())
     for path in (".git", *submodules(git)):
-        protect(view, f"{git.folder}/{path}", held)
+        protection.add(f"{git.folder}/{path}")
 
 
-def show_folder(view: View, git: Git, home: str, config: str, held: ExitStack) -> None:
+def show_folder(view: View, git: Git, home: str, config: str, protection: Protection) -> None:
     """The user's own repository, read-only. `config` is a file of ours that can stand in for its settings."""
     if not (root := root_of(git)) or is_within(home, root):
         return
     git, common = git.at(root), git.common_folder()
     write_once(config, _config(git, f"{_FORM}|{_LAYOUT}"))
+    write_once(f"{config}-inner", _config(git, _FORM))
     for path in (f"{root}/.git", common):
         view.show(path)
-        protect(view, path, held)
+        protection.add(path)
     _show_objects(view, common)
-    for path in (f"{common}/config", *glob.glob(f"{glob.escape(common)}/modules/*/config")):
-        view.put(config, os.path.realpath(path))
-    view.hide(f"{common}/git-crypt")
-    for path in (*submodules(git), *_run_by(git)):
-        protect(view, os.path.join(root, path), held)
-
-
-def protect_repositories(view: View, folder: str, held: ExitStack) -> None:
-    """Those at the top of a writable folder and just below it."""
-    for depth in range(3):
-        for path in glob.glob(f"{glob.escape(folder)}/{'*/' * depth}.git"):
-            if os.path.realpath(os.path.dirname(path)) == os.path.dirname(path):
-                protect(view, path, held)
-
-
-def reserve_dot_git(view: View, folder: str, held: ExitStack) -> None:
-    if os.path.islink(path := f"{folder}/.git"):
-        raise RunError(f"{path} is a link, which a sandbox cannot keep from being replaced; use --worktree")
-    protect(view, path, held)
-
-
-def disarm(folder: str) -> str | None:
-    """git takes any folder with these for a repository, and obeys its `config`. No mount can forbid a mere name."""
-    has = [os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "commondir")]
-    if not (has[0] and any(has[1:])) or os.path.exists(f"{folder}/.git/HEAD"):
-        return None
-    os.rename(f"{folder}/HEAD", f"{folder}/{(name := f'HEAD.{os.urandom(3).hex()}')}")
-    return f"the sandbox renamed HEAD to {name}, since git would have taken {folder} for a repository"
+    for folder, folders, files in os.walk(common):
+        if "HEAD" in files:  # This is a git folder: the repository's, a submodule's or a worktree's.
+            folders[:] = {*folders} & {"modules", "worktrees"}
+            for name in {*files} & {"config", "config.worktree", "FETCH_HEAD"}:
+                view.put(config if folder == common else f"{config}-inner", f"{folder}/{name}")
+            view.hide(f"{folder}/git-crypt")
+    for path in submodules(git):
+        protection.add(f"{root}/{path}")
+    protection.add_settings(git, home)
 
 
 def _show_objects(view: View, common: str) -> None:
@@ -114,56 +93,9 @@ def _show_objects(view: View, common: str) -> None:
                 view.show(path)
 
 
-def _run_by(git: Git) -> list[str]:
-    """The files from which git takes settings, hooks or commands."""
-    paths = []
-    for origin, entry in _entries(git, "--show-origin", "--list", width=2):
-        key, _, value = entry.partition("\n")
-        source = os.path.join(git.folder, origin.removeprefix("file:"))
-        if key == "core.hookspath":
-            paths.append(value)
-        elif key.startswith("include") and key.endswith(".path"):
-            paths.append(os.path.join(os.path.dirname(source), value))
-        elif key == "core.fsmonitor" or key.startswith(("filter.", "diff.", "merge.")):
-            words = (word.strip("'\"") for word in value.split())
-            paths += [word for word in words if os.path.isfile(os.path.join(git.folder, word))]
-    return [path for path in paths if not path.startswith("~")]
-
-
-def protect(view: View, path: str, held: ExitStack) -> None:
-    """One that is missing has an empty folder in its place, for as long as any sandbox needs that."""
-    if not view.is_writable(path := os.path.realpath(path)):
-        return
-    while not os.path.lexists(os.path.dirname(path)):
-        path = os.path.dirname(path)
-    with suppress(FileExistsError):
-        os.mkdir(path)
-        os.mkdir(f"{path}/{_RESERVED}")
-    if os.path.isdir(f"{path}/{_RESERVED}"):
-        descriptor = os.open(path, os.O_RDONLY)
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
-        held.callback(_release, path, descriptor)
-        if not os.path.isdir(f"{path}/{_RESERVED}"):  # Another sandbox has just let go of it.
-            protect(view, path, held)
-    view.protect(path)
-
-
-def _release(path: str, descriptor: int) -> None:
-    with suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        os.rmdir(f"{path}/{_RESERVED}")
-        os.rmdir(path)
-    os.close(descriptor)
-
-
-def _entries(git: Git, *arguments: str, width: int = 1) -> list[tuple[str, ...]]:
-    fields = git("config", "--null", *arguments, ok=(0, 1)).split("\0")[:-1]
-    return list(zip(*[iter(fields)] * width, strict=True))
-
-
 def _config(git: Git, keys: str) -> bytes:
     text = ""
-    for (entry,) in _entries(git, "--get-regexp", f"^({keys})$"):
+    for entry in git("config", "--null", "--get-regexp", f"^({keys})$", ok=(0, 1)).split("\0")[:-1]:
         key, _, value = entry.partition("\n")
         quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         text += f'[{key.partition(".")[0]}]\n{key.partition(".")[2]} = "{quoted or "true"}"\n'

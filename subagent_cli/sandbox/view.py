@@ -80,6 +80,11 @@ class View:
     def is_writable(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self._writable)
 
+    def can_write(self, path: str) -> bool:
+        """Whether it is in a writable folder, and is not protected already."""
+        mount = self._nearest(path, self._mounts)[1]
+        return self.is_writable(path) and not (mount and mount.kind == _Kind.PROTECTED)
+
     def sees(self, path: str) -> bool:
         """Whether this real path is the same file inside."""
         place, mount = self._nearest(path, self._mounts)

@@ -1,15 +1,20 @@
-"""From a run's settings to what its sandbox allows."""
+"""A run's sandbox: what it allows, and whether it can be had."""
 
 import os
 import sys
+from contextlib import closing
 
 from ..core.errors import InputError
 from ..pi.command import agent_folder
-from ..sandbox.box import Policy
+from ..pi.packages import loaded_paths
+from ..sandbox.box import Box, Policy
+from ..sandbox.commits import Commits
 from ..sandbox.engine import find_engine, try_engine
+from ..store.paths import RunFolder
 from ..store.settings import Settings
 from ..system.caller import Caller
 from ..workspace.paths import is_within
+from .worktrees import worktree_of
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _SOCKETS = ("SSH_AUTH_SOCK", "DOCKER_HOST", "XDG_RUNTIME_DIR", "GNUPGHOME")
@@ -41,6 +46,13 @@ def with_engine(caller: Caller, settings: Settings) -> Settings:
     return settings
 
 
+def bring_out_commits(caller: Caller, run: RunFolder, settings: Settings) -> None:
+    """For a run that has no worker, which may have been killed before it did this."""
+    if (tree := worktree_of(caller, run, settings)).exists:
+        with closing(Box(policy_of(caller, settings), run, tree.repository)) as box:
+            Commits(tree, box).bring_out()
+
+
 def check_folders(caller: Caller, settings: Settings) -> None:
     """What the child may write holds nothing that is secret, or that is run outside."""
     own = _own_folders(caller)
@@ -52,7 +64,10 @@ def check_folders(caller: Caller, settings: Settings) -> None:
                 raise InputError(f"a sandbox cannot be given {path}, which contains {name}, {other}")
             if name in own and is_within(path, other) and not (path == folder and is_a_worktree):
                 raise InputError(f"a sandbox cannot be given {path}, which is in {name}")
+    for path, name in ((each, name) for each in settings.allow_read for name in own if each == own[name]):
+        raise InputError(f"a sandbox cannot be given {path}, which is {name}; name what it needs in there")
     outside = [settings.pi, settings.bwrap, sys.prefix, _PACKAGE, *settings.all_mandatory, *settings.extensions]
+    outside += [*loaded_paths(agent_folder(caller), caller.expand), f"{caller.config_folder}/config.toml"]
     outside += [*settings.reviewer, *settings.notifier, *(settings.skills or ())]
     for path in (*([] if settings.repository else [folder]), *settings.allow_write):
         for other in (each for each in outside if each and os.path.isabs(each)):

@@ -13,7 +13,7 @@ from ..core.entries import Delivered, Reading, Reply, is_progress, read_turn
 from ..core.errors import RunError
 from ..core.events import Forked
 from ..pi.transcript import Transcript
-from ..store import locks
+from ..store import locks, placeholders
 from ..store.files import storing, sync
 from ..store.journal import Journal
 from ..store.paths import RunFolder
@@ -49,6 +49,7 @@ class Recorder:
             if (lock := locks.acquire(run.pi_lock, timeout=1)) is None:
                 raise RunError(f"another process still holds {run.pi_lock}; end it, then try again")
             os.close(lock)
+            placeholders.clear(run.path)
         with storing(run.transcript):
             self.transcript.seal()
         self._seen, self._read_at = 0, (-1, -1)

@@ -100,7 +100,7 @@ class Trials:
             copies.copy(repository, wanted, path)
             if sandbox:
                 policy = policy_of(self._caller, sandbox._replace(worktree=path, repository=repository.folder))
-                self._box = Box(policy, self._folder.path, git)
+                self._box = Box(policy, self._folder, git)
                 make_private(git, self._box.private_git)
         return git
 

@@ -16,12 +16,13 @@ from ..store.paths import Home, RunFolder
 from ..store.settings import Settings, load_settings, readable
 from ..supervision.results import Landing
 from ..supervision.trials import Trials
-from ..supervision.worktrees import Part, digest_of, exclusive, parts_of, worktree_of
+from ..supervision.worktrees import Part, digest_of, exclusive, parts_of
 from ..system.caller import Caller
 from ..workspace.fate import landed_in, note_landed, note_landing
 from ..workspace.landing import Branch
 from ..workspace.merging import Merge, marked, merge
 from ..workspace.snapshot import changes, commit, patched
+from ..workspace.worktree import Worktree
 from . import land_fix
 from .land_fix import Retry
 from .wait import Wait, until_answered
@@ -84,8 +85,8 @@ def _sandbox(caller: Caller, home: Home, branch: Branch, parts: Sequence[Part]) 
     """Where the check would run a sandboxed child's code, landed already or not: all that those runs were allowed."""
     confined = [part.settings for part in parts if part.settings and part.settings.sandbox]
     for run, settings in readable(home.runs()) if (tip := branch.tip()) else ():
-        if tip and settings.sandbox and settings.repository == branch.git.folder:
-            confined += [settings] * bool(landed_in(worktree_of(caller, run, settings), tip))
+        if tip and settings.sandbox and settings.worktree:
+            confined += [settings] * bool(landed_in(Worktree(run.handle, branch.git, settings.worktree), tip))
     config, last = load_config(caller), parts[-1].settings
     if not (last and (confined or config.always or any(part.tree.is_sandboxed for part in parts))):
         return None

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ..core import decisions
 from ..core.errors import RunError, StorageError, UnknownRunError
 from ..core.state import phase
-from ..store import files
+from ..store import files, placeholders
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import RunFolder
@@ -54,6 +54,8 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     home, reason = run.session.home, "which may hold changes that were never applied"
     tree = worktrees.worktree_of(caller, run, settings) if settings and settings.worktree else None
     kept = run.worktree if os.path.exists(run.worktree) else None
+    if settings and tree and settings.sandbox and not force:
+        _keep_commits(caller, run, settings)
     if settings and tree:
         reason = worktrees.release(caller, run, settings, force=force) or ""
         kept = tree.path if reason else None
@@ -62,6 +64,7 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
             files.make_folder(home.kept)
             os.symlink(os.path.relpath(run.session.path, home.kept), f"{home.kept}/{run.handle}")
     note_removal(run)
+    placeholders.clear(run.path)
     with suppress(FileNotFoundError):
         os.rename(run.path, run.doomed)
     for path in (run.link, run.control_lock):
@@ -71,3 +74,12 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     for path in (run.doomed, run.draft.path):
         files.remove_folder(path)
     return Removal(run.handle, kept, reason if kept else None)
+
+
+def _keep_commits(caller: Caller, run: RunFolder, settings: Settings) -> None:
+    from ..supervision.policies import bring_out_commits  # Other runs need none of that code.
+
+    try:
+        bring_out_commits(caller, run, settings)
+    except (RunError, OSError) as error:
+        raise RunError(f"the commits of {run.handle} cannot be read; `rm --force` deletes them. {error}") from None

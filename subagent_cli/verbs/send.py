@@ -7,6 +7,7 @@ from ..core.errors import RunError, StorageError
 from ..core.events import Accepted
 from ..core.state import message_kind, needs_resume
 from ..core.values import paths
+from ..request.config import load_config
 from ..request.message import Content, compose
 from ..store.journal import Journal
 from ..store.locks import is_held
@@ -23,7 +24,11 @@ def send(
     caller: Caller, journal: Journal, messages: Sequence[str], files: object, *, follow_up: bool
 ) -> tuple[Accepted, list[str]]:
     """The message as it was stored, and what to warn of."""
-    content = compose(caller, messages, paths("files", files or ()))
+    if (attached := paths("files", files or ())) and caller.is_model and load_config(caller).always:
+        from ..request.sandbox_options import check_own  # It would slow every `send`.
+
+        check_own(caller, attached)
+    content = compose(caller, messages, attached)
     settings = load_settings(journal.run)
     moved = drift(Git(settings.cwd, caller.env), settings.branch)
     return accept(caller, journal, settings, content, follow_up=follow_up), [moved] if moved else []

@@ -1,12 +1,11 @@
 """The surroundings of a sandboxed run. Tools, checks and set-up are confined, and Pi loads none of its files."""
 
 import os
-import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core import events as ev
-from ..core.errors import RunError, SubagentError
+from ..core.errors import SubagentError
 from ..pi import bridge_files
 from ..pi.command import agent_folder
 from ..pi.context_files import context_files
@@ -19,13 +18,12 @@ from ..store.settings import Settings
 from ..supervision.policies import policy_of
 from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
-from ..system.programs import Program, start
+from ..system.programs import Program
 from ..workspace.git import Git
 from ..workspace.paths import is_within
 from .surroundings import Surroundings
 
 _SEARCH_PATHS = ("PATH", "NODE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
-_GIT_PATIENCE = 60.0
 
 
 class Confinement(Surroundings):
@@ -37,9 +35,9 @@ class Confinement(Surroundings):
         self._tools_env, self._agent_folder = self.ours.env, agent_folder(user)
         self._users = self._safe(self._users)
         self.ours = self.ours._replace(given_env=changed(self._safe(self.ours.env), {"SUBAGENT_ORIGIN": None}))
-        self._box = Box(policy, run.path, Git(settings.cwd, self.ours.env))
+        self._box = Box(policy, run, Git(settings.cwd, self.ours.env))
         tree = worktree_of(self.ours, run, settings) if settings.worktree else None
-        self._commits = tree and Commits(tree, self._box.private_git, self._run_script)
+        self._commits = tree and Commits(tree, self._box)
         self._has_worked = False
         self._unrecorded: list[str] = []
 
@@ -78,7 +76,7 @@ class Confinement(Surroundings):
         incidents = self._box.incidents()
         self._record(incidents)
         reasons = "; ".join([*incidents, *self._box.reasons(output)])
-        return reasons and f"\n\n[Sandbox: {reasons}. Trying again will not help; only the user can allow more.]"
+        return reasons and f"\n\n[Sandbox: {reasons}. Where that is the cause, only the user can allow more.]"
 
     def before_work(self) -> None:
         if self._commits and not self._has_worked:
@@ -90,9 +88,9 @@ class Confinement(Surroundings):
         try:
             if self._commits and (self._has_worked or self._journal.state.turn):
                 self._has_worked = False
-                self._commits.bring_out()
+                self._record([*filter(None, [self._commits.bring_out()])])
         except (SubagentError, OSError) as error:
-            self._record([f"its commits stay in the sandbox, though its files do not: {error}"])
+            self._record([f"its files are in its worktree, but its commits could not be put on its branch: {error}"])
 
     def close(self) -> None:
         self._box.close()
@@ -120,16 +118,3 @@ class Confinement(Surroundings):
         if any(folder in env.get("NODE_OPTIONS", "") for folder in self._writable):
             paths["NODE_OPTIONS"] = ""
         return changed(env, {name: value or None for name, value in paths.items()})
-
-    def _run_script(self, script: str, input: bytes) -> bytes:
-        program = Program(["/bin/sh", "-c", script], self._box.policy.folder, self.ours.env, self._umask)
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with start(self._journal.run, self._box.confine(program, "command"), **pipes) as process:
-            try:
-                output, errors = process.communicate(input, _GIT_PATIENCE)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                raise RunError("git does not answer in its sandbox") from None
-        if process.returncode:
-            raise RunError(f"git failed in its sandbox: {errors.decode(errors='replace').strip()[-300:]}")
-        return output

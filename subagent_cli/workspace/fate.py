@@ -49,7 +49,7 @@ def is_spent(worktree: Worktree) -> bool:
         git, refs = worktree.repository, worktree.refs()
         if "start" not in refs:
             return not os.path.lexists(worktree.path)
-        if "aside" in refs:
+        if any(name.startswith("aside") for name in refs):
             return False
         tip = git.commit_of(f"refs/heads/{worktree.branch}")
         if os.path.lexists(worktree.path):

@@ -39,7 +39,7 @@ def move(worktree: Worktree) -> None:
     git("read-tree", "--reset", start)
     stale = dict.fromkeys(name for name in refs if name.startswith(("land", "result", "applying")))
     origin = {"head": head, "foot": head, "start": start, "applied": start}
-    worktree.set_refs({**stale, **origin, "moved": target, "first-head": refs.get("first-head", refs["head"])})
+    worktree.set_refs({**stale, **origin, "first-head": refs.get("first-head", refs["head"])})
 
 
 def lacking(worktree: Worktree, tree: str) -> list[str]:

@@ -1,0 +1,74 @@
+"""What stays read-only within a writable folder, since the user's own git or shell would run it."""
+
+import glob
+import os
+from collections.abc import Iterator
+
+from ..core.errors import RunError
+from ..store import placeholders
+from ..store.files import entries
+from ..workspace.git import Git
+from .view import View
+
+
+class Protection:
+    def __init__(self, view: View, aside: str, held: dict[str, int]) -> None:
+        self._view, self._aside, self._held = view, aside, held
+
+    def add(self, path: str, *, is_file: bool = False) -> None:
+        """One that is missing has a placeholder, until what is `held` is let go."""
+        if self._view.can_write(path := os.path.realpath(path)):
+            if path not in self._held and (descriptor := placeholders.hold(path, self._aside, is_file=is_file)):
+                self._held[path] = descriptor
+            self._view.protect(path)
+
+    def add_dot_git(self, folder: str) -> None:
+        if os.path.islink(path := f"{folder}/.git"):
+            raise RunError(f"{path} is a link, which a sandbox cannot keep from being replaced; use --worktree")
+        self.add(path)
+
+    def add_repositories(self, folder: str) -> None:
+        """Those at the top of a folder and just below it."""
+        for path in (each for depth in range(3) for each in glob.glob(f"{glob.escape(folder)}/{'*/' * depth}.git")):
+            if os.path.realpath(os.path.dirname(path)) == os.path.dirname(path):
+                self.add(path)
+
+    def add_programs(self, folder: str, search_path: str) -> None:
+        """A program named `git` there would be the user's next."""
+        for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
+            if os.path.realpath(entry).startswith(f"{folder}/"):
+                self.add(entry)
+
+    def add_settings(self, git: Git, home: str) -> None:
+        """The files from which git takes settings, hooks or commands."""
+        named = git("config", "--null", "--type=path", "--get-all", "core.hooksPath").split("\0")[:-1]
+        folders = [f"{git.common_folder()}/hooks", *(os.path.join(git.folder, each) for each in named)]
+        for folder in folders:
+            self.add(folder)
+        hooks = (f"{folder}/{name}" for folder in folders for name in entries(folder))  # Each may be a link.
+        for path in (*hooks, *_named_in_settings(git, home)):
+            self.add(path, is_file=True)
+
+
+def disarm(folder: str) -> str | None:
+    """git takes any folder with these for a repository, and obeys its `config`. No mount can forbid a mere name."""
+    has = [os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "commondir")]
+    if not (has[0] and any(has[1:])) or os.path.exists(f"{folder}/.git/HEAD"):
+        return None
+    os.rename(f"{folder}/HEAD", f"{folder}/{(name := f'HEAD.{os.urandom(3).hex()}')}")
+    return f"the sandbox renamed HEAD to {name}, since git would have taken {folder} for a repository"
+
+
+def _named_in_settings(git: Git, home: str) -> Iterator[str]:
+    def located(path: str, folder: str) -> str:
+        return os.path.join(folder, home + path[1:] if path.startswith("~/") else path)
+
+    fields = git("config", "--null", "--show-origin", "--list").split("\0")[:-1]
+    for origin, entry in zip(fields[::2], fields[1::2], strict=True):
+        key, _, value = entry.partition("\n")
+        source = os.path.join(git.folder, origin.removeprefix("file:"))
+        yield from [source] * origin.startswith("file:")
+        if key.startswith("include") and key.endswith(".path"):
+            yield located(value, os.path.dirname(source))
+        elif key == "core.fsmonitor" or key.startswith(("filter.", "diff.", "merge.")):
+            yield from filter(os.path.isfile, (located(word.strip("'\""), git.folder) for word in value.split()))
