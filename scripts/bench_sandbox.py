@@ -35,7 +35,7 @@ def sandbox() -> None:
             world.model.script(key := f"calls {count}.", *(bash("true") for _ in range(20)), say("done"))
             handle = world.idle(key, *options)
             first, *later = (after.at - before.at for before, after in pairwise(requests[count:]))
-            held = sum(map(memory, set(world.processes()) - resting))
+            held = sum(map(memory, [worker := world.worker(handle), *worker.children(recursive=True)]))
             end(handle)
             return first, statistics.median(later), held
 

@@ -3,6 +3,8 @@
 All of the package that a worker will ever run is loaded here, since an upgrade may replace it at any time.
 """
 
+from __future__ import annotations
+
 import gc
 import os
 import sys
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from ..store.handoff import Handoff
     from ..store.journal import Journal
     from ..store.settings import Settings
+    from ..system.loop import Loop
+    from .preparation import Preparation
     from .surroundings import Surroundings
 
 
@@ -26,18 +30,24 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    serve(sys.argv[1], _surroundings)
+    serve(sys.argv[1], _equip)
 
 
-def _surroundings(journal: "Journal", settings: "Settings", handoff: "Handoff") -> "Surroundings":
-    """A worker without a sandbox is spared its memory."""
-    from .surroundings import Surroundings
+def _equip(
+    loop: Loop, journal: Journal, settings: Settings, handoff: Handoff
+) -> tuple[Surroundings, Preparation | None]:
+    """A run without a sandbox or a worktree is spared the memory of that code."""
+    if settings.sandbox:
+        from .confinement import Confinement as Kind
+    else:
+        from .surroundings import Surroundings as Kind  # type: ignore[assignment]
+    if not settings.worktree:
+        return Kind(journal, settings, handoff, None), None
+    from ..supervision.worktrees import mirror_of
+    from .preparation import Preparation
 
-    if not settings.sandbox:
-        return Surroundings(journal, settings, handoff)
-    from .confinement import Confinement
-
-    return Confinement(journal, settings, handoff)
+    surroundings = Kind(journal, settings, handoff, mirror_of(journal.run, settings))
+    return surroundings, Preparation(loop, journal, settings, surroundings)
 
 
 main()

@@ -20,6 +20,7 @@ from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
 from ..system.programs import Program
 from ..workspace.git import Git
+from ..workspace.mirror import Mirror
 from ..workspace.paths import is_within
 from .surroundings import Surroundings
 
@@ -27,8 +28,8 @@ _SEARCH_PATHS = ("PATH", "NODE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 
 
 class Confinement(Surroundings):
-    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff) -> None:
-        super().__init__(journal, settings, handoff)
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, mirror: Mirror | None) -> None:
+        super().__init__(journal, settings, handoff, mirror)
         self._journal, self._settings, run = journal, settings, journal.run
         policy = policy_of(user := Caller(settings.cwd, handoff.environment), settings)
         self._writable = [policy.folder, *policy.allow_write]

@@ -5,23 +5,25 @@ for Pi or for us, who must not load what the child has written.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import RunError
 from ..pi.environment import TOOL_CHANGES, changed, pi_environment
 from ..store.handoff import Handoff
 from ..store.journal import Journal
 from ..store.settings import Settings
-from ..supervision.worktrees import mirror_of
 from ..system.caller import Caller
 from ..system.processes import MARK
 from ..system.programs import Program
 
+if TYPE_CHECKING:
+    from ..workspace.mirror import Mirror
+
 
 class Surroundings:
-    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff) -> None:
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, mirror: "Mirror | None") -> None:
         run = journal.run
-        self._cwd, self._umask, self._mirror = settings.cwd, handoff.umask, mirror_of(run, settings)
+        self._cwd, self._umask, self._mirror = settings.cwd, handoff.umask, mirror
         self._users = handoff.environment
         self._inherited = pi_environment(run, settings, handoff.environment)
         self._anchors = self._mirror.anchored(self._inherited) if self._mirror else {}

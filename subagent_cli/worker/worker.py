@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core import decisions
 from ..core import events as ev
@@ -32,7 +32,6 @@ from .guards import Guards
 from .notifier import Notifier
 from .pane import Pane, in_this_pane
 from .parent_check import ParentCheck
-from .preparation import Preparation
 from .sleep import Sleep
 from .slot import Slot
 from .startup import Startup
@@ -40,32 +39,35 @@ from .surroundings import Surroundings
 from .turns import Turns
 from .verifier import Verifier
 
+if TYPE_CHECKING:
+    from .preparation import Preparation
+
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
 _START_TIMEOUT = 60.0
 _ABORT_TIMEOUT = 3.0
 _STOP_GRACE = 1.5
 _HANGUP_GRACE = 0.2
-Surround = Callable[[Journal, Settings, Handoff], Surroundings]
+Equip = Callable[[Loop, Journal, Settings, Handoff], tuple[Surroundings, "Preparation | None"]]
 
 
-def serve(folder: str, surround: Surround) -> None:
+def serve(folder: str, equip: Equip) -> None:
     run = RunFolder.at(folder)
     if received := receive_handoff(run):
         handoff, lock, server = received
-        Worker(run, handoff._replace(environment=in_this_pane(handoff.environment)), lock, server, surround).serve()
+        Worker(run, handoff._replace(environment=in_this_pane(handoff.environment)), lock, server, equip).serve()
 
 
 class Worker:
-    def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket, surround: Surround) -> None:
+    def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket, equip: Equip) -> None:
         self._run, self._handoff, self._server = run, handoff, server
         self._lock: int | None = lock
         settings = self._settings = load_settings(run)
         journal = self._journal = Journal(run)
         journal.refresh()
         loop = self._loop = Loop()
-        surroundings = self._surroundings = surround(journal, settings, handoff)
+        surroundings, self._preparation = equip(loop, journal, settings, handoff)
+        self._surroundings = surroundings
         as_child, activity = surroundings.ours, Activity(journal)
-        self._preparation = Preparation(loop, journal, settings, surroundings)
         self._recorder = Recorder(journal, settings)
         self._verifier = Verifier(loop, journal, activity, settings, surroundings)
         self._turns = Turns(loop, self._recorder, settings, activity, self._verifier)
@@ -139,18 +141,22 @@ class Worker:
         if not self._child_works:
             self._turns.check_budget()
         state = self._journal.state
-        if state.has_slot and not self._preparation.is_done:
+        if state.has_slot and self._preparation and not self._is_prepared:
             self._preparation.advance()
             if self._journal.refresh().must_leave:
                 return False
         has_visitor = self._wanted and (not state.unfinished or state.open_question)
-        if not self._pi and self._preparation.is_done and (state.has_slot or has_visitor):
+        if not self._pi and self._is_prepared and (state.has_slot or has_visitor):
             self._launch()
         self._wanted = False
         if self._pi:
             self._attend(self._pi)
         self._turns.keep_time(child_works=self._child_works)
         return bool(self._pi) or self._doze()
+
+    @property
+    def _is_prepared(self) -> bool:
+        return not self._preparation or self._preparation.is_done
 
     @property
     def _child_works(self) -> bool:
@@ -236,7 +242,8 @@ class Worker:
             raise RunError(failure)
 
     def _abort(self) -> None:
-        self._preparation.cancel()
+        if self._preparation:
+            self._preparation.cancel()
         self._verifier.cancel()
         if self._pi and self._pi.is_working:
             if not self._loop.passed(self._pi.abort() + _ABORT_TIMEOUT):
@@ -265,7 +272,8 @@ class Worker:
         if self._lock is None:
             return
         with suppress(SubagentError):  # Its worktree may be gone, or the disk full.
-            self._preparation.cancel()
+            if self._preparation:
+                self._preparation.cancel()
         self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
         self._surroundings.close()
         work = self._turns.work()
