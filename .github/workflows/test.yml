@@ -15,7 +15,9 @@ jobs:
       matrix:
         include:
           - os: ubuntu-latest
-            install: sudo apt-get update && sudo apt-get install --yes tmux ripgrep fd-find
+            install: |
+              sudo apt-get update && sudo apt-get install --yes tmux ripgrep fd-find bubblewrap
+              sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           - os: macos-latest
             install: brew install tmux ripgrep fd
     runs-on: ${{ matrix.os }}
