@@ -1,11 +1,13 @@
-"""The sandbox's rules for hosts, and for telling its refusals from other errors."""
+"""The sandbox's rules for hosts and systems, and for telling its refusals from other errors."""
 
 from ipaddress import ip_address
 
 import pytest
 
+from subagent_cli.sandbox.engine import NoSandboxError, find_engine
 from subagent_cli.sandbox.hosts import allows, is_public, split_host
 from subagent_cli.sandbox.refusals import reasons
+from subagent_cli.system.caller import Caller
 
 
 @pytest.mark.parametrize(
@@ -44,3 +46,10 @@ def test_no_spelling_of_a_private_address_is_public():
 )
 def test_refusals(output, count):
     assert len(list(reasons(output, lambda path: path.startswith("/project")))) == count
+
+
+@pytest.mark.parametrize(("platform", "words"), [("darwin", "this is macOS"), ("linux", "apt install bubblewrap")])
+def test_no_sandbox_is_refused_by_name(monkeypatch, tmp_path, platform, words):
+    monkeypatch.setattr("sys.platform", platform)
+    with pytest.raises(NoSandboxError, match=words):
+        find_engine(Caller(given_env={"PATH": str(tmp_path)}))
