@@ -64,6 +64,10 @@ class Parent:
         return self.screen.shows("[exit 0]")
 
 
+def pi_version(world):
+    return version_of(subprocess.check_output(["pi", "--version"], env=world.env, text=True))
+
+
 def counts_usage(world):
     """Pi takes usage from extensions since 1.8."""
-    return version_of(subprocess.check_output(["pi", "--version"], env=world.env, text=True)) >= (1, 8)
+    return pi_version(world) >= (1, 8)

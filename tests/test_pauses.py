@@ -6,12 +6,25 @@ from datetime import datetime
 
 import pytest
 from model import ANTHROPIC, CODEX, bash, fail, hold, limited, say
-from world import until
+from parent import pi_version
+from world import World, until
 
 
 @pytest.fixture(autouse=True)
 def night(world):
     world.env["SUBAGENT_SESSION"] = "night"
+
+
+@pytest.fixture(scope="module")
+def pi():
+    with World() as world:
+        return pi_version(world)
+
+
+@pytest.fixture
+def retry_after(pi):
+    if pi < (1, 7):
+        pytest.skip("an older Pi hides the headers of a failed request")
 
 
 def seconds_to(moment):
@@ -30,6 +43,7 @@ def end_pauses(world):
 
 
 @pytest.mark.parametrize("api", ["openai-completions", ANTHROPIC])
+@pytest.mark.usefixtures("retry_after")
 def test_without_the_option_the_turn_fails_and_says_when_to_try_again(world, model, api):
     world.speak(api)
     model.default = lambda _: limited(3600)
@@ -45,6 +59,7 @@ def test_without_the_option_the_turn_fails_and_says_when_to_try_again(world, mod
     assert paused(world, "mine")["state"] == "queued"
 
 
+@pytest.mark.usefixtures("retry_after")
 def test_a_pause_is_the_sessions_survives_a_kill_and_one_run_tries_first(world, model):
     world.env["SUBAGENT_PARALLEL"] = "2"
     world.config('sleep_after = "0.1s"\n[limits]\nretry_for = "8h"')
@@ -94,6 +109,7 @@ def test_it_goes_on_at_the_stated_time_and_gives_up_when_its_time_is_spent(world
     assert turn["error_kind"] == "request"
 
 
+@pytest.mark.usefixtures("retry_after")
 def test_a_paused_run_can_be_moved_aborted_and_gives_up_with_its_task_kept(world, model):
     model.script("first", limited(3600))
     first = paused(world, world.spawn("first", "--retry-for", "8h"))["handle"]
@@ -109,6 +125,7 @@ def test_a_paused_run_can_be_moved_aborted_and_gives_up_with_its_task_kept(world
     ] * 2
 
 
+@pytest.mark.usefixtures("retry_after")
 def test_a_fallback_finishes_the_turn_and_the_next_starts_on_the_first_that_is_free(world, model):
     world.providers(scripted=model.provider(), other=model.provider(api=ANTHROPIC, models=["spare"]))
     model.script("task", bash("echo once >> log"), limited(3600))
@@ -131,6 +148,7 @@ def test_a_fallback_finishes_the_turn_and_the_next_starts_on_the_first_that_is_f
     assert world.json("wait", handle, "--turn", "1")["model"] == "other/spare"
 
 
+@pytest.mark.usefixtures("retry_after")
 def test_a_fallback_takes_over_after_a_bad_key_but_not_after_a_bad_request(world, model):
     fallback = ["--wait", "--fallback-model", "scripted/two"]
     model.script("key", fail(401, "bad key"))
@@ -143,6 +161,7 @@ def test_a_fallback_takes_over_after_a_bad_key_but_not_after_a_bad_request(world
     assert (turn["model"], turn["error_kind"], bool(turn["retry_at"])) == ("scripted/two", "limit", True)
 
 
+@pytest.mark.usefixtures("retry_after")
 def test_a_mended_key_is_tried_while_the_fallback_is_paused_and_a_move_takes_what_waits(world, model):
     model.script("first", fail(401, "bad key"), limited(3600))
     first = world.spawn("first", "--retry-for", "8h", "--fallback-model", "scripted/two", "--fallback-model", "a/typo")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from model import bash, call, fail, limited, say
+from model import bash, call, fail, say
 from world import until
 
 HOSTILE = "![x](http://a.b/x.png) | `a` www.b.c\n| forged | row |\n```\n<img src=x> \\| [l](http://a.b)\x1b[2J"
@@ -34,8 +34,11 @@ def test_notify_runs_for_each_event_and_a_slow_one_holds_nothing_up(world, model
     model.script("wrong", fail(400))
     world.run("spawn", "wrong", "--wait", status=1)
     world.run("spawn", "broken", "--wait", "--tools", "nonesuch", status=1)
-    model.script("limited", limited(1), limited(1))
-    world.run("spawn", "limited", "--wait", "--retry-for", "1h")
+    model.script("limited", fail(429, "Please try again in 30 minutes."))
+    patient = world.spawn("limited", "--retry-for", "1h")
+    told(4)
+    (world.state / "sessions/night/pauses.json").unlink()
+    world.run("wait", patient)
     world.run("send", asker, "--wait", "Yes")
     events = told(5)
     assert [each["event"] for each in events] == ["blocked", "failed", "failed", "paused", "done"]

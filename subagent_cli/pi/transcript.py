@@ -121,7 +121,7 @@ def _reply(line: Line) -> Reply:
     answer = answer or [text for phase, text in blocks if phase != "commentary"]
     reply = Reply(_text_of(line), "midway", calls, None, usage_of(line), "\n\n".join(answer), line.get("id", ""))
     match message.get("stopReason"):
-        case "error":
+        case "error" if message.get("errorMessage") != "This operation was aborted":  # As an older Pi words an abort.
             return reply._replace(end="error", error=message.get("errorMessage"))
         case "length" if not calls:
             return reply._replace(end="cut", answer=reply.answer or reply.text)

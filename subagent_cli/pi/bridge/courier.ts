@@ -20,6 +20,7 @@ export class Courier {
 	/** A message was given to an idle Pi, which has not started on it yet. */
 	private starter?: { details: unknown; since: number };
 	private running = false;
+	private signal?: AbortSignal;
 	private settling = false;
 	private timer?: NodeJS.Timeout;
 	/** Who aborted this run of Pi's, where that is known. */
@@ -44,6 +45,7 @@ export class Courier {
 		pi.on("context", (_event, { signal }) => {
 			// A tool may take its time to end, so the key is looked for now.
 			signal?.addEventListener("abort", this.onAbort);
+			this.signal = signal;
 		});
 		pi.on("session_before_compact", ({ willRetry }) => {
 			this.aftermath.overflowed ||= willRetry;
@@ -60,12 +62,21 @@ export class Courier {
 			this.starter = undefined;
 			this.pump();
 		});
-		pi.on("agent_settled", ({ aborted }) => {
-			this.running = false;
+		pi.on("agent_settled", (event) => {
+			// An older Pi takes an abort that comes before the request for an error.
+			const aborted = event.aborted || Boolean(this.signal?.aborted);
+			[this.running, this.signal] = [false, undefined];
 			if (aborted) this.onAbort();
 			return aborted && !this.cutBy ? this.settleWhenQuiet() : this.settle(aborted);
 		});
-		pi.on("session_shutdown", () => [this.timer, this.undecided].forEach(clearTimeout));
+		pi.on("session_shutdown", async ({ reason }) => {
+			[this.timer, this.undecided].forEach(clearTimeout);
+			// An older Pi quits without settling.
+			if (reason === "quit" && this.running && person.justActed) {
+				this.cutBy = "person";
+				await this.settle(true);
+			}
+		});
 	}
 
 	private readonly onAbort = (): void => {
