@@ -66,7 +66,7 @@ def test_one_module_owns_each_of_libtmux_and_filelock():
 def test_the_typed_signatures_agree_with_the_table_of_options():
     assert typing.get_type_hints(SpawnOptions).keys() == OPTIONS.keys()
     assert typing.get_type_hints(LimitOptions).keys() == {n for n, each in OPTIONS.items() if each.nested == "at_most"}
-    own = {"words", "prompt", "wait", "rm", "timeout", "quiet", "as_json", "session", "no_notify"}
+    own = {"words", "prompt", "wait", "rm", "timeout", "quiet", "raw", "as_json", "session", "no_notify"}
     assert inspect.signature(spawn_command).parameters.keys() - own == OPTIONS.keys() - {"notify"}
     for name, option in OPTIONS.items():
         assert not option.role or name in Role.__dataclass_fields__

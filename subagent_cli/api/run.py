@@ -134,9 +134,10 @@ class Run:
     def clear_goal(self) -> None:
         verbs.goal.clear_goal(self._open())
 
-    def diff(self, *, stat: bool = False) -> bytes:
-        """All that it has changed in its worktree, as a patch for `git apply`."""
-        return verbs.diff.diff(self._caller, self._open(only_looks=True), stat=switch("stat", stat))
+    def diff(self, *only: FilePath, stat: bool = False) -> bytes:
+        """What it has changed in its worktree, or `only` under these paths, as a patch for `git apply`."""
+        folder = self._open(only_looks=True)
+        return verbs.diff.diff(self._caller, folder, paths("only", only), stat=switch("stat", stat))
 
     def apply(self, *, rebind: bool = False, exclude: str | Sequence[str] = ()) -> Applied:
         """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""

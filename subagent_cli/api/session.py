@@ -201,15 +201,26 @@ class Session:
             others = _named(self._folders(all_sessions=True), run)
             if handles := ", ".join(sorted(folder.handle for folder in others)):
                 raise UnknownRunError(f"only another session has a subagent named {run!r}; use a handle: {handles}")
-            raise UnknownRunError(f"no subagent has the handle or name {run!r}; see `subagent list`")
+            raise UnknownRunError(f"no subagent has the handle or name {run!r}; `subagent list` shows them all")
         return self._run(named[0])
 
     def statuses(
-        self, *, all_sessions: bool = False, on_damaged: Callable[[StorageError], None] | None = None
+        self,
+        *,
+        all_sessions: bool = False,
+        grep: str | None = None,
+        here: bool = False,
+        on_damaged: Callable[[StorageError], None] | None = None,
     ) -> list[Status]:
-        """The status of each run, oldest first. One that cannot be read goes to `on_damaged`, or is passed over."""
-        found = []
-        for folder in self._folders(all_sessions):
+        """The status of each run, oldest first. One that cannot be read goes to `on_damaged`, or is passed over.
+
+        `grep` keeps those with this text in their name, task or answers, and `here` those of this repository.
+        """
+        found, folders, here = [], self._folders(all_sessions), switch("here", here)
+        if grep is not None or here:
+            wanted = None if grep is None else check_text(grep, "--grep")
+            folders = verbs.search.matching(self._caller, folders, wanted, here=here)
+        for folder in folders:
             try:
                 found.append(Run(folder, self._caller).status())
             except UnknownRunError:

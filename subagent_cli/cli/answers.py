@@ -1,5 +1,6 @@
 """Showing a wait, and its end, for `wait`, `send --wait` and `spawn --wait`."""
 
+import json
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,10 +12,10 @@ from ..core.calls import named
 from ..core.errors import QuestionError, SubagentError
 from ..core.limits import is_over_budget
 from ..supervision.results import Status, Turn, Usage
-from . import output
+from . import output, terminal
 
 if TYPE_CHECKING:
-    from .views import LiveActivity
+    from .terminal.activity import LiveActivity
 
 
 class Progress:
@@ -51,27 +52,17 @@ class Progress:
             self._told[status.handle], who = cause, named(status.handle, status.name)
             self.clear()
             if status.state == "blocked":
-                output.hint(f"{who} is blocked: {status.activity}\n{unblock_hint(status)}")
+                see = f"To see the whole call: subagent status {status.handle}\n" * bool(status.request)
+                output.hint(f"{who} is blocked: {status.activity}\n{see}{output.unblock_hint(status)}")
             elif status.state == "queued":
                 output.hint(f"{who} is {status.activity}")
         if sys.stderr.isatty():
-            from .views import LiveActivity
-
-            self._live = self._live or LiveActivity()
+            self._live = self._live or terminal.activity.LiveActivity()
             self._live.update(status)
 
     def clear(self) -> None:
         if self._live:
             self._live.close()
-
-
-def unblock_hint(status: Status) -> str:
-    if status.question:
-        return f'Answer with `subagent send {status.handle} "ANSWER"`.'
-    if status.request:
-        which = f"{status.handle} --request {status.request.id}"
-        return f"A person can decide with `subagent approve {which}` or `subagent deny {which}`."
-    return f"A person can answer with `subagent attach {status.handle}`."
 
 
 def show_notice(run: Run) -> None:
@@ -83,10 +74,12 @@ def show_notice(run: Run) -> None:
             output.warning(notice)
 
 
-def show_turn(turn: Turn, *, as_json: bool) -> int:
+def show_turn(turn: Turn, *, as_json: bool, raw: bool) -> int:
     """Print the answer, and what went wrong. Returns the exit status."""
     if as_json:
         output.emit(turn)
+    elif turn.text.strip() and sys.stdout.isatty() and not raw and not _is_json(turn.text):
+        terminal.markdown.print_markdown(turn.text)
     elif turn.text or turn.outcome == "completed":
         output.result(turn.text)
     who = named(turn.handle, turn.name)
@@ -97,15 +90,17 @@ def show_turn(turn: Turn, *, as_json: bool) -> int:
     if turn.outcome != "completed":
         output.error(f"{who}: turn {turn.turn} ended as {turn.outcome}: {turn.error}")
     if turn.outcome == "error":
-        output.hint(f"Run `subagent resume {turn.handle}` to try again, with --model for another model.")
+        output.hint(f"To try again: subagent resume {turn.handle} (add --model ID for another model)")
     if is_over_budget(turn.error):
-        output.hint("After a higher `subagent budget`, `subagent resume --all` carries on.")
+        output.hint("To carry on, set a higher `subagent budget`, then run `subagent resume --all`.")
     elif turn.outcome == "over_limit":
-        output.hint(f"Run `subagent resume {turn.handle}` with a higher limit to carry on.")
+        output.hint(f"To carry on, run `subagent resume {turn.handle}` with a higher value for that limit.")
     return 0 if turn.ok else 1
 
 
-def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, first: bool, as_json: bool) -> int:
+def show_answers(
+    session: Session, runs: Sequence[Run], timeout: str | None, *, first: bool, as_json: bool, raw: bool
+) -> int:
     """Wait for many runs, or the `first` of them, and print each answer under a heading. Returns the exit status."""
     failures = []
     progress = Progress(as_json)
@@ -128,7 +123,7 @@ def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, 
         in_order = not (first or as_json)
         for turn in session.as_completed(runs, timeout, in_order=in_order, progress=progress, on_error=on_error):
             heading(turn.handle, turn.name)
-            if show_turn(turn, as_json=as_json):
+            if show_turn(turn, as_json=as_json, raw=raw):
                 failures.append(turn.handle)
             if first:
                 break
@@ -137,7 +132,7 @@ def show_answers(session: Session, runs: Sequence[Run], timeout: str | None, *, 
     return 1 if failures else 0
 
 
-def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *, as_json: bool) -> int:
+def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *, as_json: bool, raw: bool) -> int:
     """Print the answer of the first run to complete. Those that end otherwise before it are named on stderr."""
     with Progress(as_json) as progress:
         for turn in session.as_completed(runs, timeout, progress=progress, on_error=lambda _, why: output.warning(why)):
@@ -145,12 +140,19 @@ def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *,
             if turn.ok:
                 if not as_json:
                     _heading(turn.handle, turn.name)
-                return show_turn(turn, as_json=as_json)
+                return show_turn(turn, as_json=as_json, raw=raw)
             output.warning(
                 f"{named(turn.handle, turn.name)} did not complete: {turn.error or '; '.join(turn.setbacks)}"
             )
     output.error("none of them completed")
     return 1
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return True
+    return False
 
 
 def _heading(handle: str, name: str | None) -> None:

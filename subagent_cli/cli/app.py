@@ -9,38 +9,21 @@ from typer.core import TyperCommand, TyperGroup
 
 from ..api.session import Session
 from ..core.errors import InputError
+from ..system.caller import PROCESS
 from .parameters import SessionName
 
 # Each command is the function of its name in the module given here.
-_COMMANDS = {
-    "spawn": "spawn",
-    "send": "send",
-    "wait": "wait",
-    "status": "status",
-    "list": "status",
-    "logs": "logs",
-    "top": "top",
-    "attach": "control",
-    "rename": "control",
-    "abort": "control",
-    "stop": "control",
-    "resume": "control",
-    "rm": "control",
-    "prune": "control",
-    "batch": "batch",
-    "budget": "report",
-    "report": "report",
-    "diff": "worktree",
-    "apply": "worktree",
-    "land": "land",
-    "goal": "goal",
-    "approve": "approve",
-    "deny": "approve",
-    "roles": "roles",
-    "watch": "watch",
-    "setup": "setup",
-    "doctor": "doctor",
+_GROUPS = {
+    "Basic Commands": {"spawn": "spawn", "send": "send", "wait": "wait", "attach": "control"},
+    "Viewing Commands": {"list": "status", "top": "top", "status": "status", "logs": "logs", "watch": "watch"},
+    "Steering Commands": {"approve": "approve", "deny": "approve", "goal": "goal"}
+    | dict.fromkeys(["abort", "stop", "resume", "rename", "rm", "prune"], "control"),
+    "Code Commands": {"diff": "worktree", "apply": "worktree", "land": "land"},
+    "Overnight Commands": {"batch": "batch", "budget": "report", "report": "report"},
+    "Setup Commands": {"setup": "setup", "doctor": "doctor", "roles": "roles"},
 }
+_COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}
+_ALIASES = {"ls": "list"}
 
 _HELP = """Run Pi coding agents as children, each in a detached tmux session.
 
@@ -50,14 +33,14 @@ Examples:
   subagent send review "Focus on error handling"
   subagent wait review > report.md
   subagent rm review
+
+`subagent help COMMAND` shows a command's options.
 """
-_MARKUP: typer.core.MarkupMode = "rich" if sys.stdout and sys.stdout.isatty() else None
 _NOT_AN_OPTION = "\0"  # No real argument can hold this.
 
 
 class _Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Plain help has the same groups as that on a terminal."""
         groups: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
@@ -89,12 +72,35 @@ class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{name:7}", self.get_command(ctx, name).get_short_help_str(99)) for name in names]
+                )
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[:1] == ["help"]:
+            args = [*args[1:2], "--help"] if args[1:2] != ["help"] else ["--help"]
+        elif not args and not ctx.resilient_parsing:
+            print(ctx.get_help(), file=sys.stderr)
+            raise SystemExit(2)
+        return super().parse_args(ctx, args)
+
+    def _main_shell_completion(self, *arguments: Any, **options: Any) -> None:
+        if "_SUBAGENT_COMPLETE" in PROCESS.env:
+            from .shells import quote_for_shells
+
+            quote_for_shells()
+        super()._main_shell_completion(*arguments, **options)
+
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        cmd_name = _ALIASES.get(cmd_name, cmd_name)
         if cmd_name not in _COMMANDS:
             self.commands = dict.fromkeys(_COMMANDS, self)  # Typer suggests the nearest of these names.
             return None
         module = import_module(f"{__package__}.{_COMMANDS[cmd_name]}")
-        single = typer.Typer(add_completion=False, rich_markup_mode=_MARKUP)
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
         single.command(cmd_name, cls=_Command)(getattr(module, f"{cmd_name}_command"))
         return typer.main.get_command(single)
 
@@ -102,9 +108,9 @@ class _LazyGroup(TyperGroup):
 app = typer.Typer(
     cls=_LazyGroup,
     help=_HELP,
-    rich_markup_mode=_MARKUP,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
 
@@ -125,4 +131,4 @@ def _before_any_command(
     ] = False,
 ) -> None:
     if session is not None:
-        ctx.default_map = {name: {"session": Session(session).name} for name in _COMMANDS}
+        ctx.default_map = {name: {"session": Session(session).name} for name in (*_COMMANDS, *_ALIASES)}

@@ -1,12 +1,15 @@
 """`subagent approve` and `subagent deny`."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from ..api.session import Session
-from . import output
+from ..supervision.results import Request
+from . import output, terminal
 from .control import report
+from .finding import find
 from .parameters import Handle, Json, SessionName
 
 _Request = Annotated[str | None, typer.Option(metavar="ID", help="Only if this request is still the pending one.")]
@@ -25,10 +28,10 @@ def approve_command(
     Example:
       subagent approve review --remember
     """
-    child = Session(session).get(run)
+    child = find(Session(session), run)
     decided = child.approve(request=request, remember=remember)
     report(child, "approved", as_json, request=decided)
-    output.hint(output.exact_call(decided))
+    _show(decided)
 
 
 def deny_command(
@@ -44,7 +47,14 @@ def deny_command(
     Example:
       subagent deny review "Leave the database alone"
     """
-    child = Session(session).get(run)
+    child = find(Session(session), run)
     decided = child.deny(" ".join(words or ()) or None, request=request)
     report(child, "denied", as_json, request=decided)
-    output.hint(output.exact_call(decided))
+    _show(decided)
+
+
+def _show(decided: Request) -> None:
+    if sys.stderr.isatty():
+        terminal.call.print_call("The call was", decided, stderr=True)
+    else:
+        output.hint(output.exact_call(decided))

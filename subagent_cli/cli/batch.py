@@ -12,7 +12,7 @@ from ..api.session import Session
 from ..core.errors import InputError
 from . import output
 from .answers import show_answers
-from .parameters import Json, SessionName, Timeout
+from .parameters import Json, Raw, SessionName, Timeout
 
 
 def batch_command(
@@ -23,6 +23,7 @@ def batch_command(
         bool, typer.Option("--stop-on-exit", help="With --wait: stop its runs when it ends, or is cancelled.")
     ] = False,
     timeout: Timeout = None,
+    raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -44,7 +45,7 @@ def batch_command(
                 output.result(f"already spawned {run.handle} {name}" if run else f"would spawn {name}")
         return 0
     with _stopping(owner) if stop_on_exit else nullcontext():
-        return _run(owner, plan, timeout, wait=wait, as_json=as_json)
+        return _run(owner, plan, timeout, wait=wait, as_json=as_json, raw=raw)
 
 
 @contextmanager
@@ -67,7 +68,7 @@ def _stopping(owner: Session) -> Iterator[None]:
         owner.__exit__(None)
 
 
-def _run(owner: Session, plan: str, timeout: str | None, *, wait: bool, as_json: bool) -> int:
+def _run(owner: Session, plan: str, timeout: str | None, *, wait: bool, as_json: bool, raw: bool) -> int:
     failures, runs = [], []
     earlier: dict[str, bool] = {}
     started = owner.batch(plan, on_error=lambda _, error: failures.append(error), on_earlier=earlier.__setitem__)
@@ -84,5 +85,5 @@ def _run(owner: Session, plan: str, timeout: str | None, *, wait: bool, as_json:
             output.hint(f"{words}: {', '.join(names)}")
     for failure in failures:
         output.error(str(failure))
-    status = show_answers(owner, runs, timeout, first=False, as_json=as_json) if wait else 0
+    status = show_answers(owner, runs, timeout, first=False, as_json=as_json, raw=raw) if wait else 0
     return 1 if failures else status

@@ -12,6 +12,7 @@ from ..core.errors import InputError, SubagentError
 from ..supervision.results import Removal
 from ..system.processes import renewing_login
 from . import output
+from .finding import find
 from .parameters import (
     All,
     AllSessions,
@@ -37,7 +38,7 @@ def attach_command(run: Handle, session: SessionName = None) -> None:
     Example:
       subagent attach review
     """
-    Session(session).get(run).attach()
+    find(Session(session), run).attach()
 
 
 def rename_command(
@@ -52,7 +53,7 @@ def rename_command(
     Example:
       subagent rename a1b2c3 review
     """
-    child = Session(session).get(run)
+    child = find(Session(session), run)
     child.rename(name)
     report(child, "renamed", as_json, f" {name.strip()}", name=name.strip())
 
@@ -64,7 +65,7 @@ def abort_command(run: Handle, as_json: Json = False, session: SessionName = Non
     Example:
       subagent abort review
     """
-    child = Session(session).get(run)
+    child = find(Session(session), run)
     _explain_delay([child])
     cancelled = child.abort()
     report(child, "aborted", as_json, cancelled=cancelled)
@@ -160,7 +161,7 @@ def rm_command(
       subagent rm review tests
     """
     owner, many = Session(session), _Many()
-    children = all_runs(owner, runs) if everything else many.find(owner, runs)
+    children = all_runs(owner, runs) if everything else many.find(owner, runs, exactly=True)
     _explain_delay(children)
     if force:
         owner.stop(children, on_error=lambda *_: None)  # What goes wrong here, removing reports.
@@ -238,13 +239,13 @@ class _Many:
     def __init__(self) -> None:
         self.status = 0
 
-    def find(self, session: Session, names: Sequence[str] | None) -> list[Run]:
+    def find(self, session: Session, names: Sequence[str] | None, *, exactly: bool = False) -> list[Run]:
         if not names:
             raise InputError("name at least one run; `subagent list` shows them")
         runs = []
         for name in names:
             try:
-                runs.append(session.get(name))
+                runs.append(find(session, name, exactly=exactly))
             except SubagentError as error:
                 self.complain(None, error)
         if runs:

@@ -7,6 +7,7 @@ import typer
 from ..api.session import Session
 from ..core.errors import InputError
 from . import output
+from .finding import find
 from .parameters import Handle, Json, SessionName, read_prompts
 
 
@@ -26,7 +27,7 @@ def goal_command(
     """
     if bool(words) + done + clear > 1:
         raise InputError("give one of a text, --done and --clear")
-    child = Session(session).get(run)
+    child = find(Session(session), run)
     if words:
         child.set_goal("\n\n".join(read_prompts(words)))
     elif done:

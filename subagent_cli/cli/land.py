@@ -7,6 +7,7 @@ import typer
 from ..api.session import Session
 from ..core.errors import InputError
 from . import output
+from .finding import find
 from .parameters import Handles, Json, SessionName, all_runs
 
 
@@ -30,7 +31,9 @@ def land_command(
         all_runs(owner, runs)
     elif not runs:
         raise InputError("name at least one run, or give --all")
-    landings = owner.land(runs or None, branch=branch, check=check, fix=fix, progress=output.hint)
+    landings = owner.land(
+        [find(owner, run) for run in runs or ()] or None, branch=branch, check=check, fix=fix, progress=output.hint
+    )
     for landing in landings:
         label = " ".join(filter(None, [landing.handle, landing.name]))
         if as_json:

@@ -2,15 +2,17 @@
 
 import io
 import json
+import os
 import re
 import sys
 from contextlib import suppress
+from functools import cache
 from typing import TextIO
 
 from ..core.calls import named
 from ..core.errors import InputError, SubagentError, WaitTimeoutError
 from ..store.journal import Journal
-from ..supervision.results import Removal, Request
+from ..supervision.results import Removal, Request, Status
 from ..system.caller import PROCESS
 
 # A child's text is shown on a terminal, not obeyed: control characters become their Unicode pictures.
@@ -24,7 +26,7 @@ STATE_COLOURS = {
     "blocked": "yellow",
     "idle": "green",
     "interrupted": "yellow",
-    "stopped": "white",
+    "stopped": "dim",
     "failed": "red",
 }
 
@@ -90,7 +92,25 @@ def exit_status(error: SubagentError) -> int:
     return 124 if isinstance(error, WaitTimeoutError) else 2 if isinstance(error, InputError) else 1
 
 
+def cents(cost: float) -> str:
+    """The one way in which a person is shown a cost."""
+    return "<$0.01" if 0 < cost < 0.005 else f"${cost:.2f}"
+
+
+def folder_of(status: Status) -> str:
+    """A worktree's own path says nothing, so its run has that of its repository."""
+    return _with_tilde(status.repository or status.cwd)
+
+
+@cache
+def _with_tilde(path: str) -> str:
+    home = os.path.realpath(PROCESS.expand("~"))
+    return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
+
+
 def dollars(cost: float) -> str:
+    if sys.stdout.isatty():
+        return cents(cost)
     return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
 
 
@@ -108,3 +128,12 @@ def kept_hint(removal: Removal, kept: str = "kept") -> None:
 
 def stop_hint(handle: str) -> None:
     hint(f"Use `subagent stop {handle}` to stop this subagent when it is no longer needed.")
+
+
+def unblock_hint(status: Status) -> str:
+    if status.question:
+        return f'Answer with `subagent send {status.handle} "ANSWER"`.'
+    if status.request:
+        which = f"{status.handle} --request {status.request.id}"
+        return f"To allow it: subagent approve {which}\nTo refuse it: subagent deny {which}"
+    return f"A person can answer with `subagent attach {status.handle}`."

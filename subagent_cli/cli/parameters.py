@@ -10,36 +10,35 @@ from ..api.run import Run
 from ..api.session import Session
 from ..core.errors import InputError
 from ..store.files import MIB, decode_text
+from . import completion
 
-
-def _complete_run(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
-    session = Session(ctx.params.get("session"))
-    statuses = session.statuses(all_sessions=not session.is_named)
-    handles = [(status.handle, status.state) for status in statuses]
-    names = [(status.name, status.state) for status in statuses if status.name and status.session == session.name]
-    return [choice for choice in handles + names if choice[0].startswith(incomplete)]
-
-
-Handle = Annotated[str, typer.Argument(metavar="RUN", help="A handle or a name.", autocompletion=_complete_run)]
+Handle = Annotated[str, typer.Argument(metavar="RUN", help="The run's name or handle.", autocompletion=completion.runs)]
 Handles = Annotated[
-    list[str] | None, typer.Argument(metavar="RUN...", help="Handles or names.", autocompletion=_complete_run)
+    list[str] | None,
+    typer.Argument(metavar="RUN...", help="The runs' names or handles.", autocompletion=completion.runs),
 ]
 SessionName = Annotated[
     str | None,
-    typer.Option("--session", metavar="NAME", help="The owner of runs: SUBAGENT_SESSION, PI_SESSION_ID or `shell`."),
+    typer.Option(
+        "--session",
+        metavar="NAME",
+        help="The group that the runs belong to. By default $SUBAGENT_SESSION, the parent Pi's, or `shell`.",
+        autocompletion=completion.sessions,
+    ),
 ]
-AllSessions = Annotated[bool, typer.Option("--all-sessions", help="The runs of every session.")]
+AllSessions = Annotated[bool, typer.Option("--all-sessions", help="Include the runs of every session.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Raw = Annotated[bool, typer.Option("--raw", help="On a terminal, print answers as written, not as rendered Markdown.")]
 Files = Annotated[
-    list[str] | None, typer.Option("--file", "-f", metavar="PATH", help="Add a text file or an image. Repeatable.")
+    list[str] | None, typer.Option("--file", "-f", metavar="PATH", help="Attach a text file or an image. Repeatable.")
 ]
 Timeout = Annotated[
     str | None,
-    typer.Option(metavar="DURATION", help="Stop waiting after, say, 90s or 10m, and exit 124. The child works on."),
+    typer.Option(
+        metavar="DURATION", help="Stop waiting after, say, 90s or 10m, and exit 124. The child keeps working."
+    ),
 ]
-
-
-Rebind = Annotated[bool, typer.Option("--rebind", help="Accept that the folder is now on another branch.")]
+Rebind = Annotated[bool, typer.Option("--rebind", help="Go ahead although the folder is now on another git branch.")]
 All = Annotated[bool, typer.Option("--all", help="Every run of this session.")]
 
 
@@ -47,12 +46,12 @@ def _limit(metavar: str, help: str) -> object:
     return typer.Option(metavar=metavar, help=help, rich_help_panel="Limits")
 
 
-MaxCost = Annotated[float | None, _limit("DOLLARS", "For the whole run.")]
-MaxTotalTokens = Annotated[int | None, _limit("N", "For the whole run, cached and input tokens included.")]
-MaxTime = Annotated[str | None, _limit("DURATION", "Of work, for each turn.")]
-MaxSteps = Annotated[int | None, _limit("N", "Model requests, for each turn.")]
-RetryFor = Annotated[str | None, _limit("DURATION", "Wait so long for a provider's limit or outage to pass.")]
-Fallbacks = Annotated[list[str] | None, _limit("ID", "Go on with this model if the last one fails. Repeatable.")]
+MaxCost = Annotated[float | None, _limit("DOLLARS", "The most that the whole run may spend.")]
+MaxTotalTokens = Annotated[int | None, _limit("N", "The most tokens for the whole run, input and cached included.")]
+MaxTime = Annotated[str | None, _limit("DURATION", "The longest that one turn may work, such as 20m.")]
+MaxSteps = Annotated[int | None, _limit("N", "The most requests to the model in one turn.")]
+RetryFor = Annotated[str | None, _limit("DURATION", "How long to wait out a provider's rate limit or outage.")]
+Fallbacks = Annotated[list[str] | None, _limit("ID", "A model to switch to if the provider fails. Repeatable.")]
 
 
 def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
@@ -61,7 +60,8 @@ def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
         raise InputError("give runs or --all, not both")
     if not session.is_named:
         raise InputError(
-            "--all needs a named session, since all terminals share `shell`; give --session shell if meant"
+            "--all needs a named session, because every terminal shares the default one. "
+            "Give --session NAME, or --session shell if you do mean the default"
         )
     return session.runs()
 

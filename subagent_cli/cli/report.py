@@ -13,7 +13,7 @@ from ..core.calls import printable
 from ..core.durations import format_duration
 from ..core.errors import InputError
 from ..supervision.results import Report, Row
-from . import output
+from . import output, terminal
 from .parameters import Json, SessionName
 
 _TITLES = {
@@ -86,10 +86,7 @@ def report_command(as_json: Json = False, session: SessionName = None) -> None:
     if as_json:
         output.emit(report)
     elif sys.stdout.isatty():
-        from rich.console import Console
-        from rich.markdown import Markdown
-
-        Console().print(Markdown(markdown(report)))
+        terminal.markdown.print_markdown(markdown(report))
     else:
         output.result(markdown(report))
     if not (report.runs or owner.is_named):

@@ -9,7 +9,8 @@ from ..api.session import Session
 from ..core.errors import InputError
 from ..system.caller import PROCESS
 from . import output
-from .parameters import Files, Handle, Json, SessionName, Timeout, read_prompts
+from .finding import find
+from .parameters import Files, Handle, Json, Raw, SessionName, Timeout, read_prompts
 
 
 def send_command(
@@ -19,6 +20,7 @@ def send_command(
     files: Files = None,
     wait: Annotated[bool, typer.Option("--wait", help="Print the answer of the turn that takes it.")] = False,
     timeout: Timeout = None,
+    raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -33,7 +35,7 @@ def send_command(
         raise InputError("--timeout needs --wait")
     limit = seconds(timeout)
     owner = Session(session)
-    child = owner.get(run)
+    child = find(owner, run)
     receipt = child.send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
     if not wait and PROCESS.env.get("PI_SESSION_ID") and child.status().session != owner.name:
         output.hint(
@@ -48,7 +50,7 @@ def send_command(
             turn = receipt.wait(limit, progress=progress)
         if files:  # The model may not have seen an image.
             show_notice(child)
-        return show_turn(turn, as_json=as_json)
+        return show_turn(turn, as_json=as_json, raw=raw)
     if as_json:
         output.emit({"handle": receipt.handle, "result": receipt.delivery, "id": receipt.id})
     else:

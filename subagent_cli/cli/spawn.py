@@ -11,6 +11,7 @@ from ..core.errors import InputError
 from ..request.options import OPTIONS
 from . import output
 from .answers import Progress, show_notice, show_turn
+from .finding import find
 from .parameters import (
     Fallbacks,
     Files,
@@ -19,6 +20,7 @@ from .parameters import (
     MaxSteps,
     MaxTime,
     MaxTotalTokens,
+    Raw,
     RetryFor,
     SessionName,
     Timeout,
@@ -52,6 +54,7 @@ def spawn_command(
     rm: Annotated[bool, Option("--rm", help="With --wait: delete the run once it has completed.")] = False,
     timeout: Timeout = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only the handle.")] = False,
+    raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
     model: Annotated[str | None, _value("ID", _MODEL, "An id or provider/id; else the parent's, or Pi's.")] = None,
@@ -116,7 +119,10 @@ def spawn_command(
     if quiet and as_json and not wait:
         raise InputError("give --quiet or --json, not both")
     limit = seconds(timeout)
-    run = Session(session).spawn(*read_prompts(words or (), prompt or ()), **options)
+    owner = Session(session)
+    for key in ("after", "build_on"):
+        options[key] = options[key] and [find(owner, word).handle for word in options[key]]
+    run = owner.spawn(*read_prompts(words or (), prompt or ()), **options)
     for warning in run.warnings:
         output.warning(warning)
     status = run.status()
@@ -133,7 +139,7 @@ def spawn_command(
         return 0
     with Progress(as_json) as progress:
         turn = run.task.wait(limit, progress=progress)
-    exit_status = show_turn(turn, as_json=as_json)
+    exit_status = show_turn(turn, as_json=as_json, raw=raw)
     show_notice(run)
     if rm and turn.ok:
         status = run.status()

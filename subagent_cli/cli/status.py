@@ -1,5 +1,6 @@
 """`subagent status` and `subagent list`."""
 
+import sys
 from collections.abc import Collection
 from typing import Annotated, get_args
 
@@ -9,7 +10,8 @@ from ..api.session import Session
 from ..core.errors import InputError
 from ..core.events import Outcome
 from ..supervision.results import Status
-from . import output
+from . import output, terminal
+from .finding import find
 from .parameters import AllSessions, Handle, Json, SessionName
 from .tables import table
 
@@ -20,28 +22,32 @@ _COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST")
 
 
 def status_command(run: Handle, as_json: Json = False, session: SessionName = None) -> None:
-    """Show one run.
+    """Show one run's state, and any tool call that waits for approval.
 
     \b
     Examples:
       subagent status review
       subagent status review --json | jq -r .state
     """
-    status = Session(session).get(run).status()
+    status = find(Session(session), run).status()
     if as_json:
         output.emit(status)
     else:
         lines = {key: "-" if value is None else output.inert(str(value)) for key, value in _fields(status).items()}
         lines["state"] = output.paint(status.state, output.STATE_COLOURS[status.state])
+        if on_terminal := sys.stdout.isatty():
+            lines = {"handle": status.handle, "name": lines["name"], "task": status.task} | lines
+            lines.pop("request", None)
         print("\n".join(f"{key}: {value}" for key, value in lines.items()), flush=True)
+        if on_terminal and status.request:
+            terminal.call.print_call("\nIt asks to run", status.request)
+            output.hint(f"\n{status.handle} {status.activity}")  # The start of a long call has scrolled away.
     if status.state == "idle":
         output.stop_hint(status.handle)
     elif status.state == "blocked":
-        from .answers import unblock_hint
-
-        output.hint(unblock_hint(status))
+        output.hint(output.unblock_hint(status))
     elif status.state in ("interrupted", "failed"):
-        output.hint(f"Run `subagent resume {status.handle}` to carry on.")
+        output.hint(f"To carry on: subagent resume {status.handle}")
 
 
 def _fields(status: Status) -> dict[str, object]:
@@ -60,37 +66,57 @@ def _fields(status: Status) -> dict[str, object]:
 
 def list_command(
     states: Annotated[
-        list[str] | None, typer.Option("--state", metavar="STATE", help="Only runs in this state. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            help="Only runs in this state, such as busy or blocked. Repeatable.",
+            autocompletion=lambda: list(output.STATE_COLOURS),
+        ),
     ] = None,
     outcomes: Annotated[
         list[str] | None,
-        typer.Option("--outcome", metavar="OUTCOME", help="Only runs whose last turn ended so. Repeatable."),
+        typer.Option(
+            "--outcome",
+            metavar="OUTCOME",
+            help="Only runs whose last turn ended this way, such as completed or error. Repeatable.",
+            autocompletion=lambda: list(get_args(Outcome)),
+        ),
     ] = None,
+    grep: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only runs with this text in their name, task or answers.")
+    ] = None,
+    here: Annotated[bool, typer.Option("--here", help="Only runs in this git repository.")] = False,
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """List this session's runs, oldest first.
+    """List runs. `ls` is short for it.
 
-    Where no session is named, it lists all runs.
+    It lists the runs of your session, or all runs if no session is named. On a terminal, those that need you come
+    first. In a pipe, the oldest does.
 
     \b
     Examples:
       subagent list
+      subagent list --here --grep parser
       subagent list --json | jq -r '.[].state'
     """
     wanted, ended = _chosen("a state", states, output.STATE_COLOURS), _chosen("an outcome", outcomes, get_args(Outcome))
     owner = Session(session)
-    statuses = owner.statuses(all_sessions=all_sessions or not owner.is_named, on_damaged=output.warning)
+    everywhere = all_sessions or not owner.is_named
+    statuses = owner.statuses(all_sessions=everywhere, grep=grep, here=here, on_damaged=output.warning)
     fell_short = sum(each.state != "failed" and bool(each.error) for each in statuses) if "failed" in wanted else 0
     statuses = [each for each in statuses if each.state in (wanted or [each.state])]
     statuses = [each for each in statuses if each.outcome in ended] if ended else statuses
     if as_json:
         output.emit(statuses)
+    elif statuses and sys.stdout.isatty():
+        terminal.runs.print_list(statuses)
     elif statuses:
         table(_COLUMNS, _tree(statuses))
     else:
-        output.result("no subagents")
+        output.result("no subagents" + " match" * bool((wanted or ended or grep or here) and sys.stdout.isatty()))
     if fell_short and not ended:
         output.hint(f"{fell_short} more ended a turn without completing it. See --outcome, or `subagent report`.")
 

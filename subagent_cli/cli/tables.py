@@ -3,15 +3,14 @@
 import sys
 from collections.abc import Sequence
 
+from . import terminal
 from .output import inert
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Aligned columns. On a terminal they are fitted to its width."""
     if sys.stdout.isatty():
-        from .views import print_table  # It needs rich.
-
-        print_table(header, rows)
+        terminal.tables.print_table(header, rows)
         return
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     layout = "  ".join(f"{{:{width}}}" for width in widths)

@@ -9,7 +9,8 @@ from ..api.session import Session
 from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import Progress, show_answers, show_first_ok, show_turn
-from .parameters import All, Handles, Json, SessionName, Timeout, all_runs
+from .finding import find
+from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs
 
 
 def wait_command(
@@ -19,6 +20,7 @@ def wait_command(
     first_ok: Annotated[bool, typer.Option("--first-ok", help="Only the first to complete.")] = False,
     turn: Annotated[int | None, typer.Option(metavar="N", help="The answer of turn N, counting from 1.")] = None,
     timeout: Timeout = None,
+    raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -35,7 +37,7 @@ def wait_command(
     owner = Session(session)
     if not runs and not everything:
         raise InputError("name at least one run, or give --all")
-    children = all_runs(owner, runs) if everything else [owner.get(run) for run in runs or ()]
+    children = all_runs(owner, runs) if everything else [find(owner, run) for run in runs or ()]
     if first and first_ok:
         raise InputError("give --any or --first-ok, not both")
     if everything or first or first_ok or len(children) > 1:
@@ -45,12 +47,12 @@ def wait_command(
             output.hint(f"The session {owner.name} has no subagents.")
             return 1 if first or first_ok else 0
         if first_ok:
-            return show_first_ok(owner, children, timeout, as_json=as_json)
-        return show_answers(owner, children, timeout, first=first, as_json=as_json)
+            return show_first_ok(owner, children, timeout, as_json=as_json, raw=raw)
+        return show_answers(owner, children, timeout, first=first, as_json=as_json, raw=raw)
     [child] = children
     with Progress(as_json) as progress:
         ended = child.wait(timeout, turn=turn, progress=progress)
-    exit_status = show_turn(ended, as_json=as_json)
+    exit_status = show_turn(ended, as_json=as_json, raw=raw)
     with suppress(SubagentError):
         if child.status().state == "idle":
             output.stop_hint(child.handle)

@@ -13,6 +13,7 @@ from ..api.session import Session
 from ..supervision.results import Status, Turn
 from ..verbs.watch import Change
 from . import output
+from .finding import find
 from .parameters import AllSessions, Handles, Json, SessionName
 
 
@@ -36,7 +37,7 @@ def watch_command(
         serve(owner.name, sys.stdin.fileno(), output.emit)
         return
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    chosen = [owner.get(run) for run in runs or ()]
+    chosen = [find(owner, run) for run in runs or ()]
     with owner.watch(chosen, all_sessions=all_sessions or not owner.is_named, on_damaged=output.warning) as watch:
         if stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
             watch.feed.add("reader gone", sys.stdout.fileno())

@@ -7,8 +7,9 @@ import typer
 
 from ..api.session import Session
 from ..core.calls import listed
-from . import output
+from . import output, terminal
 from .control import report
+from .finding import find
 from .parameters import Handle, Json, Rebind, SessionName
 
 _NOTHING_NEW = "There was nothing new. To bring in again what you have undone, run `subagent diff {} | git apply`."
@@ -16,26 +17,30 @@ _NOTHING_NEW = "There was nothing new. To bring in again what you have undone, r
 
 def diff_command(
     run: Handle,
-    stat: Annotated[bool, typer.Option("--stat", help="Only which files, and how much.")] = False,
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these files, folders or globs.")
+    ] = None,
+    stat: Annotated[bool, typer.Option("--stat", help="List the changed files, without the patch.")] = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
     """Print a child's changes in its worktree, as a patch.
 
     \b
-    Example:
+    Examples:
       subagent diff api --stat
+      subagent diff api src/routes.py tests
     """
-    child = Session(session).get(run)
-    patch = child.diff(stat=stat)
+    child = find(Session(session), run)
+    patch = child.diff(*paths or (), stat=stat)
     if as_json:
         output.emit({"handle": child.handle, "diff": patch.decode(errors="surrogateescape")})
     elif sys.stdout.isatty():
-        for line in output.shown(patch.decode(errors="replace")).splitlines():
-            colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
-            print(output.paint(line, colour) if colour else line)
+        terminal.patch.print_patch(patch)
     else:
         sys.stdout.buffer.write(patch)
+    if not patch and (paths or sys.stdout.isatty()):
+        output.hint(f"{run} has changed nothing{f' in {listed(paths)}' if paths else ''}.")
 
 
 def apply_command(
@@ -51,7 +56,7 @@ def apply_command(
     Example:
       subagent apply api
     """
-    child = Session(session).get(run)
+    child = find(Session(session), run)
     files = child.apply(rebind=rebind, exclude=exclude or ())
     report(child, "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
     output.hint("\n".join(map(output.inert, files)) or _NOTHING_NEW.format(child.handle))

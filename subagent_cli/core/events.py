@@ -14,6 +14,8 @@ from .usage import Tally
 Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "check_failed"]
 MessageKind = Literal["prompt", "steer", "follow_up", "answer"]
 
+PERSON = "(person)"
+"""The session in whose name `top` acts. In the parent's own, a stop would count as its model's doing."""
 PARENT_LEFT = "its parent left"
 TAKEN_BACK = "the person who typed it took it back into the editor"
 CHECK_PASSED = "check passed: "

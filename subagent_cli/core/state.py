@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, assert_never
 
 from . import events as ev
-from .calls import named, one_line
+from .calls import named, one_line, printable
 from .errors import RunError
 from .limits import is_over_budget
 from .usage import Tally
@@ -129,6 +129,8 @@ class State(NamedTuple):
     """When it first paused, if no model has answered since. The time between pauses moves this on."""
     detour: Detour | None = None
     unpaused_at: float | None = None
+    task: str = ""
+    """The start of its first message, on one line."""
 
     @property
     def unfinished(self) -> bool:
@@ -290,7 +292,9 @@ def _change(state: State, record: ev.Record) -> State:
             if event.kind == "prompt" and state.was_cut_by_budget:  # This carries that turn on.
                 state = state._replace(setbacks=tuple(each for each in state.setbacks if each.turn != state.turns))
             typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
-            return state._replace(pending=(*state.pending, Message(event.id, event.kind, at, offset, typed)))
+            message = Message(event.id, event.kind, at, offset, typed)
+            task = state.task or printable(one_line(event.text.lstrip()))
+            return state._replace(pending=(*state.pending, message), task=task)
         case ev.Admitted():
             return state._replace(admitted=True)
         case ev.Ordered():

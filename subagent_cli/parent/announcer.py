@@ -89,7 +89,9 @@ class Announcer:
         wakes = any(
             each.wakes and not (isinstance(each.event, ev.Failed) and run.handle in hushed) for run, each in due
         )
-        return {"text": compose(due), "ids": [report.id for _, report in due], "wakes": wakes}
+        text, whole = compose(due), compose(due, whole=True)
+        longer = {"whole": whole} if whole != text else {}
+        return {"text": text, "ids": [report.id for _, report in due], "wakes": wakes, **longer}
 
     def uncounted(self, status: Status) -> Iterator[dict[str, Any]]:
         """What the run has used beyond what the parent's footer shows."""

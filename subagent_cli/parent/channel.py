@@ -7,14 +7,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from ..api.run import Run
+from ..core.attention import Urgency, urgency
+from ..core.calls import one_line
 from ..core.errors import InputError, SubagentError
+from ..pi.call_view import call_view, spelt_out
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
+from ..store.seen import is_seen
 from ..store.sockets import Lines
-from ..supervision.results import Removal, Status, Turn
+from ..supervision.results import Removal, Status
 from ..system.caller import PROCESS
 from ..verbs.approve import approve, deny
 from ..verbs.resume import revive
@@ -23,6 +26,7 @@ from .announcer import Announcer
 from .leaving import dismiss_children
 
 Say = Callable[[dict[str, Any]], None]
+_TO_SEE = " · Press Alt+A to see it."
 
 
 def serve(session: str, source: int, say: Say) -> None:
@@ -63,6 +67,7 @@ class _Channel:
         self._reviving: dict[str, Future[None]] = {}
         self._hushed: set[str] = set()
         self._alerts: dict[str, str | None] = {}
+        self._unseen: set[str] = set()
         self._has_news = False
         watch.changes()
         returning = [each for each in watch.statuses.values() if hello.get("returning") and each.state != "stopped"]
@@ -90,9 +95,8 @@ class _Channel:
                     run = self._folder.run(message["handle"])
                     approve(PROCESS, run, message["request"], by="parent", remember=message["remember"])
                 case "decide":
-                    deny(PROCESS, self._folder.run(message["handle"]), message["request"], by="parent", reason=None)
-                case "read":
-                    answer = {"turn": self._last_turn(message["handle"])}
+                    run = self._folder.run(message["handle"])
+                    deny(PROCESS, run, message["request"], by="parent", reason=message.get("reason"))
         except SubagentError as error:
             answer = {"error": str(error)}
         if "question" in message:
@@ -107,10 +111,13 @@ class _Channel:
                 self._show(change)
             elif isinstance(change, Removal):
                 self._say({"event": "removed", "handle": change.handle})
+        for handle in self._unseen & statuses.keys():
+            if is_seen(self._folder.run(handle)):
+                self._show(statuses[handle])
         for handle in [handle for handle, revival in self._reviving.items() if revival.done()]:
             touched.add(handle)
             if error := self._reviving.pop(handle).exception():
-                self._say({"event": "notice", "text": f"Subagent {handle} did not come back: {error}"})
+                self._say({"event": "notice", "text": f"Subagent {handle} could not be resumed: {error}{_TO_SEE}"})
         if self._announcer.take_office():
             touched |= statuses.keys()
             for status in statuses.values():
@@ -121,7 +128,16 @@ class _Channel:
             self._say({"event": "news", "waiting": self._has_news})
 
     def _show(self, status: Status) -> None:
-        self._say({"event": "run", **vars(status)})
+        rank = urgency(status.state, status.outcome)
+        self._unseen.discard(status.handle)
+        if rank == Urgency.FAILED and is_seen(self._folder.run(status.handle)):
+            rank = Urgency.RESTING
+        elif rank == Urgency.FAILED:
+            self._unseen.add(status.handle)
+        view = {"label": _label(status), "rank": rank, "in_box": rank != Urgency.RESTING or status.state == "idle"}
+        if request := status.request:
+            view["call"] = {"tool": spelt_out(request.tool), "lines": call_view(request.tool, request.input)}
+        self._say({"event": "run", **vars(status), **view})
         self._count(status)
         alert = _alert(status)
         expected = status.state == "interrupted" and status.handle in self._reviving
@@ -139,17 +155,18 @@ class _Channel:
         self._reviving[run.handle] = self._pool.submit(revive, PROCESS, run)
         self._reviving[run.handle].add_done_callback(lambda _: ring(run))
 
-    def _last_turn(self, handle: str) -> Turn | None:
-        run = Run(self._folder.run(handle), PROCESS)  # A person's reading collects nothing for the model.
-        return run.wait(turn=turns) if (turns := run.status().turns) else None
+
+def _label(status: Status) -> str:
+    return status.name or one_line(status.task, 60)
 
 
 def _alert(status: Status) -> str | None:
     if status.request:
         return None  # The extension shows a dialog for it.
     who = " ".join(filter(None, ["Subagent", status.name, status.handle]))
+    key = "s" if status.question else "a"
     return {
-        "blocked": f"{who} is blocked: {status.activity}",
-        "failed": f"{who} failed: {status.error}",
-        "interrupted": f"{who} was interrupted; /subagent can resume it.",
+        "blocked": f"{who} is blocked: {status.activity} · Press Alt+A, then {key}, to answer.",
+        "failed": f"{who} failed: {one_line(status.error or '', 400)}{_TO_SEE}",
+        "interrupted": f"{who} was interrupted. Press Alt+A, then r, to resume it.",
     }.get(status.state)

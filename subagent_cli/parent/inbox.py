@@ -8,7 +8,6 @@ from ..core.state import phase
 from ..store.journal import Journal
 
 News = ev.TurnEnded | ev.Failed | ev.Cancelled | ev.Stopped | ev.WorkerStarted | ev.Questioned
-_PERSON = "(person)"  # The session in whose name `/subagent` acts.
 
 
 class Report(NamedTuple):
@@ -46,14 +45,14 @@ class Inbox:
             case ev.Stopped():
                 self._ended_by = event.by
                 if event.by != self._session and state.pending and not (state.turn or state.is_aborting):
-                    self.reports[id] = Report(id, event, event.by != _PERSON)
+                    self.reports[id] = Report(id, event, event.by != ev.PERSON)
             case ev.WorkerStarted():
                 self.loss = Report(id, event, True)
             case ev.Dismissed():
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
                 self.reports[id] = Report(
-                    id, event, not event.by_person and self._ended_by != _PERSON, state.last.warnings
+                    id, event, not event.by_person and self._ended_by != ev.PERSON, state.last.warnings
                 )
             case ev.Cancelled() if not own_doing and event.reason != ev.TAKEN_BACK:
                 self.reports[id] = Report(id, event, True)

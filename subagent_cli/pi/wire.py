@@ -86,6 +86,9 @@ class Listener(Protocol):
 
     def is_alive(self) -> None: ...
 
+    def printed(self, output: str) -> None:
+        """The end of what the tools that are now running have printed."""
+
     def stored(self, *, is_reply: bool, error: str | None) -> None:
         """There is a new entry in its conversation."""
 
@@ -184,6 +187,8 @@ class Bridge:
                 answer = {"recorded": listener.closes_goal(done, note)}
             case {"type": "text", "text": str(text)}:
                 listener.wrote(text)
+            case {"type": "pulse", "output": str(output)}:
+                listener.printed(output)
             case {"type": "pulse"}:
                 listener.is_alive()
             case {"type": "entry"}:

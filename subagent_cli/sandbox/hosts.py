@@ -29,7 +29,9 @@ def split_host(text: str) -> tuple[str, int | None] | None:
 
 def check_rule(rule: str) -> str:
     if not split_host(rule):
-        raise InputError(f"--allow-host {rule!r} is not a host; write it like example.org, '*.example.org' or 10.0.0.5:80")
+        raise InputError(
+            f"--allow-host {rule!r} is not a host; write it like example.org, '*.example.org' or 10.0.0.5:80"
+        )
     return rule
 
 

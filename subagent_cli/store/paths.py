@@ -171,6 +171,11 @@ class RunFolder(NamedTuple):
         return f"{self.path}/payers.json"
 
     @property
+    def seen(self) -> str:
+        """When the run had last been active, at the time that a person last looked at its failure."""
+        return f"{self.path}/seen"
+
+    @property
     def pi_log(self) -> str:
         return f"{self.path}/pi.log"
 

@@ -12,6 +12,7 @@ from ..store import locks, sockets
 from ..store.bell import ring
 from ..store.files import remove, storing
 from ..store.handoff import Handoff, send_handoff
+from ..store.journal import Journal
 from ..store.parents import has_parent
 from ..store.paths import RunFolder
 from ..system import tmux
@@ -36,13 +37,13 @@ def worker_lock(run: RunFolder) -> Iterator[int]:
 
 def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False) -> None:
     """Return once the worker holds `lock`. Unless `awake`, it starts Pi only if there is work."""
-    had_parent = has_parent(run.session)
+    had_parent, state = has_parent(run.session), Journal(run).refresh()
     with storing(run.path):
         server, door = sockets.listen(run.worker_socket), sockets.listen(run.launch_socket)
     try:
         # -E and -P keep a stale PYTHONHOME, or a json.py in the folder, away from the worker.
         command = [sys.executable, "-E", "-P", "-m", WORKER_MODULE, run.path]
-        pane = tmux.start_pane(caller, run.tmux_session, command)
+        pane = tmux.start_pane(caller, run.tmux_session, state.name or state.task, command)
         with _greet(door, pane.pid) as connection:
             handoff = Handoff(dict(caller.env), _umask(run), pane.socket, pane.prefix_key, awake, had_parent)
             send_handoff(connection, handoff, lock, server)

@@ -76,6 +76,8 @@ class Status:
     paused_until: str | None = None
     pause_reason: str | None = None
     sandbox: bool = False
+    task: str = ""
+    repository: str | None = None
 
 
 @dataclass

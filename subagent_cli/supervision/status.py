@@ -47,6 +47,8 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
         "goal": state.goal and state.goal.text,
         "goal_status": state.goal and state.goal.status,
         "sandbox": settings.sandbox,
+        "task": state.task,
+        "repository": settings.repository,
         "question": state.open_question,
         "paused_until": state.pause and moment(state.pause.until),
         "pause_reason": state.pause and state.pause.reason,

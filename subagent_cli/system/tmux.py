@@ -1,6 +1,7 @@
-"""Calls to tmux. No user text is ever passed to it, and every call but a visit has a timeout."""
+"""Calls to tmux. User text reaches it only through `window_name`, and every call but a visit has a timeout."""
 
 import os
+import re
 import subprocess
 import time
 from typing import NamedTuple
@@ -60,10 +61,19 @@ def require(caller: Caller) -> None:
         raise InputError(f"tmux was not found; {INSTALL_TMUX}")
 
 
-def start_pane(caller: Caller, session: str, command: list[str]) -> Pane:
+def window_name(text: str) -> str:
+    """tmux runs `#(…)` in a name and ends a command at `;`, so only letters, digits, spaces and hyphens stay."""
+    return " ".join(re.sub(r"[^\w-]|_", " ", text).split())[:30].rstrip() or "subagent"
+
+
+def rename_window(caller: Caller, socket: str, pane: str, title: str) -> None:
+    _call(caller, "rename-window", "-t", pane, "--", window_name(title), socket=socket, timeout=1)
+
+
+def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> Pane:
     """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive."""
     target = f"={session}:"
-    start = ["-P", "-F", _PANE_FACTS, "--", *command]
+    start = ["-n", window_name(title), "-P", "-F", _PANE_FACTS, "--", *command]
     options = [
         *(";", "set", "-t", target, "destroy-unattached", "off"),
         *(";", "set-hook", "-t", target, "client-session-changed", _ON_VISIT.format(target=target)),

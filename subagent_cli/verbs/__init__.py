@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         resume,
         rm,
         roles,
+        search,
         send,
         spawn,
         stop,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "abort", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "land", "logs", "prune", "rename",
-    "report", "resume", "rm", "roles", "send", "spawn", "stop", "wait", "watch",
+    "report", "resume", "rm", "roles", "search", "send", "spawn", "stop", "wait", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """A run's conversation as events: the transcript for what was said, and the journal for where turns end."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -96,24 +96,33 @@ class Follower(History):
         super().__init__(run)
         self.handle = run.handle
         self.has_worker = True
-        self._feed = Feed(text=True)
+        self.output = ""
+        """The end of what its running tool has printed."""
+        self.feed = Feed(text=True)
 
     def poll(self, timeout: float | None = None) -> Iterator[Event]:
         """What is new, after waiting for news while there is a worker."""
-        self.has_worker = self._feed.expect(self.journal.run)
-        return self.hear(self._feed.wait(timeout).get(self.handle, []) if self.has_worker else [])
+        self.has_worker = self.feed.expect(self.journal.run)
+        news = self.feed.wait(timeout).get(self.handle, []) if self.has_worker else []
+        yield from self.hear(news)
+        outputs = [self.output, *(each["text"] for each in news if each["type"] == "output")]
+        self.output = outputs[-1] if self.has_worker and self.journal.state.turn else ""
 
     def close(self) -> None:
-        self._feed.close()
+        self.feed.close()
 
 
-def log(run: RunFolder, tail: int | None, *, follow: bool) -> Iterator[Event]:
+def log(
+    run: RunFolder, tail: int | None, *, follow: bool, on_output: Callable[[str], None] = lambda _: None
+) -> Iterator[Event]:
+    """`on_output` gets the running tool's output, or an empty text, whenever all events so far have been given."""
     if tail is not None and tail < 0:
         raise InputError("--tail must be 0 or more")
     with closing(Follower(run)) as history:
         yield from history.read() if tail is None else deque(history.read(), tail)
         with suppress(UnknownRunError):
             while follow and history.has_worker:
+                on_output(history.output)
                 yield from history.poll()
 
 

@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..core import events as ev
-from ..core.calls import one_line
 from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.failures import read_back
 from ..core.limits import is_over_budget, over_budget
@@ -93,7 +91,6 @@ def _read(caller: Caller, run: RunFolder, no_money: str | None) -> tuple[float, 
     try:
         settings = load_settings(run)
         state, has_worker = Journal(run).snapshot()
-        task = next((event.text for event, *_ in Journal(run).records() if isinstance(event, ev.Accepted)), "")
     except UnknownRunError:
         return None
     except StorageError as error:
@@ -102,7 +99,7 @@ def _read(caller: Caller, run: RunFolder, no_money: str | None) -> tuple[float, 
     outcome = None if state.unfinished else state.outcome
     check = "failed" if outcome == "check_failed" else "passed" if outcome and state.last.check_passed else None
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
-    row = Row(run.handle, state.name, one_line(task), status.state, outcome, check, seconds=seconds)
+    row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
     row.files_changed, row.landed = _changes(caller, run, settings)
     will_be_held = no_money and status.state == "queued"

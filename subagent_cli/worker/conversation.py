@@ -250,6 +250,10 @@ class Conversation:
     def is_alive(self) -> None:
         self._activity.note()
 
+    def printed(self, output: str) -> None:
+        self._activity.note()
+        self._followers.show_output(output)
+
     def stored(self, *, is_reply: bool, error: str | None) -> None:
         self._catch_up()
         if is_reply:

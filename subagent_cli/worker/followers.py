@@ -13,12 +13,15 @@ class Followers:
         self._wants_text: dict[Peer, bool] = {}
         self._announced = 0
         self._streamed = io.StringIO()
+        self._output = ""
 
     def add(self, peer: Peer, *, wants_text: bool) -> None:
         self._wants_text[peer] = wants_text
         peer.send({"type": "changed"})
         if wants_text and (so_far := self._streamed.getvalue()):
             peer.send(self._piece(0, so_far))
+        if wants_text and self._output:
+            peer.send({"type": "output", "text": self._output})
 
     def announce(self) -> None:
         """Wake them if the journal has grown."""
@@ -28,6 +31,13 @@ class Followers:
 
     def begin_reply(self) -> None:
         self._streamed = io.StringIO()
+        self.show_output("")
+
+    def show_output(self, text: str) -> None:
+        """The end of a running tool's output. Each takes the place of the one before."""
+        if text != self._output:
+            self._output = text
+            self._broadcast({"type": "output", "text": text})
 
     def stream(self, text: str) -> None:
         self._broadcast(self._piece(self._streamed.tell(), text))

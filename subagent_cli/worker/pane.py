@@ -45,6 +45,10 @@ class Pane:
         except SubagentError:
             return ""
 
+    def rename(self, name: str) -> None:
+        with suppress(SubagentError):
+            tmux.rename_window(PROCESS, self._socket, PROCESS.env["TMUX_PANE"], name)
+
     def show(self, text: str) -> None:
         """Show a notice, and listen for a key or for someone attaching."""
         if text == self._shown:

@@ -85,6 +85,7 @@ class Worker:
         self._deaths = 0
         self._wanted = handoff.awake
         self._hung_up = False
+        self._name = journal.state.name
 
     def serve(self) -> None:
         self._listen()
@@ -122,6 +123,9 @@ class Worker:
         self._parent_check.check()
         if self._journal.refresh().must_leave or self._hung_up:
             return False
+        if (name := self._journal.state.name) and name != self._name:
+            self._name = name
+            self._pane.rename(name)
         if self._pi and self._pi.must_restart:
             self._restart()
         if self._pi and self._pi.child.process.poll() is not None:

@@ -160,10 +160,12 @@ class Worktree(NamedTuple):
         self.set_refs({"result": last})
         return last
 
-    def diff(self, *, stat: bool) -> bytes:
+    def diff(self, *, stat: bool, paths: Sequence[str] = ()) -> bytes:
         form = ["--stat", "--summary"] if stat else ["--patch", "--binary"]
         result = self.result()
-        return self.git.run("diff-tree", "-r", "--find-renames", *form, self.origin().start, result).stdout
+        return self.git.run(
+            "diff-tree", "-r", "--find-renames", *form, self.origin().start, result, "--", *paths
+        ).stdout
 
     def undone_work(self, made: Sequence[Change]) -> list[str]:
         """The files that it was given and has changed, once it has left the commit that held them."""

@@ -1,9 +1,11 @@
 /** What the worker must know and Pi has no event for. Each is learnt by wrapping one method, of Pi's or of Node's. */
 import { ChildProcess } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, rmSync, writeFileSync } from "node:fs";
+import fs, { appendFileSync, rmSync, writeFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { join } from "node:path";
 import { Agent } from "@earendil-works/pi-agent-core";
-import { type ExtensionAPI, InteractiveMode, SettingsManager } from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, getAgentDir, InteractiveMode, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { getKeybindings } from "@earendil-works/pi-tui";
 import type { Fields, Link } from "./link.ts";
 
@@ -30,6 +32,17 @@ export function reportLostSettings(worker: Link): void {
 		for (const { path, error } of errors) worker.tell("settings", { error: `${path}: ${error.message}`, locked: error.code === "ELOCKED" });
 		return errors;
 	});
+}
+
+/**
+ * Every Pi notes a crash or a lost terminal in one file, and the next to start shows that as its own. A child's note goes
+ * into its run's folder instead, and it takes no note that was meant for the person.
+ */
+export function keepCrashesApart(folder: string): void {
+	const shared = join(getAgentDir(), "crashes.json");
+	wrap(fs, "readFileSync", (read, values) => (values[0] === shared ? "[]" : read(...values)));
+	wrap(fs, "writeFileSync", (write, values) => (values[0] === shared ? write(`${folder}/crashes.json`, values[1], PRIVATE) : write(...values)));
+	syncBuiltinESMExports();
 }
 
 /** A refresh token works once, so a Pi that ends while it renews one logs the user out. A file says when that is. */

@@ -3,16 +3,19 @@ import { resolve } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { Courier } from "./courier.ts";
 import type { Goal } from "./goal.ts";
-import { adoptShells, guardLogin, keepTyped, Person, reportLostSettings } from "./internals.ts";
+import { adoptShells, guardLogin, keepCrashesApart, keepTyped, Person, reportLostSettings } from "./internals.ts";
 import { type Fields, link } from "./link.ts";
 import { decidedTrust } from "./trust.ts";
 
 /** Python cannot read JSON that is nested ten times as deep. */
 const DEEPEST = 100;
+/** Of a running tool's output, in characters. */
+const OUTPUT_SHOWN = 8000;
 
 export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	const folder = process.env.SUBAGENT_RUN_FOLDER;
 	if (!folder) return;
+	keepCrashesApart(folder);
 	const worker = link(folder);
 	let context: ExtensionContext | undefined;
 	let goal: Goal | undefined;
@@ -128,7 +131,14 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 			worker.tell("text", { text: gap + update.delta });
 		} else if (update.type === "thinking_delta" || update.type === "toolcall_delta") worker.tell("pulse");
 	});
-	pi.on("tool_execution_update", () => worker.tell("pulse"));
+	const outputs = new Map<string, string>();
+	const tellOutput = () => worker.tell("pulse", { output: [...outputs.values()].join("\n") });
+	pi.on("tool_execution_update", ({ toolCallId, partialResult }) => {
+		const parts: Fields[] = Array.isArray(partialResult?.content) ? partialResult.content : [];
+		outputs.set(toolCallId, parts.flatMap((part) => part.text ?? []).join("\n").slice(-OUTPUT_SHOWN));
+		tellOutput();
+	});
+	pi.on("tool_execution_end", ({ toolCallId }) => void (outputs.delete(toolCallId) && tellOutput()));
 	pi.on("message_end", ({ message }) => {
 		// The entry is written after this handler.
 		const failed = message.role === "assistant" && message.stopReason === "error";

@@ -1,11 +1,11 @@
 /** Puts children's held tool calls to the person, one at a time. A dialog closes once its request is decided elsewhere. */
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { decodeKittyPrintable } from "@earendil-works/pi-tui";
+import { decodeKittyPrintable, truncateToWidth } from "@earendil-works/pi-tui";
+import { ApprovalView, CHOICES, type Decision, type Line } from "./approval.ts";
 import type { Run } from "./box.ts";
+import { inert } from "./text.ts";
 import type { Fields } from "./watcher.ts";
 
-const [ONCE, SESSION, DENY] = ["Allow once", "Allow this for the session", "Deny"];
-const MOST_CHARACTERS = 1200;
 const LOOK_AGAIN_MS = 200;
 
 export class Approvals {
@@ -33,7 +33,7 @@ export class Approvals {
 		if (!this.ctx.ui.getEditorText()) return void this.ask(run);
 		if (this.announced !== run.request!.id) {
 			this.announced = run.request!.id;
-			this.ctx.ui.notify(`Subagent ${run.handle} needs approval. Send or clear your draft to see the call.`, "warning");
+			this.ctx.ui.notify(`Subagent ${run.handle} needs approval. Press Alt+A to see the call, or send or clear your draft.`, "warning");
 		}
 		this.defer();
 	}
@@ -53,27 +53,45 @@ export class Approvals {
 		};
 	}
 
-	private async ask({ handle, name, request }: Run): Promise<void> {
-		const { id, tool, input } = request!;
+	private async ask({ handle, label, request, call }: Run): Promise<void> {
 		const dialog = new AbortController();
-		this.open = { id, dialog };
-		let call = tool === "bash" ? String(input.command) : JSON.stringify({ path: input.path, ...input });
-		call = call.replace(/[\p{C}\u2028\u2029]/gu, (hidden) => (hidden === "\n" ? "⏎ " : `\\u{${hidden.codePointAt(0)!.toString(16)}}`));
-		if (call.length > MOST_CHARACTERS) call = `${call.slice(0, MOST_CHARACTERS)}\n… CUT SHORT: \`subagent status ${handle}\` shows it all`;
-		const title = `Subagent ${[name, handle].filter(Boolean).join(" ")} asks to run ${tool}:\n${call}`;
-		// Someone who starts typing gets the editor back.
-		const stopListening = this.ctx.ui.onTerminalInput((data) => {
-			if (/^(\x1b\[200~|[^\x00-\x1f\x7f])/.test(data) || decodeKittyPrintable(data)) dialog.abort();
-			return undefined;
-		});
-		const choice = await this.ctx.ui.select(title, [ONCE, SESSION, DENY], { signal: dialog.signal });
-		stopListening();
-		if (!dialog.signal.aborted) {
-			this.answered.add(id);
-			const { error } = await this.decide({ handle, request: id, allow: choice === ONCE || choice === SESSION, remember: choice === SESSION });
+		this.open = { id: request!.id, dialog };
+		const title = `Subagent ${truncateToWidth(inert(label), 24, "…")} ${handle} asks to run ${call!.tool}:`;
+		const show = this.ctx.mode === "tui" ? this.inTerminal : this.inClient;
+		const decision = await show.call(this, title, call!.lines, dialog);
+		if (decision && !dialog.signal.aborted) {
+			this.answered.add(request!.id);
+			const { error } = await this.decide({ handle, request: request!.id, ...decision });
 			if (error) this.ctx.ui.notify(error, "warning");
 		}
 		this.open = undefined;
 		if (!this.paused) this.defer();
+	}
+
+	/** Only an overlay gets Page Up and Page Down, and has the whole height whatever else is on the screen. */
+	private async inTerminal(title: string, lines: Line[], dialog: AbortController): Promise<Decision | undefined> {
+		let view: ApprovalView | undefined;
+		// Someone who starts typing gets the editor back.
+		const stopListening = this.ctx.ui.onTerminalInput((data) => {
+			const typed = /^(\x1b\[200~|[^\x00-\x20\x7f])/.test(data) || decodeKittyPrintable(data)?.trim();
+			if (typed && !view?.takesText) dialog.abort();
+			return undefined;
+		});
+		return this.ctx.ui
+			.custom<Decision | undefined>(
+				(tui, theme, _keys, done) => {
+					dialog.signal.addEventListener("abort", () => done(undefined));
+					return (view = new ApprovalView(tui, theme, title, lines, done));
+				},
+				{ overlay: true, overlayOptions: { width: "100%", anchor: "bottom-left" } },
+			)
+			.finally(stopListening);
+	}
+
+	/** A client of Pi's RPC mode draws its own dialogs. */
+	private async inClient(title: string, lines: Line[], { signal }: AbortController): Promise<Decision> {
+		const text = lines.map(([kind, margin, words]) => (kind === "heading" ? words : `${margin} │ ${words}`));
+		const choice = CHOICES.indexOf((await this.ctx.ui.select([title, ...text].join("\n"), CHOICES, { signal })) ?? "");
+		return { allow: choice === 0 || choice === 1, remember: choice === 1 };
 	}
 }

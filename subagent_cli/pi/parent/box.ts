@@ -1,10 +1,17 @@
-/** The box above the editor, and the rows that the list of runs shares with it. */
+/** The box above the editor. */
 import type { ExtensionContext, Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type TUI, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import type { Line } from "./approval.ts";
+import { fit, inert } from "./text.ts";
 
 export interface Run {
 	handle: string;
 	name: string | null;
+	/** Its name, or else the start of its task. */
+	label: string;
+	/** The lower, the more it deserves a row. */
+	rank: number;
+	in_box: boolean;
 	state: string;
 	outcome: string | null;
 	activity: string | null;
@@ -12,12 +19,12 @@ export interface Run {
 	asleep: boolean;
 	turn_seconds: number;
 	usage: { cost: number };
-	request: { id: string; tool: string; input: Record<string, unknown> } | null;
+	request: { id: string } | null;
+	call?: { tool: string; lines: Line[] };
 	seenAt: number;
 }
 
 const MOST_ROWS = 6;
-/** In the order in which they deserve a row. */
 const STATES: Record<string, ThemeColor> = {
 	blocked: "warning",
 	failed: "error",
@@ -28,12 +35,7 @@ const STATES: Record<string, ThemeColor> = {
 	idle: "success",
 	stopped: "dim",
 };
-const LIVE = ["queued", "starting", "busy", "blocked", "idle"];
-
-/** A child's text is shown, not obeyed. */
-export function inert(text: string): string {
-	return text.replace(/[\x00-\x1f\x7f-\x9f\u2028\u2029]/g, " ");
-}
+const KEY = "Alt+A opens";
 
 function elapsed(run: Run): string {
 	const seconds = Math.floor(run.turn_seconds + (run.state === "busy" ? (performance.now() - run.seenAt) / 1000 : 0));
@@ -46,15 +48,11 @@ function doing(run: Run): string {
 	return run.activity ?? run.error ?? (run.state === "idle" ? `${run.outcome ?? ""}${run.asleep ? ", asleep" : ""}` : "");
 }
 
-export function fit(text: string, width: number): string {
-	return truncateToWidth(text, Math.max(0, width), "…", true);
-}
-
 /** A line of exactly `width` columns for each run. Where room is short the activity goes first, then the name. */
-export function rows(runs: Run[], width: number, theme: Theme): string[] {
+function rows(runs: Run[], width: number, theme: Theme): string[] {
 	const cells = runs.map((run) => {
-		const cost = `$${run.usage.cost.toFixed(run.usage.cost && run.usage.cost < 0.01 ? 4 : 2)}`;
-		return [inert(run.name ?? ""), run.handle, run.state, elapsed(run), inert(doing(run)), cost];
+		const cost = run.usage.cost && run.usage.cost < 0.005 ? "<$0.01" : `$${run.usage.cost.toFixed(2)}`;
+		return [inert(run.label), run.handle, run.state, elapsed(run), inert(doing(run)), cost];
 	});
 	const widths = cells[0].map((_, column) => Math.max(...cells.map((row) => visibleWidth(row[column]))));
 	const room = width - (widths[1] + widths[2] + widths[3] + widths[5] + 6);
@@ -62,19 +60,20 @@ export function rows(runs: Run[], width: number, theme: Theme): string[] {
 	widths[4] = Math.max(0, room - (widths[0] && widths[0] + 2) - 2);
 	return cells.map((row, index) => {
 		const colours: ThemeColor[] = ["text", "dim", STATES[runs[index].state], "muted", "muted", "muted"];
+		if (runs[index].state === "idle" && runs[index].error) colours[2] = colours[4] = "error";
 		const shown = row.flatMap((cell, column) => (widths[column] ? [theme.fg(colours[column], fit(cell, widths[column]))] : []));
 		return fit(shown.join("  "), width);
 	});
 }
 
 /** Lines of `width - 4` columns, framed. */
-export function frame(title: string, lines: string[], width: number, theme: Theme): string[] {
+function frame(lines: string[], width: number, theme: Theme): string[] {
 	const edge = (text: string) => theme.fg("borderMuted", text);
 	const rule = (length: number) => "─".repeat(Math.max(0, length));
 	return [
-		`${edge("╭─ ")}${theme.bold(title)}${edge(` ${rule(width - visibleWidth(title) - 5)}╮`)}`,
+		`${edge("╭─ ")}${theme.bold("Subagents")}${edge(` ${rule(width - 14)}╮`)}`,
 		...lines.map((line) => `${edge("│")} ${fit(line, width - 4)} ${edge("│")}`),
-		edge(`╰${rule(width - 2)}╯`),
+		`${edge(`╰${rule(width - KEY.length - 5)} `)}${theme.fg("dim", KEY)}${edge(" ─╯")}`,
 	].map((line) => truncateToWidth(line, width, ""));
 }
 
@@ -89,8 +88,8 @@ export class Box {
 	) {}
 
 	update(): void {
-		const states = [...this.runs.values()].map((run) => run.state);
-		this.show(this.ctx.mode === "tui" && states.some((state) => LIVE.includes(state)));
+		const states = this.listed().map((run) => run.state);
+		this.show(this.ctx.mode === "tui" && states.length > 0);
 		this.tick(this.shown && states.includes("busy"));
 		this.tui?.requestRender();
 	}
@@ -98,6 +97,10 @@ export class Box {
 	close(): void {
 		this.show(false);
 		this.tick(false);
+	}
+
+	private listed(): Run[] {
+		return [...this.runs.values()].filter((run) => run.in_box);
 	}
 
 	private show(wanted: boolean): void {
@@ -116,14 +119,14 @@ export class Box {
 	}
 
 	private render(width: number, theme: Theme): string[] {
-		const runs = [...this.runs.values()].filter((run) => run.state !== "stopped");
+		const runs = this.listed();
 		if (!runs.length) return [];
-		const order = Object.keys(STATES);
-		const hidden = runs.toSorted((a, b) => order.indexOf(a.state) - order.indexOf(b.state)).slice(MOST_ROWS);
-		const lines = rows(runs.filter((run) => !hidden.includes(run)), width - 4, theme);
+		const ranked = runs.toReversed().sort((a, b) => a.rank - b.rank);
+		const hidden = ranked.slice(MOST_ROWS);
+		const lines = rows(ranked.slice(0, MOST_ROWS), width - 4, theme);
 		const counts = Map.groupBy(hidden, (run) => run.state);
 		const summary = [...counts].map(([state, group]) => `${group.length} ${state}`).join(", ");
-		if (hidden.length) lines.push(theme.fg("dim", `+${hidden.length} more (${summary}); Alt+A lists all`));
-		return frame("Subagents", lines, width, theme);
+		if (hidden.length) lines.push(theme.fg("dim", `+${hidden.length} more (${summary})`));
+		return frame(lines, width, theme);
 	}
 }

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Family } from "./family.ts";
+import { drawReport, REPORT_TYPE } from "./report-view.ts";
 
 /** The rest is loaded this long after Pi's start, or when first needed, so as not to compete with the first request. */
 const DEFER_MS = 300;
@@ -11,6 +12,8 @@ export default function extension(pi: ExtensionAPI): void {
 	let loaded: Promise<Family> | undefined;
 	const family = () => (loaded ??= load?.());
 
+	// Pi draws the stored conversation before the rest is loaded.
+	pi.registerMessageRenderer(REPORT_TYPE, drawReport);
 	pi.on("resources_discover", () => ({ skillPaths: [join(import.meta.dirname, "../../skill")] }));
 	pi.on("session_start", ({ reason }, ctx) => {
 		// The bash tool sets these itself. A person's `!subagent spawn` would go without.
@@ -24,8 +27,9 @@ export default function extension(pi: ExtensionAPI): void {
 	pi.on("turn_end", async (event) => (await family())?.reports.atBoundary(event));
 	pi.on("agent_settled", async ({ aborted }) => (await family())?.reports.onSettled(aborted));
 
-	const description = "List subagents, to attach, read an answer, stop or resume";
-	const choose = async (ctx: ExtensionContext) => (await family())?.choose(ctx);
-	for (const name of ["subagent", "subagents"]) pi.registerCommand(name, { description, handler: (_, ctx) => choose(ctx) });
-	pi.registerShortcut("alt+a", { description, handler: choose });
+	const description = "Watch, read and steer subagents; give a name to open one";
+	const handler = async (run: string, ctx: ExtensionContext) => (await family())?.showTop(ctx, run.trim());
+	const getArgumentCompletions = async (typed: string) => (await family())?.complete(typed) ?? null;
+	for (const name of ["subagent", "subagents"]) pi.registerCommand(name, { description, handler, getArgumentCompletions });
+	pi.registerShortcut("alt+a", { description: "Watch, read and steer subagents", handler: (ctx) => handler("", ctx) });
 }

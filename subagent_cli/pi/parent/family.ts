@@ -2,8 +2,9 @@
 import { existsSync } from "node:fs";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Approvals } from "./approvals.ts";
-import { Box, inert, type Run } from "./box.ts";
+import { Box, type Run } from "./box.ts";
 import { Reports } from "./reports.ts";
+import { inert } from "./text.ts";
 import { type Fields, Watcher } from "./watcher.ts";
 
 const RESTARTS = 3;
@@ -36,9 +37,19 @@ export class Family {
 		kept.farewell = undefined;
 	}
 
-	async choose(ctx: ExtensionContext): Promise<void> {
-		const { choose } = await import("./chooser.ts");
-		await choose(this.pi, ctx, this.runs, (handle) => this.watcher.ask("read", { handle })).finally(this.approvals.pause());
+	async showTop(ctx: ExtensionContext, run: string): Promise<void> {
+		const { showTop } = await import("./top.ts");
+		const goOn = this.approvals.pause();
+		await showTop(ctx, run).finally(goOn);
+	}
+
+	/** Nothing is offered for a whole name, since Enter would then choose it and not run the command. */
+	complete(typed: string): { value: string; label: string; description: string }[] | null {
+		const all = [...this.runs.values()].map(({ name, handle, state, label }) => {
+			const value = name ?? handle;
+			return { value, label: inert(value), description: name ? state : `${state}: ${inert(label)}` };
+		});
+		return typed && !all.some(({ value }) => value === typed) ? all.filter(({ value }) => value.startsWith(typed)) : null;
 	}
 
 	async leave(reason: string): Promise<void> {
@@ -57,7 +68,7 @@ export class Family {
 		if (!count) return;
 		const which = count === 1 ? "1 subagent was interrupted. It carries" : `${count} subagents were interrupted. They carry`;
 		const resumable = existsSync(this.ctx.sessionManager.getSessionFile() ?? "");
-		const farewell = `${which} on ${resumable ? "when you resume that session" : "at `subagent resume`; see `subagent list`"}.`;
+		const farewell = `${which} on ${resumable ? "when you resume that session" : "when you run `subagent resume`; `subagent list` shows the runs"}.`;
 		if (reason === "quit") process.once("exit", () => console.error(farewell));
 		else kept.farewell = farewell;
 	}

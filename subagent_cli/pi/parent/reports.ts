@@ -2,15 +2,12 @@
  * Puts children's reports into the conversation. They are fetched only at a moment when Pi stores them at once: between
  * two model requests, or while it is idle. Their ids in the transcript are the acknowledgement.
  */
-import type { ExtensionAPI, ExtensionContext, Theme, TurnEndEvent, TurnEndEventResult } from "@earendil-works/pi-coding-agent";
-import { Box, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import { inert } from "./box.ts";
+import type { ExtensionAPI, ExtensionContext, TurnEndEvent, TurnEndEventResult } from "@earendil-works/pi-coding-agent";
+import { REPORT_TYPE } from "./report-view.ts";
 import type { Fields } from "./watcher.ts";
 
-const REPORT_TYPE = "subagent-report";
 /** Answers that end within this time of each other share a message. */
 const GATHER_MS = 400;
-const PREVIEW_LINES = 12;
 
 export class Reports {
 	private waiting = false;
@@ -25,13 +22,7 @@ export class Reports {
 		private readonly pi: ExtensionAPI,
 		private readonly ctx: ExtensionContext,
 		private readonly take: (seen: string[]) => Promise<Fields>,
-	) {
-		pi.registerMessageRenderer(REPORT_TYPE, ({ content }, { expanded }, theme) => {
-			const box = new Box(1, 1, (text) => theme.bg("customMessageBg", text));
-			box.addChild({ invalidate() {}, render: (width) => draw(String(content), expanded, width, theme) });
-			return box;
-		});
-	}
+	) {}
 
 	seen(): string[] {
 		return this.ctx.sessionManager
@@ -88,21 +79,6 @@ export class Reports {
 	}
 }
 
-/** Every row of a child's own text has a bar before it, so that none can pass for a line of ours. */
-function draw(content: string, expanded: boolean, width: number, theme: Theme): string[] {
-	let quoted = false;
-	const lines = content.split("\n").slice(2).flatMap((line) => {
-		if (!/^<\/?subagent-output>$/.test(line)) return [{ text: inert(line), quoted }];
-		quoted = line[1] !== "/";
-		return [];
-	});
-	const hidden = expanded ? [] : lines.splice(PREVIEW_LINES);
-	const rows = lines.flatMap(({ text, quoted }) =>
-		wrapTextWithAnsi(text, Math.max(1, width - 2)).map((row) => (quoted ? `${theme.fg("dim", "│")} ${row}` : theme.fg("accent", row))),
-	);
-	return hidden.length ? [...rows, theme.fg("dim", `… ${hidden.length} more lines`)] : rows;
-}
-
-function message({ text, ids }: Fields) {
-	return { customType: REPORT_TYPE, content: text as string, display: true, details: { ids } };
+function message({ text, ids, whole }: Fields) {
+	return { customType: REPORT_TYPE, content: text as string, display: true, details: { ids, whole } };
 }

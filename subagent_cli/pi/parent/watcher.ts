@@ -7,6 +7,12 @@ export type Fields = Record<string, any>;
 
 const ANSWER_MS = 5000;
 
+/** For what carries the person's approvals, which are refused from anything that Pi has marked as an agent's. */
+export function personsEnvironment(): NodeJS.ProcessEnv {
+	const home = process.env.SUBAGENT_HOME;
+	return { ...process.env, AI_AGENT: undefined, SUBAGENT_HOME: home && !home.startsWith("~") ? resolve(home) : home };
+}
+
 export class Watcher {
 	onEvent: (event: Fields) => void = () => {};
 	onDeath: (cause: string) => void = () => {};
@@ -16,11 +22,8 @@ export class Watcher {
 	private dead = false;
 
 	constructor(hello: Fields) {
-		const home = process.env.SUBAGENT_HOME;
-		// It carries the person's approvals, which are refused from what Pi has marked as an agent's.
-		const env = { ...process.env, AI_AGENT: undefined, SUBAGENT_HOME: home && !home.startsWith("~") ? resolve(home) : home };
 		// In a session of its own it outlives a Pi that is killed, and then dismisses the children.
-		this.process = spawn("subagent", ["watch", "--parent"], { detached: true, cwd: "/", env });
+		this.process = spawn("subagent", ["watch", "--parent"], { detached: true, cwd: "/", env: personsEnvironment() });
 		let words = "";
 		this.process.stderr.on("data", (data) => (words = `${words}${data}`.slice(-300)));
 		this.process.stdin.on("error", () => {});
@@ -64,7 +67,7 @@ export class Watcher {
 	private hear(line: string): void {
 		try {
 			const event: Fields = JSON.parse(line);
-			(this.asked.get(event.question ?? event.event) ?? this.onEvent)(event);
+			(this.asked.get(event.event === "answer" ? event.question : event.event) ?? this.onEvent)(event);
 		} catch (error) {
 			// An exception from here would end Pi.
 			this.process.kill("SIGKILL");

@@ -1,0 +1,1 @@
+"""The screen of `subagent top`, which is also that of `/subagent` in a parent Pi."""

@@ -1,0 +1,275 @@
+"""What is on the screen, and what each key does. It knows nothing of the terminal."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from rich.text import Text
+
+from ...api.run import Run
+from ...api.session import Session
+from ...core.attention import Urgency, urgency
+from ...core.calls import printable
+from ...core.errors import SubagentError
+from ...core.events import PERSON
+from ...store.seen import mark_seen
+from ...supervision.results import Budget, Removal, Status
+from ...verbs.watch import Change
+from ..output import folder_of, shown
+from ..terminal import patch, runs
+from ..terminal.rows import rule, wrapped
+from . import keys
+from .approval import DENY, SESSION, Approval
+from .conversation import Conversation
+from .pager import Pager, distance, remembered
+from .table import Table
+
+_ENDINGS: dict[str, tuple[str, str, Callable[[Run], object]]] = {
+    "b": ("Abort {}? Its turn ends, and waiting messages are cancelled.", "Aborted", Run.abort),
+    "x": ("Stop {}? Its turn ends. Its answers are kept.", "Stopped", Run.stop),
+    "X": ("Delete {}? Its answers go with it.", "Deleted", Run.remove),
+}
+
+
+class Prompt(NamedTuple):
+    """`changed` gets the text at each key, and `entered` at Enter. Escape gives that None."""
+
+    title: str
+    text: str
+    entered: Callable[[str | None], object]
+    changed: Callable[[str], object] = lambda _: None
+
+
+class Screen(Protocol):
+    def post(self, call: Callable[[], object]) -> None: ...
+
+    def ask(self, prompt: Prompt) -> None: ...
+
+    def lend_terminal(self, borrower: Callable[[], object]) -> None: ...
+
+    def leave(self) -> None: ...
+
+
+class Board:
+    def __init__(self, screen: Screen, chosen: str | None) -> None:
+        self.table = Table(chosen)
+        self.unseen_errors: list[str] = []
+        """What went wrong after the last frame was drawn."""
+        self._screen, self._person = screen, Session(PERSON)
+        self._actions = ThreadPoolExecutor(1)  # Messages keep their order.
+        self._conversation: Conversation | None = None
+        self._approval: Approval | None = None
+        self._is_open, self._is_deciding = bool(chosen), False
+        self._page: tuple[str, Pager] | None = None
+        self._to_confirm: Callable[[], None] | None = None
+        self._note = Text()
+        self._drafts: dict[str, str] = {}
+
+    def close(self) -> None:
+        self._actions.shutdown()
+        if self._conversation:
+            self._conversation.close()
+
+    def hear(self, changes: list[Change], budgets: list[Budget]) -> None:
+        self.table.hear(changes, budgets)
+        self._follow()
+
+    def complain(self, error: object) -> None:
+        self._note = Text(shown(str(error)), "red")
+
+    # Drawing
+
+    def rows(self, width: int, height: int) -> list[Text]:
+        self.unseen_errors.clear()
+        bottom = [*(wrapped(self._note, width)[: height // 2] if self._note else ()), Text(self._keys(width), "dim")]
+        room = max(1, height - len(bottom))
+        rows = self._body(width, room)[:room]
+        return [*rows, *[Text()] * (room - len(rows)), *bottom]
+
+    def _body(self, width: int, height: int) -> list[Text]:
+        if self._page:
+            return _paged(*self._page, width, height)
+        if self._approval and self._is_deciding:
+            return self._approval.rows(width, height)
+        above = [] if self._is_open else [*self.table.summary, *self.table.rows(width, max(4, height // 2))]
+        if self._approval and not self._is_open:
+            return above + self._approval.preview(width, height - len(above))
+        if not self._conversation:
+            return above
+        status = self._conversation.status
+        facts = [_who(status), runs.fate(status), "worktree of " * bool(status.worktree) + folder_of(status)]
+        return above + _paged(" · ".join(facts), self._conversation.pager, width, height - len(above))
+
+    def _keys(self, width: int) -> str:
+        if self._to_confirm:
+            return "y or Enter: yes · any other key: no"
+        if self._page or self._is_deciding:
+            return keys.PAGE if self._page else keys.APPROVAL
+        shown_only = f"filter: {printable(self.table.filter)} · " * bool(self.table.filter and not self._is_open)
+        return shown_only + keys.for_run(self.table.selected, is_open=self._is_open, width=width - len(shown_only))
+
+    # Keys
+
+    def press(self, key: str, character: str | None = None) -> None:
+        confirmed, self._to_confirm, self._note = self._to_confirm, None, Text()
+        if confirmed:
+            if key in ("y", "Y", "enter"):
+                confirmed()
+        elif self._approval and self._is_deciding and character and self._approval.choice == DENY:
+            self._screen.ask(Prompt("Deny, and tell it why", character, partial(self._deny, self._approval)))
+        elif key in ("escape", "q"):
+            self._go_back()
+        elif self._page:
+            self._page[1].press(key)
+        elif self._approval and self._is_deciding:
+            self._decide(self._approval) if key == "enter" else self._approval.press(key)
+        elif key == "?":
+            self._show("Keys", keys.all_keys())
+        elif key == "/":
+            self._is_open = False
+            self._screen.ask(Prompt("Filter", self.table.filter, self._narrow, self._narrow))
+        elif (rows := distance(key, self.table.height)) is not None:
+            if self._conversation and (self._is_open or key in ("pageup", "pagedown", "space", "ctrl+b", "ctrl+f")):
+                self._conversation.pager.press(key)
+            else:
+                self.table.move(rows)
+        elif status := self.table.selected:
+            self._act_on(status, key)
+        self._follow()
+
+    def point(self, row: int, wheel: int) -> None:
+        """A click, or a turn of the mouse's wheel."""
+        row -= len(self.table.summary) + 1
+        if self._page:
+            self._page[1].scroll(wheel)
+        elif self._approval and self._is_deciding:
+            self._approval.pager.scroll(wheel)
+        elif self._conversation and (self._is_open or row >= self.table.height):
+            self._conversation.pager.scroll(wheel)
+        elif not self._to_confirm:
+            self.table.move(wheel // 3) if wheel else self.table.select_row(row)
+            self._follow()
+
+    def _go_back(self) -> None:
+        if self._page:
+            self._page = None
+        elif self._is_deciding:
+            self._is_deciding = False
+        elif self._is_open:
+            self._is_open = False
+        elif self.table.filter:
+            self.table.narrow("")
+        else:
+            self._screen.leave()
+
+    def _act_on(self, status: Status, key: str) -> None:
+        if key == "enter":
+            self._is_deciding, self._is_open = bool(self._approval), self._is_open or not self._approval
+        elif key in ("right", "left"):
+            self._is_open = key == "right"
+        elif key == "a":
+            self._screen.lend_terminal(lambda: self._try(status.handle, Run.attach))
+        elif key == "s":
+            title = f"{'Your answer to' if status.question else 'Your message to'} {_who(status)}"
+            keep = partial(self._drafts.__setitem__, status.handle)
+            self._screen.ask(Prompt(title, self._drafts.get(status.handle, ""), partial(self._send, status), keep))
+        elif key == "d":
+            self._note = Text("Reading its changes…", "dim")
+            self._actions.submit(self._try, status.handle, partial(self._diff, status))
+        elif key == "r":
+            self._do(status, "Resumed", Run.resume)
+        elif key in _ENDINGS:
+            question, done, act = _ENDINGS[key]
+            self._note = Text(question.format(_who(status)), "bold yellow")
+            self._to_confirm = partial(self._do, status, done, act)
+
+    def _follow(self) -> None:
+        """Bring the conversation and the approval into line with the selection."""
+        status, conversation = self.table.selected, self._conversation
+        if conversation and conversation.status.handle != (status and status.handle):
+            conversation.close()
+            self._conversation, self._is_open = None, False
+        if (self._approval and self._approval.request.id) != (status and status.request and status.request.id):
+            self._approval = Approval(status, status.request) if status and status.request else None
+            self._is_deciding = False
+        if status:
+            run = self._person._folder.home.session(status.session).run(status.handle)
+            self._conversation = self._conversation or Conversation(run, status, self._screen.post)
+            self._conversation.update(status)
+            if urgency(status.state, status.outcome) == Urgency.FAILED:
+                mark_seen(run)
+
+    def _narrow(self, text: str | None) -> None:
+        self.table.narrow(text or "")
+        self._follow()
+
+    def _show(self, title: str, lines: list[Text]) -> None:
+        self._page, self._note = (title, Pager([remembered(partial(wrapped, line)) for line in lines])), Text()
+
+    # Acting, away from the screen's thread
+
+    def _decide(self, approval: Approval) -> None:
+        if approval.choice == DENY:
+            self._deny(approval, "")
+        elif approval.is_read:
+            self._settle(approval, "Allowed", Run.approve, remember=approval.choice == SESSION)
+
+    def _deny(self, approval: Approval, reason: str | None) -> None:
+        if reason is not None:
+            self._settle(approval, "Denied", Run.deny, reason=reason.strip() or None)
+
+    def _settle(self, approval: Approval, done: str, act: Callable[..., object], **how: object) -> None:
+        self._is_deciding = False
+        if status := self.table.statuses.get(approval.handle):
+            self._do(status, f"{done} the call of", partial(act, request=approval.request, **how))
+
+    def _send(self, status: Status, text: str | None) -> None:
+        def send(run: Run) -> None:
+            try:
+                run.send(text or "")
+            except SubagentError as error:
+                self._drafts[status.handle] = "\n".join(filter(None, [text, self._drafts.get(status.handle)]))
+                raise SubagentError(f"{error}\nYour message was not sent. s brings it back: {text}") from error
+
+        if text and text.strip():
+            self._drafts.pop(status.handle, None)
+            self._do(status, "Sent to", send)
+
+    def _diff(self, status: Status, run: Run) -> None:
+        lines = patch.lines(run.diff(stat=True) + b"\n" + changes) if (changes := run.diff()) else []
+        self._screen.post(partial(self._show, f"Changes of {_who(status)}", lines or [Text("It has changed nothing.")]))
+
+    def _do(self, status: Status, done: str, act: Callable[[Run], object]) -> None:
+        def work(run: Run) -> None:
+            note = Text(f"{done} {_who(status)}.", "green")
+            if isinstance(result := act(run), Removal) and result.kept_worktree:
+                note.append(f" Its worktree {result.kept_worktree} was kept, {result.kept_because}.", "yellow")
+            self._screen.post(partial(self._tell, note))
+
+        self._note = Text("…", "dim")
+        self._actions.submit(self._try, status.handle, work)
+
+    def _tell(self, note: Text) -> None:
+        if not self._to_confirm:
+            self._note = note
+
+    def _try(self, handle: str, act: Callable[[Run], object]) -> None:
+        try:
+            act(self._person.get(handle))
+        except Exception as error:  # In another thread, nobody would see it.
+            self.unseen_errors.append(str(error))
+            self._screen.post(partial(self._fail, error))
+
+    def _fail(self, error: Exception) -> None:
+        self._to_confirm = None
+        self.complain(error)
+
+
+def _who(status: Status) -> str:
+    return f"{printable(runs.label(status))} {status.handle}"
+
+
+def _paged(title: str, pager: Pager, width: int, height: int) -> list[Text]:
+    rows = pager.rows(width, max(1, height - 1))
+    return [rule(title, width, "bold", "↓ more" * pager.has_more), *rows]

@@ -1,0 +1,80 @@
+"""Scrolling through blocks of rows. Only those in view are drawn, so a long conversation opens at once."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from rich.text import Text
+
+Block = Callable[[int], list[Text]]
+"""Its rows at a width."""
+_Place = tuple[int, int]
+"""A block, and a row of it."""
+
+
+def remembered(block: Block) -> Block:
+    return lru_cache(1)(block)
+
+
+def distance(key: str, page: int) -> int | None:
+    """How far a key moves, if it does."""
+    half, all_the_way = max(1, page // 2), 1 << 60
+    for keys, rows in (
+        (("up", "k"), -1),
+        (("down", "j"), 1),
+        (("pageup", "ctrl+b"), -page),
+        (("pagedown", "space", "ctrl+f"), page),
+        (("ctrl+u",), -half),
+        (("ctrl+d",), half),
+        (("home", "g"), -all_the_way),
+        (("end", "G"), all_the_way),
+    ):
+        if key in keys:
+            return rows
+    return None
+
+
+class Pager:
+    """One that `follows` stays at the end as blocks are added, unless it has been scrolled back."""
+
+    def __init__(self, blocks: list[Block], *, follows: bool = False) -> None:
+        self.blocks, self._follows = blocks, follows
+        self.top: _Place | None = None if follows else (0, 0)
+        self.has_more = False
+        """Whether there were rows below those last drawn."""
+        self._width, self._height = 80, 1
+
+    def rows(self, width: int, height: int) -> list[Text]:
+        self._width, self._height = width, height
+        index, first = top = self._first_shown()
+        self.has_more = top < self._last_top()
+        rows: list[Text] = []
+        while len(rows) < height and index < len(self.blocks):
+            rows += self.blocks[index](width)[first : first + height - len(rows)]
+            index, first = index + 1, 0
+        return rows
+
+    def press(self, key: str) -> None:
+        if rows := distance(key, max(1, self._height - 1)):
+            self.scroll(rows)
+
+    def scroll(self, rows: int) -> None:
+        if abs(rows) > self._height + 10:
+            top = (0, 0) if rows < 0 else self._last_top()
+        else:
+            top = min(self._moved(self._first_shown(), rows), self._last_top())
+        self.top = None if self._follows and top == self._last_top() else top
+
+    def _first_shown(self) -> _Place:
+        return self._last_top() if self.top is None else min(self.top, self._last_top())
+
+    def _last_top(self) -> _Place:
+        return self._moved((len(self.blocks), 0), -self._height)
+
+    def _moved(self, place: _Place, rows: int) -> _Place:
+        index, row = place[0], place[1] + rows
+        while row < 0 and index > 0:
+            index -= 1
+            row += len(self.blocks[index](self._width))
+        while index < len(self.blocks) and row >= (length := len(self.blocks[index](self._width))):
+            index, row = index + 1, row - length
+        return index, max(0, row)

@@ -1,0 +1,31 @@
+"""A call that waits for approval, for `status` and `top`."""
+
+from rich.console import Console
+from rich.text import Text
+
+from ...pi.call_view import call_view, spelt_out
+from ...supervision.results import Request
+from .rows import CONSOLE, chopped, show
+
+_COLOURS = {"heading": "dim italic", "text": "", "added": "green", "removed": "red"}
+
+
+def rows(request: Request, width: int) -> list[Text]:
+    lines = call_view(request.tool, request.input)
+    margin = max(len(line.margin) for line in lines)
+    if len(lines) == 1 and len(chopped(lines[0].text, width - margin - 3)) == 1:
+        return [Text(f" {lines[0].text}")]
+    drawn = []
+    for kind, mark, text in lines:
+        if kind == "heading":
+            drawn.append(Text(text, _COLOURS[kind]))
+            continue
+        for index, row in enumerate(chopped(text, width - margin - 3)):
+            edge = f"{'↪' if index else mark:>{margin}} │ "
+            drawn.append(Text.assemble((edge, _COLOURS[kind] or "dim"), (row, _COLOURS[kind])))
+    return drawn
+
+
+def print_call(title: str, request: Request, *, stderr: bool = False) -> None:
+    console = Console(stderr=True) if stderr else CONSOLE
+    show([Text(f"{title} {spelt_out(request.tool)}:", "bold"), *rows(request, console.width)], console)

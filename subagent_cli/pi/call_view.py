@@ -1,0 +1,93 @@
+"""A tool call as the person who decides on it reads it. Every argument and every character is in it.
+
+Whoever draws it puts each line's margin before its text, and a continuation mark before each further row of that line.
+So no text of the call's can pass for a heading, a choice or the end. A call of a single row needs no margin.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
+from typing import Any, Literal, NamedTuple
+
+# Python calls these printable, and terminals draw nothing for them.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_COMPARED = 2000
+"""Lines. Comparing more could take seconds, so a longer edit shows all the old text and then all the new."""
+
+
+class Line(NamedTuple):
+    kind: Literal["heading", "text", "added", "removed"]
+    margin: str
+    text: str
+
+
+def call_view(tool: str, arguments: Mapping[str, Any]) -> list[Line]:
+    """What says where and how comes before the long part."""
+    rest, body = dict(arguments), list[Line]()
+    if tool == "bash" and isinstance(rest.get("command"), str):
+        body = _numbered(rest.pop("command"))
+    elif tool == "write" and isinstance(rest.get("content"), str):
+        body = _numbered(rest.pop("content"))
+    elif tool == "edit" and _are_edits(rest.get("edits")):
+        edits = rest.pop("edits")
+        for number, edit in enumerate(edits, 1):
+            body += [Line("heading", "", f"change {number} of {len(edits)}"), *_diff(edit["oldText"], edit["newText"])]
+    named = [line for name, value in rest.items() for line in _argument(_key(name), value)]
+    return named + body or [Line("heading", "", "no arguments")]
+
+
+def spelt_out(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(
+        "→   " if each == "\t" else f"<U+{ord(each):04X}>" if not each.isprintable() or _BLANK.match(each) else each
+        for each in text
+    )
+
+
+def _are_edits(value: object) -> bool:
+    def is_edit(edit: object) -> bool:
+        shape = {name: type(text) for name, text in edit.items()} if isinstance(edit, dict) else None
+        return shape == {"oldText": str, "newText": str}
+
+    return isinstance(value, list) and bool(value) and all(map(is_edit, value))
+
+
+def _numbered(text: str) -> list[Line]:
+    if not text:
+        return [Line("heading", "", "empty text")]
+    lines = text.removesuffix("\n").split("\n")
+    return [Line("text", str(number), spelt_out(line)) for number, line in enumerate(lines, 1)]
+
+
+def _diff(old_text: str, new_text: str) -> Iterator[Line]:
+    old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
+    same = SequenceMatcher(None, old, new).get_matching_blocks() if len(old) + len(new) <= _COMPARED else []
+    old_at = new_at = 0
+    for old_start, new_start, length in (*same, (len(old), len(new), 0)):
+        yield from (Line("removed", "-", spelt_out(line)) for line in old[old_at:old_start])
+        yield from (Line("added", "+", spelt_out(line)) for line in new[new_at:new_start])
+        old_at, new_at = old_start + length, new_start + length
+        yield from (Line("text", " ", spelt_out(line)) for line in old[old_start:old_at])
+
+
+def _argument(name: str, value: object) -> Iterator[Line]:
+    if isinstance(value, dict) and value:
+        for key, each in value.items():
+            yield from _argument(f"{name}.{_key(key)}", each)
+    elif isinstance(value, list) and value:
+        for index, each in enumerate(value):
+            yield from _argument(f"{name}[{index}]", each)
+    elif isinstance(value, str) and "\n" in value:
+        yield Line("text", "•", f"{name}:")
+        yield from _numbered(value)
+    else:
+        yield Line(
+            "text", "•", f"{name}: {spelt_out(value) if value and isinstance(value, str) else json.dumps(value)}"
+        )
+
+
+def _key(name: str) -> str:
+    """In quotes, a key such as `path: notes.txt` cannot pass for another argument."""
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name)

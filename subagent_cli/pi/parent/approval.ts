@@ -1,0 +1,120 @@
+/** One call that waits for approval, with its choices always in view. `cli/dashboard/approval.py` draws the same. */
+import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
+import { Input, type KeyId, matchesKey, type TUI, visibleWidth } from "@earendil-works/pi-tui";
+import { fit } from "./text.ts";
+
+/** A line's kind, its margin and its text, in which Python has spelt out whatever is invisible. */
+export type Line = [keyof typeof COLOURS, string, string];
+export type Decision = { allow: boolean; remember: boolean; reason?: string };
+
+export const CHOICES = ["Allow once", "Allow this for the session", "Deny"];
+const [SESSION, DENY] = [1, 2];
+const COLOURS = { heading: "dim", text: "text", added: "toolDiffAdded", removed: "toolDiffRemoved" } satisfies Record<string, ThemeColor>;
+const OTHER_ROWS = 7;
+const GRAPHEMES = new Intl.Segmenter();
+
+export class ApprovalView {
+	private choice = 0;
+	private top = 0;
+	/** Its end has been in view, so it may be allowed. */
+	private isRead = false;
+	private readonly reason = new Input();
+	private drawn = { width: 0, rows: [] as string[] };
+	focused = false;
+
+	constructor(
+		private readonly tui: TUI,
+		private readonly theme: Theme,
+		private readonly title: string,
+		private readonly lines: Line[],
+		private readonly done: (decision: Decision) => void,
+	) {}
+
+	get takesText(): boolean {
+		return this.choice === DENY;
+	}
+
+	invalidate(): void {
+		this.drawn.width = 0;
+	}
+
+	render(width: number): string[] {
+		const { theme } = this;
+		if (this.drawn.width !== width) this.drawn = { width, rows: callRows(this.lines, width, theme) };
+		const all = this.drawn.rows;
+		this.top = Math.max(0, Math.min(this.top, all.length - this.height));
+		const rows = all.slice(this.top, this.top + this.height);
+		this.isRead ||= this.top + rows.length === all.length;
+		const place = rows.length < all.length ? ` lines ${this.top + 1}–${this.top + rows.length} of ${all.length} ` : "";
+		const rule = (words: string) => theme.fg("warning", `──${words}${"─".repeat(Math.max(0, width - 2 - words.length))}`);
+		const keys = `↑↓ choose · Enter confirm${place && " · PgUp PgDn scroll"} · Esc deny · or type, to decide later`;
+		return [
+			rule(""),
+			` ${theme.bold(this.title)}`,
+			...rows,
+			rule(this.isRead ? place : `${place}· read to the end to allow: Space or PgDn `),
+			...CHOICES.map((_, index) => this.choiceRow(index, width)),
+			theme.fg("dim", ` ${keys}`),
+		].map((row) => fit(row, width));
+	}
+
+	handleInput(data: string): void {
+		const is = (...keys: KeyId[]) => keys.some((key) => matchesKey(data, key));
+		const page = Math.max(1, this.height - 1);
+		if (is("escape", "ctrl+c") || (is("enter") && this.choice === DENY)) {
+			this.done({ allow: false, remember: false, reason: this.reason.getValue().trim() || undefined });
+		} else if (is("enter")) {
+			if (this.isRead) this.done({ allow: true, remember: this.choice === SESSION });
+		} else if (is("up", "down", "tab")) this.choice = (this.choice + (is("up") ? DENY : 1)) % CHOICES.length;
+		else if (is("pageUp", "pageDown")) this.top += is("pageUp") ? -page : page;
+		else if (this.takesText) this.reason.handleInput(data);
+		else if (is("left", "right", "space")) this.top += is("left") ? -page : page;
+		else if (is("home", "end")) this.top = is("home") ? 0 : this.drawn.rows.length;
+		this.tui.requestRender();
+	}
+
+	handleMouse({ wheelDelta }: { wheelDelta?: number }): { handled: boolean } {
+		this.top += wheelDelta ?? 0;
+		this.tui.requestRender();
+		return { handled: true };
+	}
+
+	private get height(): number {
+		return Math.max(1, this.tui.terminal.rows - OTHER_ROWS);
+	}
+
+	private choiceRow(index: number, width: number): string {
+		const colour = index !== DENY && !this.isRead ? "dim" : index === this.choice ? "accent" : "text";
+		const row = this.theme.fg(colour, ` ${index === this.choice ? "→" : " "} ${CHOICES[index]}`);
+		if (index !== DENY) return row;
+		this.reason.focused = this.focused && this.takesText;
+		if (this.reason.getValue()) return `${row} ${this.reason.render(Math.max(3, width - 8))[0]}`;
+		return `${row} ${this.theme.fg("dim", "(type here to give a reason)")}`;
+	}
+}
+
+function callRows(lines: Line[], width: number, theme: Theme): string[] {
+	const margin = Math.max(...new Set(lines.map(([, mark]) => mark.length)));
+	return lines.flatMap(([kind, mark, text]) => {
+		const rows = chopped(text, width - margin - 4).map((row) => theme.fg(COLOURS[kind], row));
+		if (kind === "heading" || (lines.length === 1 && rows.length === 1)) return rows.map((row) => ` ${row}`);
+		const colour = kind === "text" ? "dim" : COLOURS[kind];
+		return rows.map((row, index) => theme.fg(colour, ` ${(index ? "↪" : mark).padStart(margin)} │ `) + row);
+	});
+}
+
+/** Cut at the edge. Wrapping at words would drop spaces. */
+function chopped(text: string, width: number): string[] {
+	const rows = [""];
+	let used = 0;
+	for (const { segment } of GRAPHEMES.segment(text)) {
+		const size = visibleWidth(segment);
+		if (used && used + size > width) {
+			rows.push("");
+			used = 0;
+		}
+		rows[rows.length - 1] += segment;
+		used += size;
+	}
+	return rows;
+}
