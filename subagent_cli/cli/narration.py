@@ -38,7 +38,9 @@ def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool
         case ToolCall():
             return [f"● {summarize_call(event.tool, event.input)}"], "yellow"
         case ToolResult():
-            lines = [f"  {one_line(line)}" for line in _first(event.text, _RESULT_LINES, _RESULT_LINES * on_terminal)]
+            lines = _first(event.text, _RESULT_LINES, _RESULT_LINES * on_terminal)
+            indents = (min(len(line) - len(line.lstrip()), 16) * on_terminal for line in lines)
+            lines = [f"  {' ' * indent}{one_line(line)}" for indent, line in zip(indents, lines, strict=True)]
             return lines, "red" if event.failed else "dim"
         case Turn():
             cost = (cents if on_terminal else dollars)(event.usage.cost)

@@ -164,9 +164,10 @@ def _alert(status: Status) -> str | None:
     if status.request:
         return None  # The extension shows a dialog for it.
     who = " ".join(filter(None, ["Subagent", status.name, status.handle]))
-    key = "s" if status.question else "a"
+    if status.state == "blocked" and status.question:
+        return f"{who} {status.activity} · Press Alt+A, then s, to answer."
     return {
-        "blocked": f"{who} is blocked: {status.activity} · Press Alt+A, then {key}, to answer.",
+        "blocked": f"{who} is blocked: {status.activity} · Press Alt+A, then a, to answer.",
         "failed": f"{who} failed: {one_line(status.error or '', 400)}{_TO_SEE}",
         "interrupted": f"{who} was interrupted. Press Alt+A, then r, to resume it.",
     }.get(status.state)

@@ -1,6 +1,8 @@
 """The board on a terminal."""
 
 import asyncio
+import os
+import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -72,6 +74,8 @@ class Dashboard(App[int]):
     def on_mount(self) -> None:
         self._own_loop = asyncio.get_running_loop()
         self.on_start()
+        if stat.S_ISSOCK(os.fstat(2).st_mode):  # A parent Pi holds the other end, and may be killed.
+            self._own_loop.add_reader(2, self.leave)
         self.set_interval(1, self._picture.refresh)  # For the clocks.
 
     async def on_event(self, event: events.Event) -> None:

@@ -47,7 +47,7 @@ export class ApprovalView {
 		this.isRead ||= this.top + rows.length === all.length;
 		const place = rows.length < all.length ? ` lines ${this.top + 1}–${this.top + rows.length} of ${all.length} ` : "";
 		const rule = (words: string) => theme.fg("warning", `──${words}${"─".repeat(Math.max(0, width - 2 - words.length))}`);
-		const keys = `↑↓ choose · Enter confirm${place && " · PgUp PgDn scroll"} · Esc deny · or type, to decide later`;
+		const keys = `↑↓ choose · Enter confirm${place && " · PgUp PgDn scroll"} · Esc deny · typing puts it off`;
 		return [
 			rule(""),
 			` ${theme.bold(this.title)}`,
