@@ -57,7 +57,7 @@ def test_a_save_while_apply_runs_is_kept_and_named(world, monkeypatch, name, bef
                 world.write("draft" if by_rename else name, "saved").rename(world.project / name)
         return disk_swaps and swap(source, target)
 
-    with world.entered(), monkeypatch.context() as patch, pytest.raises(RunError, match=f"while it ran: {name}$"):
+    with world.entered(), monkeypatch.context() as patch, pytest.raises(RunError, match=f"while `apply` ran: {name}$"):
         patch.setattr(checkout, "swap", saving)
         Session().get(handle).apply()
     assert contents(world.project) == expected
@@ -67,7 +67,7 @@ def test_a_save_after_the_snapshot_is_kept_too(world):
     world.repository({"a": "old", "z": "old", ".gitattributes": "z filter=saves"})
     handle = edited(world, "echo new | tee a > z")
     world.git("config", "filter.saves.smudge", f"echo saved > {world.project}/a; cat")
-    assert "while it ran: a" in world.run("apply", handle, status=1).stderr
+    assert "while `apply` ran: a" in world.run("apply", handle, status=1).stderr
     assert [(world.project / name).read_text() for name in "az"] == ["saved\n", "old"]
 
 

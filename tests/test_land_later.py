@@ -23,7 +23,7 @@ def test_a_fix_keeps_late_writes_and_the_set_up_and_commits_nothing_that_was_ign
     model.script("could not land", bash("grep -q local shared && mv wrong right"), say("Fixed"))
     result = world.run("land", "one", "--branch", "pr", "--fix", "--check", f"touch {worktree}/late; ! ls wrong")
     assert files(world) == ["late", "right"]
-    assert "changes by the set-up that do not land, to: shared" in result.stderr
+    assert "but they do not land: shared" in result.stderr
 
 
 def test_fixed_work_goes_only_where_the_branch_has_gone(world, model):
@@ -48,7 +48,8 @@ def test_a_fix_says_what_git_could_not_mark_and_spares_a_run_at_its_limit(world,
     result = world.run("land", "--all", "--branch", "pr", "--fix", status=1)
     assert "could not mark the conflict in shared" in model.asked("could not land")[0].prompts[-1]
     assert "git could not merge shared" in result.stderr
-    assert ("not sent back, since it reached --max-cost" in result.stderr, world.out("diff", spent)) == (True, before)
+    assert "not sent back to be fixed, since it reached --max-cost" in result.stderr
+    assert world.out("diff", spent) == before
 
 
 def test_landed_means_on_that_branch_now(world):

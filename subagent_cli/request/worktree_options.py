@@ -47,7 +47,9 @@ class Worktrees:
     def unmatched(self, root: str, patterns: Sequence[str]) -> list[str]:
         """Warnings for the patterns of `--copy` that name nothing."""
         empty = (each for each in patterns if not each.startswith("!") and not self._matching(root, each))
-        return [f"--copy {each} matches no untracked file; it is in gitignore syntax, from {root}" for each in empty]
+        return [
+            f"--copy {each} matches no untracked file; use a gitignore pattern, relative to {root}" for each in empty
+        ]
 
     def _find_repository(self, cwd: str, base: str | None) -> str:
         included_patterns(root := find_repository(Git(cwd, self._caller.env), base))
@@ -65,9 +67,11 @@ def lineage(repository: str | None, build_on: Sequence[RunFolder]) -> list[str]:
     for run in build_on:
         settings = load_settings(run)
         if not settings.worktree:
-            raise InputError(f"--build-on {run.handle}: it has no worktree; use --after for its answer alone")
+            raise InputError(f"--build-on {run.handle}: that run has no worktree; to get only its answer, use --after")
         if settings.repository != repository:
-            raise InputError(f"--build-on {run.handle}: it is of {settings.repository}, and this is {repository}")
+            raise InputError(
+                f"--build-on {run.handle}: that run is in the repository {settings.repository}, not in {repository}"
+            )
         handles += [*settings.lineage, run.handle]
     return list(dict.fromkeys(handles))
 
@@ -77,5 +81,9 @@ def unseen(after: Sequence[RunFolder], lineage: Sequence[str]) -> Iterator[str]:
     for run in (each for each in after if each.handle not in lineage):
         settings = load_settings(run)
         if can_write(settings.tools):
-            advice = f"use --build-on {run.handle} for that" if settings.worktree else "its worktree is made now"
-            yield f"it gets the answer of {run.handle}, but will not see its code; {advice}"
+            advice = (
+                f"use --build-on {run.handle} to get the code"
+                if settings.worktree
+                else "its worktree is made now, not when that run ends"
+            )
+            yield f"the new run gets the answer of {run.handle}, but will not see its code; {advice}"

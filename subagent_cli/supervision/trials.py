@@ -67,7 +67,10 @@ class Trials:
                 if setups
                 else []
             ):
-                self._warn(say, [f"the check sees changes by the set-up that do not land, to: {listed(edited)}"])
+                self._warn(
+                    say,
+                    [f"the check sees the set-up's changes, but they do not land: {listed(edited)}"],
+                )
             self._warn(say, [] if self._box else mirror.warnings(env))
             say(one_line(f"check: {check}"))
             return self._run("check", check, here, changed(env, mirror.for_tools(env)))

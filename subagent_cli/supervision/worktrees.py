@@ -83,10 +83,10 @@ class Part(NamedTuple):
         tree = self.tree
         for claim in (Claim(*each) for each in self.settings.claims) if self.settings else ():
             if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
-                return f"{tree.handle} may write only {', '.join(claim.patterns)}, and changed: {listed(outside)}"
+                return f"{tree.handle} may write only {', '.join(claim.patterns)}, but changed: {listed(outside)}"
         moved_on = {each.path for each in made if SUBMODULE in (each.old_mode, each.new_mode)}
         if inner := sorted(moved_on.union(tree.changed_submodules(result))):
-            return f"these have changed, and are repositories of their own: {listed(inner)}"
+            return f"changes to submodules or nested repositories cannot be carried over: {listed(inner)}"
         if undone := tree.undone_work(made):
             return (
                 f"{tree.handle} reset or left its branch, and may undo your uncommitted work in: {listed(undone)}\n"
@@ -94,8 +94,8 @@ class Part(NamedTuple):
             )
         if paths := lacking(tree, onto):
             return (
-                f"`land --fix` put {tree.handle} on top of the commit {tree.origin().head[:10]}, and it needs that "
-                f"commit's changes to: {listed(paths)}\nMerge that commit first."
+                f"`land --fix` put {tree.handle} on top of the commit {tree.origin().head[:10]}, "
+                f"and the run needs that commit's changes to: {listed(paths)}\nMerge that commit first."
             )
         return None
 
@@ -154,7 +154,7 @@ def _merged(parts: Sequence[Part]) -> Origin:
     """The newest has the user's latest files, so the others' work is carried onto it."""
     for part in parts:
         if part.fell_short:
-            raise RunError(f"it builds on {part.label}, which was given more work and has not completed that")
+            raise RunError(f"it builds on {part.label}, which was given more work and has not completed that work")
     newest, *others = sorted(parts, key=lambda part: part.settings.created_at if part.settings else 0, reverse=True)
     git, origin, start = newest.tree.repository, newest.tree.origin(), newest.tree.record(newest.description())
     for part in others:
@@ -178,7 +178,7 @@ def user_of(home: Home, path: str, handle: str) -> str | None:
 def reason_to_keep(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> str | None:
     tree = worktree_of(caller, run, settings)
     if os.path.lexists(tree.path) and (other := user_of(run.session.home, tree.path, run.handle)):
-        return f"in which {other} works"
+        return f"in which the run {other} works"
     return None if force or is_spent(tree) else "which may hold changes that were never applied"
 
 

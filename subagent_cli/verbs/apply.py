@@ -74,14 +74,18 @@ def _add(part: Part, result: str, tree: str, excluded: Claim, applied: Applied) 
         raise RunError(f"nothing was applied: {objection}")
     refuse(f"{label} has left conflict markers in", part.tree.unresolved(result))
     merged = merge(git, base, tree, result)
-    refuse(f"the changes of {part.tree.handle} conflict in", merged.conflicts, f"\nIts version is in {part.tree.path}.")
+    refuse(
+        f"the changes of {part.tree.handle} conflict in",
+        merged.conflicts,
+        f"\nThe child's version is in {part.tree.path}.",
+    )
     refuse("a merge driver would drop your changes to", merged.lost, "\nLeave them out with --exclude.")
     if merged.dropped:
         applied.warnings.append(f"a merge driver dropped the changes of {label} to {listed(merged.dropped)}")
     if part.fell_short:
         outcome = (state := part.state()) and state.outcome
         how = f"ended as {outcome}" if outcome not in (None, "completed") else "left work undone"
-        applied.warnings.append(f"the last turn of {label} did not complete, but {how}; its changes may be half done")
+        applied.warnings.append(f"the last turn of {label} did not complete: it {how}; its changes may be half done")
     applied.left_out += [*(each.path for each in skipped), *merged.dropped]
     held = patched(git, result, (each.undone for each in made if each.path in merged.dropped))
     return merged.tree, commit(git, held, base)
@@ -91,4 +95,4 @@ def _check_resting(parts: Sequence[Part]) -> None:
     for part in parts:
         if (state := part.state()) and state.may_write:
             handle = part.tree.handle
-            raise RunError(f"{handle} is in a turn; run `subagent wait {handle}` first, or stop it")
+            raise RunError(f"{handle} is still in a turn; run `subagent wait {handle}` first, or stop it")

@@ -66,10 +66,12 @@ def land(
     caller: Caller, runs: Sequence[RunFolder], name: str, check: str | None, *, fix: bool, say: Callable[[str], None]
 ) -> list[Landing]:
     if not (chains := [parts_of(caller, run, load_settings(run)) for run in runs]):
-        raise InputError("there is no worktree run to land")
+        raise InputError("there is nothing to land: no run with a worktree was given")
     checkouts = {chain[-1].tree.repository.folder: chain[-1].tree.repository for chain in chains}
     if len(repositories := {git.common_folder() for git in checkouts.values()}) > 1:
-        raise InputError(f"these runs are of different repositories, {listed(sorted(checkouts))}; land each's own")
+        raise InputError(
+            f"these runs are in different repositories, {listed(sorted(checkouts))}; land one repository at a time"
+        )
     branch, home = Branch(chains[0][-1].tree.repository, name), runs[0].session.home
     sandbox = _sandbox(caller, home, branch, [part for chain in chains for part in chain]) if check else None
     trials = Trials(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox)
@@ -145,7 +147,7 @@ class _Queue(NamedTuple):
         if len(newest) > 1:
             raise InputError(
                 f"these runs started from commits that have diverged, {listed([str(each)[:10] for each in newest])}; "
-                f"first run `git branch {self.branch.name} COMMIT` with the one to start from"
+                f"first run `git branch {self.branch.name} COMMIT` with the commit to start from"
             )
         return newest[0]
 
@@ -192,7 +194,7 @@ class _Queue(NamedTuple):
                     seen = given and git("merge-base", given, start, ok=(0, 1))
                     if (not seen or changes(git, seen, result)) and not changes(git, start, other.tree.result()):
                         stale[other.label] = None
-        return [f"it has changed since {listed(list(stale))} saw it"] if stale else []
+        return [f"its code has changed since {listed(list(stale))} saw it"] if stale else []
 
     def _await(self, part: Part) -> None:
         """See a fix to its end, be it this command's or a killed one's. Then the run must have completed."""
@@ -223,7 +225,7 @@ class _Queue(NamedTuple):
         except SubagentError as error:
             raise _Setback(part, str(error)) from None
         if state and (not state.has_completed or (now := part.state()) is None or now.work_mark != state.work_mark):
-            raise _Setback(part, "it was given more work meanwhile")
+            raise _Setback(part, "it was given more work while `land` was running")
         base = (earlier := landed_in(tree, tip)) or tree.origin().start
         if objection := part.objection(result, made := changes(git, base, result), tip):
             raise _Setback(part, objection)
@@ -257,13 +259,14 @@ class _Queue(NamedTuple):
             if needed:
                 cause = f"its changes conflict, since they need your uncommitted work in: {listed(sorted(needed))}"
                 return _Setback(
-                    part, f"{cause}\nCommit that on the branch, or use `subagent apply {part.tree.handle}`."
+                    part,
+                    f"{cause}\nCommit that work on {self.branch.name}, or use `subagent apply {part.tree.handle}`.",
                 )
         # Where git can write no markers, as in a binary file, the child keeps its own version.
         unmarked = sorted({*merged.conflicts} - {*marked(git, merged.tree)})
         tree = patched(git, merged.tree, (each for each in changes(git, merged.tree, result) if each.path in unmarked))
         advice = land_fix.RESOLVE + land_fix.UNMARKED.format(paths=listed(unmarked)) * bool(unmarked)
-        warning = f"git could not merge {listed(unmarked)}, so its child chose a version" if unmarked else None
+        warning = f"git could not merge {listed(unmarked)}, so the child chose a version" if unmarked else None
         retry = Retry(tip, result, tree, advice, warning)
         return _Setback(part, f"its changes conflict in: {listed(merged.conflicts)}", retry)
 
@@ -277,8 +280,8 @@ class _Queue(NamedTuple):
 
     def _send_back(self, part: Part, cause: str, retry: Retry, head: str) -> None:
         if why := land_fix.hindrance(part):
-            raise _Setback(part, f"{cause}\nIt was not sent back, since {why}.")
-        self.say(f"{part.label}: sent back, since {cause.partition(chr(10))[0].rstrip(':')}")
+            raise _Setback(part, f"{cause}\nIt was not sent back to be fixed, since {why}.")
+        self.say(f"{part.label}: sent back to be fixed, since {cause.partition(chr(10))[0].rstrip(':')}")
         message = self._message(part, landed_in(part.tree, retry.onto) or part.tree.origin().start)
         land_fix.send_back(part, retry, cause, self.branch.name, head, message)
 

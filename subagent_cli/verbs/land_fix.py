@@ -57,7 +57,7 @@ def deliver(caller: Caller, part: Part) -> None:
     id = (moving := tree.refs()["moving"])[:16]
     if not any(isinstance(event, Accepted | Taken) and event.id == id for event, *_ in journal.records()):
         if journal.refresh().may_write:
-            raise RunError("it was given more work meanwhile")
+            raise RunError("it was given more work while `land` was running")
         with exclusive(part.run.session.home, tree.repository):
             move(tree)
         if phase(journal.state, has_worker=True) in ("stopped", "failed"):

@@ -82,4 +82,7 @@ def _keep_commits(caller: Caller, run: RunFolder, settings: Settings) -> None:
     try:
         bring_out_commits(caller, run, settings)
     except (RunError, OSError) as error:
-        raise RunError(f"the commits of {run.handle} cannot be read; `rm --force` deletes them. {error}") from None
+        raise RunError(
+            f"the commits of {run.handle} cannot be read: {error}\n"
+            f"To remove the run and lose them, run `subagent rm --force {run.handle}`."
+        ) from None

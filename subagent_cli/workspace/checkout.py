@@ -18,7 +18,7 @@ from .git import Git, nul_separated
 from .snapshot import ABSENT, LINK, Change, scratch_index
 from .swap import swap
 
-_SAVED = "these changed while it ran"
+_SAVED = "these files changed while `apply` ran"
 
 
 class _Seen(NamedTuple):
@@ -47,7 +47,11 @@ def write(git: Git, changes: Sequence[Change], aside: str) -> None:
     root = git.folder
     arriving = [change.path for change in changes if change.new_mode != ABSENT]
     leaving = [change.path for change in changes if change.new_mode == ABSENT]
-    refuse("ignored files are in the way of", _obstacles(root, changes, leaving), "\nLeave one out with --exclude.")
+    refuse(
+        "ignored files are in the way of",
+        _obstacles(root, changes, leaving),
+        "\nMove the ignored files away, or leave those paths out with --exclude.",
+    )
     try:
         with ExitStack() as cleanup, ExitStack() as undo:
             cleanup.callback(shutil.rmtree, aside, ignore_errors=True)
@@ -87,9 +91,10 @@ def _verified(git: Git, changes: Sequence[Change], aside: str) -> dict[str, _See
         sparse = {entry[2:] for entry in marks if entry.startswith("S")}
         refuse(_SAVED, [change.path for change in absent if change.path not in sparse])
         refuse(
-            "these are outside your sparse checkout, and so cannot be deleted from it",
+            "these files are outside your sparse checkout, and so cannot be deleted from it",
             [change.path for change in absent if change.new_mode == ABSENT],
-            "\nWiden it with `git sparse-checkout add`, leave them out with --exclude, or use `subagent land`.",
+            "\nWiden the checkout with `git sparse-checkout add`, leave them out with --exclude, "
+            "or use `subagent land`.",
         )
     converted = [each for each in old if seen[each.path] and not _is_blob(f"{git.folder}/{each.path}", each)]
     if converted:
@@ -98,8 +103,8 @@ def _verified(git: Git, changes: Sequence[Change], aside: str) -> dict[str, _See
     if differing:
         fields = git("check-attr", "-z", "--stdin", "filter", input=nul_separated(differing)).split("\0")[:-1]
         filtered = [path for path, name in zip(fields[::3], fields[2::3], strict=True) if name != "unspecified"]
-        advice = "\nMove that part out of each, or leave it out with --exclude."
-        refuse("a clean filter hides part of these from git, such as a notebook's outputs", filtered, advice)
+        advice = "\nMove the hidden part out of each file, or leave the file out with --exclude."
+        refuse("a clean filter hides part of these files from git, such as a notebook's outputs", filtered, advice)
         refuse(_SAVED, differing)
     return seen
 

@@ -92,5 +92,7 @@ def check_patterns(written: Sequence[str], folder: str, option: str) -> list[str
         if not usable or ".." in pattern.split("/"):
             raise InputError(f"{option} {pattern!r} is not a gitignore pattern for paths in {folder}")
     if all(pattern.startswith("!") for pattern in patterns):
-        raise InputError(f"{option} has only exceptions; add a pattern such as '**' before them")
+        raise InputError(
+            f"{option} has only exceptions (patterns that start with `!`); add a pattern such as '**' before them"
+        )
     return patterns

@@ -15,18 +15,25 @@ class Branch:
         is_valid = name.isprintable() and not git.run("check-ref-format", self._ref, ok=(0, 1)).returncode
         is_reserved = name.partition("/")[0] in ("subagent", "refs") or git.commit_of(f"refs/remotes/{name}")
         if not is_valid or is_reserved or name.startswith("-") or name in ("HEAD", "@"):
-            raise InputError(f"--branch {name!r} cannot name a branch here; use one such as pr/parser")
+            raise InputError(
+                f"--branch {name!r} cannot name a branch: it is invalid or reserved; use a name such as pr/parser"
+            )
         others = git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
         for other in (each for each in others if each.startswith(f"{self._ref}/") or self._ref.startswith(f"{each}/")):
-            raise InputError(f"git cannot make the branch {name} beside {other.removeprefix('refs/heads/')}")
+            raise InputError(
+                f"git cannot make the branch {name} beside {other.removeprefix('refs/heads/')}, "
+                "which exists; choose another --branch"
+            )
         if git("symbolic-ref", "--quiet", self._ref, ok=(0, 1, 128)):
-            raise InputError(f"the branch {name} only stands for another; name that one")
+            raise InputError(f"the branch {name} is a symbolic ref to another branch; give --branch that branch's name")
         if where := self._checked_out():
-            raise InputError(f"the branch {name} is checked out in {where}; land on another, or switch away from it")
+            raise InputError(
+                f"the branch {name} is checked out in {where}; land on another branch, or switch away from it"
+            )
         try:
             git._replace(as_user=True)("var", "GIT_COMMITTER_IDENT")
         except GitError:
-            raise InputError("git does not know who you are; set user.name and user.email") from None
+            raise InputError("git does not know who you are; set user.name and user.email with `git config`") from None
 
     def tip(self) -> str | None:
         return self.git.commit_of(self._ref)
@@ -39,11 +46,11 @@ class Branch:
 
     def move(self, old: str | None, new: str) -> None:
         if where := self._checked_out():
-            raise RunError(f"the branch {self.name} has been checked out in {where}; it was left as it was")
+            raise RunError(f"the branch {self.name} has been checked out in {where}, so `land` did not move it")
         try:
             self.git("update-ref", "-m", "subagent land", self._ref, new, old or "")
         except GitError as error:
-            raise RunError(f"the branch {self.name} could not be moved; run `land` again. {error}") from None
+            raise RunError(f"the branch {self.name} could not be moved; run `subagent land` again. {error}") from None
 
     def _checked_out(self) -> str | None:
         for block in self.git("worktree", "list", "--porcelain", "-z").split("\0\0"):

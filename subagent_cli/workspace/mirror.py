@@ -74,7 +74,8 @@ class Mirror(NamedTuple):
             for path in filter(os.path.exists, self._paths_in(value)):
                 links.setdefault(name, []).append(path)
         found = [
-            f"{name} leads to {', '.join(paths)} in your checkout, which the worktree lacks; see --setup and --copy"
+            f"the variable {name} leads to {', '.join(paths)} in your checkout, which the worktree lacks; "
+            "see --setup and --copy"
             for name, paths in links.items()
         ]
         folders = [

@@ -58,7 +58,9 @@ def snapshot(repository: Git, known: str | None = None) -> str:
             spared = (f":(exclude,literal){path}" for path in (submodules(git) if git.guards else ()))
             git("add", "--all", "--sparse", "--", *spared)
         except GitError as error:
-            raise GitError(f"{error}\nHave git ignore that path, or give a repository there a commit.") from None
+            raise GitError(
+                f"{error}\nAdd that path to .gitignore or, if it is a repository with no commits, make a commit in it."
+            ) from None
         tree = git("write-tree")
         gone = [each.path for each in changes(git, known, tree) if each.new_mode == ABSENT] if known else []
         if kept := [path for path in gone if os.path.isfile(full := f"{root}/{path}") and _is_direct(full)]:
