@@ -113,7 +113,7 @@ def test_a_linked_folder_is_followed_and_a_broken_link_named(world):
     (folder / "team").symlink_to(shared)
     (folder / "gone").symlink_to("nowhere")
     result = world.run("roles")
-    assert ("linked" in result.stdout, "gone: it is a link that leads nowhere" in result.stderr) == (True, True)
+    assert ("linked" in result.stdout, "gone: it is a broken symbolic link" in result.stderr) == (True, True)
 
 
 def test_a_role_that_would_fork_starts_fresh_from_a_shell(world):

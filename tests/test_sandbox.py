@@ -202,13 +202,13 @@ def test_it_fails_closed(world):
         ("--sandbox", "--allow-write", world.home): "contains your home",
         ("--sandbox", "--allow-read", "nonesuch"): "does not exist",
         ("--sandbox", "--allow-host", "https://a.test/"): "is not a host",
-        ("--sandbox", "-e", world.write("x.ts", "")): "runs outside",
+        ("--sandbox", "-e", world.write("x.ts", "")): "is used outside",
         ("--allow-host", "a.test"): "needs --sandbox",
     }
     for arguments, cause in causes.items():
         assert cause in world.run("spawn", "x", *arguments, status=2).stderr
     world.pi_settings(extensions=[str(world.project / "x.ts")])
-    assert "runs outside" in world.run("spawn", "x", "--sandbox", status=2).stderr
+    assert "is used outside" in world.run("spawn", "x", "--sandbox", status=2).stderr
 
 
 def test_always_binds_every_run_and_a_model_only_narrows(world):

@@ -56,7 +56,7 @@ def from_config(caller: Caller, config: Config) -> dict[str, Any]:
     """The settings that the config decides, whenever a run gets a worker."""
     override = caller.env.get("SUBAGENT_PARALLEL")
     if override and not (override.isdecimal() and int(override)):
-        raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number from 1")
+        raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number, 1 or more")
     for missing in filter(None, map(missing_part, config.mandatory)):
         raise InputError(f"the mandatory extension {missing} is missing; restore it, or change {config_path(caller)}")
     return {

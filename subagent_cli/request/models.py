@@ -10,7 +10,7 @@ def with_model(settings: Settings, provider: str | None, model: str | None, thin
     """Lay a choice of model over an earlier one. A `provider/id` names its own provider."""
     for option, value in (("--provider", provider), ("--model", model)):
         if value is not None and (not value.strip() or not value.isprintable()):
-            raise InputError(f"{option} {value!r} is not a name")
+            raise InputError(f"{option} {value!r} is not a name: it is empty or has unprintable characters")
     if model:
         model, suffix = split_thinking(model)
         thinking = thinking or suffix

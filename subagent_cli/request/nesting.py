@@ -35,7 +35,7 @@ def limits_within(run: RunFolder, wanted: Mapping[str, Any]) -> dict[str, Any]:
     for name in (name for name, option in OPTIONS.items() if option.nested == "at_most"):
         most, asked = getattr(parent, name), wanted.get(name)
         if most is not None and asked is not None and asked > most:
-            raise InputError(f"a subagent's child cannot have more than it has itself: {flag(name)} {most:g}")
+            raise InputError(f"a subagent cannot give its child a higher limit than its own: {flag(name)} {most:g}")
         limits[name] = most if asked is None else asked
     return limits
 
@@ -47,7 +47,7 @@ def within(run: RunFolder, child: Settings) -> Settings:
     if child.session != parent.session:
         raise InputError("a subagent's children stay in its session; leave out --session")
     if run.handle in child.after:
-        raise InputError("a subagent's child cannot wait for that subagent")
+        raise InputError("a subagent's child cannot wait for its own parent, {run.handle}")
     _refuse("tools", [tool for tool in child.tools or () if not _has_tool(parent, tool)])
     _refuse("extensions", [each for each in child.extensions if each not in parent.extensions])
     _refuse("paths", _unclaimed(parent, child))
@@ -95,4 +95,4 @@ def _unclaimed(parent: Settings, child: Settings) -> list[str]:
 
 def _refuse(what: str, more: list[str]) -> None:
     if more:
-        raise InputError(f"a subagent's child cannot have more {what} than it has itself: {', '.join(more)}")
+        raise InputError(f"a subagent's child cannot have more {what} than its parent: {', '.join(more)}")

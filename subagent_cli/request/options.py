@@ -99,7 +99,7 @@ def _tools(name: str, value: object) -> list[str]:
 def _models(name: str, value: object) -> list[str]:
     models = [model.strip() for entry in _texts(name, value) for model in entry.split(",")]
     for model in (each for each in models if not (each and each.isprintable())):
-        raise InputError(f"{flag(name)} {model!r} is not a name")
+        raise InputError(f"{flag(name)} {model!r} is not a name: it is empty or has unprintable characters")
     return models
 
 
@@ -111,7 +111,7 @@ def _amount(name: str, value: object) -> float:
 
 def _whole(name: str, value: object, least: int = 1) -> int:
     if value is True or not isinstance(value, int | float) or not least <= value < 1e15 or value % 1:
-        raise InputError(f"{flag(name)} must be a whole number from {least}, not {value!r}")
+        raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value!r}")
     return int(value)
 
 

@@ -66,7 +66,7 @@ def _checked(table: dict[str, Any], where: str, found: list[str]) -> dict[str, A
     if len(values) < len(table):
         found.append(f"{where}: a key is given twice, in two spellings")
     if "budget" in values:
-        found.append(f"{where}: budget: it is the whole session's, and so goes at the top, before any table")
+        found.append(f"{where}: budget: a budget covers the whole session; put it at the top, before any table")
         del values["budget"]
     try:
         return _Options.model_validate(values).model_dump(exclude_unset=True, by_alias=True)

@@ -106,7 +106,7 @@ class Resolver:
         if role and values["fork"] and "fork" not in flags and not parent_conversation(caller):
             values["fork"] = False
             warnings.append(
-                f"the role {role.name} would copy a parent Pi's conversation; there is none, so it starts fresh"
+                f"the role {role.name} copies a parent Pi's conversation, but there is none, so the child starts fresh"
             )
         for path in (cwd, self._home.path, *settings.extensions):
             if not _is_utf8(path):

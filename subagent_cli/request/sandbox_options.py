@@ -29,14 +29,16 @@ def confine(
         _check_narrows(caller, settings, flags)
     if "powershell" in (settings.tools or ()):
         raise InputError("a sandbox has no powershell tool; use bash")
-    warnings = ["`sandbox.always` is set, so it is sandboxed anyway"] * (
+    warnings = ["`sandbox.always` is set, so the child is sandboxed anyway"] * (
         config.always and flags.get("sandbox") is False
     )
     if role and role.source == "project":
         if role.schema and "schema" not in flags:
             _check_schema(caller, role.schema, role.path, settings.cwd)
         settings, dropped = _without_outside(settings, flags)
-        warnings += [f"{role.path}: a project's role cannot widen a sandbox, so it gets no {each}" for each in dropped]
+        warnings += [
+            f"{role.path}: a project's role cannot widen a sandbox, so the child gets no {each}" for each in dropped
+        ]
     read, write = ([_path(caller, name, each) for each in flags.get(name, ())] for name in _ALLOWANCES[:2])
     read, write = [*read, *map(os.path.realpath, read)], [*map(os.path.realpath, write)]
     return with_allowances(caller, config, settings._replace(depth=1, allow_read=read, allow_write=write)), warnings
@@ -68,7 +70,10 @@ def _check_narrows(caller: Caller, settings: Settings, flags: Mapping[str, Any])
 def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = ()) -> None:
     """Under `always`, a model gives a child only what is in its own folder, and nothing `more`."""
     paths = (os.path.realpath(caller.locate(each)) for each in given)
-    more = [*more, *(f"{path}, which is outside its folder" for path in paths if not is_within(path, caller.folder()))]
+    more = [
+        *more,
+        *(f"{path}, which is outside the model's own folder" for path in paths if not is_within(path, caller.folder())),
+    ]
     if more:
         raise InputError(f"`sandbox.always` is set, so a model cannot give a child {'; '.join(more)}. Ask the person.")
 

@@ -50,7 +50,10 @@ def load_schema(caller: Caller, source: Any) -> str:
     except SchemaError as error:
         raise InputError(f"{what} is not a JSON Schema: {error.json_path}: {one_line(error.message)}") from None
     except Unresolvable as error:
-        raise InputError(f"{what} refers to {error.ref}, which is not in it; nothing is ever fetched") from None
+        raise InputError(
+            f"{what} refers to {error.ref}, which it does not contain; "
+            "other files and URLs are never fetched, so copy that part in"
+        ) from None
     except RecursionError:
         raise InputError(f"{what} refers to itself without end") from None
     except (ValueError, TypeError, AttributeError) as error:
@@ -71,7 +74,7 @@ def _check(schema: Any, what: str) -> None:
         key for key in schema.keys() & keywords if key in _EXACT or not (schema[key] is True or schema[key] in ([], {}))
     ]
     if isinstance(schema.get("schema"), dict):
-        raise InputError(f"{what} has a `schema` at its top that would be ignored; give that part alone")
+        raise InputError(f"{what} has a top-level `schema` key that would be ignored; give only that key's value")
     others = sorted(key for key in schema.keys() - keywords if key not in _ANNOTATIONS or isinstance(schema[key], dict))
     if not checks and others:
         raise InputError(
@@ -106,4 +109,4 @@ def _check(schema: Any, what: str) -> None:
 
     while due:
         if count(*due.pop()) > _MOST_CHECKS:
-            raise InputError(f"{what} has references that expand past the limit of {_MOST_CHECKS:,} checks a value")
+            raise InputError(f"{what} has references that expand past the limit of {_MOST_CHECKS:,} checks per value")

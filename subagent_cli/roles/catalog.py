@@ -76,7 +76,9 @@ def _files(folder: str, seen: set[str]) -> Iterator[str]:
         return
     seen.add(real)
     if len(seen) > _MOST_FOLDERS:
-        raise InputError(f"{folder} takes the role folders over the limit of {_MOST_FOLDERS}; is a link there wrong?")
+        raise InputError(
+            f"{folder} takes the role folders over the limit of {_MOST_FOLDERS}; check it for a stray symbolic link"
+        )
     try:
         names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -101,7 +103,9 @@ def _confine(role: Role, trusted: Role | None, caller: Caller) -> None:
             setattr(role, key, None)
     for key, default in (("retry_for", None), ("fallback_model", []), ("can_ask", False)):
         if getattr(role, key) != default:
-            role.warnings.append(f"{role.path}: `{key}` is ignored, since a project's role may not wait or spend more")
+            role.warnings.append(
+                f"{role.path}: `{key}` is ignored, since a project's role may not make a run wait longer or spend more"
+            )
             setattr(role, key, default)
     if trusted is None:
         return

@@ -25,7 +25,7 @@ def split(text: str) -> tuple[list[str], str]:
     """The lines of the block, and the body."""
     found = re.match(r"(?ms)\s*^---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.sub("\r\n?", "\n", text))
     if not found:
-        raise ValueError("it must start with a block between two `---` lines")
+        raise ValueError("the file must start with a block between two `---` lines")
     return found[1].split("\n")[:-1], found[2].strip()
 
 

@@ -134,7 +134,7 @@ def read_role(path: str, source: str, caller: Caller = PROCESS) -> Role:
     role = Role(re.sub(r"(?i)\.md$", "", os.path.basename(path)), source, path)
     try:
         if not os.path.isfile(path):
-            raise ValueError("it is not a regular file" if os.path.exists(path) else "it is a link that leads nowhere")
+            raise ValueError("it is not a regular file" if os.path.exists(path) else "it is a broken symbolic link")
         with open(path, encoding="utf-8", errors="replace") as file:
             if named := re.search(r"""(?m)^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", file.read(4096)):
                 role.name = named[1]
@@ -142,7 +142,7 @@ def read_role(path: str, source: str, caller: Caller = PROCESS) -> Role:
         values = read_block(lines, _KNOWN)
         _fill(role, _Fields.model_validate(_by_field(values)), caller)
         lost = [key for key in _GUARD_KEYS if plain_key(key) in values]
-        role.warnings += [f"{path}: `{key}` is ignored, so it guards nothing here" for key in lost]
+        role.warnings += [f"{path}: `{key}` is ignored by subagent, so it does not restrict the child" for key in lost]
     except ValidationError as error:
         role.error = f"{path}: {'; '.join(problems(error))}"
     except ValueError as error:

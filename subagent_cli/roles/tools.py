@@ -19,7 +19,7 @@ def from_table(text: str) -> tuple[list[str], list[str]]:
     """OpenCode's `name: true|false`, which changes the defaults, as entries for `allowed` and for `denied`."""
     pair = r"""["']?([\w*.-]+)["']?\s*:\s*["']?(true|false)\b["']?"""
     if re.sub(f"(?i){pair}", "", text).strip("{}, \t\n"):
-        raise ValueError("a table of tools must have `true` or `false` for each")
+        raise ValueError("a table of tools must have `true` or `false` for each tool")
     table = {name: value.lower() == "true" for name, value in re.findall(f"(?i){pair}", text)}
     rest = table.pop("*", True)
     on, off = ([name for name, value in table.items() if value is wanted] for wanted in (True, False))
@@ -35,7 +35,7 @@ def allowed(entries: Sequence[str]) -> tuple[list[str] | None, list[str]]:
     """
     names = [name for name in _names(entries) if name.lower() not in _NONE]
     if any(name[:1] in "!-" or name.lower() in ("except", "but") for name in names):
-        raise ValueError("tools lists what is allowed; put the exceptions in exclude_tools")
+        raise ValueError("`tools` lists only what is allowed; put the exceptions in `exclude_tools`")
     if any(name.lower() in _EVERY for name in names):
         return None, []
     mapped = {

@@ -58,7 +58,7 @@ class Box:
         """It also sees the folders that are `needed`, and what has been put aside for it."""
         policy, env = self.policy, self.environment(program.environment)
         if os.path.realpath(policy.folder) != policy.folder:
-            raise RunError(f"its folder {policy.folder} has been replaced by a link")
+            raise RunError(f"the run's folder {policy.folder} has been replaced by a link")
         with storing(self._aside):
             if not self._proxy:
                 self._proxy = Proxy(f"{self._aside}/proxy.sock", policy.allow_host)
@@ -80,9 +80,9 @@ class Box:
                 output, errors = process.communicate(input, _PATIENCE)
             except subprocess.TimeoutExpired:
                 process.kill()
-                raise RunError("its sandbox does not answer") from None
+                raise RunError("the sandbox does not answer") from None
         if process.returncode:
-            raise RunError(f"in its sandbox: {errors.decode(errors='replace').strip()[-300:]}")
+            raise RunError(f"a command failed in the sandbox: {errors.decode(errors='replace').strip()[-300:]}")
         return output
 
     def may_read(self, path: str) -> bool:

@@ -41,7 +41,7 @@ class Commits:
         head, *others = self._box.run(_TIPS).decode(errors="replace").split() or [""]
         others = sorted({*others} - {head, *self._noted("refs").split()})
         if not all(re.fullmatch(r"[0-9a-f]{40,64}", each) for each in (head, *others)):
-            raise RunError("its git folder is damaged")
+            raise RunError("the git folder in the sandbox is damaged")
         wanted = "".join(f"{each}\n" for each in (head, *others, f"^{start}")).encode()
         git("unpack-objects", "--strict", "-q", input=self._box.run("git pack-objects --revs --local --stdout", wanted))
         is_aside = others and git("rev-list", "-1", *others, f"^{head}")
@@ -52,8 +52,8 @@ class Commits:
         has_submodule = any(each.new_mode == SUBMODULE for each in changes(git, start, head))
         if has_submodule or self._tip() not in (last, head):
             tree.set_refs({(name := f"aside-{head[:10]}"): head})
-            cause = "they add or move a submodule" if has_submodule else "its branch was moved meanwhile"
-            return f"its commits are in refs/subagent/{tree.handle}/{name} and not on its branch, since {cause}"
+            cause = "they add or move a submodule" if has_submodule else "the branch was moved while the child worked"
+            return f"the child's commits are in refs/subagent/{tree.handle}/{name} and not on its branch, since {cause}"
         git.set_refs({f"refs/heads/{tree.branch}": head})
         tree.git("read-tree", "--reset", head)
         self._note("tip", head)

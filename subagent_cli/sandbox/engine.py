@@ -22,14 +22,14 @@ class NoSandboxError(InputError):
     """Nothing can be confined here."""
 
     def __init__(self, cause: str, fix: str) -> None:
-        super().__init__(f"there can be no sandbox, since {cause}; {fix}")
+        super().__init__(f"cannot start a sandbox, since {cause}; {fix}")
         self.cause, self.fix = cause, fix
 
 
 def find_engine(caller: Caller) -> str:
     if sys.platform != "linux":
         system = "macOS" if sys.platform == "darwin" else sys.platform
-        raise NoSandboxError(f"it needs Linux, and this is {system}", "run subagent in a Linux virtual machine")
+        raise NoSandboxError(f"sandboxing needs Linux, and this is {system}", "run subagent in a Linux virtual machine")
     if not (path := caller.which("bwrap")):
         raise NoSandboxError("bubblewrap (bwrap) was not found", _INSTALL)
     return path

@@ -24,7 +24,9 @@ class Protection:
 
     def add_dot_git(self, folder: str) -> None:
         if os.path.islink(path := f"{folder}/.git"):
-            raise RunError(f"{path} is a link, which a sandbox cannot keep from being replaced; use --worktree")
+            raise RunError(
+                f"{path} is a symbolic link, and a sandbox cannot stop the child from replacing it; use --worktree"
+            )
         self.add(path)
 
     def add_repositories(self, folder: str) -> None:

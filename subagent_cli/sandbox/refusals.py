@@ -14,7 +14,7 @@ def reasons(output: str, sees: Callable[[str], bool]) -> Iterator[str]:
     if re.search(_WRITE, output):
         yield "only its own folder and /tmp can be written, and not git's files, submodules or folders on PATH there"
     if re.search(_NETWORK, output):
-        yield "the sandbox has no network, but for its own loopback and the hosts that its HTTP proxy allows"
+        yield "the sandbox has no network, except its own loopback and the hosts that its HTTP proxy allows"
     lines = "\n".join(line for line in output.splitlines() if re.search(_MISSING, line))
     paths = (os.path.normpath(each) for each in re.findall(r"(?<![\w.:/-])/\w[^\s'\"`:,’]*", lines)[:20])
     if path := next((each for each in paths if not sees(each)), None):

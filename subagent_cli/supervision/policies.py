@@ -65,7 +65,9 @@ def check_folders(caller: Caller, settings: Settings) -> None:
             if name in own and is_within(path, other) and not (path == folder and is_a_worktree):
                 raise InputError(f"a sandbox cannot be given {path}, which is in {name}")
     for path, name in ((each, name) for each in settings.allow_read for name in own if each == own[name]):
-        raise InputError(f"a sandbox cannot be given {path}, which is {name}; name what it needs in there")
+        raise InputError(
+            f"a sandbox cannot be given {path}, which is {name}; allow only the paths inside it that the child needs"
+        )
     outside = [settings.pi, settings.bwrap, sys.prefix, _PACKAGE, *settings.all_mandatory, *settings.extensions]
     outside += [*loaded_paths(agent_folder(caller), caller.expand), f"{caller.config_folder}/config.toml"]
     outside += [*settings.reviewer, *settings.notifier, *(settings.skills or ())]
@@ -73,9 +75,12 @@ def check_folders(caller: Caller, settings: Settings) -> None:
         for other in (each for each in outside if each and os.path.isabs(each)):
             if is_within(other, path) or is_within(os.path.realpath(other), path):
                 advice = "" if path in settings.allow_write else "; use --worktree"
-                raise InputError(f"a sandbox cannot be given {path}, since {other} there runs outside it{advice}")
+                raise InputError(
+                    f"a sandbox cannot be given {path}, since the child could then change {other}, "
+                    f"which is used outside the sandbox{advice}"
+                )
 
 
 def _own_folders(caller: Caller) -> dict[str, str]:
-    folders = {"the state folder": caller.home.path, "the config": caller.config_folder}
+    folders = {"the state folder": caller.home.path, "the config folder": caller.config_folder}
     return {name: os.path.realpath(path) for name, path in (folders | {"Pi's folder": agent_folder(caller)}).items()}

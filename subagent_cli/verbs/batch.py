@@ -46,7 +46,9 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str, *, is_named: bo
     """Raises one error with every problem."""
     tasks, budget, found = read_plan(caller, path)
     if budget and not is_named:
-        found.append("budget: it needs a named session, since all terminals share `shell`; give --session NAME")
+        found.append(
+            "budget: needs a named session, since all terminals share the session `shell`; give --session NAME"
+        )
     earlier, resolver = keyed_runs(folder), Resolver(caller, folder.home)
     steps, new = {}, {}
     for task in tasks:
@@ -69,7 +71,7 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str, *, is_named: bo
     found += _claim_problems(caller, folder, new, after, started)
     needed = max(len(tasks), len(new) + sum(is_held(run.worker_lock) for run in folder.runs()))
     if needed > (most := resolver.config.per_session):
-        found.append(f"it would make {needed} live runs in this session, and limits.per_session is {most}")
+        found.append(f"the plan would make {needed} live runs in this session, but limits.per_session is {most}")
     if found:
         raise InputError("\n  ".join([f"nothing was started, since {path} has problems:", *found]))
     return Plan([steps[name] for name in order.in_order(after)], budget)
@@ -100,15 +102,15 @@ def _check_unchanged(caller: Caller, task: Task, run: RunFolder, settings: Setti
         same_schema and os.path.exists(run.digest) and read_file(run.digest).decode() == modelless_digest(*request)
     ):
         raise InputError(
-            f"it, or its folder, has changed since it ran as {run.handle}. To run it anew, give it another name; "
-            f"to go on from there, undo the change and use `subagent send` or `subagent resume --model`"
+            f"it, or its folder, has changed since it ran as {run.handle}. To run it again, rename the task; "
+            f"to continue {run.handle}, undo the change and use `subagent send` or `subagent resume --model`"
         )
     model = {name: options[name] for name in ("provider", "model", "thinking") if name in options}
     wanted = with_model(settings, model.get("provider"), model.get("model"), model.get("thinking"))
     names = (settings.model_name, *(choice.model for choice in load_choices(run)[:1]))
     if wanted.thinking != settings.thinking or not (wanted.model_name in names or wanted.model in names):
         flags = shlex.join(word for name, value in model.items() for word in (f"--{name}", value))
-        raise InputError(f"its model has changed since it ran; first run `subagent resume {run.handle} {flags}`")
+        raise InputError(f"the task's model has changed since it ran; first run `subagent resume {run.handle} {flags}`")
 
 
 def _build_problems(tasks: list[Task], settings: dict[str, Settings]) -> Iterator[str]:
@@ -117,17 +119,19 @@ def _build_problems(tasks: list[Task], settings: dict[str, Settings]) -> Iterato
             if not settings[name].repository:
                 yield f"task {task.name}: build_on: {name} has no worktree; give it one, or use `after`"
             elif settings[name].repository != settings[task.name].repository:
-                yield f"task {task.name}: build_on: {name} is of another repository"
+                yield f"task {task.name}: build_on: {name} is in another repository"
 
 
 def _order_problems(tasks: list[Task], cycles: list[list[str]]) -> Iterator[str]:
     names, keys = Counter(task.name for task in tasks), Counter(task.options["idempotency_key"] for task in tasks)
     yield from (f"task {name}: {count} tasks have this name" for name, count in names.items() if count > 1)
-    yield from (f"task {cycle[0]}: after: it waits for itself, in a cycle of {', '.join(cycle)}" for cycle in cycles)
+    yield from (
+        f"task {cycle[0]}: after: the task waits for itself, in a cycle of {', '.join(cycle)}" for cycle in cycles
+    )
     for task in tasks:
         yield from (f"task {task.name}: after: no task is named {name}" for name in task.after if name not in names)
         if keys[task.options["idempotency_key"]] > names[task.name]:
-            yield f"task {task.name}: idempotency_key: another task has the same"
+            yield f"task {task.name}: idempotency_key: another task has the same key"
 
 
 def _claim_problems(
@@ -136,7 +140,7 @@ def _claim_problems(
     claimants = {name: settings for name, settings in new.items() if settings.only_write and not settings.repository}
     for one, other in order.side_by_side(list(claimants), after):
         if path := Claim(*claimants[one].claims[-1]).shared_path(Claim(*claimants[other].claims[-1]), caller.env):
-            yield f"task {other}: only_write overlaps that of {one}, as at {path}; order them with `after`"
+            yield f"task {other}: only_write overlaps that of {one}: both could write {path}; order them with `after`"
     for name, settings in claimants.items():
         earlier = order.before(name, after) if started else ()
         waiting = settings._replace(after=[started[each] for each in earlier if each in started])
