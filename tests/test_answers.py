@@ -152,7 +152,8 @@ def test_an_extensions_compaction_does_not_end_the_turn(world, model, then):
 
 
 @pytest.mark.parametrize(
-    ("action", "outcome", "cause"), [("abort", "aborted", "extensions aborted"), ("compact", "error", "kept cutting")]
+    ("action", "outcome", "cause"),
+    [("abort", "aborted", "extensions aborted"), ("compact", "error", "kept interrupting")],
 )
 def test_an_extension_that_never_lets_it_work_is_named(world, action, outcome, cause):
     world.extension(f'export default (pi) => pi.on("turn_start", (_, ctx) => ctx.{action}())')

@@ -112,7 +112,7 @@ def verdict(asked: ev.Asked, allow: bool, by: str, reason: str | None = None, re
 
 def drop_request(state: State) -> list[ev.Event]:
     """The worker that held a call is gone."""
-    return [verdict(state.request, False, "worker", "the worker was lost")] if state.request else []
+    return [verdict(state.request, False, "worker", "the run was interrupted")] if state.request else []
 
 
 # The end of a turn
@@ -166,7 +166,7 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
     if not state.turn:
         return []
     if cut_by == "person":
-        return [_ended(state, work, "aborted", "it was interrupted in its pane")._replace(by_person=True)]
+        return [_ended(state, work, "aborted", "it was interrupted in its pane by a person")._replace(by_person=True)]
     if reading.answered:
         return answer(state, work)
     if cut_by == "worker" or (not cut_by and (state.question or reading.was_refused)):
@@ -176,7 +176,11 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
     may_go_on = reading.outcome != "error" and reading.idle_notes < _IDLE_NOTES_ALLOWED
     if reading.reminder or (cut_by == "compaction" and may_go_on):
         return []
-    otherwise = "an extension kept cutting it off to compact" if cut_by else "Pi ended the turn without a final reply"
+    otherwise = (
+        "an extension kept interrupting the turn to compact the conversation"
+        if cut_by
+        else "Pi ended the turn without a final reply"
+    )
     error = "; ".join(filter(None, [reading.error or otherwise, trouble]))
     return [_ended(state, work, reading.outcome or "error", error)]
 
@@ -257,7 +261,9 @@ def tries_again(
     One that hit a limit goes on only when a limit is raised, so that resuming in a loop cannot run up a bill.
     """
     if over_budget and is_over_budget(state.error) and not state.stopped:
-        raise InputError(f"{handle} cannot carry on: {over_budget}; a person can raise it with `subagent budget`")
+        raise InputError(
+            f"{handle} cannot carry on: {over_budget}; a person can raise the budget with `subagent budget DOLLARS`"
+        )
     if state.unfinished or state.outcome in ("completed", None):
         return False
     if state.outcome != "over_limit":
@@ -267,7 +273,7 @@ def tries_again(
     if state.stopped and not raised:
         return False
     if reason := reached(new, state.usage) or (None if raised else state.turn_error):
-        raise InputError(f"{handle} cannot carry on: {reason}; give `subagent resume` a higher one")
+        raise InputError(f"{handle} cannot carry on: {reason}; pass a higher limit to `subagent resume {handle}`")
     return True
 
 

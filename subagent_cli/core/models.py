@@ -51,7 +51,7 @@ def find_model(choices: Sequence[Choice], usable: Sequence[Usable], default_prov
                 return Found(provider, best, None if is_plain else f"{model} was taken to mean {provider}/{best}")
     if kind == "typed":
         return Found(next(iter(ranked), None), model)
-    notice = f"no model that you can use matches the role's {model}, so it runs on the inherited one"
+    notice = f"the role's model {model} matches no model that you can use, so the child runs on the inherited model"
     return find_model(lower, usable, default_provider)._replace(notice=notice)
 
 

@@ -46,7 +46,7 @@ def check_text(text: str, what: str) -> str:
 
 def check_name(name: str) -> str:
     if not isinstance(name, str) or not name.strip() or len(name) > _NAME_LIMIT or any(map(_is_control, name)):
-        raise InputError(f"a name is one line of 1 to {_NAME_LIMIT} characters")
+        raise InputError(f"a name must be one line of 1 to {_NAME_LIMIT} characters")
     return name.strip()
 
 

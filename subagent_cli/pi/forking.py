@@ -23,7 +23,9 @@ def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
     import uuid  # It is slow to import, and most spawns do not fork.
 
     if not (path := parent_conversation(caller)):
-        raise InputError("--fork copies the conversation of a parent Pi, and PI_SESSION_FILE names none")
+        raise InputError(
+            "--fork copies the conversation of a parent Pi, but PI_SESSION_FILE is not set; leave out --fork"
+        )
     try:
         header, *entries = [entry for _, entry in Transcript(caller.reach(path)).entries()]
         if header["type"] != "session":
@@ -34,7 +36,7 @@ def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
     except OSError as error:
         raise InputError(f"--fork cannot read {path}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError):
-        raise InputError(f"--fork: {path} is not a session file of Pi's") from None
+        raise InputError(f"--fork: {path} is not a Pi session file") from None
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     handover = {
         "type": "custom_message",

@@ -61,7 +61,7 @@ def _additions(settings: Settings, handle: str) -> Iterator[str]:
             "Do not try to get around it: say in your answer what you lacked."
         )
     if settings.build_on:
-        yield f"It holds the work of other subagents, which you build on. The diff against {_foot(handle)} shows that."
+        yield f"You build on other subagents' work, which your worktree holds. To see it, diff against {_foot(handle)}."
     if settings.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
     if settings.can_ask:
@@ -86,9 +86,11 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     # A misspelt name would leave the real tool unguarded. The config's may be for extensions that this run lacks.
     typos = [tool for tool in unguarded if tool not in settings.config_ask and not tool.startswith("mcp__")]
     if typos and not settings.parent:
-        raise RunError(f"--ask names {', '.join(typos)}, and Pi has no such tool")
+        raise RunError(f"--ask names {', '.join(typos)}, but Pi has no such tool")
     notices = {
-        f"Pi does not list the model {facts['model']}, so its name is sent as it was typed": not facts["listed"],
+        f"Pi does not list the model {facts['model']}, so that name goes to the provider unchanged": not facts[
+            "listed"
+        ],
         f"dropped the role's tools that Pi does not have: {missing}": missing,
         f"approval is asked for tools that Pi does not have: {', '.join(unguarded)}": unguarded,
         f"Pi knows no price for {facts['model']}, so --max-cost may never be reached": settings.max_cost

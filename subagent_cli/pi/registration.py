@@ -47,7 +47,7 @@ def unregister(caller: Caller) -> str:
 def registration_problem(caller: Caller) -> str | None:
     folder = registered_folder(caller)
     if not os.path.exists(f"{folder}/index.ts"):
-        return "not registered with Pi, so a parent Pi shows no box and gets no answers by itself"
+        return "not registered with Pi, so your own Pi does not show its subagents or get their answers automatically"
     if read_file(f"{folder}/index.ts") != _loader() or not os.access(f"{folder}/bin/subagent", os.X_OK):
         return f"{folder} belongs to another installation or version"
     return None

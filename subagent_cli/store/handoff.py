@@ -27,7 +27,7 @@ def send_handoff(connection: socket.socket, handoff: Handoff, lock: int, server:
     connection.sendall(sockets.encode(handoff))
     # On macOS, descriptors in transit can be lost if their sender closes them first.
     if not connection.recv(1):
-        raise ConnectionError("the worker ended as it started")
+        raise ConnectionError("the process ended right after it started")
 
 
 def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None:

@@ -25,7 +25,7 @@ def exclusive(path: str, timeout: float = -1) -> Iterator[None]:
         try:
             lock.acquire(timeout, poll_interval=0.01)
         except Timeout:
-            raise BusyError(f"another command holds {path}") from None
+            raise BusyError(f"another command holds the lock {path}") from None
     try:
         yield
     finally:

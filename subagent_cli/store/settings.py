@@ -170,8 +170,8 @@ def _read(run: RunFolder) -> dict[str, Any]:
         raise damaged(run, run.settings, getattr(error, "strerror", None) or error) from error
     if is_newer:
         raise NewerFormatError(
-            f"{run.handle} is stored in format version {fields['format']}, and this subagent reads up to {FORMAT}; "
-            "upgrade subagent to use it"
+            f"{run.handle} is stored in format version {fields['format']}, "
+            f"but this version of subagent reads only up to {FORMAT}; upgrade subagent to use it"
         )
     return fields
 

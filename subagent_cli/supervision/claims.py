@@ -31,7 +31,7 @@ def rivals(caller: Caller, home: Home, handle: str, settings: Settings) -> Itera
             continue
         if path := Claim(settings.cwd, settings.only_write).shared_path(Claim(other.cwd, other.only_write), caller.env):
             who = " ".join(filter(None, [key, state.name]))
-            yield key, f"{who} has claimed {', '.join(other.only_write)}, and both could write {path}"
+            yield key, f"{who} has --only-write {', '.join(other.only_write)}, and both runs could write {path}"
 
 
 @contextmanager
@@ -42,5 +42,5 @@ def claiming(caller: Caller, home: Home, handle: str, settings: Settings) -> Ite
         return
     with locked(home.lock("claims")):
         for rival, complaint in rivals(caller, home, handle, settings):
-            raise InputError(f"{complaint}\nWait for it or stop it; or spawn with --after {rival} or --worktree.")
+            raise InputError(f"{complaint}\nWait for {rival} or stop it, or spawn with --after {rival} or --worktree.")
         yield

@@ -33,7 +33,7 @@ def in_reach(caller: Caller, runs: Sequence[RunFolder]) -> list[RunFolder]:
 def check_reach(caller: Caller, run: RunFolder, *, only_looks: bool = False) -> None:
     """A child may also look at its own run."""
     if not in_reach(caller, [run]) and not (only_looks and run == caller.own_run(run.session.home)):
-        raise InputError(f"a subagent can reach only the runs that it spawned, and {run.handle} is not one")
+        raise InputError(f"a subagent can reach only the runs that it spawned, and {run.handle} is not one of them")
 
 
 def is_over(run: RunFolder) -> bool:
@@ -46,4 +46,4 @@ def is_over(run: RunFolder) -> bool:
 
 def check_parent(run: RunFolder) -> None:
     if (parent := load_settings(run).parent) and is_over(run.session.run(parent)):
-        raise RunError(f"{run.handle} belongs to {parent}, which is stopped or gone; resume that first")
+        raise RunError(f"{run.handle} was spawned by {parent}, which is stopped or gone; resume that first")

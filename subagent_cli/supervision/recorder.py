@@ -24,7 +24,8 @@ from ..system.processes import end_leftovers
 def lost(run: RunFolder, file: str, what: str) -> RunError:
     return RunError(
         f"{run.handle} cannot go on: {file} has lost {what}\n"
-        f"Restore that file, or spawn anew. `subagent wait {run.handle} --turn N` still prints each stored answer."
+        f"Restore that file, or spawn the task again. "
+        f"`subagent wait {run.handle} --turn N` still prints each stored answer."
     )
 
 
@@ -81,7 +82,9 @@ class Recorder:
         if what := witnesses.lost_from_conversation(conversation, events):
             return lost(run, run.transcript, what)
         if line := self.transcript.gap():
-            return lost(run, run.transcript, f"the entry before line {line}, and Pi would forget all up to there")
+            return lost(
+                run, run.transcript, f"the entry before line {line}, so Pi would forget everything before that line"
+            )
         return None
 
     def _record(self) -> RunError | None:

@@ -67,7 +67,7 @@ class Caller(NamedTuple):
         try:
             return path if os.path.isabs(path := self.reach(written)) else os.path.join(os.getcwd(), path)
         except FileNotFoundError:
-            raise InputError("the current folder is gone; change to another, or give --cwd") from None
+            raise InputError("the current folder is gone; change to another folder, or give --cwd") from None
 
     def reach(self, written: FilePath) -> str:
         """A path by which this process can open it. Where that is the one written, errors name it as written."""

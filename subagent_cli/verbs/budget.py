@@ -19,7 +19,9 @@ def budget(caller: Caller, session: SessionFolder) -> Budget:
         with suppress(SubagentError):
             if (state := Journal(run).refresh()).usage.total_tokens and not state.usage.cost and state.model:
                 unpriced.add(state.model)
-    warnings = [f"Pi knows no price for {model}, so its use counts as nothing" for model in sorted(unpriced)]
+    warnings = [
+        f"Pi knows no price for {model}, so its use does not count against the budget" for model in sorted(unpriced)
+    ]
     return Budget(caller.session or "", read_budget(session), Spending(session).total(), warnings)
 
 
@@ -32,5 +34,7 @@ def set_budget(caller: Caller, session: SessionFolder, dollars: float | None, *,
         if caller.is_child:
             raise InputError("a subagent cannot change its session's budget")
         if old and (dollars is None or dollars > old):
-            raise InputError(f"a model cannot raise or clear a budget, and this one is ${old:g}; ask the person")
+            raise InputError(
+                f"a model cannot raise or clear a budget, and the session's budget is ${old:g}; ask the person"
+            )
         write_budget(session, dollars)

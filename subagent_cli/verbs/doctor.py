@@ -86,7 +86,7 @@ def _model(pi: str) -> Finding:
     try:
         rows = [line.split() for line in _output([pi, "--list-models"]).splitlines()]
     except SubagentError as error:
-        return Finding("model", False, str(error), "make Pi run first")
+        return Finding("model", False, str(error), "fix Pi first: `pi --list-models` must work")
     if len(rows) < 2 or rows[0][:2] != ["provider", "model"]:
         return Finding("model", False, "Pi has no model with a key or login", fix)
     return Finding("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
@@ -107,7 +107,7 @@ def _state_folder(caller: Caller) -> Finding:
         with tempfile.TemporaryDirectory(dir=path) as scratch:
             replace_file(f"{scratch}/probe", b"probe")
     except OSError as error:
-        return Finding("state", False, f"{path}: {error.strerror}", "make it writable, or set SUBAGENT_HOME")
+        return Finding("state", False, f"{path}: {error.strerror}", "make that folder writable, or set SUBAGENT_HOME")
     return Finding("state", True, path)
 
 
@@ -115,7 +115,9 @@ def _worker() -> Finding:
     try:
         _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.worker.worker"])
     except SubagentError as error:
-        return Finding("worker", False, str(error), "install the package with pip; workers ignore PYTHONPATH")
+        return Finding(
+            "worker", False, str(error), "install subagent with pip or pipx; its background processes ignore PYTHONPATH"
+        )
     return Finding("worker", True, sys.executable)
 
 
@@ -135,7 +137,7 @@ def _notify(caller: Caller, command: str) -> Finding:
 
 def _extension(caller: Caller) -> Finding:
     if not os.path.exists(SKILL):
-        return Finding("extension", False, f"the skill {SKILL} is missing", "install the package again")
+        return Finding("extension", False, f"the skill {SKILL} is missing", "reinstall subagent")
     if problem := registration_problem(caller):
         return Finding("extension", False, problem, "run `subagent setup`", required=False)
     return Finding("extension", True, registered_folder(caller), required=False)

@@ -96,7 +96,7 @@ def resume(
         from_config(caller, config := load_config(caller))  # A mistake is reported while the old worker is there.
         _confined(caller, run, settings, config)
         if has_worker:  # A new worker takes this command's environment, which may hold the key that was missing.
-            journal.decide(decisions.dismiss, "it is being restarted")
+            journal.decide(decisions.dismiss, "the run is being restarted")
         take_over(journal)
         Recorder(journal, settings).verify()
         state = journal.refresh()
@@ -127,7 +127,9 @@ def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:
 def _confined(caller: Caller, run: RunFolder, settings: Settings, config: Config) -> Settings:
     if not settings.sandbox:
         if config.always:
-            raise InputError(f"{run.handle} has no sandbox, and `sandbox.always` is set; spawn the task anew")
+            raise InputError(
+                f"{run.handle} has no sandbox, but `sandbox.always` is set in the config; spawn the task again"
+            )
         return settings
     from ..supervision.policies import with_engine  # Other runs need none of that code.
 

@@ -55,6 +55,6 @@ def accept(
 
         wake(caller, run)  # This refuses an interrupted run, once no command is about to give it a worker.
     else:
-        raise RunError(f"the worker of {run.handle} keeps ending; run `subagent doctor`")
+        raise RunError(f"the background process of {run.handle} keeps exiting; run `subagent doctor`")
     poke(run)
     return accepted

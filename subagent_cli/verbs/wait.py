@@ -71,7 +71,7 @@ class Wait:
                 return turn
         if not has_worker and not feed.expect(self.run):
             raise needs_resume(self.journal.state, self.run.handle, has_worker=False) or RunError(
-                f"{self.run.handle} has no worker, and nothing left to answer"
+                f"{self.run.handle} is not running, and has no message left to answer"
             )
         return None
 

@@ -26,7 +26,7 @@ class Child:
         self._run = run
         self.started_at = time.monotonic()
         if not os.path.isdir(settings.cwd):
-            raise RunError(f"its folder {settings.cwd} is gone")
+            raise RunError(f"the run's folder {settings.cwd} is gone")
         for missing in filter(None, map(missing_part, settings.all_mandatory)):
             raise RunError(f"the mandatory extension {missing} is missing")
         bridge = bridge_files.lay_out(run.session.home)
@@ -34,7 +34,7 @@ class Child:
             settings = without_excluded(run, settings, surroundings.program([]), bridge)
         # Pi inherits this lock, so the transcript stays taken even if Pi outlives the worker.
         if (lock := locks.acquire(run.pi_lock, timeout=1)) is None:
-            raise RunError(f"another Pi still has {run.transcript}")
+            raise RunError(f"another Pi process is still using {run.transcript}")
         try:
             pi = surroundings.program(command.arguments(run, settings, bridge))
             with open(open_private(run.pi_log, os.O_WRONLY | os.O_TRUNC), "wb") as log:

@@ -91,7 +91,9 @@ class Confinement(Surroundings):
                 self._has_worked = False
                 self._record([*filter(None, [self._commits.bring_out()])])
         except (SubagentError, OSError) as error:
-            self._record([f"its files are in its worktree, but its commits could not be put on its branch: {error}"])
+            self._record(
+                [f"the child's files are in its worktree, but its commits could not be put on its branch: {error}"]
+            )
 
     def close(self) -> None:
         self._box.close()

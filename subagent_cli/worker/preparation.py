@@ -56,7 +56,7 @@ class Preparation:
             try:
                 self._job = Job(self._loop, run, self._surroundings.setup(settings.setup))
             except OSError as error:
-                raise RunError(f"cannot run its set-up in {settings.cwd}: {error.strerror}") from error
+                raise RunError(f"cannot run the set-up in {settings.cwd}: {error.strerror}") from error
 
     def _tree(self) -> Worktree:
         return worktrees.worktree_of(self._surroundings.ours, self._journal.run, self._settings)

@@ -77,7 +77,7 @@ class Routing:
             fault = other
         fault = fault._replace(message="; ".join(filter(None, [error, trouble])))
         if not self._is_on or fault.kind == "request":
-            return explained(fault, "--retry-for would wait for it")
+            return explained(fault, "use --retry-for to wait until it is over")
         if fault.passes:
             self._pause(fault)
         self._record(fault)
@@ -118,12 +118,12 @@ class Routing:
     def _give_up(self, work: Work, held: Hold | None) -> None:
         turn = self._journal.state.turn
         if held:
-            error = explained(held.pause.fault, "it has waited for as long as --retry-for allows")
+            error = explained(held.pause.fault, "the run has waited for as long as --retry-for allows")
         else:
             assert turn and turn.fault_offset is not None
             last = self._journal.event_at(turn.fault_offset)
             assert isinstance(last, ev.Faulted)
-            error = explained(Fault(last.kind, last.message, last.retry_at), "--retry-for would wait for it")
+            error = explained(Fault(last.kind, last.message, last.retry_at), "use --retry-for to wait until it is over")
         if not turn:
             raise RunError(error)
         self._journal.decide(decisions.give_up, work, error)

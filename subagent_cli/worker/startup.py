@@ -41,7 +41,7 @@ class Startup:
     def was_locked_out(self, last_words: str) -> bool:
         """Pi does not start while another has the lock of its trust decisions."""
         if locked := "ELOCKED" in last_words:
-            self.lost_settings("another Pi keeps them locked", locked=True)
+            self.lost_settings("another Pi process keeps them locked", locked=True)
         return locked
 
     def lost_settings(self, error: str, *, locked: bool) -> None:

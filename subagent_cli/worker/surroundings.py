@@ -61,7 +61,7 @@ class Surroundings:
 
     def tool_server(self, node: str, pi: str) -> Program:
         """What carries out Pi's own tools, given Node's program and Pi's package."""
-        raise RunError("it has no sandbox")
+        raise RunError("the run has no sandbox")
 
     def explained(self, output: str) -> str:
         """What to add to the output of a tool or a command."""

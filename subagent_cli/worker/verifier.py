@@ -86,7 +86,7 @@ class Verifier:
                 words = one_line(output.rpartition("\n")[2], 300) or f"status {status}"
                 how = "it took over a minute" if status == -signal.SIGALRM else words
                 raise RunError(
-                    f"its answer could not be checked, since subagent's own validator failed: {how}\n"
+                    f"the answer could not be checked, since subagent's own validator failed: {how}\n"
                     f"If that happens again, `subagent abort {self._journal.run.handle}` gives the answer unchecked."
                 )
         if check := self._settings.check:
@@ -103,7 +103,7 @@ class Verifier:
         try:
             job = Job(self._loop, self._journal.run, program, input=input)
         except OSError as error:
-            raise RunError(f"cannot check its answer in {program.folder}: {error.strerror}") from error
+            raise RunError(f"cannot check the answer in {program.folder}: {error.strerror}") from error
         try:
             self._activity.note(activity)
             while (status := job.status()) is None:
