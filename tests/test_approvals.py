@@ -125,3 +125,37 @@ def test_the_parent_pi_asks_the_person(world, model):
     parent.hears("done")
     assert sorted(path.name for path in world.project.iterdir()) == ["once", "twice"]
     assert [by for _, by in decisions(world, handle)] == ["parent", "terminal", "parent", "parent", "grant"]
+
+
+@pytest.mark.parametrize("place", ["pi", "top"])
+def test_a_long_call_is_read_before_it_is_allowed_and_a_denial_takes_a_reason(world, model, place):
+    content = "".join(f"line {number} of the file\n" for number in range(1, 61)) + "last \u202e one\n"
+    model.script("task", *(call("write", path=name, content=content) for name in ("first", "second")), say("done"))
+    if place == "pi":
+        parent = Parent(world, width=80, height=24)
+        screen, handle = parent.screen, parent.spawn("task", "--ask", "write")
+    else:
+        handle = world.spawn("task", "--ask", "write")
+        screen = world.terminal(world.command, "top", width=80, height=24)
+
+    def opens(path):
+        if place == "top":
+            until(lambda: all(words in screen.text() for words in (f"path: {path}", "Press Enter")), screen.text)
+            screen.press("Enter")
+        until(lambda: all(words in screen.text() for words in (f"path: {path}", "Allow once", "Deny")), screen.text)
+
+    opens("first")
+    status = world.terminal(world.command, "status", handle, height=100).shows("[exit 0]")
+    assert ("61 │ last <U+202E> one" in status, "\\n" in status) == (True, False)
+    screen.press("Enter", "NPage")
+    assert "Allow once" in screen.shows("line 30 of the file")
+    assert decisions(world, handle) == []
+    screen.press("End")
+    screen.shows("last <U+202E> one")
+    screen.press("Enter")
+    opens("second")
+    screen.press("Up")
+    screen.enter("just one, quite enough")
+    assert world.out("wait", handle) == "done"
+    assert [path.name for path in world.project.iterdir()] == ["first"]
+    assert "just one, quite enough" in model.asked("task")[2].results[-1]

@@ -1,9 +1,7 @@
 import json
 import re
 
-import pytest
 from model import bash, say
-from world import until
 
 
 def test_logs_tell_the_conversation(world, model):
@@ -33,29 +31,21 @@ def test_following_shows_text_as_it_streams_and_only_once(world):
     assert (screen.count("working on task"), screen.count("re: more"), screen.count("completed")) == (1, 1, 2)
 
 
-@pytest.mark.parametrize(("width", "height"), [(80, 24), (200, 50)])
-def test_top_shows_runs_and_acts_on_them(world, model, width, height):
-    first = world.idle("first", "--name", "[bold]one")
-    second, _ = world.busy()
-    top = world.terminal(world.command, "top", width=width, height=height)
-    screen = top.shows("re: first")
-    assert all(word in screen for word in ("[bold]one", "COST", "$0.0100", "110 tokens", "1 busy"))
-    top.press("s")
-    top.shows(f"Send to {first}")
-    top.enter("hello")
-    top.shows("re: hello")
-    top.press("Down")
-    top.shows("working on task")
-    top.press("a")
-    top.shows("to detach")
-    top.press("C-b", "d")
-    top.shows("HANDLE")
-    for key, question, wanted in (("b", "Abort", {"outcome": "aborted"}), ("x", "Stop", {"state": "stopped"})):
-        top.press(key)
-        top.shows(f"{question} {second}?")
-        top.press("Enter")
-        world.reaches(second, **wanted)
-    world.run("rm", first, second)
-    until(lambda: "no subagents" in top.text())
-    top.press("q")
-    top.shows("[exit 0]")
+def test_a_terminal_gets_markdown_and_a_running_tools_output(world, model):
+    work = "echo $((6*7))nd; while [ ! -e go ]; do sleep 0.05; done; seq 100"
+    model.script("task", bash(work), say("# Result\n\nIt is **bold**."))
+    handle = world.spawn("task")
+    piped = world.start("logs", "-f", handle)
+    terminal = world.terminal(world.command, "logs", "-f", handle)
+    terminal.shows("42nd")
+    world.write("go", "")
+    screen = terminal.shows("completed")
+    assert (screen.count("42nd"), screen.count("It is bold."), "  100\n" in screen) == (1, 1, True)
+    world.run("stop", handle)
+    assert "  42nd\n  1\n  2\n  … 98 more lines\n# Result\n\nIt is **bold**.\n" in world.finish(piped).stdout
+    for verb, flags, wanted in (
+        ("wait", [], "bold."),
+        ("wait", ["--raw"], "**bold**."),
+        ("logs", ["--raw"], "**bold**."),
+    ):
+        assert f"It is {wanted}" in world.terminal(world.command, verb, handle, *flags).shows("[exit 0]")

@@ -19,6 +19,8 @@ def test_every_command_has_help_with_an_example_and_is_documented(world):
     assert re.fullmatch(r"subagent \d+\.\d+\.\d+", world.out("--version"))
     commands = re.findall(r"(?m)^  (\w+)  ", world.out("--help").partition("Commands:")[2])
     assert "spawn" in commands
+    assert world.run(status=2).stderr == world.run("help").stdout
+    assert world.out("help", "ls") == world.out("ls", "--help")
     for command in commands:
         text = world.out(command, "--help")
         assert f"subagent {command}" in text.partition("Example")[2]

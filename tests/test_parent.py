@@ -1,10 +1,12 @@
+import json
 import re
+from datetime import UTC, datetime
 
 import pytest
 from model import bash, call, fail, hold, say
-from parent import Parent, counts_usage
+from parent import Parent, counts_usage, pi_version
 from rich.cells import cell_len
-from world import json_lines, until
+from world import is_alive, json_lines, until
 
 
 def test_the_model_spawns_and_is_woken_once_by_the_answer(world, model):
@@ -107,30 +109,73 @@ def test_the_box_fits_and_collapses(world, mode, width):
 
 
 @pytest.mark.parametrize("inside_tmux", [False, True])
-def test_the_list_attaches_reads_stops_and_resumes(world, inside_tmux):
+def test_slash_subagent_is_top_and_what_the_person_stops_there_wakes_nobody(world, inside_tmux):
     parent = Parent(world, inside_tmux=inside_tmux)
-    screen, handle = parent.screen, parent.spawn("--no-notify", "task")
-    screen.shows("completed")
-
-    def choose(key):
-        screen.press("M-a")
-        screen.shows("Choose a subagent")
-        screen.press(key)
-
-    screen.enter("/subagents")
-    screen.shows("Choose a subagent")
+    screen, (handle, _) = parent.screen, parent.busy("task", "--name", "my helper")
+    parent.spawn("--no-notify", "--name", "newer", "other")
+    screen.enter("/subagent my helper")
+    assert "HANDLE" not in screen.shows("working on task")
     screen.press("a")
-    screen.shows("re: task")
-    screen.press("q")
-    screen.shows("Choose a subagent")
-    screen.press("Enter")
     screen.shows("to detach")
     screen.press("C-b", "L" if inside_tmux else "d")
-    screen.shows("Subagents")
-    choose("s")
-    screen.shows(f"{handle} stopped")
-    choose("r")
-    screen.shows(f"{handle} resumed")
+    screen.shows("Esc back")
+    screen.press("x", "y")
+    screen.shows(f"Stopped my helper {handle}")
+    screen.press("q", "q")
+    assert "aborted" in parent.hears(handle)
+    screen.shows("Alt+A opens")
+    assert parent.requests() == []
+    screen.press("M-a")
+    screen.shows("HANDLE")
+    [top] = [each for each in world.processes() if each.cmdline()[2:3] == ["top"]]
+    top.parent().kill()
+    until(lambda: not is_alive(top))
+
+
+def test_a_failed_run_stays_in_the_box_until_it_has_been_seen(world):
+    parent = Parent(world)
+    failed = parent.spawn("Find the dead code", "--tools", "nothing", "--no-notify")
+    parent.screen.shows("Press Alt+A")
+    parent.screen.enter("/reload")
+    parent.screen.shows("Reloaded")
+    parent.screen.shows(f"Find the dead code  {failed}  failed")
+    parent.screen.press("M-a")
+    parent.screen.shows("Press r to try again")
+    parent.screen.press("q")
+    parent.screen.shows("Reloaded")
+    parent.screen.hides("Subagents")
+    world.run("resume", failed, status=None)
+    parent.screen.shows(f"Find the dead code  {failed}  failed")
+
+
+def test_a_report_is_markdown_and_whole_when_expanded_even_after_a_restart(world, model):
+    model.script("task", say("It is **bold**.\n\n" + "filler line\n" * 400 + "THE END <!-- unseen -->"))
+    model.default = lambda _: say("Noted.")
+    parent = Parent(world)
+    parent.spawn("task")
+    assert "THE END" not in parent.hears("bold")
+    parent.screen.shows("Noted.")
+    parent.screen.enter("/reload")
+    assert "│ It is bold." in parent.screen.shows("Reloaded")
+    parent.quit()
+    screen = Parent(world).screen
+    assert "subagent-output" not in screen.shows("│ It is bold.")
+    screen.press("C-o")
+    assert "unseen" in screen.shows("│ THE END")
+
+
+def test_a_childs_crash_is_not_shown_as_the_parents_and_the_parents_is_kept(world):
+    own = {"timestamp": datetime.now(UTC).isoformat(), "message": "the person's own", "kind": "fatal_error"}
+    crashes = world.write(world.agent / "crashes.json", json.dumps([own]))
+    lose = 'process.stdin.emit("error", Object.assign(new Error("read EIO"), { code: "EIO" }))'
+    world.extension(f'export default (pi) => pi.registerCommand("lose", {{ handler: () => {lose} }});')
+    handle = world.idle()
+    pi = world.pi(handle)
+    world.pane(handle).enter("/lose now")
+    until(lambda: not is_alive(pi))
+    assert json.loads(crashes.read_text()) == [own]
+    if pi_version(world) >= (1, 10):
+        assert "read EIO" in (world.folder(handle) / "crashes.json").read_text()
 
 
 def test_trouble_raises_a_notice(world, model):
@@ -142,7 +187,7 @@ def test_trouble_raises_a_notice(world, model):
     blocked = parent.spawn("task", "-e", str(dialog))
     parent.screen.shows(f"Subagent {blocked} is blocked: Sure?")
     world.worker(blocked).kill()
-    parent.screen.shows(f"Subagent {blocked} was interrupted")
+    parent.screen.shows(f"Subagent {blocked} was interrupted. Press Alt+A")
 
 
 def test_a_childs_text_cannot_pass_for_a_report_or_close_its_quotation(world, model):

@@ -313,7 +313,7 @@ class Session:
     def delete_worktree(self, path: FilePath) -> None:
         """Delete one of those, with its branch and all the work in it."""
         if (real := os.path.realpath(self._caller.absolute(path))) not in self.kept_worktrees(all_sessions=True):
-            raise InputError(f"{path} is not a kept worktree")
+            raise InputError(f"{path} is not a kept worktree; `subagent prune` names those")
         verbs.prune.delete_kept(self._caller, self._folder.home, real)
 
     def watch(
@@ -335,7 +335,9 @@ class Session:
 
     def _if_named(self) -> SessionFolder:
         if not self.is_named:
-            raise InputError("a budget needs a named session, since all terminals share `shell`; give --session NAME")
+            raise InputError(
+                "a budget needs a named session, because every terminal shares the default one; give --session NAME"
+            )
         return self._folder
 
     def _each(self, runs: object) -> list[Run]:

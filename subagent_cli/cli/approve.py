@@ -12,17 +12,21 @@ from .control import report
 from .finding import find
 from .parameters import Handle, Json, SessionName
 
-_Request = Annotated[str | None, typer.Option(metavar="ID", help="Only if this request is still the pending one.")]
+_Request = Annotated[str | None, typer.Option(metavar="ID", help="Decide only if this is still the waiting call.")]
 
 
 def approve_command(
     run: Handle,
-    remember: Annotated[bool, typer.Option("--remember", help="Allow the same call for the whole session.")] = False,
+    remember: Annotated[
+        bool, typer.Option("--remember", help="Also allow the same call from now on, in this session.")
+    ] = False,
     request: _Request = None,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Allow the tool call that a child is waiting on. `status` shows it. A model cannot do this.
+    """Allow the tool call that a child is waiting on.
+
+    `subagent status RUN` shows the call. Only a person can approve; a model cannot.
 
     \b
     Example:
@@ -36,7 +40,9 @@ def approve_command(
 
 def deny_command(
     run: Handle,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[REASON]...", help="What the child is told.")] = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[REASON]...", help="Why; the child is told this.")
+    ] = None,
     request: _Request = None,
     as_json: Json = False,
     session: SessionName = None,

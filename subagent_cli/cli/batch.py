@@ -17,17 +17,19 @@ from .parameters import Json, Raw, SessionName, Timeout
 
 def batch_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and start nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the plan, and start nothing.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print only the answers.")] = False,
     stop_on_exit: Annotated[
-        bool, typer.Option("--stop-on-exit", help="With --wait: stop its runs when it ends, or is cancelled.")
+        bool, typer.Option("--stop-on-exit", help="With --wait, stop the runs when this command ends.")
     ] = False,
     timeout: Timeout = None,
     raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Spawn every task of a plan. Run it again to carry on after a crash or an error.
+    """Start every task of a plan.
+
+    Run it again after a crash or an error: it continues what is unfinished, and repeats nothing.
 
     \b
     Example:

@@ -32,7 +32,9 @@ from .parameters import (
 
 
 def attach_command(run: Handle, session: SessionName = None) -> None:
-    """Show a child's own screen, from inside or outside tmux. Typing there works.
+    """Open a child's own Pi screen, to watch it or type to it.
+
+    To leave, press Ctrl-B and then d. If you came from inside tmux, press Ctrl-B and then L.
 
     \b
     Example:
@@ -59,7 +61,9 @@ def rename_command(
 
 
 def abort_command(run: Handle, as_json: Json = False, session: SessionName = None) -> None:
-    """End the open turn and cancel the waiting messages. The child stays.
+    """Interrupt what a child is doing, and keep it for the next message.
+
+    Messages that it has not yet received are cancelled.
 
     \b
     Example:
@@ -70,13 +74,15 @@ def abort_command(run: Handle, as_json: Json = False, session: SessionName = Non
     cancelled = child.abort()
     report(child, "aborted", as_json, cancelled=cancelled)
     if cancelled:
-        output.hint(f"Cancelled {cancelled} message{'s' * (cancelled > 1)} that the child had not taken.")
+        output.hint(f"Cancelled {cancelled} message{'s' * (cancelled > 1)} that the child had not yet received.")
 
 
 def stop_command(
     runs: Handles = None, everything: All = False, as_json: Json = False, session: SessionName = None
 ) -> int:
-    """End children. Their answers stay, and so do undelivered messages, for `resume`.
+    """Shut children down, and keep their answers.
+
+    Messages that a child has not yet received are kept too. `resume` starts it again.
 
     \b
     Example:
@@ -93,7 +99,7 @@ def stop_command(
 
 def resume_command(
     runs: Handles = None,
-    everything: Annotated[bool, typer.Option("--all", help="All that need it, and that nobody stopped.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every run that failed or was interrupted.")] = False,
     model: Annotated[str | None, typer.Option(metavar="ID", help="Move it to another model.")] = None,
     provider: Annotated[str | None, typer.Option(metavar="NAME", help="Move it to another provider.")] = None,
     thinking: Annotated[str | None, typer.Option(metavar="LEVEL", help="Change its thinking level.")] = None,
@@ -107,7 +113,7 @@ def resume_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Carry on after a stop, an interruption or an error.
+    """Continue runs that were stopped, interrupted or ended in an error.
 
     \b
     Examples:
@@ -136,7 +142,7 @@ def resume_command(
     for child in resumed:
         report(child, "resumed", as_json)
         if (status := child.status()).state == "idle" and status.outcome in ("aborted", "truncated", "check_failed"):
-            output.hint(f"Its last turn stays {status.outcome}; `subagent send {child.handle}` says what to do next.")
+            output.hint(f'The last turn ended as {status.outcome}. To continue: subagent send {child.handle} "MESSAGE"')
     if everything and not many.status:
         left = sum(bool(each.error or each.question) for each in owner.statuses())
         hint = f"{left} more need{'s' * (left == 1)} a person; see `subagent report`."
@@ -149,7 +155,7 @@ def rm_command(
     runs: Handles = None,
     everything: All = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Even with unfinished work, or changes that were never applied.")
+        bool, typer.Option("--force", help="Delete even unfinished work, and changes that were never applied.")
     ] = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -175,19 +181,23 @@ def rm_command(
 
 
 def prune_command(
-    older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long it has been unused.")] = "7d",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which.")] = False,
+    older_than: Annotated[
+        str, typer.Option(metavar="DURATION", help="Delete only runs that have been unused for this long.")
+    ] = "7d",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and delete nothing.")] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Also worktrees with changes that were never applied.")
+        bool, typer.Option("--force", help="Also delete worktrees whose changes were never applied.")
     ] = False,
-    worktrees: Annotated[bool, typer.Option("--worktrees", help="With --force: also kept worktrees.")] = False,
+    worktrees: Annotated[
+        bool, typer.Option("--worktrees", help="With --force, also delete the worktrees of runs removed earlier.")
+    ] = False,
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Delete old runs that have no worker and no unfinished work.
+    """Delete old runs that are finished and no longer running.
 
-    Where no session is named, it covers all sessions.
+    If no session is named, it covers all sessions.
 
     \b
     Example:
@@ -214,7 +224,7 @@ def prune_command(
         except SubagentError as error:
             many.complain(None, error)
     if earlier and not worktrees:
-        output.hint("Each may hold work that was never applied. `subagent prune --worktrees --force` deletes that too.")
+        output.hint("These may hold work that was never applied. To delete them: subagent prune --worktrees --force")
     return many.status
 
 
@@ -222,7 +232,7 @@ def _explain_delay(runs: Sequence[Run]) -> None:
     for run in runs:
         if renewing_login(run._folder):
             output.hint(
-                f"{run.handle} is renewing your login. Ending it now would log you out, so that waits up to 15s."
+                f"{run.handle} is renewing your login. Ending it now would log you out, so this waits for up to 15s."
             )
 
 

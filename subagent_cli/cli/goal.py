@@ -14,12 +14,12 @@ from .parameters import Handle, Json, SessionName, read_prompts
 def goal_command(
     run: Handle,
     words: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="The new goal.")] = None,
-    done: Annotated[bool, typer.Option("--done", help="Mark it done.")] = False,
-    clear: Annotated[bool, typer.Option("--clear", help="Drop it.")] = False,
+    done: Annotated[bool, typer.Option("--done", help="Mark the goal as reached.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove the goal.")] = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Show, set, finish or drop a run's standing goal. No turn completes while it is open.
+    """Show or set a goal that a child must reach before it is done.
 
     \b
     Example:
@@ -42,4 +42,4 @@ def goal_command(
             f"{child.handle} goal {status.goal_status}: {status.goal}" if status.goal else f"{child.handle} has no goal"
         )
     if words and status.state == "idle":
-        output.hint(f"A goal starts no turn; `subagent send {child.handle}` does.")
+        output.hint(f'A goal starts no turn. To set the child to work: subagent send {child.handle} "MESSAGE"')

@@ -14,13 +14,17 @@ from .parameters import Handles, Json, SessionName, all_runs
 def land_command(
     branch: Annotated[str, typer.Option(metavar="NAME", help="The branch to make or extend.")],
     runs: Handles = None,
-    everything: Annotated[bool, typer.Option("--all", help="The session's worktree runs that none builds on.")] = False,
-    check: Annotated[str | None, typer.Option(metavar="COMMAND", help="It must pass on each merged result.")] = None,
-    fix: Annotated[bool, typer.Option("--fix", help="Send a conflict or failure back to its child, twice.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every worktree run of this session.")] = False,
+    check: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Leave out a run if this command fails once it is merged.")
+    ] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Ask the child to fix a conflict or a failed check, up to twice.")
+    ] = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Put runs' changes on a branch, a commit each. Your files and current branch are left alone.
+    """Commit children's changes to a branch, one commit for each run. Your files and current branch are left alone.
 
     \b
     Example:

@@ -36,7 +36,7 @@ def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool
         case Message():
             return [_SOURCES[event.source] + line for line in _first(event.text, _MESSAGE_LINES)], "cyan"
         case ToolCall():
-            return [f"● {summarize_call(event.tool, event.input)}"], "yellow"
+            return [f"● {summarize_call(event.tool, event.input)}"], "bold"
         case ToolResult():
             lines = _first(event.text, _RESULT_LINES, _RESULT_LINES * on_terminal)
             indents = (min(len(line) - len(line.lstrip()), 16) * on_terminal for line in lines)

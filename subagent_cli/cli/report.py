@@ -25,10 +25,10 @@ _TITLES = {
     "limit": "A provider's limit",
     "outage": "An outage",
     "request": "The request failed",
-    "over_limit": "A limit of the run's",
-    "check_failed": "Not verified",
+    "over_limit": "Over a limit",
+    "check_failed": "The check failed",
     "truncated": "Cut off",
-    "failed": "Could not work",
+    "failed": "Failed",
     "held_back": "Held back by another run",
     "interrupted": "Interrupted",
     "stopped": "Stopped",
@@ -43,7 +43,7 @@ _MESSAGE_LINES = 20
 
 def budget_command(
     dollars: Annotated[str | None, typer.Argument(metavar="[DOLLARS]", help="The new budget.")] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Have no budget.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove the budget.")] = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -70,11 +70,13 @@ def budget_command(
     for warning in money.warnings:
         output.warning(warning)
     if money.budget and money.spent >= money.budget:
-        output.hint("It is spent, so no request starts. After a higher one, `subagent resume --all` carries on.")
+        output.hint("The budget is spent. To carry on, set a higher one, then run `subagent resume --all`.")
 
 
 def report_command(as_json: Json = False, session: SessionName = None) -> None:
-    """Say what needs a person, and what became of each run. It prints Markdown.
+    """Sum up a session: what needs you, and how each run ended.
+
+    In a pipe, it prints Markdown.
 
     \b
     Examples:
@@ -90,7 +92,9 @@ def report_command(as_json: Json = False, session: SessionName = None) -> None:
     else:
         output.result(markdown(report))
     if not (report.runs or owner.is_named):
-        output.hint("That is the session `shell`. Name another with --session; `subagent list --json` shows them.")
+        output.hint(
+            "This is the default session, `shell`. For another, give --session NAME; `subagent list` shows them."
+        )
 
 
 def markdown(report: Report) -> str:

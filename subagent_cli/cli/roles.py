@@ -12,7 +12,9 @@ from .tables import table
 
 
 def roles_command(
-    cwd: Annotated[str | None, typer.Option(metavar="DIR", help="For a child in that folder.")] = None,
+    cwd: Annotated[
+        str | None, typer.Option(metavar="DIR", help="List the roles of this folder, not the current one.")
+    ] = None,
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:

@@ -16,15 +16,19 @@ from .parameters import Files, Handle, Json, Raw, SessionName, Timeout, read_pro
 def send_command(
     run: Handle,
     words: Annotated[list[str] | None, typer.Argument(metavar="MESSAGE...", help="The text; - reads stdin.")] = None,
-    follow_up: Annotated[bool, typer.Option("--follow-up", help="Make it a turn of its own, after this one.")] = False,
+    follow_up: Annotated[
+        bool, typer.Option("--follow-up", help="Hold it until the child has finished its current work.")
+    ] = False,
     files: Files = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Print the answer of the turn that takes it.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait, and print the answer to this message.")] = False,
     timeout: Timeout = None,
     raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Send a message: it starts a turn, or steers the open one.
+    """Send a child a message.
+
+    An idle child starts work on it. A busy child reads it after its current step.
 
     \b
     Examples:

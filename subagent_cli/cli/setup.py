@@ -13,7 +13,7 @@ from .parameters import Json, SessionName
 
 
 def setup_command(
-    remove: Annotated[bool, typer.Option("--remove", help="Undo it.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Undo the setup.")] = False,
     skill_dir: Annotated[
         str | None, typer.Option(metavar="DIR", help="Install only the skill, for another agent that has a shell.")
     ] = None,
@@ -39,7 +39,7 @@ def setup_command(
     else:
         output.result(f"{done} {path}")
     if skill_dir is None:
-        output.hint("A Pi that is running takes this up at /reload.")
+        output.hint("If Pi is already running, type /reload in it.")
 
 
 def _this_command() -> str:

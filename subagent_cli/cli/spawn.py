@@ -9,7 +9,7 @@ from ..api.run import seconds
 from ..api.session import Session
 from ..core.errors import InputError
 from ..request.options import OPTIONS
-from . import output
+from . import completion, output
 from .answers import Progress, show_notice, show_turn
 from .finding import find
 from .parameters import (
@@ -27,12 +27,13 @@ from .parameters import (
     read_prompts,
 )
 
-_MANY, _VERIFY, _SANDBOX = "Many at once", "Verifying the answer", "Sandbox"
+_MANY, _VERIFY, _SANDBOX = "Worktrees, and many at once", "Verifying the answer", "Sandbox"
 _MODEL, _RESOURCES, _PARENT = "Model and tools", "What Pi loads", "Under a parent Pi"
 
 
 def _value(metavar: str, panel: str, help: str, *flags: str) -> object:
-    return Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
+    complete = completion.runs if metavar == "RUN" else None
+    return Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, autocompletion=complete)
 
 
 def _switch(flag: str, panel: str, help: str) -> object:
@@ -45,65 +46,108 @@ def spawn_command(
         list[str] | None, Option("--prompt", "-p", metavar="TEXT", help="The task; - reads stdin. Repeatable.")
     ] = None,
     files: Files = None,
-    name: Annotated[str | None, Option("--name", "-n", metavar="NAME", help="A name to use for its handle.")] = None,
-    role: Annotated[
-        str | None, Option("--role", metavar="NAME", help="Such as explore or review; see `roles`.")
+    name: Annotated[
+        str | None,
+        Option("--name", "-n", metavar="NAME", help="A label for the run. Commands accept it in place of the handle."),
     ] = None,
-    cwd: Annotated[str | None, Option(metavar="DIR", help="The child's folder, if not this one.")] = None,
+    role: Annotated[
+        str | None,
+        Option(
+            "--role",
+            metavar="NAME",
+            autocompletion=completion.roles,
+            help="A preset, such as explore or review. `subagent roles` lists them.",
+        ),
+    ] = None,
+    cwd: Annotated[
+        str | None, Option(metavar="DIR", help="The folder to work in. By default, the current one.")
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Wait, and print only the answer.")] = False,
-    rm: Annotated[bool, Option("--rm", help="With --wait: delete the run once it has completed.")] = False,
+    rm: Annotated[bool, Option("--rm", help="With --wait, delete the run if it completes.")] = False,
     timeout: Timeout = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only the handle.")] = False,
     raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
-    model: Annotated[str | None, _value("ID", _MODEL, "An id or provider/id; else the parent's, or Pi's.")] = None,
+    model: Annotated[
+        str | None, _value("ID", _MODEL, "An id or provider/id. By default, the parent's model or Pi's.")
+    ] = None,
     provider: Annotated[str | None, _value("NAME", _MODEL, "The model's provider.", "--provider")] = None,
     thinking: Annotated[str | None, _value("LEVEL", _MODEL, "off, minimal, low, medium, high, xhigh or max.")] = None,
-    tools: Annotated[list[str] | None, _value("NAMES", _MODEL, "The only tools it has, such as read,grep.")] = None,
-    ask: Annotated[list[str] | None, _value("NAMES", _MODEL, "Tools whose every call needs approval.")] = None,
-    can_ask: Annotated[bool | None, _switch("--can-ask", _MODEL, "It may ask a question, and wait for `send`.")] = None,
-    sandbox: Annotated[bool | None, _switch("--sandbox", _SANDBOX, "Confine its tools, checks and set-up.")] = None,
-    allow_read: Annotated[list[str] | None, _value("PATH", _SANDBOX, "More that it may read. Repeatable.")] = None,
-    allow_write: Annotated[list[str] | None, _value("PATH", _SANDBOX, "More that it may write. Repeatable.")] = None,
+    tools: Annotated[list[str] | None, _value("NAMES", _MODEL, "Give it only these tools, such as read,grep.")] = None,
+    ask: Annotated[
+        list[str] | None, _value("NAMES", _MODEL, "Ask you before each call to these tools, such as bash,write.")
+    ] = None,
+    can_ask: Annotated[
+        bool | None, _switch("--can-ask", _MODEL, "Let it ask you a question, which `send` answers.")
+    ] = None,
+    sandbox: Annotated[
+        bool | None, _switch("--sandbox", _SANDBOX, "Keep it from your other files, your keys and the network.")
+    ] = None,
+    allow_read: Annotated[list[str] | None, _value("PATH", _SANDBOX, "Let it also read this path. Repeatable.")] = None,
+    allow_write: Annotated[
+        list[str] | None, _value("PATH", _SANDBOX, "Let it also write to this path. Repeatable.")
+    ] = None,
     allow_host: Annotated[
-        list[str] | None, _value("NAME", _SANDBOX, "A host that it may reach, or *.name. Repeatable.")
+        list[str] | None, _value("NAME", _SANDBOX, "Let it reach this host, or *.domain. Repeatable.")
     ] = None,
     extensions: Annotated[
         list[str] | None, _value("PATH", _RESOURCES, "Load a Pi extension. Repeatable.", "--extension", "-e")
     ] = None,
-    no_extensions: Annotated[bool, _switch("--no-extensions", _RESOURCES, "Only those given with -e.")] = False,
-    no_skills: Annotated[bool, _switch("--no-skills", _RESOURCES, "No skills.")] = False,
-    no_prompt_templates: Annotated[bool, _switch("--no-prompt-templates", _RESOURCES, "No templates.")] = False,
-    no_context_files: Annotated[bool, _switch("--no-context-files", _RESOURCES, "No AGENTS.md or CLAUDE.md.")] = False,
-    no_mcp: Annotated[bool, _switch("--no-mcp", _RESOURCES, "No MCP servers.")] = False,
+    no_extensions: Annotated[
+        bool, _switch("--no-extensions", _RESOURCES, "Load no extensions but those given with -e.")
+    ] = False,
+    no_skills: Annotated[bool, _switch("--no-skills", _RESOURCES, "Load no skills.")] = False,
+    no_prompt_templates: Annotated[
+        bool, _switch("--no-prompt-templates", _RESOURCES, "Load no prompt templates.")
+    ] = False,
+    no_context_files: Annotated[
+        bool, _switch("--no-context-files", _RESOURCES, "Do not read AGENTS.md or CLAUDE.md.")
+    ] = False,
+    no_mcp: Annotated[bool, _switch("--no-mcp", _RESOURCES, "Start no MCP servers.")] = False,
     max_cost: MaxCost = None,
     max_total_tokens: MaxTotalTokens = None,
     max_time: MaxTime = None,
     max_steps: MaxSteps = None,
     retry_for: RetryFor = None,
     fallback_model: Fallbacks = None,
-    check: Annotated[str | None, _value("COMMAND", _VERIFY, "A shell command that must pass.", "--check")] = None,
-    schema: Annotated[str | None, _value("PATH", _VERIFY, "A JSON Schema that the answer must fit.")] = None,
-    goal: Annotated[str | None, _value("TEXT", _VERIFY, "A standing goal that it must close.")] = None,
-    max_fixes: Annotated[int | None, _value("N", _VERIFY, "More tries after a failure; 2 by default.")] = None,
-    worktree: Annotated[
-        bool | None, _switch("--worktree/--no-worktree", _MANY, "Work in a git worktree of its own.")
+    check: Annotated[
+        str | None, _value("COMMAND", _VERIFY, "A shell command that must pass, such as 'pytest -q'.", "--check")
     ] = None,
-    base: Annotated[str | None, _value("REF", _MANY, "Start the worktree there, not from your files.")] = None,
+    schema: Annotated[str | None, _value("PATH", _VERIFY, "A JSON Schema that the answer must fit.")] = None,
+    goal: Annotated[str | None, _value("TEXT", _VERIFY, "A goal that it must reach before it is done.")] = None,
+    max_fixes: Annotated[
+        int | None, _value("N", _VERIFY, "How often it may try again after these fail. By default 2.")
+    ] = None,
+    worktree: Annotated[
+        bool | None, _switch("--worktree/--no-worktree", _MANY, "Work in its own copy of the repository.")
+    ] = None,
+    base: Annotated[
+        str | None, _value("REF", _MANY, "Start the worktree from this commit, not from your files.")
+    ] = None,
     setup: Annotated[
-        str | None, _value("COMMAND", _MANY, "Run once in the worktree, before the model.", "--setup")
+        str | None, _value("COMMAND", _MANY, "Run this in the worktree first, such as 'npm ci'.", "--setup")
     ] = None,
     copy: Annotated[
-        list[str] | None, _value("GLOB", _MANY, "Ignored files for the worktree. Repeatable.", "--copy")
+        list[str] | None, _value("GLOB", _MANY, "Copy these git-ignored files into the worktree. Repeatable.", "--copy")
     ] = None,
-    build_on: Annotated[list[str] | None, _value("RUN", _MANY, "Start after it, from its code. Repeatable.")] = None,
-    only_write: Annotated[list[str] | None, _value("GLOB", _MANY, "The paths it may edit. Repeatable.")] = None,
-    after: Annotated[list[str] | None, _value("RUN", _MANY, "Start after it, with its answer. Repeatable.")] = None,
-    idempotency_key: Annotated[str | None, _value("KEY", _MANY, "Retry safely: one key makes one run.")] = None,
-    fork: Annotated[bool | None, _switch("--fork/--no-fork", _PARENT, "Start from a copy of its conversation.")] = None,
-    no_notify: Annotated[bool, _switch("--no-notify", _PARENT, "Do not bring its answers to the parent.")] = False,
-    outlive_parent: Annotated[bool, _switch("--outlive-parent", _PARENT, "Work on after the parent quits.")] = False,
+    build_on: Annotated[
+        list[str] | None, _value("RUN", _MANY, "Wait for that run, and start from its code. Repeatable.")
+    ] = None,
+    only_write: Annotated[list[str] | None, _value("GLOB", _MANY, "Let it edit only these paths. Repeatable.")] = None,
+    after: Annotated[
+        list[str] | None, _value("RUN", _MANY, "Wait for that run, and read its answer. Repeatable.")
+    ] = None,
+    idempotency_key: Annotated[
+        str | None, _value("KEY", _MANY, "If a run with this key exists, print it and start no other.")
+    ] = None,
+    fork: Annotated[
+        bool | None, _switch("--fork/--no-fork", _PARENT, "Start from a copy of the parent's conversation.")
+    ] = None,
+    no_notify: Annotated[bool, _switch("--no-notify", _PARENT, "Do not deliver its answers to the parent.")] = False,
+    outlive_parent: Annotated[
+        bool, _switch("--outlive-parent", _PARENT, "Keep working after the parent quits.")
+    ] = False,
 ) -> int:
     """Start a child with a task, and print its handle.
 

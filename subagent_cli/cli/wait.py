@@ -16,17 +16,17 @@ from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs
 def wait_command(
     runs: Handles = None,
     everything: All = False,
-    first: Annotated[bool, typer.Option("--any", help="Only the first to end.")] = False,
-    first_ok: Annotated[bool, typer.Option("--first-ok", help="Only the first to complete.")] = False,
-    turn: Annotated[int | None, typer.Option(metavar="N", help="The answer of turn N, counting from 1.")] = None,
+    first: Annotated[bool, typer.Option("--any", help="Print only the first run to end, however it ends.")] = False,
+    first_ok: Annotated[bool, typer.Option("--first-ok", help="Print only the first run to succeed.")] = False,
+    turn: Annotated[int | None, typer.Option(metavar="N", help="Print the answer of turn N, counting from 1.")] = None,
     timeout: Timeout = None,
     raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Wait until everything is answered, and print the last answer.
+    """Wait for a child to finish, and print its answer.
 
-    Exits 0 only if every turn since the run was last idle completed.
+    It exits 0 only if all the work that the child was given since it was last idle completed.
 
     \b
     Examples:

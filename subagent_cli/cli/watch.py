@@ -24,7 +24,7 @@ def watch_command(
     session: SessionName = None,
     parent: Annotated[bool, typer.Option("--parent", hidden=True)] = False,
 ) -> None:
-    """Print the session's runs, and then each change as it happens.
+    """Print a line for each change to a run, as it happens.
 
     \b
     Example:

@@ -45,7 +45,9 @@ def diff_command(
 
 def apply_command(
     run: Handle,
-    exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Leave these out. Repeatable.")] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out these files. Repeatable.")
+    ] = None,
     rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,

@@ -165,9 +165,9 @@ def _alert(status: Status) -> str | None:
         return None  # The extension shows a dialog for it.
     who = " ".join(filter(None, ["Subagent", status.name, status.handle]))
     if status.state == "blocked" and status.question:
-        return f"{who} {status.activity} · Press Alt+A, then s, to answer."
+        return f"{who} {status.activity} · Press Alt+A to answer."
     return {
-        "blocked": f"{who} is blocked: {status.activity} · Press Alt+A, then a, to answer.",
+        "blocked": f"{who} is blocked: {status.activity} · Press Alt+A to answer.",
         "failed": f"{who} failed: {one_line(status.error or '', 400)}{_TO_SEE}",
-        "interrupted": f"{who} was interrupted. Press Alt+A, then r, to resume it.",
+        "interrupted": f"{who} was interrupted. Press Alt+A to resume it.",
     }.get(status.state)

@@ -13,7 +13,7 @@ from ..store.settings import Settings
 from .handshake import check_ready, check_version
 
 _CUT_BY: dict[object, CutBy] = {"person": "person", "compaction": "compaction"}
-_UNTRUSTED = "Pi has no trust decision for this folder, so the child runs without the project's Pi resources"
+_UNTRUSTED = "Pi has no trust decision for this folder, so the child runs without its Pi settings and extensions"
 
 
 class Settling(NamedTuple):

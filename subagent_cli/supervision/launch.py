@@ -28,7 +28,7 @@ def worker_lock(run: RunFolder) -> Iterator[int]:
     with storing(run.path):
         lock = locks.acquire(run.worker_lock, timeout=5)
     if lock is None:
-        raise RunError(f"{run.handle} already has a worker")
+        raise RunError(f"{run.handle} is already running")
     try:
         yield lock
     finally:
@@ -72,7 +72,7 @@ def _greet(door: socket.socket, pid: int) -> socket.socket:
             os.kill(pid, 0)
         except ProcessLookupError:
             raise OSError("it ended at once") from None
-    raise TimeoutError(f"it said nothing for {_START_TIMEOUT:g}s")
+    raise TimeoutError(f"it did not respond within {_START_TIMEOUT:g}s")
 
 
 def _umask(run: RunFolder) -> int:

@@ -86,7 +86,9 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
         if result.returncode == 0 and result.stdout:
             pid, exit_unattached, prefix_key, socket = result.stdout.rstrip("\n").rpartition("\n")[2].split(" ", 3)
             if exit_unattached in ("1", "on"):
-                raise InputError("tmux has `exit-unattached on`, which ends detached sessions; turn it off")
+                raise InputError(
+                    "tmux has `exit-unattached on`, which ends detached sessions; turn it off in tmux.conf"
+                )
             return Pane(int(pid), prefix_key, socket)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session

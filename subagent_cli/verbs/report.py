@@ -124,7 +124,7 @@ def _cause(status: Status, state: State) -> _Cause | None:
         is_held_back = error.startswith("it was to start after")
         return _Cause("held_back" if is_held_back else kind if error.endswith("]") else "failed", error)
     if status.state == "interrupted":
-        return _Cause("interrupted", "it lost its worker, as in a crash or a reboot")
+        return _Cause("interrupted", "its process was killed, as in a crash or a reboot")
     if state.turn and state.pause and state.has_bad_account:
         return _Cause("account", "\n".join(state.turn.warnings))
     if state.unfinished:

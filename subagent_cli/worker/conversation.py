@@ -270,7 +270,7 @@ class Conversation:
         self.is_working = working or bool(self._handed)
 
     def stuck(self) -> None:
-        self.trouble = "it would not start on a message, as when it cannot write its transcript"
+        self.trouble = "Pi would not start on a message; this happens when it cannot write its transcript"
         self.child.end(0)
 
     def settled(self, how: Settling) -> None:

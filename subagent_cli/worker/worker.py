@@ -173,7 +173,7 @@ class Worker:
         if question := self._journal.state.open_question:
             doing = f"asks: {printable(question)}\nPress any key to wake it, and type your answer."
         elif self._journal.state.has_slot:
-            doing = f"is starting, with its {self._journal.state.activity}"
+            doing = f"is starting: {self._journal.state.activity}"
         self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
         if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):
             self._surroundings.close()

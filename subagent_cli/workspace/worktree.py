@@ -22,7 +22,7 @@ def find_repository(here: Git, base: str | None) -> str:
     try:
         git = here.at(here("rev-parse", "--show-toplevel"))
     except GitError as error:
-        cause = f"{here.folder} is not in one" if "not a git repository" in str(error) else error
+        cause = f"{here.folder} is not inside one" if "not a git repository" in str(error) else error
         raise InputError(f"--worktree needs a git repository: {cause}") from None
     if version_of(version := git("version")) < _OLDEST_GIT:
         raise InputError(f"--worktree needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
@@ -148,7 +148,9 @@ class Worktree(NamedTuple):
     def result(self) -> str:
         """The tree that the child has made: what is on disk, less what was copied or set up for it."""
         if "moving" in (refs := self._made()):
-            raise RunError(f"a `land --fix` of {self.handle} was cut off; run that again first")
+            raise RunError(
+                f"a `land --fix` of {self.handle} was cut off; run the same `subagent land --fix` again first"
+            )
         return self.result_given(refs)
 
     def record(self, message: str) -> str:

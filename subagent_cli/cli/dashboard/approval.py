@@ -32,8 +32,8 @@ class Approval:
     def preview(self, width: int, height: int) -> list[Text]:
         rows = self._call(width)
         more = len(rows) - (room := max(0, height - 2))
-        note = f"… {more} more lines. " * (more > 0) + "Enter decides."
-        return [rule(self._title, width, "bold yellow"), *rows[:room], Text(note, "yellow")]
+        note = f"… {more} more lines. " * (more > 0) + "Press Enter to decide."
+        return [rule(self._title, width, "bold yellow"), *rows[:room], Text(note, "bold")]
 
     def rows(self, width: int, height: int) -> list[Text]:
         rows = self.pager.rows(width, max(1, height - 2 - len(_CHOICES)))

@@ -230,7 +230,7 @@ class Board:
                 run.send(text or "")
             except SubagentError as error:
                 self._drafts[status.handle] = "\n".join(filter(None, [text, self._drafts.get(status.handle)]))
-                raise SubagentError(f"{error}\nYour message was not sent. s brings it back: {text}") from error
+                raise SubagentError(f"{error}\nYour message was not sent. Press s to get it back: {text}") from error
 
         if text and text.strip():
             self._drafts.pop(status.handle, None)

@@ -13,7 +13,11 @@ from ..terminal.rows import wrapped
 from .pager import Pager, remembered
 from .sources import Post, follow_conversation
 
-_WAYS_ON = {"failed": "r tries again.", "interrupted": "r resumes it.", "stopped": "r resumes it."}
+_WAYS_ON = {
+    "failed": "Press r to try again.",
+    "interrupted": "Press r to resume it.",
+    "stopped": "Press r to resume it.",
+}
 
 
 class Conversation:
@@ -54,12 +58,14 @@ class Conversation:
         if status.state in _WAYS_ON:
             cause = f": {status.error}\n" if status.state == "failed" else ". "
             lines.append((f"{status.state.title()}{cause}{_WAYS_ON[status.state]}", runs.colour(status)))
+        elif status.question:
+            lines.append(("Press s to answer.", "bold"))
         elif status.state == "blocked":
-            key = "s answers." if status.question else "Enter decides." if status.request else "a attaches, to answer."
-            lines.append((key if status.question else f"{status.activity}\n{key}", "yellow"))
+            key = "Press Enter to decide." if status.request else "Press a to attach, and answer there."
+            lines += [(status.activity or "", "yellow"), (key, "bold")]
         elif status.state != "idle" and not self._output and status.activity != "writing":
             lines.append((f"… {runs.doing(status) or status.state}", "dim"))
         if status.pending and self._last:
-            lines.append((f"{status.pending} message{'s' * (status.pending > 1)} not yet taken", "dim"))
+            lines.append((f"{status.pending} message{'s' * (status.pending > 1)} waiting to be delivered", "dim"))
         notes = [row for text, colour in lines for row in wrapped(Text(shown(text), colour), width)]
         return story.output_rows(self._output, width) + notes

@@ -59,7 +59,7 @@ class Pager:
 
     def scroll(self, rows: int) -> None:
         if abs(rows) > self._height + 10:
-            top = (0, 0) if rows < 0 else self._last_top()
+            top = self._moved((0, 0), 0) if rows < 0 else self._last_top()
         else:
             top = min(self._moved(self._first_shown(), rows), self._last_top())
         self.top = None if self._follows and top == self._last_top() else top
@@ -75,6 +75,7 @@ class Pager:
         while row < 0 and index > 0:
             index -= 1
             row += len(self.blocks[index](self._width))
+        row = max(0, row)
         while index < len(self.blocks) and row >= (length := len(self.blocks[index](self._width))):
             index, row = index + 1, row - length
-        return index, max(0, row)
+        return index, row

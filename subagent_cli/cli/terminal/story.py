@@ -62,6 +62,8 @@ def print_story(log: Callable[[Callable[[str], None]], Iterator[Event]], *, raw:
                 reply = joined(reply, event) or event
                 continue
             ended, reply, output = reply, None, ""
+            if live.is_started:
+                live.refresh()  # Its last picture would be drawn again, and push these rows up.
             show([*(_reply_rows(ended.text, raw=raw) if ended else ()), *rows(event, CONSOLE.width)])
     finally:
         live.stop()

@@ -172,6 +172,6 @@ export function keepTyped(pi: ExtensionAPI, worker: Link, person: Person): void 
 		if (text.startsWith("/")) return queue(text, kind);
 		tell(kind, [{ text }], false);
 		screen.editor.setText("");
-		screen.showStatus("It will be sent after the compaction.");
+		screen.showStatus("Your message will be sent after the compaction.");
 	});
 }
