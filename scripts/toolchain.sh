@@ -2,6 +2,7 @@
 # .venv with this package, and in .tools the pinned Pi, plus any of Node, tmux, git, jq, rg, fd and bubblewrap
 # that PATH lacks.
 #
+# With `for_demo` set, it leaves out all that only the tests need.
 # PI_VERSION, TMUX_VERSION and PYTHON_VERSION choose other versions; `latest` is the newest.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -11,6 +12,22 @@ mkdir -p "$tools"
 die() {
     echo "error: $*" >&2
     exit 1
+}
+
+# installing WHAT COMMAND...: say what is being installed, show that time passes, and print the output only on failure.
+installing() {
+    local what=$1 log began=$SECONDS dots status=0
+    shift
+    log=$(mktemp)
+    printf 'Installing %s ' "$what" >&2
+    (while sleep 2 && kill -0 $$; do printf . >&3; done) 3>&2 >/dev/null 2>&1 &
+    dots=$!
+    "$@" >"$log" 2>&1 || status=$?
+    kill "$dots"
+    wait "$dots" 2>/dev/null || true
+    if [ "$status" = 0 ]; then echo " $((SECONDS - began))s" >&2; else { echo; cat "$log"; } >&2; fi
+    rm "$log"
+    [ "$status" = 0 ] || die "could not install $what."
 }
 
 # at_least VERSION COMMAND...: the command runs, and the first number it prints is VERSION or above.
@@ -27,10 +44,9 @@ from_conda() {
     if [ ! -e "$prefix/.ready" ]; then
         conda=$(command -v micromamba || command -v conda) ||
             die "$3 is needed. Install it, or install micromamba or conda so that this script can."
-        echo "Installing $3 from conda-forge into $prefix" >&2
         rm -rf "$prefix"
-        "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >&2 ||
-            die "could not install $3 from conda-forge; install it yourself."
+        installing "$3 from conda-forge into .tools/$1" \
+            "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2"
         touch "$prefix/.ready"
     fi
     PATH=$prefix/bin:$PATH
@@ -41,11 +57,13 @@ pinned() {
 }
 
 at_least 22.19 node --version || from_conda node 'nodejs>=22.19' 'Node 22.19 or newer'
-command -v rg >/dev/null || from_conda rg ripgrep ripgrep
-command -v fd >/dev/null || command -v fdfind >/dev/null || from_conda fd fd-find fd
-command -v jq >/dev/null || from_conda jq jq jq
 at_least 2.38 git --version || from_conda git git 'git 2.38 or newer'
-[ "$(uname)" != Linux ] || at_least 0.8 bwrap --version || from_conda bwrap bubblewrap 'bubblewrap 0.8 or newer'
+if [ -z "${for_demo:-}" ]; then
+    command -v rg >/dev/null || from_conda rg ripgrep ripgrep
+    command -v fd >/dev/null || command -v fdfind >/dev/null || from_conda fd fd-find fd
+    command -v jq >/dev/null || from_conda jq jq jq
+    [ "$(uname)" != Linux ] || at_least 0.8 bwrap --version || from_conda bwrap bubblewrap 'bubblewrap 0.8 or newer'
+fi
 if [ -n "${TMUX_VERSION:-}" ]; then
     from_conda "tmux-$TMUX_VERSION" "$(pinned tmux "$TMUX_VERSION")" "tmux $TMUX_VERSION"
 else
@@ -59,20 +77,23 @@ if [ -n "${PYTHON_VERSION:-}" ]; then
 elif [ ! -e "$venv" ]; then
     at_least 3.11 python3 --version || from_conda python 'python>=3.11' 'Python 3.11 or newer'
 fi
-if ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
-    echo "Installing the package and its tools into $venv" >&2
-    [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --editable "${root}[dev]" >&2
-    cp "$root/pyproject.toml" "$venv/installed.toml"
+if [ -n "${for_demo:-}" ]; then extra='' mark=runs.toml; else extra='[dev]' mark=installed.toml; fi
+if ! cmp -s "$root/pyproject.toml" "$venv/$mark" && ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
+    [ -x "$venv/bin/pip" ] || installing "a Python environment into ${venv#"$root/"}" python3 -m venv "$venv"
+    installing "subagent and its ${extra:+development tools and }dependencies into ${venv#"$root/"}" \
+        "$venv/bin/pip" install --editable "$root$extra"
+    cp "$root/pyproject.toml" "$venv/$mark"
 fi
 
 pinned_pi=1.10.0
 pi_folder=$tools/pi-${PI_VERSION:-$pinned_pi}
+from_npm=(npm install --prefix "$pi_folder" --ignore-scripts --no-audit --no-fund)
 if [ ! -e "$pi_folder/.ready" ]; then
-    echo "Installing Pi into $pi_folder" >&2
-    npm install --prefix "$pi_folder" --ignore-scripts --no-audit --no-fund --loglevel error \
-        "@earendil-works/pi-coding-agent@${PI_VERSION:-$pinned_pi}" typescript@5.9 @types/node@22 >&2
+    installing "Pi into ${pi_folder#"$root/"}" "${from_npm[@]}" "@earendil-works/pi-coding-agent@${PI_VERSION:-$pinned_pi}"
     touch "$pi_folder/.ready"
+fi
+if [ -z "${for_demo:-}" ] && [ ! -e "$pi_folder/node_modules/.bin/tsc" ]; then
+    installing "TypeScript into ${pi_folder#"$root/"}" "${from_npm[@]}" typescript@5.9 @types/node@22
 fi
 
 export PATH=$venv/bin:$pi_folder/node_modules/.bin:$PATH

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import zstandard
 from wire_formats import BY_PATH
 
 DEADLINE = 60
@@ -189,7 +188,11 @@ class _Handler(BaseHTTPRequestHandler):
         # A Pi that was killed leaves in the middle of a request or a reply.
         with suppress(ConnectionError, json.JSONDecodeError):
             data = self.rfile.read(int(self.headers["Content-Length"]))
-            body = json.loads(zstandard.decompress(data) if self.headers["Content-Encoding"] == "zstd" else data)
+            if self.headers["Content-Encoding"] == "zstd":
+                import zstandard  # The demo runs without it.
+
+                data = zstandard.decompress(data)
+            body = json.loads(data)
             key = self.headers["X-Api-Key"] or self.headers.get("Authorization", "").removeprefix("Bearer ")
             request = Request(body, key, self.connection, BY_PATH[self.path.partition("?")[0].rpartition("/")[2]])
             try:

@@ -2,8 +2,8 @@
 
 import re
 
-from typer._click.shell_completion import CompletionItem, add_completion_class
-from typer._completion_classes import BashComplete, ZshComplete
+from typer._click.shell_completion import CompletionItem, add_completion_class, split_arg_string
+from typer._completion_classes import BashComplete, FishComplete, ZshComplete
 
 from ..system.caller import PROCESS
 from .output import inert
@@ -21,7 +21,18 @@ class _Bash(BashComplete):
         return re.sub(r"[^\w@%+,./\x80-\U0010ffff-]", r"\\\g<0>", item.value)
 
 
-class _Zsh(ZshComplete):
+class _FromLine:
+    def get_completion_args(self) -> tuple[list[str], str]:
+        """A mark at the cursor tells a space that ends a word from one within a name."""
+        *words, last = split_arg_string(PROCESS.env.get("_TYPER_COMPLETE_ARGS", "") + "\0")
+        return words[1:], last.removesuffix("\0")
+
+
+class _Fish(_FromLine, FishComplete):
+    pass
+
+
+class _Zsh(_FromLine, ZshComplete):
     def complete(self) -> str:
         items = [self.format_completion(item) for item in self.get_completions(*self.get_completion_args())]
         return f"local -a found; found=({' '.join(items)}); _describe value found" if items else "_files"
@@ -34,3 +45,4 @@ class _Zsh(ZshComplete):
 def quote_for_shells() -> None:
     add_completion_class(_Bash, "bash")
     add_completion_class(_Zsh, "zsh")
+    add_completion_class(_Fish, "fish")
