@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import subprocess
 import sys
 import time
 
@@ -38,12 +39,13 @@ class Demo:
 
     def run(self, *arguments: str) -> str:
         print(f"\n$ subagent {shlex.join(arguments)}", flush=True)
-        process = self.world.start(*arguments)
-        stdout, stderr = process.communicate()
-        print(stdout + stderr, end="", flush=True)
-        if process.returncode:
-            sys.exit(process.returncode)
-        return str(stdout)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        world = self.world
+        result = subprocess.run([world.command, *arguments], cwd=world.project, env=world.env, text=True, **streams)
+        print(result.stdout, end="", flush=True)
+        if result.returncode:
+            sys.exit(result.returncode)
+        return str(result.stdout)
 
     def open(self, *arguments: str, height: int = 24) -> Screen:
         print(f"\n$ subagent {shlex.join(arguments)}", flush=True)
@@ -63,7 +65,7 @@ class Demo:
             "(scripted) Sound, but check for negative prices.",
         )
         self.world.model.script("Review prices.py", bash("cat prices.py"), review, *map(say, answers))
-        handle = self.run("spawn", "--name", "review", "Review prices.py").split()[1]
+        handle = self.run("spawn", "--name", "review", "Review prices.py").partition("spawned ")[2][:6]
         until(lambda: self.world.status(handle)["state"] != "starting")
         if not self.live:
             review.wait()
@@ -143,11 +145,11 @@ def main() -> None:
             print(
                 "tmux, git, Pi and its tools are real. The model is scripted, so no key is needed; --live uses yours."
             )
-        world.env["SUBAGENT_SESSION"] = "demo"
         for key, value in (("user.name", "demo"), ("user.email", "demo@localhost")):
             world.git("config", key, value)
         demo = Demo(world, live=live)
         demo.one_child()
+        world.env["SUBAGENT_SESSION"] = "pricing"
         demo.three_children()
 
 

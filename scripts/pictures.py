@@ -21,12 +21,12 @@ def set_to_work(world: World, parent: Parent) -> None:
     world.model.script("Review", call("grep", pattern="allow", path="api"), call("read", path="api/limits.py"), review)
     world.model.script("Find", call("grep", pattern="allow", path="api"), say("One place: api/limits.py, line 1."))
     world.model.script("Run", bash("sh tests.sh"))
-    world.model.script("Document", call("write", path="docs/limits.md", content="# Limits\n"))
+    world.model.script("Document", call("subagent_ask", question="Per user or per key?"))
     parent.spawn("--name", "review", "--role", "review", "Review the rate limiter")
     review.wait()
     world.run("wait", parent.spawn("--name", "callers", "--role", "search", "--no-notify", "Find the callers of allow"))
     tests = parent.spawn("--name", "tests", "Run the tests")
-    world.reaches(parent.spawn("--name", "docs", "--ask", "write", "Document the limits"), state="blocked")
+    world.reaches(parent.spawn("--name", "docs", "--can-ask", "--no-notify", "Document the limits"), state="blocked")
     parent.spawn("--name", "summary", "--after", tests, "Summarize")
 
 
@@ -37,6 +37,8 @@ def main(path: str, columns: str = "100", rows: str = "18") -> None:
         print(parent.screen.shows("summary").strip())
         top = ("top", "--session", parent.session)
         screen = world.terminal(world.command, *top, width=columns, height=rows, env={"COLORTERM": "truecolor"})
+        screen.shows("HANDLE")
+        screen.press("j", "j")
         screen.shows("It should")
         screen.shows("quit")
         console = Console(record=True, width=int(columns), file=io.StringIO())

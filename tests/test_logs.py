@@ -1,7 +1,7 @@
 import json
 import re
 
-from model import bash, say
+from model import bash, hold, say
 
 
 def test_logs_tell_the_conversation(world, model):
@@ -29,6 +29,16 @@ def test_following_shows_text_as_it_streams_and_only_once(world):
     world.run("stop", handle)
     screen = terminal.shows("[exit 0]")
     assert (screen.count("working on task"), screen.count("re: more"), screen.count("completed")) == (1, 1, 2)
+
+
+def test_a_failed_check_comes_before_the_reply_that_streams_after_it(world, model):
+    model.script("task", say("first try"), fixing := hold("second try"))
+    handle = world.spawn("task", "--check", "false", "--max-fixes", "1")
+    fixing.wait()
+    terminal = world.terminal(world.command, "logs", "-f", handle)
+    assert re.search(r"(?s)first try\n.*Not done yet.*\nsecond try", terminal.shows("second try"))
+    fixing.release()
+    assert terminal.shows("check_failed").count("second try") == 1
 
 
 def test_a_terminal_gets_markdown_and_a_running_tools_output(world, model):

@@ -34,7 +34,8 @@ def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool
     """Its lines and their colour. A terminal also gets the end of a long result, where a test run has its verdict."""
     match event:
         case Message():
-            return [_SOURCES[event.source] + line for line in _first(event.text, _MESSAGE_LINES)], "cyan"
+            source = "note> " if on_terminal and event.source == "worker" else _SOURCES[event.source]
+            return [source + line for line in _first(event.text, _MESSAGE_LINES)], "cyan"
         case ToolCall():
             return [f"● {summarize_call(event.tool, event.input)}"], "bold"
         case ToolResult():

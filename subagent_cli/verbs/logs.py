@@ -63,7 +63,9 @@ class History:
     def _entries(self, turn: int) -> Iterator[Event]:
         try:
             for line, entry in self._transcript.read(self._line):
-                if line > self.journal.state.line and not isinstance(entry, Result):
+                # The journal has no event for a result, nor for a note of the worker's within a turn.
+                is_note = isinstance(entry, Delivered) and not entry.id and self.journal.state.turn
+                if line > self.journal.state.line and not (is_note or isinstance(entry, Result)):
                     return
                 self._line = line
                 yield from self._events(turn, entry)
