@@ -23,6 +23,7 @@ def test_waiting_for_many(world, model):
     assert json.loads(lines.stdout.readline())["handle"] == slow
     world.finish(lines)
     assert "HANDLE" not in terminal.shows("[exit 0]")
+    assert f"## {slow} tortoise" in terminal.text().splitlines()
     model.script("bad", fail())
     bad, broken = world.spawn("bad"), world.spawn("--tools", "nonesuch", "x")
     result = world.run("wait", broken, bad, slow, status=1)

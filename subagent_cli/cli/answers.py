@@ -156,4 +156,4 @@ def _is_json(text: str) -> bool:
 
 
 def _heading(handle: str, name: str | None) -> None:
-    output.result(output.paint(output.inert(" ".join(filter(None, ["##", handle, name]))), "cyan"))
+    print(output.paint(output.inert(" ".join(filter(None, ["##", handle, name]))), "cyan"), flush=True)
