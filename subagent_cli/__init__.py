@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api.aio import AsyncReceipt, AsyncRun, AsyncSession
     from .api.run import Receipt, Run
     from .api.session import Session
     from .core.errors import (
@@ -26,16 +27,16 @@ if TYPE_CHECKING:
     from .verbs.watch import Watch
 
 __all__ = [
-    "Applied", "Budget", "Event", "Finding", "InputError", "Landing", "Message", "Need", "Question", "QuestionError",
-    "Receipt", "Removal", "Report", "Request", "Role", "Row", "Run", "RunError", "Session", "Status", "StorageError",
-    "SubagentError", "Text", "ToolCall", "ToolResult", "Turn", "UnknownRunError", "Usage", "WaitTimeoutError", "Watch",
-    "diagnose",
+    "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Budget", "Event", "Finding", "InputError", "Landing",
+    "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report", "Request", "Role", "Row", "Run",
+    "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn",
+    "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.
 _MODULES = (
     "core.errors", "supervision.results", "supervision.log_events", "api.run", "api.session", "verbs.watch",
-    "verbs.doctor", "roles.role",
+    "verbs.doctor", "roles.role", "api.aio",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

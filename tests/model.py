@@ -119,6 +119,7 @@ class Model:
     def __init__(self):
         self.requests = []
         self.default = lambda request: say(f"re: {request.prompts[-1][:200]}")
+        self.checks_format = True
         self._scripts, self._replies = [], []
         self._lock = threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -146,7 +147,7 @@ class Model:
     def reply_to(self, request):
         with self._lock:
             self.requests.append(request)
-            if refusal := request.wire.refusal(request.body):
+            if self.checks_format and (refusal := request.wire.refusal(request.body)):
                 return fail(400, refusal)
             for prompt in reversed(request.prompts):
                 for key, replies in self._scripts:

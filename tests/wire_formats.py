@@ -160,6 +160,8 @@ class Responses:
         for index, (tool, arguments) in enumerate(reply.calls, len(reply.blocks) + 1):
             serial = next(_serials)
             item = {"type": "function_call", "id": f"fc_{serial}", "call_id": f"call_{serial}", "name": tool}
+            if "/" in tool:  # Codex keeps each MCP server's tools in a namespace.
+                item["namespace"], item["name"] = tool.split("/")
             end += self._item(index, item | {"arguments": ""}, arguments=json.dumps(arguments))
         response = {"id": "scripted", "status": "completed", "end_turn": reply.finish != "pause"}
         response["usage"] = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}

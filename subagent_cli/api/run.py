@@ -15,6 +15,7 @@ from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..supervision.family import check_reach
 from ..supervision.results import Applied, Delivery, Removal, Request, Status, Turn, status_of
+from ..supervision.steps import Steps, blocking, only
 from ..system.caller import Caller, FilePath
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ..supervision.log_events import Event
     from ..verbs.wait import Progress
 
+_Result = TypeVar("_Result")
 _DELIVERIES: dict[MessageKind, Delivery] = {
     "prompt": "prompted",
     "steer": "steered",
@@ -50,10 +52,13 @@ class Receipt:
 
     def wait(self, timeout: float | str | None = None, *, progress: Progress | None = None) -> Turn:
         """The turn that took this very message. Raises `RunError` if the message was cancelled."""
+        return only(blocking(self._waiting(timeout, progress)))
+
+    def _waiting(self, timeout: float | str | None, progress: Progress | None) -> Steps[Turn]:
         from copy import copy
 
         wait = verbs.wait.MessageWait(copy(self._journal), self._run._caller, self.id)
-        return self._run._typed(verbs.wait.until_answered(wait, seconds(timeout), progress))
+        yield from map(self._run._typed, verbs.wait.until_answered(wait, seconds(timeout), progress))
 
 
 class Run:
@@ -110,19 +115,17 @@ class Run:
 
         A turn that did not complete is returned too. `progress` gets the run's status as it changes.
         """
-        folder, limit = self._reach(only_looks=True), seconds(timeout)
-        if turn is not None:
-            return self._typed(verbs.wait.numbered(self._caller, folder, turn, limit, progress))
-        return self._typed(verbs.wait.until_answered(verbs.wait.Wait(Journal(folder), self._caller), limit, progress))
+        return only(blocking(self._waiting(timeout, turn, progress)))
 
     def logs(self, *, tail: int | None = None, follow: bool = False) -> Iterator[Event]:
         """The conversation, or its last `tail` events. With `follow`, what comes next too, while there is a worker."""
-        return verbs.logs.log(self._open(only_looks=True), tail, follow=switch("follow", follow))
+        self._open(only_looks=True)
+        return blocking(self._logs(tail, switch("follow", follow)))
 
     def events(self) -> Iterator[Event]:
         """What the run has done since it was last idle, and then as it happens, until everything is answered."""
-        events = verbs.logs.current_events(self._open(only_looks=True))
-        return (self._typed(each) if isinstance(each, Turn) else each for each in events)
+        self._open(only_looks=True)
+        return blocking(self._events())
 
     def set_goal(self, text: str) -> None:
         """Give it a standing goal, from its next model request on. This starts no turn."""
@@ -187,9 +190,25 @@ class Run:
         """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""
         return verbs.rm.remove(self._caller, self._reach(), force=switch("force", force))
 
-    def _typed(self, turn: Turn) -> Turn:
+    def _waiting(self, timeout: float | str | None, turn: int | None, progress: Progress | None) -> Steps[Turn]:
+        folder, limit = self._reach(only_looks=True), seconds(timeout)
+        if turn is None:
+            steps = verbs.wait.until_answered(verbs.wait.Wait(Journal(folder), self._caller), limit, progress)
+        else:
+            steps = verbs.wait.numbered(self._caller, folder, turn, limit, progress)
+        yield from map(self._typed, steps)
+
+    def _logs(self, tail: int | None, follow: bool, on_output: Callable[[str], None] = lambda _: None) -> Steps[Event]:
+        yield from verbs.logs.log(
+            self._open(only_looks=True), tail, follow=switch("follow", follow), on_output=on_output
+        )
+
+    def _events(self) -> Steps[Event]:
+        yield from map(self._typed, verbs.logs.current_events(self._open(only_looks=True)))
+
+    def _typed(self, turn: _Result) -> _Result:
         """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
-        if self._answer_type and turn.data is not None:
+        if self._answer_type and isinstance(turn, Turn) and turn.data is not None:
             try:
                 turn.data = self._answer_type.model_validate_json(turn.text)
             except ValueError as error:
@@ -205,9 +224,6 @@ class Run:
         """Nothing touches a run before its format is known to be ours."""
         load_settings(folder := self._reach(only_looks=only_looks))
         return folder
-
-
-_Result = TypeVar("_Result")
 
 
 def each_at_once(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from .. import verbs
 from ..core.durations import parse_duration
@@ -17,6 +17,7 @@ from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings, name_in, salvage
 from ..supervision.family import check_reach, in_reach
 from ..supervision.results import Budget, Landing, Removal, Report, Status, Turn
+from ..supervision.steps import Pause, Steps, blocking, only
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
 
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
     from ..request.options import ResumeOptions, SpawnOptions
     from ..roles.role import Role
     from ..verbs.wait import Progress
-    from ..verbs.watch import Watch
+    from ..verbs.watch import Change, Watch
 
 
 class Session:
-    """A named group of runs. With no name: `SUBAGENT_SESSION`, else `PI_SESSION_ID`, else `shell`.
+    """A named group of runs. With no name: `SUBAGENT_SESSION`, else the parent agent's, else `shell`.
 
     `cwd` and `env` stand for the process's own working folder and environment in all that is done through it.
     """
@@ -42,7 +43,7 @@ class Session:
         home, given = caller.home, name or caller.env.get("SUBAGENT_SESSION")
         if not given:  # A child shares the session of its own run.
             own = caller.own_run(home)
-            given = load_settings(own).session if own else caller.env.get("PI_SESSION_ID")
+            given = load_settings(own).session if own else caller.agents_session
         self.name = given or "shell"
         self.is_named = bool(given)
         """False where `shell` is only the default, which all terminals and cron jobs share."""
@@ -238,9 +239,7 @@ class Session:
         self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
     ) -> list[Turn]:
         """The last turn of each, in the order given, once all have ended."""
-        runs = self._each(runs)
-        turns = {turn.handle: turn for turn in self.as_completed(runs, timeout, progress=progress)}
-        return [turns[run.handle] for run in runs]
+        return only(blocking(self._waiting(runs, timeout, progress)))
 
     def as_completed(
         self,
@@ -256,27 +255,7 @@ class Session:
         A run that has no answer, say because it failed to start, goes to `on_error`; without that, its error is
         raised after the others have ended.
         """
-        errors: list[SubagentError] = []
-        report = on_error or (lambda _, error: errors.append(error))
-        waits = {}
-        for run in dict.fromkeys(self._each(runs)):
-            try:
-                waits[verbs.wait.Wait(Journal(run._reach(only_looks=True)), self._caller)] = run
-            except SubagentError as error:
-                report(run, error)
-        turns = []
-        try:
-            for wait, result in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
-                if isinstance(result, Turn):
-                    turns.append(waits[wait]._typed(result))
-                    yield turns[-1]
-                else:
-                    report(waits[wait], result)
-        except QuestionError as error:
-            error.turns = turns
-            raise
-        if errors:
-            raise errors[0]
+        return blocking(self._completing(runs, timeout, in_order, progress, on_error))
 
     def stop(self, runs: Iterable[Run], *, on_error: Callable[[Run, SubagentError], None] | None = None) -> list[Run]:
         """Stop these together, so that none that is queued starts in a slot just freed. Returns those stopped."""
@@ -332,6 +311,53 @@ class Session:
             return (everywhere or run.session == self._folder) and bool(in_reach(self._caller, [run]))
 
         return verbs.watch.Watch(self._folder.home, lambda: chosen or self._folders(everywhere), covers, on_damaged)
+
+    def _waiting(
+        self, runs: Iterable[Run], timeout: float | str | None, progress: Progress | None
+    ) -> Steps[list[Turn]]:
+        runs, turns = self._each(runs), {}
+        for step in self._completing(runs, timeout, False, progress, None):
+            if isinstance(step, Pause):
+                yield step
+            else:
+                turns[step.handle] = step
+        yield [turns[run.handle] for run in runs]
+
+    def _completing(
+        self,
+        runs: Iterable[Run],
+        timeout: float | str | None,
+        in_order: bool,
+        progress: Progress | None,
+        on_error: Callable[[Run, SubagentError], None] | None,
+    ) -> Steps[Turn]:
+        errors: list[SubagentError] = []
+        report = on_error or (lambda _, error: errors.append(error))
+        waits = {}
+        for run in dict.fromkeys(self._each(runs)):
+            try:
+                waits[verbs.wait.Wait(Journal(run._reach(only_looks=True)), self._caller)] = run
+            except SubagentError as error:
+                report(run, error)
+        turns = []
+        try:
+            for step in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
+                if isinstance(step, Pause):
+                    yield step
+                elif isinstance(result := step[1], Turn):
+                    turns.append(waits[step[0]]._typed(result))
+                    yield turns[-1]
+                else:
+                    report(waits[step[0]], result)
+        except QuestionError as error:
+            error.turns = turns
+            raise
+        if errors:
+            raise errors[0]
+
+    def _watching(self, runs: Sequence[Run], **options: Any) -> Steps[Change]:
+        with self.watch(runs, **options) as watch:
+            yield from watch.steps()
 
     def _if_named(self) -> SessionFolder:
         if not self.is_named:

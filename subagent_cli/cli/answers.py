@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from ..api.run import Run
 from ..api.session import Session
 from ..core.calls import named
+from ..core.display import inert
 from ..core.errors import QuestionError, SubagentError
 from ..core.limits import is_over_budget
 from ..supervision.results import Status, Turn, Usage
@@ -156,4 +157,4 @@ def _is_json(text: str) -> bool:
 
 
 def _heading(handle: str, name: str | None) -> None:
-    print(output.paint(output.inert(" ".join(filter(None, ["##", handle, name]))), "cyan"), flush=True)
+    print(output.paint(inert(" ".join(filter(None, ["##", handle, name]))), "cyan"), flush=True)

@@ -20,9 +20,10 @@ _GROUPS = {
     | dict.fromkeys(["abort", "stop", "resume", "rename", "rm", "prune"], "control"),
     "Code Commands": {"diff": "worktree", "apply": "worktree", "land": "land"},
     "Overnight Commands": {"batch": "batch", "budget": "report", "report": "report"},
-    "Setup Commands": {"setup": "setup", "doctor": "doctor", "roles": "roles"},
+    "Setup Commands": {"setup": "setup", "mcp": "parents", "doctor": "doctor", "roles": "roles"},
 }
 _COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}
+_HIDDEN = {"hook": "parents"}
 _ALIASES = {"ls": "list"}
 
 _HELP = """Run Pi coding agents as children, each in a detached tmux session.
@@ -96,10 +97,10 @@ class _LazyGroup(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         cmd_name = _ALIASES.get(cmd_name, cmd_name)
-        if cmd_name not in _COMMANDS:
+        if not (name := _COMMANDS.get(cmd_name) or _HIDDEN.get(cmd_name)):
             self.commands = dict.fromkeys(_COMMANDS, self)  # Typer suggests the nearest of these names.
             return None
-        module = import_module(f"{__package__}.{_COMMANDS[cmd_name]}")
+        module = import_module(f"{__package__}.{name}")
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
         single.command(cmd_name, cls=_Command)(getattr(module, f"{cmd_name}_command"))
         return typer.main.get_command(single)

@@ -1,5 +1,6 @@
 """`subagent doctor`."""
 
+from ..core.display import inert
 from ..verbs.doctor import diagnose
 from . import output
 from .parameters import Json, SessionName
@@ -19,7 +20,7 @@ def doctor_command(as_json: Json = False, session: SessionName = None) -> int:
         output.emit(checks)
     for check in () if as_json else checks:
         mark, colour = ("ok", "green") if check.ok else ("FAIL", "red") if check.required else ("warn", "yellow")
-        print(output.paint(f"{mark:4}", colour), f"{check.name:9}", output.inert(check.detail))
+        print(output.paint(f"{mark:4}", colour), f"{check.name:9}", inert(check.detail))
         if check.fix:
             print(f"{'fix:':>14} {check.fix}")
     return 0 if all(check.ok for check in checks if check.required) else 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..api.run import Run
 from ..api.session import Session
 from ..core.calls import one_line
+from ..core.display import inert
 from ..core.errors import InputError, UnknownRunError
 from ..supervision.results import Status
 from ..system.caller import PROCESS
@@ -47,7 +48,7 @@ def find(session: Session, word: str, *, exactly: bool = False) -> Run:
 
 def _choose(problem: str, candidates: Sequence[Status]) -> InputError:
     lines = [
-        output.inert(f"  {each.handle}  {output.folder_of(each)}  {one_line(each.task, 50)}")
+        inert(f"  {each.handle}  {output.folder_of(each)}  {one_line(each.task, 50)}")
         for each in candidates[-_CANDIDATES_SHOWN:]
     ]
     if more := len(candidates) - len(lines):

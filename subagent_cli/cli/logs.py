@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from .. import verbs
 from ..api.session import Session
+from ..supervision.log_events import NAMES
+from ..supervision.narration import Narrator
+from ..supervision.steps import blocking
 from . import output, terminal
 from .finding import find
-from .narration import Narrator, event_name
 from .parameters import Handle, Json, Raw, SessionName
 
 
@@ -30,10 +31,9 @@ def logs_command(
     child = find(Session(session), run)
     if as_json:
         for event in child.logs(tail=tail, follow=follow):
-            output.emit({"event": event_name(event), **vars(event)})
+            output.emit({"event": NAMES[type(event)], **vars(event)})
     elif sys.stdout.isatty():
-        folder = child._open(only_looks=True)
-        terminal.story.print_story(lambda told: verbs.logs.log(folder, tail, follow=follow, on_output=told), raw=raw)
+        terminal.story.print_story(lambda told: blocking(child._logs(tail, follow, told)), raw=raw)
     else:
         narrator = Narrator()
         for event in child.logs(tail=tail, follow=follow):

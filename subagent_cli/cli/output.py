@@ -10,14 +10,11 @@ from functools import cache
 from typing import TextIO
 
 from ..core.calls import named
+from ..core.display import cents, exact_dollars, shown
 from ..core.errors import InputError, SubagentError, WaitTimeoutError
 from ..store.journal import Journal
 from ..supervision.results import Removal, Request, Status
 from ..system.caller import PROCESS
-
-# A child's text is shown on a terminal, not obeyed: control characters become their Unicode pictures.
-_VISIBLE = {code: chr(0x2400 + code) for code in range(0x20)} | {code: f"\\x{code:02x}" for code in range(0x7F, 0xA0)}
-_VISIBLE_IN_TEXT = {code: shown for code, shown in _VISIBLE.items() if chr(code) not in "\n\t"}
 
 STATE_COLOURS = {
     "queued": "blue",
@@ -37,16 +34,6 @@ def prepare() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace", write_through=False)
         else:
             setattr(sys, name, io.StringIO())  # It was closed.
-
-
-def inert(text: str) -> str:
-    """One line that cannot move the cursor."""
-    return text if text.isprintable() else text.translate(_VISIBLE)
-
-
-def shown(text: str) -> str:
-    """Lines that cannot move the cursor."""
-    return text.translate(_VISIBLE_IN_TEXT)
 
 
 def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
@@ -92,11 +79,6 @@ def exit_status(error: SubagentError) -> int:
     return 124 if isinstance(error, WaitTimeoutError) else 2 if isinstance(error, InputError) else 1
 
 
-def cents(cost: float) -> str:
-    """The one way in which a person is shown a cost."""
-    return "<$0.01" if 0 < cost < 0.005 else f"${cost:.2f}"
-
-
 def folder_of(status: Status) -> str:
     """A worktree's own path says nothing, so its run has that of its repository."""
     return _with_tilde(status.repository or status.cwd)
@@ -109,9 +91,7 @@ def _with_tilde(path: str) -> str:
 
 
 def dollars(cost: float) -> str:
-    if sys.stdout.isatty():
-        return cents(cost)
-    return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+    return cents(cost) if sys.stdout.isatty() else exact_dollars(cost)
 
 
 def exact_call(request: Request) -> str:

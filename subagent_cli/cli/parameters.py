@@ -22,7 +22,7 @@ SessionName = Annotated[
     typer.Option(
         "--session",
         metavar="NAME",
-        help="The group that the runs belong to. By default $SUBAGENT_SESSION, the parent Pi's, or `shell`.",
+        help="The group that the runs belong to. By default $SUBAGENT_SESSION, the parent agent's, or `shell`.",
         autocompletion=completion.sessions,
     ),
 ]

@@ -41,7 +41,7 @@ def send_command(
     owner = Session(session)
     child = find(owner, run)
     receipt = child.send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
-    if not wait and PROCESS.env.get("PI_SESSION_ID") and child.status().session != owner.name:
+    if not wait and PROCESS.agents_session and child.status().session != owner.name:
         output.hint(
             f"{child.handle} is another session's, so its answer will come to you only through `subagent wait`."
         )

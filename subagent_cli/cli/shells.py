@@ -5,8 +5,8 @@ import re
 from typer._click.shell_completion import CompletionItem, add_completion_class, split_arg_string
 from typer._completion_classes import BashComplete, FishComplete, ZshComplete
 
+from ..core.display import inert
 from ..system.caller import PROCESS
-from .output import inert
 
 
 class _Bash(BashComplete):

@@ -7,6 +7,7 @@ from typing import Annotated, get_args
 import typer
 
 from ..api.session import Session
+from ..core.display import inert
 from ..core.errors import InputError
 from ..core.events import Outcome
 from ..supervision.results import Status
@@ -33,7 +34,7 @@ def status_command(run: Handle, as_json: Json = False, session: SessionName = No
     if as_json:
         output.emit(status)
     else:
-        lines = {key: "-" if value is None else output.inert(str(value)) for key, value in _fields(status).items()}
+        lines = {key: "-" if value is None else inert(str(value)) for key, value in _fields(status).items()}
         lines["state"] = output.paint(status.state, output.STATE_COLOURS[status.state])
         if on_terminal := sys.stdout.isatty():
             lines = {"handle": status.handle, "name": lines["name"], "task": status.task} | lines

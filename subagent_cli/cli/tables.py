@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Sequence
 
+from ..core.display import inert
 from . import terminal
-from .output import inert
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from ..api.session import Session
+from ..core.display import inert
 from ..supervision.results import Status, Turn
 from ..verbs.watch import Change
 from . import output
@@ -60,4 +61,4 @@ def _show(change: Change, as_json: bool) -> None:
     if as_json:
         output.emit({"event": event, **({"handle": change.handle} if event == "removed" else vars(change))})
     else:
-        output.result(output.inert("  ".join(filter(None, [time.strftime("%H:%M:%S"), change.handle, *words]))))
+        output.result(inert("  ".join(filter(None, [time.strftime("%H:%M:%S"), change.handle, *words]))))

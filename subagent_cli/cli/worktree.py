@@ -7,6 +7,7 @@ import typer
 
 from ..api.session import Session
 from ..core.calls import listed
+from ..core.display import inert
 from . import output, terminal
 from .control import report
 from .finding import find
@@ -61,8 +62,8 @@ def apply_command(
     child = find(Session(session), run)
     files = child.apply(rebind=rebind, exclude=exclude or ())
     report(child, "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
-    output.hint("\n".join(map(output.inert, files)) or _NOTHING_NEW.format(child.handle))
+    output.hint("\n".join(map(inert, files)) or _NOTHING_NEW.format(child.handle))
     for warning in files.warnings:
         output.warning(warning)
     if files.left_out:
-        output.hint(f"Not applied, so `rm` will keep the worktree: {output.inert(listed(files.left_out))}")
+        output.hint(f"Not applied, so `rm` will keep the worktree: {inert(listed(files.left_out))}")

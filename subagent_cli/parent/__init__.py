@@ -1,1 +1,1 @@
-"""The process that a parent Pi keeps. It makes the decisions for the extension, which relays and draws."""
+"""What serves a parent agent: the process that a Pi keeps, Claude Code's hooks, notices for Codex, and MCP."""

@@ -22,8 +22,8 @@ from ..system.caller import PROCESS
 from ..verbs.approve import approve, deny
 from ..verbs.resume import revive
 from ..verbs.watch import Watch
-from .announcer import Announcer
 from .leaving import dismiss_children
+from .pi_announcer import PiAnnouncer
 
 Say = Callable[[dict[str, Any]], None]
 _TO_SEE = " · Press Alt+A to see it."
@@ -62,7 +62,7 @@ def serve(session: str, source: int, say: Say) -> None:
 class _Channel:
     def __init__(self, folder: SessionFolder, watch: Watch, hello: dict[str, Any], say: Say) -> None:
         self._folder, self._watch, self._say = folder, watch, say
-        self._announcer = Announcer(folder, watch.statuses, hello)
+        self._announcer = PiAnnouncer(folder, watch.statuses, hello)
         self._pool = ThreadPoolExecutor(1)  # Runs join the line for slots in the order in which they come back.
         self._reviving: dict[str, Future[None]] = {}
         self._hushed: set[str] = set()

@@ -16,7 +16,7 @@ from .command import SKILL, agent_folder
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 EXTENSION = f"{_HERE}/parent/extension.ts"
-_MARK = b"Written by `subagent setup`"
+MARK = b"Written by `subagent setup`"
 
 
 def registered_folder(caller: Caller) -> str:
@@ -26,7 +26,7 @@ def registered_folder(caller: Caller) -> str:
 def register(caller: Caller, command: str) -> str:
     folder = registered_folder(caller)
     link = f"{folder}/bin/subagent"
-    _write(f"{folder}/index.ts", _loader())
+    write_ours(f"{folder}/index.ts", _loader())
     if command == link:
         command = os.readlink(link)
     with storing(folder):
@@ -39,7 +39,7 @@ def register(caller: Caller, command: str) -> str:
 
 def unregister(caller: Caller) -> str:
     folder = registered_folder(caller)
-    if _is_ours(f"{folder}/index.ts"):
+    if is_ours(f"{folder}/index.ts"):
         shutil.rmtree(folder)
     return folder
 
@@ -55,12 +55,16 @@ def registration_problem(caller: Caller) -> str | None:
 
 def install_skill(caller: Caller, skills: str) -> str:
     path = _skill_path(caller, skills)
-    _write(path, read_file(SKILL) + b"\n<!-- " + _MARK + b". -->\n")
+    write_ours(path, skill_text())
     return path
 
 
+def skill_text() -> bytes:
+    return read_file(SKILL) + b"\n<!-- " + MARK + b". -->\n"
+
+
 def remove_skill(caller: Caller, skills: str) -> str:
-    if _is_ours(path := _skill_path(caller, skills)):
+    if is_ours(path := _skill_path(caller, skills)):
         remove(path)
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
@@ -75,15 +79,15 @@ def _loader() -> bytes:
     return read_file(f"{_HERE}/parent/loader.ts").replace(b'"EXTENSION"', json.dumps(EXTENSION).encode())
 
 
-def _is_ours(path: str) -> bool:
+def is_ours(path: str) -> bool:
     """False if there is no such file. Someone else's is an error."""
-    if os.path.exists(path) and _MARK not in read_file(path):
+    if os.path.exists(path) and MARK not in read_file(path):
         raise InputError(f"{path} was not written by `subagent setup`; move it away first")
     return os.path.exists(path)
 
 
-def _write(path: str, content: bytes) -> None:
-    _is_ours(path)
+def write_ours(path: str, content: bytes) -> None:
+    is_ours(path)
     with storing(path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         replace_file(path, content)

@@ -49,7 +49,11 @@ def load_config(caller: Caller) -> Config:
         from .config_file import read_config
 
         config = Config(**read_config(caller, path))
-    return config._replace(pi=caller.env.get("SUBAGENT_PI") or config.pi)
+    return config._replace(pi=caller.env.get("SUBAGENT_PI") or config.pi, always=config.always or caller.only_sandboxed)
+
+
+def why_always(caller: Caller) -> str:
+    return "this server runs as `subagent mcp --sandbox`" if caller.only_sandboxed else "`sandbox.always` is set"
 
 
 def from_config(caller: Caller, config: Config) -> dict[str, Any]:

@@ -13,7 +13,7 @@ def payers_for(caller: Caller, home: Home) -> list[str]:
         return load_payers(own)
     if not caller.is_model:
         return []
-    names = [caller.env.get("PI_SESSION_ID"), caller.env.get("SUBAGENT_SESSION")]
+    names = [caller.agents_session, caller.env.get("SUBAGENT_SESSION")]
     if caller.given_env is None and entries(home.budgets):  # Its command may have set the variable anew.
         names.append(agents_variable("SUBAGENT_SESSION"))
     return [name for name in dict.fromkeys(names) if name and name != caller.session]

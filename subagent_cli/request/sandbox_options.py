@@ -13,7 +13,7 @@ from ..supervision.policies import with_engine
 from ..system.caller import Caller, FilePath
 from ..workspace.git import Git, root_of
 from ..workspace.paths import is_within
-from .config import Config
+from .config import Config, why_always
 
 if TYPE_CHECKING:
     from ..roles.role import Role
@@ -29,7 +29,7 @@ def confine(
         _check_narrows(caller, settings, flags)
     if "powershell" in (settings.tools or ()):
         raise InputError("a sandbox has no powershell tool; use bash")
-    warnings = ["`sandbox.always` is set, so the child is sandboxed anyway"] * (
+    warnings = [f"{why_always(caller)}, so the child is sandboxed anyway"] * (
         config.always and flags.get("sandbox") is False
     )
     if role and role.source == "project":
@@ -75,7 +75,7 @@ def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = (
         *(f"{path}, which is outside the model's own folder" for path in paths if not is_within(path, caller.folder())),
     ]
     if more:
-        raise InputError(f"`sandbox.always` is set, so a model cannot give a child {'; '.join(more)}. Ask the person.")
+        raise InputError(f"{why_always(caller)}, so a model cannot give a child {'; '.join(more)}. Ask the person.")
 
 
 def _check_schema(caller: Caller, schema: str, role: str, cwd: str) -> None:

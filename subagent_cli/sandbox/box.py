@@ -144,6 +144,7 @@ class Box:
             self._show_git(view, protection)
         if not policy.checkout:
             protection.add_dot_git(policy.folder)
+            protection.add_agents_settings(policy.folder)
         for folder in [*policy.allow_write, *([] if policy.checkout else [policy.folder])]:
             protection.add_repositories(folder)
             protection.add_programs(folder, env.get("PATH", ""))

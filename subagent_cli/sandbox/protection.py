@@ -29,6 +29,11 @@ class Protection:
             )
         self.add(path)
 
+    def add_agents_settings(self, folder: str) -> None:
+        """A parent in this folder runs the hooks and servers that they name."""
+        for name in (".claude", ".codex"):
+            self.add(f"{folder}/{name}")
+
     def add_repositories(self, folder: str) -> None:
         """Those at the top of a folder and just below it."""
         for path in (each for depth in range(3) for each in glob.glob(f"{glob.escape(folder)}/{'*/' * depth}.git")):

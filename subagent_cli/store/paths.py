@@ -75,6 +75,10 @@ class SessionFolder(NamedTuple):
         return f"{self.path}/parents"
 
     @property
+    def announcer_lock(self) -> str:
+        return f"{self.path}/announcer.lock"
+
+    @property
     def line(self) -> str:
         return f"{self.path}/line.json"
 

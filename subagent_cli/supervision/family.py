@@ -6,8 +6,9 @@ from ..core.errors import InputError, RunError, SubagentError
 from ..core.state import phase
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..store.settings import load_settings, readable
+from ..store.settings import Settings, load_settings, readable
 from ..system.caller import Caller
+from ..workspace.paths import is_within
 
 
 def descendants(run: RunFolder) -> list[RunFolder]:
@@ -24,6 +25,8 @@ def in_reach(caller: Caller, runs: Sequence[RunFolder]) -> list[RunFolder]:
 
     It could otherwise raise its own limits, or have a freer run do what it may not.
     """
+    if caller.only_sandboxed:
+        runs = [run for run, settings in readable(runs) if _is_confined_near(settings, caller.folder())]
     if not runs or not (own := caller.own_run(runs[0].session.home)):
         return list(runs)
     family = set(descendants(own))
@@ -32,8 +35,15 @@ def in_reach(caller: Caller, runs: Sequence[RunFolder]) -> list[RunFolder]:
 
 def check_reach(caller: Caller, run: RunFolder, *, only_looks: bool = False) -> None:
     """A child may also look at its own run."""
+    if caller.only_sandboxed and not _is_confined_near(load_settings(run), folder := caller.folder()):
+        raise InputError(f"this server reaches only the sandboxed runs of {folder}, and {run.handle} is not one")
     if not in_reach(caller, [run]) and not (only_looks and run == caller.own_run(run.session.home)):
         raise InputError(f"a subagent can reach only the runs that it spawned, and {run.handle} is not one of them")
+
+
+def _is_confined_near(settings: Settings, folder: str) -> bool:
+    in_repository = bool(settings.repository and is_within(folder, settings.repository))
+    return settings.sandbox and (in_repository or is_within(settings.repository or settings.cwd, folder))
 
 
 def is_over(run: RunFolder) -> bool:

@@ -37,6 +37,9 @@ class Feed:
         """Also wake when this can be read, with `name` among the news."""
         self._selector.register(descriptor, selectors.EVENT_READ, (name, None))
 
+    def discard(self, descriptor: int) -> None:
+        self._selector.unregister(descriptor)
+
     def follow(self, run: RunFolder) -> bool:
         """Listen to the run's worker; False if it has none. Call this before reading the journal, to miss nothing."""
         if not is_held(run.worker_lock):
@@ -65,12 +68,25 @@ class Feed:
             self._selector.unregister(connection)
             connection.close()
 
+    def fileno(self) -> int:
+        """It can be read when there is news."""
+        return self._selector.fileno()
+
+    def patience(self, timeout: float | None = None) -> float:
+        """How long a waiter may sleep without news."""
+        longest = _CONNECT_RETRY if self._unreachable else _SLOW_TIMER
+        return longest if timeout is None else max(0.0, min(timeout, longest))
+
+    def block(self, seconds: float) -> None:
+        """Until there is news, which is left for `wait`."""
+        self._selector.select(seconds)
+
     def wait(self, timeout: float | None = None) -> dict[str, list[Any]]:
         """Block until there is news or some time has passed. Returns the handles with news, and what each said."""
-        longest = _CONNECT_RETRY if self._unreachable else _SLOW_TIMER
+        seconds = self.patience(timeout)
         news: dict[str, list[Any]] = {handle: [] for handle in self._unreachable}
         self._unreachable.clear()
-        for key, _ in self._selector.select(longest if timeout is None else min(timeout, longest)):
+        for key, _ in self._selector.select(seconds):
             handle, lines = key.data
             if lines is None:
                 news[handle] = []

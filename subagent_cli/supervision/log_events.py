@@ -39,3 +39,5 @@ class ToolResult:
 
 
 Event = Message | Text | ToolCall | ToolResult | Turn
+NAMES = {Message: "message", Text: "text", ToolCall: "tool_call", ToolResult: "tool_result", Turn: "turn"}
+"""As JSON has them."""

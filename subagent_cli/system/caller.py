@@ -17,6 +17,8 @@ class Caller(NamedTuple):
     given_cwd: str | None = None
     given_env: Mapping[str, str] | None = None
     session: str | None = None
+    only_sandboxed: bool = False
+    """It is bound as if `sandbox.always` were set."""
 
     @classmethod
     def of(cls, cwd: FilePath | None, env: Mapping[str, str] | None) -> "Caller":
@@ -38,7 +40,19 @@ class Caller(NamedTuple):
 
     @property
     def is_model(self) -> bool:
-        return self.is_child or bool(self.env.get("AI_AGENT"))
+        return self.is_child or any(map(self.env.get, ("AI_AGENT", "CLAUDECODE", "CODEX_THREAD_ID")))
+
+    @property
+    def claude_plugin(self) -> str:
+        """Where `setup claude` puts its files."""
+        return f"{self.locate(self.env.get('CLAUDE_CONFIG_DIR') or '~/.claude')}/skills/subagent"
+
+    @property
+    def agents_session(self) -> str | None:
+        """The conversation of the agent in whose shell it is. Claude Code's counts only once it has been set up."""
+        claude = self.env.get("CLAUDE_CODE_SESSION_ID")
+        is_set_up = claude and os.path.exists(f"{self.claude_plugin}/hooks/hooks.json")
+        return self.env.get("PI_SESSION_ID") or (claude if is_set_up else None)
 
     def own_run(self, home: Home) -> RunFolder | None:
         """The run inside which the caller is, if any."""

@@ -7,8 +7,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
+from ..agents import claude, codex
 from ..core.errors import InputError, SubagentError
 from ..core.versions import dotted, version_of
 from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
@@ -54,7 +56,28 @@ def diagnose() -> list[Finding]:
         *([lambda: _notify(caller, config.notify[0])] if config.notify else []),
     ]
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda check: check(), checks))
+        others = [pool.submit(_claude, caller), pool.submit(_codex, caller)]
+        return [*pool.map(lambda check: check(), checks), *filter(None, (each.result() for each in others))]
+
+
+def _claude(caller: Caller) -> Finding | None:
+    if not claude.is_registered(caller):
+        return None
+    problem = claude.problem(caller)
+    return Finding(
+        "claude", not problem, problem or caller.claude_plugin, problem and "run `subagent setup claude`", False
+    )
+
+
+def _codex(caller: Caller) -> Finding | None:
+    with suppress(InputError):  # Codex itself says what is wrong with its file.
+        if entry := codex.entry(caller):
+            problem, is_confined = codex.problem(caller), "--sandbox" in entry.get("args", ())
+            if not problem and is_confined and not (engine := _sandbox(caller, required=False)).ok:
+                return Finding("codex", False, f"its children need a sandbox: {engine.detail}", engine.fix, False)
+            fine = f"{codex.config_path(caller)}; children are {'' if is_confined else 'NOT '}sandboxed"
+            return Finding("codex", not problem, problem or fine, problem and "run `subagent setup codex`", False)
+    return None
 
 
 def _output(command: list[str]) -> str:

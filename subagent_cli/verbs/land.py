@@ -15,6 +15,7 @@ from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.settings import Settings, load_settings, readable
 from ..supervision.results import Landing
+from ..supervision.steps import blocking, only
 from ..supervision.trials import Trials
 from ..supervision.worktrees import Part, digest_of, exclusive, parts_of
 from ..system.caller import Caller
@@ -207,7 +208,7 @@ class _Queue(NamedTuple):
                 land_fix.deliver(self.caller, part)
             if "message" in part.tree.refs() and Journal(run).refresh().is_active:
                 self.say(f"{part.label}: waiting for its fix")
-                until_answered(Wait(Journal(run), self.caller), None, None)
+                only(blocking(until_answered(Wait(Journal(run), self.caller), None, None)))
         except SubagentError as error:
             raise _Setback(part, str(error)) from None
         state, has_worker = Journal(run).snapshot()

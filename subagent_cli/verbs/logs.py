@@ -18,6 +18,7 @@ from ..supervision.feed import Feed
 from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
 from ..supervision.recorder import lost
 from ..supervision.results import turn_of
+from ..supervision.steps import Pause, Steps
 
 
 class History:
@@ -102,10 +103,11 @@ class Follower(History):
         """The end of what its running tool has printed."""
         self.feed = Feed(text=True)
 
-    def poll(self, timeout: float | None = None) -> Iterator[Event]:
-        """What is new, after waiting for news while there is a worker."""
-        self.has_worker = self.feed.expect(self.journal.run)
-        news = self.feed.wait(timeout).get(self.handle, []) if self.has_worker else []
+    def poll(self) -> Steps[Event]:
+        """What is new, after a pause for news while there is a worker."""
+        if has_worker := self.feed.expect(self.journal.run):
+            yield Pause.of(self.feed)
+        self.has_worker, news = has_worker, self.feed.wait(0).get(self.handle, [])
         yield from self.hear(news)
         outputs = [self.output, *(each["text"] for each in news if each["type"] == "output")]
         self.output = outputs[-1] if self.has_worker and self.journal.state.turn else ""
@@ -116,7 +118,7 @@ class Follower(History):
 
 def log(
     run: RunFolder, tail: int | None, *, follow: bool, on_output: Callable[[str], None] = lambda _: None
-) -> Iterator[Event]:
+) -> Steps[Event]:
     """`on_output` gets the running tool's output, or an empty text, whenever all events so far have been given."""
     if tail is not None and tail < 0:
         raise InputError("--tail must be 0 or more")
@@ -128,7 +130,7 @@ def log(
                 yield from history.poll()
 
 
-def current_events(run: RunFolder) -> Iterator[Event]:
+def current_events(run: RunFolder) -> Steps[Event]:
     with closing(Follower(run)) as history:
         past = list(history.read())
         yield from (event for event in past if event.turn > history.turns_when_idle)

@@ -13,7 +13,7 @@ from ..core.errors import InputError, RunError
 from ..core.limits import Limits, is_over_budget
 from ..core.state import needs_resume
 from ..pi.command import find_pi
-from ..request.config import Config, from_config, load_config
+from ..request.config import Config, from_config, load_config, why_always
 from ..request.message import new_id
 from ..request.models import Layers
 from ..request.nesting import limits_within
@@ -127,9 +127,7 @@ def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:
 def _confined(caller: Caller, run: RunFolder, settings: Settings, config: Config) -> Settings:
     if not settings.sandbox:
         if config.always:
-            raise InputError(
-                f"{run.handle} has no sandbox, but `sandbox.always` is set in the config; spawn the task again"
-            )
+            raise InputError(f"{run.handle} has no sandbox, but {why_always(caller)}; spawn the task again")
         return settings
     from ..supervision.policies import with_engine  # Other runs need none of that code.
 

@@ -1,7 +1,7 @@
 """Waiting for answers. Nothing here starts a run, and all that it records is that an answer was collected."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import takewhile
 
@@ -18,6 +18,7 @@ from ..store.settings import NewerFormatError, load_settings, name_in, salvage
 from ..supervision.after import asking, questions_before
 from ..supervision.feed import Feed
 from ..supervision.results import Status, Turn, status_of, turn_of
+from ..supervision.steps import Pause, Steps
 from ..system.caller import Caller
 
 Progress = Callable[[Status], None]
@@ -30,7 +31,7 @@ class Wait:
         self.journal, self.run = journal, journal.run
         self._settings = load_settings(journal.run)
         self._collects = caller.session == self._settings.session and self._settings.notify
-        self._by_agent = "AI_AGENT" in caller.env
+        self._by_agent = caller.is_model
         self._claim = ExitStack()
         self._has_worker = True
 
@@ -145,7 +146,7 @@ class MessageWait(Wait):
 
 def as_they_end(
     waits: Sequence[Wait], timeout: float | None, progress: Progress | None, *, in_order: bool = False
-) -> Generator[tuple[Wait, Turn | SubagentError], None, None]:
+) -> Steps[tuple[Wait, Turn | SubagentError]]:
     """Yield each wait as it ends, with its turn or with why it has none. Only what is yielded counts as collected.
 
     With `in_order`, one is held back until those before it have ended, or there is no more to wait for.
@@ -184,7 +185,8 @@ def as_they_end(
                 raise asking(questions)
             if late:
                 raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
-            news = feed.wait(None if deadline is None else deadline - time.monotonic())
+            yield Pause.of(feed, None if deadline is None else deadline - time.monotonic())
+            news = feed.wait(0)
 
 
 def _questions(waits: Sequence[Wait]) -> list[Question]:
@@ -199,23 +201,26 @@ def _questions(waits: Sequence[Wait]) -> list[Question]:
     return found
 
 
-def until_answered(wait: Wait, timeout: float | None, progress: Progress | None) -> Turn:
-    [(_, result)] = as_they_end([wait], timeout, progress)
-    if isinstance(result, SubagentError):
-        raise result
-    return result
+def until_answered(wait: Wait, timeout: float | None, progress: Progress | None) -> Steps[Turn]:
+    for step in as_they_end([wait], timeout, progress):
+        if isinstance(result := step if isinstance(step, Pause) else step[1], SubagentError):
+            raise result
+        yield result
 
 
-def numbered(caller: Caller, run: RunFolder, number: int, timeout: float | None, progress: Progress | None) -> Turn:
+def numbered(
+    caller: Caller, run: RunFolder, number: int, timeout: float | None, progress: Progress | None
+) -> Steps[Turn]:
     """One turn. Damage elsewhere in the run does not hide it."""
     try:
-        return until_answered(NumberedWait(Journal(run), caller, number), timeout, progress)
+        yield from until_answered(NumberedWait(Journal(run), caller, number), timeout, progress)
     except NewerFormatError:
         raise
     except StorageError:
         events = salvage(run)
         for ended in (event for event in events if isinstance(event, ev.TurnEnded) and event.turn == number):
-            return turn_of(run, State(name_in(events)), ended)
+            yield turn_of(run, State(name_in(events)), ended)
+            return
         raise
 
 

@@ -13,6 +13,7 @@ from ..store.paths import Home, RunFolder
 from ..store.settings import load_settings
 from ..supervision.feed import Feed
 from ..supervision.results import Removal, Status, Turn, status_of, turn_of
+from ..supervision.steps import Pause, Steps, blocking
 
 _RESCAN = 5.0  # Backs up a command that was killed before it rang the bell.
 
@@ -49,9 +50,13 @@ class Watch:
         self._bell.close()
 
     def __iter__(self) -> Iterator[Change]:
+        return blocking(self.steps())
+
+    def steps(self) -> Steps[Change]:
         while True:
             yield from self.changes()
-            self.wait()
+            yield Pause.of(self.feed)
+            self.wait(0)
 
     def wait(self, timeout: float | None = None) -> set[str]:
         """Block until something may have changed. Returns the handles, and the names given to `feed.add`, with news."""

@@ -11,12 +11,13 @@ from ...api.run import Run
 from ...api.session import Session
 from ...core.attention import Urgency, urgency
 from ...core.calls import printable
+from ...core.display import shown
 from ...core.errors import SubagentError
 from ...core.events import PERSON
 from ...store.seen import mark_seen
 from ...supervision.results import Budget, Removal, Status
 from ...verbs.watch import Change
-from ..output import folder_of, shown
+from ..output import folder_of
 from ..terminal import patch, runs
 from ..terminal.rows import rule, wrapped
 from . import keys

@@ -4,10 +4,10 @@ from functools import partial
 
 from rich.text import Text
 
+from ...core.display import shown
 from ...store.paths import RunFolder
 from ...supervision.log_events import Event
 from ...supervision.results import Status
-from ..output import shown
 from ..terminal import runs, story
 from ..terminal.rows import wrapped
 from .pager import Pager, remembered

@@ -13,6 +13,7 @@ from ...supervision.feed import Feed
 from ...supervision.log_events import Event
 from ...supervision.results import Budget
 from ...supervision.spending import Spending
+from ...supervision.steps import blocking
 from ...verbs.logs import Follower
 from ...verbs.watch import Change, Watch
 
@@ -85,10 +86,10 @@ def follow_conversation(run: RunFolder, post: Post, hear: Callable[[list[Event],
         try:
             with closing(Follower(run)) as follower:
                 source.wakes(follower.feed)
-                post(partial(hear, list(follower.poll(0)), follower.output, None))
+                post(partial(hear, list(follower.read()), follower.output, None))
                 while source.goes_on():
                     before = follower.output
-                    if (events := list(follower.poll())) or follower.output != before:
+                    if (events := list(blocking(follower.poll()))) or follower.output != before:
                         post(partial(hear, events, follower.output, None))
                     if not follower.has_worker:
                         follower.feed.wait()

@@ -6,9 +6,10 @@ from dataclasses import replace
 from rich.text import Text
 
 from ...core.calls import printable
+from ...core.display import cents
 from ...supervision.results import Budget, Removal, Status
 from ...verbs.watch import Change
-from ..output import cents, folder_of
+from ..output import folder_of
 from ..terminal import runs
 from ..terminal.rows import fitted
 

@@ -8,9 +8,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from ...core.calls import one_line
+from ...core.display import cents, inert
 from ...core.durations import format_duration
 from ...supervision.results import Status
-from ..output import cents, inert
 from .tables import table
 
 

@@ -11,7 +11,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from ..output import shown
+from ...core.display import shown
 from .rows import CONSOLE, chopped, show
 
 _PARSER = MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"])

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from ..output import shown
+from ...core.display import shown
 from .rows import show
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}

@@ -11,9 +11,10 @@ from rich.text import Text
 
 from ...core.attention import Urgency, urgency
 from ...core.calls import one_line, printable
+from ...core.display import cents
 from ...core.durations import format_duration
 from ...supervision.results import Status
-from ..output import STATE_COLOURS, cents, folder_of
+from ..output import STATE_COLOURS, folder_of
 from .rows import CONSOLE, fitted, show, wrapped
 
 _GAP = 2

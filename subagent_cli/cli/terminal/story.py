@@ -7,9 +7,9 @@ from dataclasses import replace
 from rich.live import Live
 from rich.text import Text as Row
 
+from ...core.display import shown
 from ...supervision.log_events import Event, Text
-from ..narration import describe
-from ..output import shown
+from ...supervision.narration import describe
 from . import markdown
 from .rows import CONSOLE, chopped, show, wrapped
 

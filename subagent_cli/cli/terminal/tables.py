@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rich.table import Table
 from rich.text import Text
 
-from ..output import STATE_COLOURS, inert
+from ...core.display import inert
+from ..output import STATE_COLOURS
 from .rows import CONSOLE
 
 _MAY_SHRINK = ("NAME", "ACTIVITY", "DESCRIPTION", "SOURCE", "REPLACES", "TOOLS")

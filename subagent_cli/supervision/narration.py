@@ -1,17 +1,12 @@
 """A conversation as lines of text."""
 
 from ..core.calls import one_line, summarize_call
-from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-from ..supervision.results import Turn
-from .output import cents, dollars, shown
+from ..core.display import cents, exact_dollars, shown
+from .log_events import Event, Message, Text, ToolCall, ToolResult
+from .results import Turn
 
-_NAMES = {Message: "message", Text: "text", ToolCall: "tool_call", ToolResult: "tool_result", Turn: "turn"}
 _SOURCES = {"sent": "> ", "typed": "typed> ", "worker": "worker> "}
 _MESSAGE_LINES, _RESULT_LINES = 20, 3
-
-
-def event_name(event: Event) -> str:
-    return _NAMES[type(event)]
 
 
 class Narrator:
@@ -44,7 +39,7 @@ def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool
             lines = [f"  {' ' * indent}{one_line(line)}" for indent, line in zip(indents, lines, strict=True)]
             return lines, "red" if event.failed else "dim"
         case Turn():
-            cost = (cents if on_terminal else dollars)(event.usage.cost)
+            cost = (cents if on_terminal else exact_dollars)(event.usage.cost)
             facts = f"{event.seconds:.1f}s, {event.usage.total_tokens} tokens, {cost}"
             summary = f"── turn {event.turn} {event.outcome} ({facts})" + (f": {event.error}" if event.error else "")
             return [summary, ""], "green" if event.outcome == "completed" else "red"

@@ -1,0 +1,1 @@
+"""`subagent mcp`: the library as tools for any client of the Model Context Protocol."""

@@ -1,0 +1,135 @@
+"""What each tool does. A method has the name of its tool, and takes its arguments."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...api.aio import AsyncSession
+from ...core.calls import listed, named
+from ...supervision.log_events import NAMES
+from ...supervision.narration import Narrator
+from ...supervision.results import Landing, Status
+from . import waiting
+from .results import Client, Result, page, shortened, size
+
+Landings = dict[tuple[object, ...], "asyncio.Task[list[Landing]]"]
+"""Those that outlasted a call. The same call again takes one up."""
+
+
+class Tools:
+    def __init__(self, session: AsyncSession, client: Client, tell: Callable[[str], None], landings: Landings) -> None:
+        self._session, self._client, self._tell, self._landings = session, client, tell, landings
+
+    async def spawn(self, prompt: str, **options: Any) -> Result:
+        run = await self._session.spawn(prompt, **options)
+        status = await run.status()
+        result = self._result(shortened(status)).say(f"Spawned {named(run.handle, status.name)}. wait gets its answer.")
+        return _warned(result, run.warnings)
+
+    async def send(self, run: str, message: str, follow_up: bool = False) -> Result:
+        receipt = await (await self._session.get(run)).send(message, follow_up=follow_up)
+        return _warned(self._done(receipt.handle, receipt.delivery, id=receipt.id), receipt.warnings)
+
+    async def wait(self, **arguments: Any) -> Result:
+        return await waiting.wait(self._session, self._client, self._tell, **arguments)
+
+    async def status(self, run: str) -> Result:
+        status = await (await self._session.get(run)).status()
+        result = self._result(shortened(status)).say(_summary(status))
+        doing = shortened(status.question or status.activity or status.error)
+        return result.quote(doing) if doing else result
+
+    async def list(self, offset: int = 0) -> Result:
+        statuses, result = await self._session.statuses(), self._result({"runs": []})
+        for index, status in enumerate(statuses[int(offset) :], int(offset)):
+            if result.data["runs"] and result.room < size(shortened(status, 200)):
+                result.data["next_offset"] = index
+                return result.say(f"{len(statuses) - index} more: call list with offset={index}.")
+            result.data["runs"].append(shortened(status, 200))
+            result.say(_summary(status))
+        return result if statuses else result.say("This conversation has no runs.")
+
+    async def logs(self, run: str, tail: int = 20, offset: int = 0) -> Result:
+        child, narrator = await self._session.get(run), Narrator()
+        events, result = [event async for event in child.logs(tail=int(tail))], self._result({"events": []})
+        told = ""
+        for index, event in enumerate(events[int(offset) :], int(offset)):
+            fields = shortened({"event": NAMES[type(event)], **vars(event)})
+            if told and result.room < size(fields):
+                result.data["next_offset"] = index
+                result.say(f"{len(events) - index} more events: call logs with the same tail, and offset={index}.")
+                break
+            result.data["events"].append(fields)
+            told += shortened(narrator.tell(event))
+        return result.quote(told).say("Long texts are shortened here. wait gives a whole answer.")
+
+    async def diff(self, run: str, paths: Sequence[str] = (), stat: bool = False, offset: int = 0) -> Result:
+        child = await self._session.get(run)
+        patch, result = (
+            (await child.diff(*paths, stat=stat)).decode(errors="replace"),
+            self._result({"handle": child.handle}),
+        )
+        result.data["diff"], following = page(patch, int(offset), result.room)
+        result.quote(result.data["diff"]) if patch else result.say("There are no changes.")
+        if following:
+            result.data["next_offset"] = following
+            result.say(
+                f"The patch goes on: {following} of {len(patch)} characters so far. Call diff with offset={following}."
+            )
+        return result
+
+    async def apply(self, run: str) -> Result:
+        child = await self._session.get(run)
+        files = await child.apply()
+        lists = shortened({"files": files, "left_out": files.left_out}, 200)
+        result = self._done(child.handle, "applied", **lists, warnings=[])
+        result.quote(listed(files)) if files else result.say("There was nothing new.")
+        if files.left_out:
+            result.say("Some files were left out.").quote(listed(files.left_out))
+        return _warned(result, files.warnings)
+
+    async def land(self, runs: Sequence[str], branch: str, check: str | None = None, fix: bool = False) -> Result:
+        if (key := (self._session.name, *runs, branch, check, fix)) not in self._landings:
+            landing = self._session.land(runs, branch=branch, check=check, fix=fix, progress=self._tell)
+            self._landings[key] = asyncio.create_task(landing)
+        if not (await asyncio.wait([task := self._landings[key]], timeout=self._client.patience))[0]:
+            words = "Still working: nothing is known to have landed yet. Call land again, with the same arguments."
+            return self._result({"landings": [], "working": [*runs]}).say(words)
+        self._landings.pop(key, None)
+        landings = task.result()
+        result = self._result({"landings": []})
+        for each in landings:
+            longest = max(200, self._client.room // (3 * len(landings)))
+            result.data["landings"].append(fields := shortened(each, longest))
+            result.say(f"{each.handle} {each.result}" + (f" on {each.branch}." if each.commit else "."))
+            if each.error:
+                result.fail(fields["error"])
+            if each.warnings:
+                result.quote("\n".join(fields["warnings"]))
+        return result
+
+    async def stop(self, run: str) -> Result:
+        await (child := await self._session.get(run)).stop()
+        return self._done(child.handle, "stopped")
+
+    async def resume(self, run: str, **options: Any) -> Result:
+        await (child := await self._session.get(run)).resume(**options)
+        return self._done(child.handle, "resumed")
+
+    def _result(self, data: dict[str, Any]) -> Result:
+        return Result(self._client, data)
+
+    def _done(self, handle: str, done: str, **more: object) -> Result:
+        return self._result({"handle": handle, "result": done, **more}).say(f"{handle} {done}.")
+
+
+def _summary(status: Status) -> str:
+    last = f", last turn {status.outcome}" if status.outcome else ""
+    return f"{named(status.handle, status.name)} is {status.state}{last}, ${status.usage.cost:.2f}."
+
+
+def _warned(result: Result, warnings: Sequence[str]) -> Result:
+    if warnings:
+        result.data["warnings"] = shortened(warnings)
+        result.say("There are warnings.").quote("\n".join(result.data["warnings"]))
+    return result
