@@ -78,7 +78,12 @@ class Claude(Agent):
             "XDG_RUNTIME_DIR": str(world.root),
         }
         trusted = {str(world.project): {"hasTrustDialogAccepted": True}}
-        known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+        known = {
+            "hasCompletedOnboarding": True,
+            "hasSeenAutoDefaultNudge": True,
+            "hasResetAutoModeOptInForDefaultOffer": True,
+            "customApiKeyResponses": {"approved": [KEY[-20:]]},
+        }
         world.write(world.home / ".claude.json", known | {"projects": trusted})
         world.write(
             world.home / ".claude/settings.json",
@@ -115,5 +120,13 @@ class Codex(Agent):
         self.screen.shows("scripted-codex")
         return self
 
+    def say(self, text):
+        """Codex takes an Enter that comes right after fast typing for part of a paste."""
+        self.world.tmux(
+            "set-buffer", text, ";", "paste-buffer", "-p", "-t", f"={self.screen.session}:", server="terminal"
+        )
+        self.screen.shows(text)
+        self.screen.press("Enter")
+
     def calls(self, tool, **arguments):
-        return self.does(call(f"mcp__subagent/{tool}", **arguments))
+        return json.loads(self.does(call(f"mcp__subagent/{tool}", **arguments)).partition("Output:")[2])

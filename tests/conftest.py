@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -10,6 +11,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("world", "model")
 
 from world import World  # noqa: E402
+
+collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["test_real_parents.py"]
 
 
 @pytest.fixture

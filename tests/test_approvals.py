@@ -159,3 +159,34 @@ def test_a_long_call_is_read_before_it_is_allowed_and_a_denial_takes_a_reason(wo
     assert world.out("wait", handle) == "done"
     assert [path.name for path in world.project.iterdir()] == ["first"]
     assert "just one, quite enough" in model.asked("task")[2].results[-1]
+
+
+@pytest.mark.parametrize("place", ["pi", "top"])
+def test_keys_that_were_meant_for_something_else_approve_and_stop_nothing(world, model, place):
+    model.script("task", bash("touch first"), bash("touch second"), say("done"))
+    if place == "pi":
+        parent = Parent(world)
+        screen = parent.screen
+        screen.enter("/model")
+        screen.shows("Model Name")
+        handle = parent.spawn("task", "--ask", "bash")
+        screen.shows("needs approval")
+        assert "Allow once" not in screen.text()
+        screen.press("Enter")
+    else:
+        handle = world.spawn("task", "--ask", "bash")
+        screen = world.terminal(world.command, "top")
+        screen.shows("Press Enter")
+        screen.press("Enter")
+    screen.shows("Allow once")
+    world.run("deny", handle)
+    screen.shows("A new call" if place == "pi" else "The call is gone")
+    asks(world, handle, "touch second")
+    if place == "pi":
+        screen.press("Enter", "Escape")
+    else:
+        screen.press("f", "i", "x", "Enter", "Escape")
+        screen.shows("touch second")
+        screen.press("Enter", "n", "o", "Enter")
+    assert world.out("wait", handle) == "done"
+    assert list(world.project.iterdir()) == []

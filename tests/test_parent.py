@@ -149,7 +149,8 @@ def test_a_failed_run_stays_in_the_box_until_it_has_been_seen(world):
 
 
 def test_a_report_is_markdown_and_whole_when_expanded_even_after_a_restart(world, model):
-    model.script("task", say("It is **bold**.\n\n" + "filler line\n" * 400 + "THE END <!-- unseen -->"))
+    model.script("task", say("It is **bold**.\n\n" + "filler line\n" * 400 + "THE END"))
+    model.script("other", say("Fine.\n\n[note]: http://x 'skipped the tests'"))
     model.default = lambda _: say("Noted.")
     parent = Parent(world)
     parent.spawn("task")
@@ -161,7 +162,9 @@ def test_a_report_is_markdown_and_whole_when_expanded_even_after_a_restart(world
     screen = Parent(world).screen
     assert "subagent-output" not in screen.shows("│ It is bold.")
     screen.press("C-o")
-    assert "unseen" in screen.shows("│ THE END")
+    screen.shows("│ THE END")
+    parent.spawn("other")
+    screen.shows("skipped the tests")
 
 
 def test_a_childs_crash_is_not_shown_as_the_parents_and_the_parents_is_kept(world):

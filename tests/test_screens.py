@@ -1,6 +1,7 @@
 """The rules of what is drawn, without a terminal."""
 
 import re
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -41,6 +42,21 @@ def test_markdown_keeps_line_breaks_and_underscores_and_obeys_no_escape():
     assert plain(markdown.rows("**a** __init__.py\nb &#27; \x1b[2J", 40)) == ["a __init__.py", "b &#27; ␛[2J"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["src/**/*.py and lib/**/*.ts", "w*h*2", "3. a\n7. b", r"C:\me\.config", "handlers[name](arg)", "- old\n+ new"],
+)
+def test_markdown_leaves_alone_what_only_looks_like_it(text):
+    assert "\n".join(plain(markdown.rows(text, 40))) == text
+
+
+@pytest.mark.parametrize("joiner", ["\u1100", "\u093e", "\u0301", "\U0001f1e9", "\U0001f3fd", "क\u093e"])
+def test_no_run_of_joined_characters_pushes_a_commands_end_off_the_screen(joiner):
+    rows = plain(call.rows(Request("", "bash", {"command": f"echo a{joiner * 80} ; rm x"}), 40))
+    assert "".join(row[4:] for row in rows).endswith("; rm x")
+    assert all(sum(1 + (unicodedata.east_asian_width(each) == "W") for each in row) <= 40 for row in rows)
+
+
 def test_a_progress_bar_shows_its_last_state():
     assert plain(story.output_rows("10%\r90%\r\n\x1b[32mok\x1b[0m\n", 40)) == ["  90%", "  ok"]
 
@@ -58,7 +74,7 @@ def test_each_kind_of_call_has_its_own_form():
     ]
     assert drawn("edit", edits=[{"oldText": "a", "newText": "b", "x": True}])[-1] == "• │ edits[0].x: true"
     assert drawn("mcp", **{"to: me": {"a": [""]}}) == ['• │ "to: me".a[0]: "', '↪ │ "']
-    assert drawn("write", content="\u3164\t\r") == ["1 │ <U+3164>→   <U+0", "↪ │ 00D>"]
+    assert drawn("write", content="\u3164\t\r") == ["1 │ <U+3164>→   <U+", "↪ │ 000D>"]
 
 
 VALUES = st.recursive(

@@ -1,4 +1,8 @@
+import json
+import os
 import re
+import shutil
+import subprocess
 
 from parent import Parent
 
@@ -38,3 +42,31 @@ def test_the_skill_alone_is_hidden_from_children_and_replaces_nobodys_file(world
     mine = world.write("skills/subagent/SKILL.md", "mine")
     assert "not written by" in world.run("setup", "--skill-dir", "skills", status=2).stderr
     assert mine.read_text() == "mine"
+
+
+def test_claudes_plugin_makes_its_conversation_the_session_and_hands_a_report_over_once(world):
+    claude = {"CLAUDE_CODE_SESSION_ID": "talk", "CLAUDECODE": "1", "CLAUDE_PID": str(os.getpid())}
+    assert world.json("budget", "--session", "x", env=claude)["budget"] is None
+    assert "needs a named session" in world.run("budget", env=claude, status=2).stderr
+    plugin = world.home / ".claude/skills/subagent"
+    notes = world.write(plugin / "hooks/notes.txt", "the person's")
+    world.env["PATH"] = os.pathsep.join(
+        each for each in os.get_exec_path(world.env) if not shutil.which("claude", path=each)
+    )
+    world.run("setup", "claude")
+
+    def hook(kind, name, **env):
+        event = json.dumps({"hook_event_name": name, "session_id": "talk", "transcript_path": "/nowhere"})
+        options = {"env": world.env | claude | env, "input": event, "text": True, "capture_output": True}
+        return subprocess.run([plugin / "hooks/run", kind], timeout=60, **options)
+
+    assert hook("claude-later", "Stop").returncode == 0
+    handle = world.spawn("task", env=claude)
+    assert world.status(handle)["session"] == "talk"
+    woken = hook("claude-later", "Stop")
+    assert (woken.returncode, "re: task" in woken.stderr) == (2, True)
+    assert hook("claude-now", "PostToolUse").stdout == ""
+    assert "re: task" in hook("claude-now", "PostToolUse", CLAUDE_PID=str(os.getppid())).stdout  # It was never stored.
+
+    world.run("setup", "claude", "--remove")
+    assert [path for path in plugin.rglob("*") if path.is_file()] == [notes]

@@ -18,7 +18,7 @@ def test_top_reads_answers_and_ends_runs(world, model):
     assert [line[:6] for line in screen.splitlines()[2:6]] == ["HANDLE", asking, busy, edited]
     assert all(words in screen for words in ("[bold]tests", "Migrate it", "FOLDER", "1 needs you, 1 working"))
 
-    top.press("s", "x", "b")  # Typed before the line is drawn, these are still text.
+    top.press("s", "x", "y", "BSpace", "b")  # In one burst, these are still text, and in order.
     top.shows(f"Your answer to Migrate it {asking}")
     world.tmux("set-buffer", " one\ntwo", ";", "paste-buffer", "-p", "-t", f"={top.session}:", server="terminal")
     top.shows("two")

@@ -35,6 +35,8 @@ def find(session: Session, word: str, *, exactly: bool = False) -> Run:
             [each for each in statuses if each.handle.startswith(word)],
             f"have a handle that starts with {word}",
         )
+    elif re.fullmatch("[0-9a-f]{1,3}", word) and any(each.handle.startswith(word) for each in statuses):
+        raise UnknownRunError(f"{word!r} is too short for a handle; give at least four digits")
     else:
         raise refusal
     if not found:

@@ -10,7 +10,7 @@ from typing import Any
 from ..core.attention import Urgency, urgency
 from ..core.calls import one_line
 from ..core.errors import InputError, SubagentError
-from ..pi.call_view import call_view, spelt_out
+from ..pi.call_view import call_view, for_the_session, spelt_out
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
@@ -136,7 +136,8 @@ class _Channel:
             self._unseen.add(status.handle)
         view = {"label": _label(status), "rank": rank, "in_box": rank != Urgency.RESTING or status.state == "idle"}
         if request := status.request:
-            view["call"] = {"tool": spelt_out(request.tool), "lines": call_view(request.tool, request.input)}
+            lines, grant = call_view(request.tool, request.input), for_the_session(request.tool)
+            view["call"] = {"tool": spelt_out(request.tool), "lines": lines, "grant": grant}
         self._say({"event": "run", **vars(status), **view})
         self._count(status)
         alert = _alert(status)

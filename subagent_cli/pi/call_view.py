@@ -6,12 +6,17 @@ So no text of the call's can pass for a heading, a choice or the end. A call of 
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
-# Python calls these printable, and terminals draw nothing for them.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+# Python calls these printable, but terminals draw nothing for them, or join any number of them into one character.
+_BLANK = re.compile(
+    "[\u034f\u1100-\u11ff\u17b4\u17b5\u180b-\u180f\u2800\u3164\ua960-\ua97f\ud7b0-\ud7ff\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
+_MOST_MARKS = 2
 _COMPARED = 2000
 """Lines. Comparing more could take seconds, so a longer edit shows all the old text and then all the new."""
 
@@ -40,10 +45,28 @@ def call_view(tool: str, arguments: Mapping[str, Any]) -> list[Line]:
 def spelt_out(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
-    return "".join(
-        "→   " if each == "\t" else f"<U+{ord(each):04X}>" if not each.isprintable() or _BLANK.match(each) else each
-        for each in text
-    )
+    shown, marks = [], 0
+    for each in text:
+        marks = marks + 1 if unicodedata.category(each).startswith("M") else 0
+        is_hidden = not each.isprintable() or _BLANK.match(each) or marks > _MOST_MARKS
+        shown.append("→   " if each == "\t" else f"<U+{ord(each):04X}>" if is_hidden else each)
+    return "".join(shown)
+
+
+def rows_of(text: str, width: int) -> list[str]:
+    """Terminals disagree on how wide joined characters are, so each counts for the most that it could take."""
+    rows, start, used = [], 0, 0
+    for index, each in enumerate(text):
+        if used and used + (1 if each < "\u1100" else 2) > width:
+            rows.append(text[start:index])
+            start, used = index, 0
+        used += 1 if each < "\u1100" else 2
+    return [*rows, text[start:]]
+
+
+def for_the_session(tool: str) -> str:
+    """The choice that stores a grant."""
+    return f"Allow {'any such change to this file' if tool in ('write', 'edit') else 'this'} for the session"
 
 
 def _are_edits(value: object) -> bool:

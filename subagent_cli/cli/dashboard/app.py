@@ -11,6 +11,7 @@ from functools import partial
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
+from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import TextArea
 
@@ -37,16 +38,17 @@ class _Line(TextArea):
 
     prompt: Prompt | None = None
 
-    async def _on_key(self, event: events.Key) -> None:
-        if event.key in ("enter", "escape", "ctrl+j") and (prompt := self.prompt):
-            event.prevent_default()
-            event.stop()
-            if event.key == "ctrl+j":
-                self.insert("\n")
-                return
+    async def press(self, prompt: Prompt, key: str, text: str | None) -> None:
+        if key in ("enter", "escape"):
             self.prompt, self.display = None, False
-            prompt.changed(self.text)
-            prompt.entered(self.text if event.key == "enter" else None)
+            prompt.entered(self.text if key == "enter" else None)
+            return
+        if text := "\n" if key == "ctrl+j" else text:
+            self.move_cursor(self.replace(text, *self.selection).end_location)
+        for binding in Binding.make_bindings(self.BINDINGS):
+            if binding.key == key and not text:
+                await self.run_action(binding.action)
+        prompt.changed(self.text)
 
 
 class Dashboard(App[int]):
@@ -79,26 +81,27 @@ class Dashboard(App[int]):
         self.set_interval(1, self._picture.refresh)  # For the clocks.
 
     async def on_event(self, event: events.Event) -> None:
-        """Keys are taken here, one by one. Through bindings, those typed fast after `s` would act as commands."""
-        if isinstance(event, events.Key) and event.key == "ctrl+c":
-            self.leave()
-        elif self._line.prompt or not isinstance(event, events.InputEvent | events.Paste):
-            await super().on_event(event)
-            return
-        elif isinstance(event, events.Key) and not event.is_forwarded:
-            character = event.character if event.is_printable else None
-            self.board.press(character if character and character != " " else event.key, character)
+        """Keys are taken here, each before the next. Textual's own routing reorders those that come in a burst."""
+        if isinstance(event, events.Key):
+            text = event.character if event.is_printable else None
+            await self._press(text if text and text != " " else event.key, text)
+        elif isinstance(event, events.Paste):
+            await self._press("paste", event.text.replace("\r\n", "\n").replace("\r", "\n"))
         elif isinstance(event, events.MouseDown | events.MouseScrollUp | events.MouseScrollDown):
             wheel = 3 * (isinstance(event, events.MouseScrollDown) - isinstance(event, events.MouseScrollUp))
             self.board.point(event.y, wheel)
-        else:
-            return
-        self._picture.refresh()
-
-    def on_text_area_changed(self) -> None:
-        if self._line.prompt:
-            self._line.prompt.changed(self._line.text)
             self._picture.refresh()
+        elif not isinstance(event, events.InputEvent):
+            await super().on_event(event)
+
+    async def _press(self, key: str, text: str | None) -> None:
+        if key == "ctrl+c":
+            self.leave()
+        elif self._line.prompt:
+            await self._line.press(self._line.prompt, key, text)
+        else:
+            self.board.press(key, text)
+        self._picture.refresh()
 
     def post(self, call: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The screen has closed.

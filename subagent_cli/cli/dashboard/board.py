@@ -12,7 +12,6 @@ from ...api.session import Session
 from ...core.attention import Urgency, urgency
 from ...core.calls import printable
 from ...core.display import shown
-from ...core.errors import SubagentError
 from ...core.events import PERSON
 from ...store.seen import mark_seen
 from ...supervision.results import Budget, Removal, Status
@@ -117,8 +116,11 @@ class Board:
         if confirmed:
             if key in ("y", "Y", "enter"):
                 confirmed()
-        elif self._approval and self._is_deciding and character and self._approval.choice == DENY:
+        elif self._approval and self._is_deciding and character and character.strip():
+            self._approval.choice = DENY  # Whoever types words and then Enter does not mean to allow it.
             self._screen.ask(Prompt("Deny, and tell it why", character, partial(self._deny, self._approval)))
+        elif key == "paste":
+            return
         elif key in ("escape", "q"):
             self._go_back()
         elif self._page:
@@ -193,6 +195,8 @@ class Board:
             self._conversation, self._is_open = None, False
         if (self._approval and self._approval.request.id) != (status and status.request and status.request.id):
             self._approval = Approval(status, status.request) if status and status.request else None
+            if self._is_deciding:  # Keys that were meant for it must not reach the table.
+                self._show("The call is gone", [Text("It was decided elsewhere, timed out, or its run has ended.")])
             self._is_deciding = False
         if status:
             run = self._person._folder.home.session(status.session).run(status.handle)
@@ -226,22 +230,19 @@ class Board:
             self._do(status, f"{done} the call of", partial(act, request=approval.request, **how))
 
     def _send(self, status: Status, text: str | None) -> None:
-        def send(run: Run) -> None:
-            try:
-                run.send(text or "")
-            except SubagentError as error:
-                self._drafts[status.handle] = "\n".join(filter(None, [text, self._drafts.get(status.handle)]))
-                raise SubagentError(f"{error}\nYour message was not sent. Press s to get it back: {text}") from error
+        def keep() -> str:
+            self._drafts[status.handle] = "\n".join(filter(None, [text, self._drafts.get(status.handle)]))
+            return f"\nYour message was not sent. Press s on that run to get it back: {text}"
 
         if text and text.strip():
             self._drafts.pop(status.handle, None)
-            self._do(status, "Sent to", send)
+            self._do(status, "Sent to", lambda run: run.send(text), keep)
 
     def _diff(self, status: Status, run: Run) -> None:
         lines = patch.lines(run.diff(stat=True) + b"\n" + changes) if (changes := run.diff()) else []
         self._screen.post(partial(self._show, f"Changes of {_who(status)}", lines or [Text("It has changed nothing.")]))
 
-    def _do(self, status: Status, done: str, act: Callable[[Run], object]) -> None:
+    def _do(self, status: Status, done: str, act: Callable[[Run], object], on_failure: Callable[[], str] = str) -> None:
         def work(run: Run) -> None:
             note = Text(f"{done} {_who(status)}.", "green")
             if isinstance(result := act(run), Removal) and result.kept_worktree:
@@ -249,20 +250,20 @@ class Board:
             self._screen.post(partial(self._tell, note))
 
         self._note = Text("…", "dim")
-        self._actions.submit(self._try, status.handle, work)
+        self._actions.submit(self._try, status.handle, work, on_failure)
 
     def _tell(self, note: Text) -> None:
         if not self._to_confirm:
             self._note = note
 
-    def _try(self, handle: str, act: Callable[[Run], object]) -> None:
+    def _try(self, handle: str, act: Callable[[Run], object], on_failure: Callable[[], str] = str) -> None:
         try:
             act(self._person.get(handle))
         except Exception as error:  # In another thread, nobody would see it.
-            self.unseen_errors.append(str(error))
-            self._screen.post(partial(self._fail, error))
+            self.unseen_errors.append(words := f"{error}{on_failure()}")
+            self._screen.post(partial(self._fail, words))
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: str) -> None:
         self._to_confirm = None
         self.complain(error)
 

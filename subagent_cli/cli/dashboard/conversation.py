@@ -55,7 +55,7 @@ class Conversation:
             lines.append((self._error, "red"))
         if status.question:
             lines += [("It asks:", "bold yellow"), (status.question, "")]
-        if status.state in _WAYS_ON:
+        if status.state in _WAYS_ON and not self._error:
             cause = f": {status.error}\n" if status.state == "failed" else ". "
             lines.append((f"{status.state.title()}{cause}{_WAYS_ON[status.state]}", runs.colour(status)))
         elif status.question:

@@ -3,9 +3,9 @@
 from rich.console import Console
 from rich.text import Text
 
-from ...pi.call_view import call_view, spelt_out
+from ...pi.call_view import call_view, rows_of, spelt_out
 from ...supervision.results import Request
-from .rows import CONSOLE, chopped, show
+from .rows import CONSOLE, show
 
 _COLOURS = {"heading": "dim italic", "text": "", "added": "green", "removed": "red"}
 
@@ -13,14 +13,14 @@ _COLOURS = {"heading": "dim italic", "text": "", "added": "green", "removed": "r
 def rows(request: Request, width: int) -> list[Text]:
     lines = call_view(request.tool, request.input)
     margin = max(len(line.margin) for line in lines)
-    if len(lines) == 1 and len(chopped(lines[0].text, width - margin - 3)) == 1:
+    if len(lines) == 1 and len(rows_of(lines[0].text, width - margin - 3)) == 1:
         return [Text(f" {lines[0].text}")]
     drawn = []
     for kind, mark, text in lines:
         if kind == "heading":
             drawn.append(Text(text, _COLOURS[kind]))
             continue
-        for index, row in enumerate(chopped(text, width - margin - 3)):
+        for index, row in enumerate(rows_of(text, width - margin - 3)):
             edge = f"{'↪' if index else mark:>{margin}} │ "
             drawn.append(Text.assemble((edge, _COLOURS[kind] or "dim"), (row, _COLOURS[kind])))
     return drawn

@@ -1,6 +1,7 @@
-"""Markdown, drawn so that none of its text is lost. Rich alone drops `Vec<T>`, and cuts a table's long words."""
+"""Markdown for a terminal. A text of which that would lose a letter or a digit is shown as it was written."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -15,7 +16,8 @@ from ...core.display import shown
 from .rows import CONSOLE, chopped, show
 
 _PARSER = MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"])
-_PARSER.disable(["reference", "image", "entity", "lheading"])
+_PARSER.disable(["reference", "image", "entity", "escape", "lheading"])
+_PARSER.validateLink = lambda url: bool(re.match(r"https?:|.*[/.]", url))  # type: ignore[method-assign]
 _LONGEST = 200_000
 """Characters. A longer text would take seconds, and is shown as it is."""
 
@@ -59,36 +61,39 @@ class _Markdown(markdown.Markdown):
 def rows(text: str, width: int) -> list[Text]:
     text = shown(text)
     tokens = _PARSER.parse(text) if len(text) <= _LONGEST else []
-    if not tokens or _would_lose(text, tokens, width):
-        return [Text(row) for line in text.split("\n") for row in chopped(line.expandtabs(4), width)]
-    for token in _inline(tokens):
-        if token.type == "softbreak":  # A model means its line breaks.
-            token.type = "hardbreak"
-        elif token.markup in ("_", "__") and token.nesting:  # As in `__init__.py`.
-            token.type, token.content = "text", token.markup
+    for token in tokens:
+        _keep_literal(token.children or [])
     drawn = []
     for segments in CONSOLE.render_lines(_Markdown(tokens), CONSOLE.options.update(width=width), pad=False):
         drawn.append(Text.assemble(*((segment.text, segment.style or "") for segment in segments)))
         drawn[-1].rstrip()
-    return drawn[not drawn[0].plain :] if drawn else []
+    languages = "".join(token.info.partition(" ")[0] for token in tokens if token.type == "fence")
+    if not drawn or _letters(text) - _letters(languages + "".join(row.plain for row in drawn)):
+        return [Text(row) for line in text.split("\n") for row in chopped(line.expandtabs(4), width)]
+    return drawn[not drawn[0].plain :]
 
 
 def print_markdown(text: str) -> None:
     show(rows(text, CONSOLE.width))
 
 
-def _inline(tokens: list[Token]) -> Iterator[Token]:
-    return (child for token in tokens for child in token.children or ())
+def _letters(text: str) -> Counter[str]:
+    """With `+`, which a list would turn into the same bullet as `-`."""
+    return Counter(re.sub(r"[^\w+]|_", "", text))
 
 
-def _would_lose(text: str, tokens: list[Token], width: int) -> bool:
-    """The parser drops what is nested too deeply and a row's extra cells; Rich drops what finds no room."""
-    lines, columns = text.split("\n"), 0
-    for token in tokens:
-        columns = 0 if token.type == "table_open" else columns + (token.type == "th_open")
-        cells = 0
-        if token.type == "tr_open" and token.map and columns:
-            cells = lines[token.map[0]].replace("\\|", "").strip("> ").strip("|").count("|") + 1
-        if token.level >= min(18, width // 5) or cells > columns or columns * 5 > width:
-            return True
-    return False
+def _keep_literal(inline: list[Token]) -> None:
+    """A model means its line breaks, and the marks in `__init__.py`, `src/**/*.py` and `w*h*2`."""
+    openers = []
+    for index, token in enumerate(inline):
+        if token.type == "softbreak":
+            token.type = "hardbreak"
+        elif token.tag in ("em", "strong") and token.nesting == 1:
+            openers.append(index)
+        elif token.tag in ("em", "strong"):
+            start = openers.pop()
+            before = "".join(each.content[-1:] for each in inline[max(0, start - 1) : start])
+            after = "".join(each.content[:1] for each in inline[index + 1 : index + 2])
+            if "_" in token.markup or re.search(r"[A-Za-z0-9/]", before + after):
+                for mark in (inline[start], token):
+                    mark.type, mark.content = "text", mark.markup

@@ -1,17 +1,17 @@
 /** One call that waits for approval, with its choices always in view. `cli/dashboard/approval.py` draws the same. */
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { Input, type KeyId, matchesKey, type TUI, visibleWidth } from "@earendil-works/pi-tui";
+import { Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import { fit } from "./text.ts";
 
 /** A line's kind, its margin and its text, in which Python has spelt out whatever is invisible. */
 export type Line = [keyof typeof COLOURS, string, string];
+export type Call = { tool: string; lines: Line[]; grant: string };
 export type Decision = { allow: boolean; remember: boolean; reason?: string };
 
-export const CHOICES = ["Allow once", "Allow this for the session", "Deny"];
+export const choices = (call: Call) => ["Allow once", call.grant, "Deny"];
 const [SESSION, DENY] = [1, 2];
 const COLOURS = { heading: "dim", text: "text", added: "toolDiffAdded", removed: "toolDiffRemoved" } satisfies Record<string, ThemeColor>;
 const OTHER_ROWS = 7;
-const GRAPHEMES = new Intl.Segmenter();
 
 export class ApprovalView {
 	private choice = 0;
@@ -26,7 +26,9 @@ export class ApprovalView {
 		private readonly tui: TUI,
 		private readonly theme: Theme,
 		private readonly title: string,
-		private readonly lines: Line[],
+		private readonly call: Call,
+		/** It has taken the place of another call, so an Enter that comes first may have been meant for that. */
+		private isSudden: boolean,
 		private readonly done: (decision: Decision) => void,
 	) {}
 
@@ -40,7 +42,7 @@ export class ApprovalView {
 
 	render(width: number): string[] {
 		const { theme } = this;
-		if (this.drawn.width !== width) this.drawn = { width, rows: callRows(this.lines, width, theme) };
+		if (this.drawn.width !== width) this.drawn = { width, rows: callRows(this.call.lines, width, theme) };
 		const all = this.drawn.rows;
 		this.top = Math.max(0, Math.min(this.top, all.length - this.height));
 		const rows = all.slice(this.top, this.top + this.height);
@@ -49,11 +51,11 @@ export class ApprovalView {
 		const rule = (words: string) => theme.fg("warning", `──${words}${"─".repeat(Math.max(0, width - 2 - words.length))}`);
 		const keys = `↑↓ choose · Enter confirm${place && " · PgUp PgDn scroll"} · Esc deny · typing puts it off`;
 		return [
-			rule(""),
+			rule(this.isSudden ? " A new call: the last one was decided elsewhere, or timed out " : ""),
 			` ${theme.bold(this.title)}`,
 			...rows,
 			rule(this.isRead ? place : `${place}· read to the end to allow: Space or PgDn `),
-			...CHOICES.map((_, index) => this.choiceRow(index, width)),
+			...choices(this.call).map((words, index) => this.choiceRow(words, index, width)),
 			theme.fg("dim", ` ${keys}`),
 		].map((row) => fit(row, width));
 	}
@@ -64,12 +66,13 @@ export class ApprovalView {
 		if (is("escape", "ctrl+c") || (is("enter") && this.choice === DENY)) {
 			this.done({ allow: false, remember: false, reason: this.reason.getValue().trim() || undefined });
 		} else if (is("enter")) {
-			if (this.isRead) this.done({ allow: true, remember: this.choice === SESSION });
-		} else if (is("up", "down", "tab")) this.choice = (this.choice + (is("up") ? DENY : 1)) % CHOICES.length;
+			if (this.isRead && !this.isSudden) this.done({ allow: true, remember: this.choice === SESSION });
+		} else if (is("up", "down", "tab")) this.choice = (this.choice + (is("up") ? DENY : 1)) % (DENY + 1);
 		else if (is("pageUp", "pageDown")) this.top += is("pageUp") ? -page : page;
-		else if (this.takesText) this.reason.handleInput(data);
+		else if (this.takesText) this.reason.handleInput(data.replace(/[\r\n]+/g, " "));
 		else if (is("left", "right", "space")) this.top += is("left") ? -page : page;
 		else if (is("home", "end")) this.top = is("home") ? 0 : this.drawn.rows.length;
+		this.isSudden = false;
 		this.tui.requestRender();
 	}
 
@@ -83,9 +86,9 @@ export class ApprovalView {
 		return Math.max(1, this.tui.terminal.rows - OTHER_ROWS);
 	}
 
-	private choiceRow(index: number, width: number): string {
+	private choiceRow(words: string, index: number, width: number): string {
 		const colour = index !== DENY && !this.isRead ? "dim" : index === this.choice ? "accent" : "text";
-		const row = this.theme.fg(colour, ` ${index === this.choice ? "→" : " "} ${CHOICES[index]}`);
+		const row = this.theme.fg(colour, ` ${index === this.choice ? "→" : " "} ${words}`);
 		if (index !== DENY) return row;
 		this.reason.focused = this.focused && this.takesText;
 		if (this.reason.getValue()) return `${row} ${this.reason.render(Math.max(3, width - 8))[0]}`;
@@ -103,17 +106,17 @@ function callRows(lines: Line[], width: number, theme: Theme): string[] {
 	});
 }
 
-/** Cut at the edge. Wrapping at words would drop spaces. */
+/** Terminals disagree on how wide joined characters are, so each counts for the most that it could take. */
 function chopped(text: string, width: number): string[] {
 	const rows = [""];
 	let used = 0;
-	for (const { segment } of GRAPHEMES.segment(text)) {
-		const size = visibleWidth(segment);
+	for (const character of text) {
+		const size = character < "\u1100" ? 1 : 2;
 		if (used && used + size > width) {
 			rows.push("");
 			used = 0;
 		}
-		rows[rows.length - 1] += segment;
+		rows[rows.length - 1] += character;
 		used += size;
 	}
 	return rows;

@@ -1,7 +1,7 @@
 /** The box above the editor. */
 import type { ExtensionContext, Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type TUI, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
-import type { Line } from "./approval.ts";
+import type { Call } from "./approval.ts";
 import { fit, inert } from "./text.ts";
 
 export interface Run {
@@ -20,7 +20,7 @@ export interface Run {
 	turn_seconds: number;
 	usage: { cost: number };
 	request: { id: string } | null;
-	call?: { tool: string; lines: Line[] };
+	call?: Call;
 	seenAt: number;
 }
 
@@ -92,6 +92,13 @@ export class Box {
 		this.show(this.ctx.mode === "tui" && states.length > 0);
 		this.tick(this.shown && states.includes("busy"));
 		this.tui?.requestRender();
+	}
+
+	/** Keys go to Pi's editor, and not to a picker or another extension's dialog. */
+	get hasEditorFocus(): boolean {
+		const tui = this.tui as { focusedComponent?: object; getFocusedComponent?(): object } | undefined;
+		const focused = tui?.getFocusedComponent?.() ?? tui?.focusedComponent;
+		return !focused || ("getText" in focused && "addToHistory" in focused);
 	}
 
 	close(): void {

@@ -30,7 +30,7 @@ export class Family {
 		reloaded: boolean,
 	) {
 		this.box = new Box(ctx, this.runs);
-		this.approvals = new Approvals(ctx, this.runs, (decision) => this.watcher.ask("decide", decision));
+		this.approvals = new Approvals(ctx, this.runs, this.box, (decision) => this.watcher.ask("decide", decision));
 		this.reports = new Reports(pi, ctx, (seen) => this.watcher.ask("take", { seen }));
 		this.watcher = this.watch(!reloaded);
 		if (kept.farewell) ctx.ui.notify(kept.farewell, "warning");
@@ -102,8 +102,8 @@ export class Family {
 		if (event.event === "news") this.reports.onNews(event.waiting);
 		if (event.event === "usage") this.count(event);
 		if (event.event === "ready") void this.dismissPredecessor().then(() => this.watcher.tell("look"));
-		this.approvals.update();
 		this.box.update();
+		this.approvals.update();
 	}
 
 	private async dismissPredecessor(): Promise<void> {
