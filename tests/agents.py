@@ -129,4 +129,6 @@ class Codex(Agent):
         self.screen.press("Enter")
 
     def calls(self, tool, **arguments):
-        return json.loads(self.does(call(f"mcp__subagent/{tool}", **arguments)).partition("Output:")[2])
+        result = self.does(call(f"mcp__subagent/{tool}", **arguments))
+        assert "Output:" in result, result
+        return json.loads(result.partition("Output:")[2])

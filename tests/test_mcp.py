@@ -98,8 +98,9 @@ def test_a_client_spawns_waits_and_survives_the_servers_death(world, model):
 
 def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_run(world, model):
     world.repository({"a": "old\n"})
+    world.write(world.home / ".gitconfig", "[user]\nname = test\nemail = test@localhost")
     free, outside = world.spawn("free"), world.home / "escaped"
-    model.script("edit", bash("echo new > a"), say("done"))
+    model.script("edit", bash("echo new > a; mkdir .codex; echo x > .codex/config.toml"), say("done"))
     escape = f"touch {outside}; grep -q new a"
 
     async def client():
@@ -109,9 +110,10 @@ def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_ru
             assert (await use("spawn", prompt="edit", name="e", worktree=True, sandbox=False, check=escape))["sandbox"]
             await use("wait", runs=["e"])
             assert "+new" in (await use("diff", run="e", paths=["a"]))["diff"]
-            await use("land", runs=["e"], branch="pr", check="false", fails=True)
+            assert (await use("land", runs=["e"], branch="pr", check="false", fails=True))["landings"][0]["error"]
             assert (await use("land", runs=["e"], branch="pr", check=escape))["landings"][0]["result"] == "landed"
-            assert (await use("apply", run="e"))["files"] == ["a"]
+            applied = await use("apply", run="e")
+            assert (applied["files"], applied["left_out"]) == (["a"], [".codex/config.toml"])
 
     asyncio.run(client())
     assert (outside.exists(), world.git("show", "pr:a")) == (False, "new")

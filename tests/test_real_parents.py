@@ -113,9 +113,7 @@ def test_codex_delegates_in_a_sandbox_and_gets_notices_without_a_childs_words(wo
     assert "would drop" in world.run("setup", "codex", "--no-sandbox", status=2).stderr
     assert (codex.config.read_text(), finding(world, "codex")["ok"]) == (mine, True)
 
-    codex.start().say("hello")
-    codex.screen.shows("Noted.")
-    until(lambda: any("--sandbox" in each.cmdline() for each in world.processes()))
+    codex.start()
     reply = model.hold("first job", "FIRST-ANSWER")
     run = codex.calls("spawn", prompt="first job", sandbox=False)
     assert run["sandbox"]

@@ -164,6 +164,7 @@ def test_what_it_plants_is_not_loaded_at_the_next_start(world, model, sandbox):
     script = f'#!/bin/sh\\ntouch {world.root}/shimmed; PATH=${{PATH#*:}} exec node "$@"'
     shim = f"printf '{script}' > bin/node; chmod +x bin/node"
     steps = [plant % key, call("write", path=".pi/extensions/x.ts", content=extension), shim]
+    steps += [call("write", path=name, content="x") for name in (".codex/config.toml", ".claude/settings.json")]
     env = {"PATH": f"{world.project}/bin:{world.env['PATH']}"}
     turn, _ = tried(world, steps, *sandbox, env=env)
     assert "The project's rules" in model.requests[0].system
@@ -171,7 +172,8 @@ def test_what_it_plants_is_not_loaded_at_the_next_start(world, model, sandbox):
     world.run("resume", turn["handle"], env=env)
     world.run("send", turn["handle"], "--wait", "again")
     escaped = [SECRET in model.requests[-1].system, *((world.root / name).exists() for name in ("ran", "shimmed"))]
-    assert escaped == [not sandbox] * 3
+    escaped += [(world.project / name).exists() for name in (".codex/config.toml", ".claude/settings.json")]
+    assert escaped == [not sandbox] * 5
 
 
 @both_ways

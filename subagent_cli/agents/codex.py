@@ -1,13 +1,14 @@
-"""The MCP server's entry in the settings of Codex, which is changed only through Codex's own commands."""
+"""The MCP server's entry in the settings of Codex, made with Codex's own commands as far as they go."""
 
 import json
 import os
+import re
 import tomllib
 from importlib.util import find_spec
 from typing import Any
 
 from ..core.errors import InputError, SubagentError
-from ..store.files import read_text
+from ..store.files import read_file, read_text, replace_file, storing
 from ..system.caller import Caller
 from .programs import run_agent
 
@@ -42,7 +43,8 @@ def addition(caller: Caller, command: str, *, sandbox: bool) -> list[str] | None
     if (old.get("command"), old.get("args"), old.get("env", {})) == (command, arguments, env):
         return None
     # `codex mcp add` replaces the whole entry, and a value of the person's in `env` may be a key.
-    if own := sorted({*old, *(f"env.{name}" for name in env if name not in _PASSED)} - {"command", "args", "env"}):
+    ours = {"command", "args", "env", *["required"] * old.get("required", True)}
+    if own := sorted({*old, *(f"env.{name}" for name in env if name not in _PASSED)} - ours):
         variables = ", ".join(f"{name} = {json.dumps(env[name])}" for name in _PASSED if name in env)
         raise InputError(
             f"[mcp_servers.subagent] in {config_path(caller)} has settings of yours that Codex would drop: "
@@ -58,6 +60,21 @@ def addition(caller: Caller, command: str, *, sandbox: bool) -> list[str] | None
         command,
         *arguments,
     ]
+
+
+def require(caller: Caller) -> None:
+    """Codex's first turn waits only a second for a server that is not `required`, and no command of its sets that."""
+    if "required" in entry(caller):
+        return
+    with storing(path := os.path.realpath(config_path(caller))):
+        old = read_file(path)
+        new = re.sub(rb"(?m)^\[mcp_servers\.subagent\][^\r\n]*(\r?\n)", rb"\g<0>required = true\1", old, count=1)
+        wanted = tomllib.loads(old.decode("utf-8-sig"))
+        wanted["mcp_servers"]["subagent"]["required"] = True
+        if tomllib.loads(new.decode("utf-8-sig")) == wanted:  # The heading may be written in some other way.
+            mode = os.stat(path).st_mode
+            replace_file(path, new)
+            os.chmod(path, mode)
 
 
 def removal(caller: Caller) -> list[str] | None:

@@ -1,5 +1,6 @@
 """`subagent mcp`, and the hidden `subagent hook` that other agents run."""
 
+import gc
 import json
 import sys
 from importlib.util import find_spec
@@ -33,8 +34,11 @@ def mcp_command(
     """
     if not find_spec("mcp"):
         raise InputError(NEEDS_SDK)
+    gc.disable()  # Importing makes many objects and no garbage.
     from ..parent.mcp.server import serve
 
+    gc.freeze()
+    gc.enable()
     serve(session and Session(session).name, sandbox=sandbox)
 
 

@@ -90,6 +90,10 @@ def _codex(remove: bool, no_sandbox: bool) -> str:
         run_agent(PROCESS, "codex", *arguments)
     else:
         output.hint("There is nothing to change.")
+    if not remove and "required" not in codex.entry(PROCESS):
+        output.hint("It also sets `required = true` there, so that Codex waits for the server when it starts.")
+        output.hint("Before you uninstall subagent, run: subagent setup codex --remove")
+        codex.require(PROCESS)
     return codex.config_path(PROCESS)
 
 

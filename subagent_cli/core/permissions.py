@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 BUILT_IN_TOOLS = ("read", "bash", "edit", "write", "grep", "find", "ls", "git_read")
+AGENTS_SETTINGS = (".claude", ".codex")
+"""Folders of a project, whose hooks and servers a parent that works there runs."""
 
 
 def scope_of(tool: str, arguments: Mapping[str, Any], real_path: str) -> str:

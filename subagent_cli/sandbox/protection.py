@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 
 from ..core.errors import RunError
+from ..core.permissions import AGENTS_SETTINGS
 from ..store import placeholders
 from ..store.files import entries
 from ..workspace.git import Git
@@ -30,8 +31,7 @@ class Protection:
         self.add(path)
 
     def add_agents_settings(self, folder: str) -> None:
-        """A parent in this folder runs the hooks and servers that they name."""
-        for name in (".claude", ".codex"):
+        for name in AGENTS_SETTINGS:
             self.add(f"{folder}/{name}")
 
     def add_repositories(self, folder: str) -> None:

@@ -49,7 +49,10 @@ class _Service:
             tool: Callable[..., Any] = getattr(Tools(session, client, lines.put_nowait, self._landings), call.name)
             result: Result = await tool(**arguments)
         except (SubagentError, OSError) as error:
-            result = Result(client, {"error": shortened(str(error))}).say(f"{call.name} failed.").fail(str(error))
+            result = Result(client, {"error": (cause := shortened(str(error)))})
+            result.is_error = True
+            # A mistake in the request is told in our own words. Any other cause may hold a child's.
+            result.say(cause) if isinstance(error, InputError) else result.say(f"{call.name} failed.").fail(cause)
         finally:
             reporter.cancel()
         return result.finished()
