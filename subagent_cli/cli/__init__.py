@@ -12,7 +12,7 @@ from ..core.errors import SubagentError
 from . import output
 from .app import app
 
-_FILES = 4096
+_FILES = 10240
 
 
 def main() -> NoReturn:

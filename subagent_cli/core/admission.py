@@ -27,6 +27,8 @@ def to_admit(line: Sequence[Place]) -> list[Place]:
     parents = {place.handle: place.parent for place in line if place.holding}
     admitted, held_up = [], False
     for place in waiting(line):
+        if held_up and not place.parent:
+            continue
         in_use = parents.keys() - parents.values()
         if place.parent in in_use or (not held_up and len(in_use) < place.limit):
             parents[place.handle] = place.parent

@@ -232,6 +232,11 @@ def stop(state: State, by: str | None, *, cancel: str | None = None) -> list[ev.
     return [*aborting, ev.Stopped(by)] if aborting or not state.stopped else []
 
 
+def take_up(state: State, tmux_socket: str) -> list[ev.Event]:
+    """A worker or a waiting shell has a pane. This must not undo a dismissal that came while it started."""
+    return [] if state.dismissed else [ev.WorkerStarted(tmux_socket)]
+
+
 def dismiss(state: State, reason: str) -> list[ev.Event]:
     """Have the worker leave, with the open turn left open."""
     return [] if state.stopped else [ev.Dismissed(reason)]

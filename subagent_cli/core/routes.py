@@ -61,12 +61,27 @@ def choose(
     return Hold(soonest, pauses[soonest], not free and state.paused_for(now) >= retry_for)
 
 
+def known_models(state: State, asked: str | None, fallbacks: Collection[str] | None) -> list[str] | None:
+    """Its own and then its fallbacks, once all their full names are known."""
+    own = state.own_model or (asked if asked and "/" in asked else None)
+    return [own, *fallbacks] if own and fallbacks is not None else None
+
+
+def stands(state: State, pauses: Mapping[str, Pause]) -> bool:
+    """Whether its session still has the pause that it waits for."""
+    return any(state.pause and each.until == state.pause.until for each in pauses.values())
+
+
 def hold(state: State, held: Hold) -> list[ev.Event]:
     paused = ev.Paused(held.pause.until, one_line(f"{held.model}: {held.pause.fault.message}", 300))
     return [paused] if state.is_active and not state.is_aborting and paused != state.pause else []
 
 
+def unpause(state: State) -> list[ev.Event]:
+    return [ev.Unpaused()] if state.pause else []
+
+
 def go_on(state: State, fallback: str | None, thinking: str | None = None) -> list[ev.Event]:
     """On this fallback, or with None, on its own model."""
     is_there = fallback == (state.detour.model if state.detour else None)
-    return [*([ev.Unpaused()] if state.pause else []), *([] if is_there else [ev.Rerouted(fallback, thinking)])]
+    return [*unpause(state), *([] if is_there else [ev.Rerouted(fallback, thinking)])]

@@ -176,6 +176,16 @@ class State(NamedTuple):
         return self.admitted and self.unfinished and not self.open_question
 
     @property
+    def wants_slot(self) -> bool:
+        """It has work, and nothing else to wait for."""
+        return self.is_active and not (self.awaits or self.pause or self.open_question)
+
+    @property
+    def takes_visitors(self) -> bool:
+        """Its Pi may start without a slot, for a person."""
+        return not self.unfinished or bool(self.open_question)
+
+    @property
     def open_question(self) -> str | None:
         return None if not self.question or self.ending or self.deliverable else self.question
 

@@ -18,8 +18,8 @@ class Config(NamedTuple):
     base_prompt: str | None = None
     role_dirs: Sequence[str] = ()
     parallel: int = 6
-    per_session: int = 256
-    per_user: int = 1024
+    per_session: int = 4096
+    per_user: int = 8192
     depth: int = 1
     retry_for: float | None = None
     notify: Sequence[str] = ()

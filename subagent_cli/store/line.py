@@ -16,7 +16,7 @@ from .sockets import poke
 
 def stand(run: RunFolder, place: Place) -> int:
     """Join the line, or keep a place in it. Returns the position among those waiting, or 0 for a slot."""
-    with _changing(run) as line:
+    with _changing(run.session, run.handle) as line:
         before = line.get(run.handle)
         keeps = before is not None and before.holding and before.turns == place.turns
         line[run.handle] = place._replace(holding=place.holding or keeps)
@@ -25,8 +25,14 @@ def stand(run: RunFolder, place: Place) -> int:
 
 def leave(run: RunFolder) -> None:
     if run.handle in _read(run.session):
-        with _changing(run) as line:
+        with _changing(run.session) as line:
             line.pop(run.handle, None)
+
+
+def tidy(session: SessionFolder) -> dict[str, Place]:
+    """Give away the slots of runs that were killed. Returns the line."""
+    with _changing(session) as line:
+        return line
 
 
 def anyone_waits(session: SessionFolder) -> bool:
@@ -43,8 +49,7 @@ def filling(session: SessionFolder) -> Iterator[None]:
 
 
 @contextmanager
-def _changing(run: RunFolder) -> Iterator[dict[str, Place]]:
-    session = run.session
+def _changing(session: SessionFolder, awake: str | None = None) -> Iterator[dict[str, Place]]:
     with storing(session.line), locked(f"{session.line}.lock"):
         before = _read(session)
         line = {handle: place for handle, place in before.items() if not place.holding or _is_live(session, place)}
@@ -59,7 +64,7 @@ def _changing(run: RunFolder) -> Iterator[dict[str, Place]]:
         if line != before:
             replace_file(session.line, json.dumps(list(line.values())).encode(), durable=False)
     for place in admitted:
-        if place.handle != run.handle:
+        if place.handle != awake:
             poke(session.run(place.handle))
 
 

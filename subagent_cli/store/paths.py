@@ -79,6 +79,18 @@ class SessionFolder(NamedTuple):
         return f"{self.path}/announcer.lock"
 
     @property
+    def holder_lock(self) -> str:
+        return f"{self.path}/holder.lock"
+
+    @property
+    def holder_socket(self) -> str:
+        return f"{self.path}/holder.sock"
+
+    @property
+    def holder_log(self) -> str:
+        return f"{self.path}/holder.log"
+
+    @property
     def line(self) -> str:
         return f"{self.path}/line.json"
 
@@ -204,6 +216,11 @@ class RunFolder(NamedTuple):
     @property
     def worker_lock(self) -> str:
         return f"{self.path}/worker.lock"
+
+    @property
+    def pane_pipe(self) -> str:
+        """While the run is held, the shell in its pane waits on this."""
+        return f"{self.path}/pane.pipe"
 
     @property
     def wait_lock(self) -> str:

@@ -1,6 +1,6 @@
 """`--after`: a run that waits for others, and is then given their answers."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from ..core import events as ev
@@ -9,15 +9,15 @@ from ..core.decisions import shortfall
 from ..core.errors import Question, QuestionError, RunError, SubagentError
 from ..core.state import State
 from ..store.journal import Journal
-from ..store.paths import Home
+from ..store.paths import Home, RunFolder
 from ..store.settings import load_settings
 
 
-def collect(journal: Journal) -> str | None:
+def collect(journal: Journal, only: Container[str] | None = None) -> str | None:
     """Keep the answer of each awaited run that has completed. Returns why the run cannot start, if that is so."""
     failures = []
     with journal.locked() as state:
-        for handle in state.awaits:
+        for handle in (each for each in state.awaits if only is None or each in only):
             try:
                 answer = _answer(journal, handle)
             except SubagentError as error:
@@ -25,6 +25,13 @@ def collect(journal: Journal) -> str | None:
             else:
                 journal.append(*([answer] if answer else []))
     return "; ".join(failures) or None
+
+
+def has_settled(run: RunFolder) -> bool:
+    """Whether those that wait for it have an answer to collect, or a reason to fail."""
+    with suppress(SubagentError):
+        return (state := Journal(run).refresh()).has_completed or bool(shortfall(state))
+    return True
 
 
 def task_text(journal: Journal, text: str) -> str:

@@ -71,7 +71,7 @@ def take_over(journal: Journal) -> None:
     recorder = Recorder(journal, load_settings(run))
     recorder.take_over()
     journal.decide(decisions.conclude, recorder.work())
-    for path in (run.worker_socket, run.launch_socket):
+    for path in (run.worker_socket, run.launch_socket, run.pane_pipe):
         files.remove(path)
 
 

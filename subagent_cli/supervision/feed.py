@@ -54,6 +54,9 @@ class Feed:
                 self._unreachable.add(run.handle)  # Its lock is taken a moment before its socket exists.
         return True
 
+    def follows(self, handle: str) -> bool:
+        return handle in self._connections
+
     def expect(self, run: RunFolder) -> bool:
         """Like `follow`, but also true while a command may be replacing the worker."""
         if self.follow(run):

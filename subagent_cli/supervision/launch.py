@@ -1,4 +1,4 @@
-"""Starting a run's worker in tmux."""
+"""Starting a run's worker in tmux, or passing a run that only waits to its session's holder."""
 
 import os
 import socket
@@ -12,6 +12,7 @@ from ..store import locks, sockets
 from ..store.bell import ring
 from ..store.files import remove, storing
 from ..store.handoff import Handoff, send_handoff
+from ..store.holding import Offer, offer
 from ..store.journal import Journal
 from ..store.parents import has_parent
 from ..store.paths import RunFolder
@@ -19,7 +20,9 @@ from ..system import tmux
 from ..system.caller import Caller
 from ..system.processes import WORKER_MODULE
 
-_START_TIMEOUT = 30.0
+START_TIMEOUT = 30.0
+# Opened for writing too, a named pipe does not block; and with that end closed, it ends when the holder's does.
+_WAIT = 'exec 3<>"$0" 4<"$0" 3>&- && read -r line <&4 && exec "$@" 4<&-'
 
 
 @contextmanager
@@ -36,17 +39,16 @@ def worker_lock(run: RunFolder) -> Iterator[int]:
 
 
 def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False) -> None:
-    """Return once the worker holds `lock`. Unless `awake`, it starts Pi only if there is work."""
-    had_parent, state = has_parent(run.session), Journal(run).refresh()
+    """Return once a worker or the holder has `lock`. Unless `awake`, Pi starts only if there is work."""
+    state = Journal(run).refresh()
+    handoff = Handoff(dict(caller.env), _umask(run), "", "", awake, has_parent(run.session))
+    # An open turn may only need closing from the transcript, which takes a worker and no slot.
+    only_waits = not (state.has_slot or state.turn or (awake and state.takes_visitors))
     with storing(run.path):
-        server, door = sockets.listen(run.worker_socket), sockets.listen(run.launch_socket)
+        server = sockets.listen(run.worker_socket)
     try:
-        # -E and -P keep a stale PYTHONHOME, or a json.py in the folder, away from the worker.
-        command = [sys.executable, "-E", "-P", "-m", WORKER_MODULE, run.path]
-        pane = tmux.start_pane(caller, run.tmux_session, state.name or state.task, command)
-        with _greet(door, pane.pid) as connection:
-            handoff = Handoff(dict(caller.env), _umask(run), pane.socket, pane.prefix_key, awake, had_parent)
-            send_handoff(connection, handoff, lock, server)
+        if not (only_waits and offer(run, Offer(run.handle, handoff, sys.executable), [lock, server.fileno()])):
+            _start_worker(caller, run, state.name or state.task, handoff, lock, server)
     except OSError as error:
         remove(run.worker_socket)
         raise RunError(
@@ -54,32 +56,63 @@ def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False) ->
         ) from error
     finally:
         server.close()
-        door.close()
         ring(run)
+
+
+def worker_command(python: str, run: RunFolder) -> list[str]:
+    """-E and -P keep a stale PYTHONHOME, or a json.py in the folder, away from the worker."""
+    return [python, "-E", "-P", "-m", WORKER_MODULE, run.path]
+
+
+def waiting_command(python: str, run: RunFolder) -> list[str]:
+    """A shell, which costs a fiftieth of a worker's memory, and becomes the worker at a line from the holder."""
+    return ["/bin/sh", "-c", _WAIT, run.pane_pipe, *worker_command(python, run)]
+
+
+def open_pipe(run: RunFolder) -> int:
+    """The holder's end of the pipe on which that shell waits."""
+    remove(run.pane_pipe)
+    os.mkfifo(run.pane_pipe, 0o600)
+    return os.open(run.pane_pipe, os.O_RDWR)
+
+
+def _start_worker(
+    caller: Caller, run: RunFolder, title: str, handoff: Handoff, lock: int, server: socket.socket
+) -> None:
+    with storing(run.path):
+        door = sockets.listen(run.launch_socket)
+    try:
+        pane = tmux.start_pane(caller, run.tmux_session, title, worker_command(sys.executable, run))
+        with _greet(door, pane.pid) as connection:
+            handoff = handoff._replace(tmux_socket=pane.socket, prefix_key=pane.prefix_key)
+            send_handoff(connection, handoff, lock, server)
+    finally:
+        door.close()
         remove(run.launch_socket)
 
 
 def _greet(door: socket.socket, pid: int) -> socket.socket:
     """tmux reports success even if the command in the pane dies at once."""
     door.settimeout(0.1)
-    deadline = time.monotonic() + _START_TIMEOUT
+    deadline = time.monotonic() + START_TIMEOUT
     while time.monotonic() < deadline:
         with suppress(TimeoutError):
             connection = door.accept()[0]
-            connection.settimeout(_START_TIMEOUT)
+            connection.settimeout(START_TIMEOUT)
             return connection
         try:
             os.kill(pid, 0)
         except ProcessLookupError:
             raise OSError("it ended at once") from None
-    raise TimeoutError(f"it did not respond within {_START_TIMEOUT:g}s")
+    raise TimeoutError(f"it did not respond within {START_TIMEOUT:g}s")
 
 
 def _umask(run: RunFolder) -> int:
     """Read from a new file, since `os.umask` can only be read by changing it under other threads."""
     probe = f"{run.path}/umask"
-    remove(probe)
-    os.close(os.open(probe, os.O_CREAT | os.O_EXCL, 0o777))
-    mode = os.stat(probe).st_mode
-    os.unlink(probe)
+    with storing(run.path):
+        remove(probe)
+        os.close(os.open(probe, os.O_CREAT | os.O_EXCL, 0o777))
+        mode = os.stat(probe).st_mode
+        os.unlink(probe)
     return ~mode & 0o777

@@ -13,13 +13,17 @@ def line_up(journal: Journal, settings: Settings) -> str | None:
     with journal.locked() as state:
         if state.awaits and state.is_active:
             return held_for(state)
-        if not state.is_active or state.pause or state.open_question:
+        if not state.wants_slot:
             line.leave(journal.run)
             return held_for(state) if state.is_active else None
         limit = settings.parallel_override or settings.parallel
         place = Place(journal.run.handle, state.turns, state.work_since, limit, settings.parent, state.has_slot)
         if position := line.stand(journal.run, place):
-            return f"number {position} in line"
+            return in_line(position)
         if not state.has_slot:
             journal.append(Admitted())
         return None
+
+
+def in_line(position: int) -> str:
+    return f"number {position} in line"

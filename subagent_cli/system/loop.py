@@ -14,9 +14,10 @@ _BACKLOG_LIMIT = 1 << 20
 
 
 class Loop:
-    def __init__(self) -> None:
-        # On macOS, only select() can watch a terminal; on Linux, it cannot go past descriptor 1023.
-        self._selector = selectors.SelectSelector() if os.uname().sysname == "Darwin" else selectors.DefaultSelector()
+    def __init__(self, *, has_terminal: bool = True) -> None:
+        # On macOS, only select() can watch a process's own terminal. It cannot go past descriptor 1023.
+        needs_select = has_terminal and os.uname().sysname == "Darwin"
+        self._selector = selectors.SelectSelector() if needs_select else selectors.DefaultSelector()
         self._deadline = float("inf")
         self._alarms, alarm = os.pipe()
         os.set_blocking(alarm, False)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MARK = "SUBAGENT_RUN"
-WORKER_MODULE = "subagent_cli.worker"
+WORKER_MODULE, HOLDER_MODULE = "subagent_cli.worker", "subagent_cli.holder"
 _STDERR = 2
 _LOGIN_TIME = 15.0  # Pi gives a renewal up after that.
 _CLOCK_SLACK = 3.0

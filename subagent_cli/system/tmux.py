@@ -6,7 +6,7 @@ import subprocess
 import time
 from typing import NamedTuple
 
-from ..core.errors import InputError, RunError
+from ..core.errors import InputError, RunError, SubagentError
 from .caller import Caller
 
 INSTALL_TMUX = "install it with `apt install tmux` or `brew install tmux`"
@@ -18,7 +18,7 @@ _HARMLESS = {
 }  # fmt: skip
 _TIMEOUT = 10.0
 _ATTEMPTS = 8
-_PANE_FACTS = "#{pane_pid} #{exit-unattached} #{prefix} #{socket_path}"
+_PANE_FACTS = "#{pane_pid} #{pane_id} #{pane_tty} #{exit-unattached} #{prefix} #{socket_path}"
 
 # `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
 _LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
@@ -30,6 +30,8 @@ _ON_VISIT = "set -F -t {target} detach-on-destroy '#{{?client_last_session,off,o
 
 class Pane(NamedTuple):
     pid: int
+    id: str
+    terminal: str
     prefix_key: str
     socket: str
 
@@ -84,12 +86,13 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
     for _ in range(_ATTEMPTS):
         result = _call(caller, *_LIFT, ";", *opening, *start, *options, ";", *_RESTORE)
         if result.returncode == 0 and result.stdout:
-            pid, exit_unattached, prefix_key, socket = result.stdout.rstrip("\n").rpartition("\n")[2].split(" ", 3)
+            facts = result.stdout.rstrip("\n").rpartition("\n")[2]
+            pid, id, terminal, exit_unattached, prefix_key, socket = facts.split(" ", 5)
             if exit_unattached in ("1", "on"):
                 raise InputError(
                     "tmux has `exit-unattached on`, which ends detached sessions; turn it off in tmux.conf"
                 )
-            return Pane(int(pid), prefix_key, socket)
+            return Pane(int(pid), id, terminal, prefix_key, socket)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
         time.sleep(0.02)  # The server may be leaving with its last session.
@@ -117,6 +120,14 @@ def server_of(caller: Caller) -> str:
 
 def has_session(caller: Caller, socket: str, session: str) -> bool:
     return _call(caller, "has-session", "-t", f"={session}", socket=socket).returncode == 0
+
+
+def is_running(caller: Caller, socket: str) -> bool:
+    """Whether that server has a session. One that does not answer is taken to."""
+    try:
+        return _call(caller, "has-session", socket=socket, timeout=1).returncode == 0
+    except SubagentError:
+        return True
 
 
 def visit(caller: Caller, socket: str, session: str) -> None:

@@ -1,4 +1,4 @@
-"""Those who listen to a worker: `wait`, `watch`, `logs -f`, and the workers of runs that come after this one."""
+"""Those who listen to a worker: `wait`, `watch`, `logs -f`, and the holder, for runs that come after this one."""
 
 import io
 from typing import Any

@@ -35,6 +35,11 @@ class Notifier:
         self._may_be_done = False
         self._running: dict[subprocess.Popen[bytes], float] = {}
 
+    @property
+    def is_busy(self) -> bool:
+        """It may yet have to tell that the session is done, or to end a command that hangs."""
+        return self._may_be_done or bool(self._running)
+
     def look(self) -> None:
         if not self._settings.notifier:
             return

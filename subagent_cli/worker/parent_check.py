@@ -19,14 +19,18 @@ class ParentCheck:
 
     def __init__(self, loop: Loop, journal: Journal, settings: Settings, *, had_parent: bool) -> None:
         self._settings = settings
-        self._loop, self._journal, self._had_parent = loop, journal, had_parent
+        self._loop, self._journal, self.had_parent = loop, journal, had_parent
         self._looked_at = 0.0
         self._missed_at: float | None = None
+
+    def is_due(self, has_parent: bool) -> bool:
+        """Whether `check` would find news of a parent Pi. This spares the holder a look for each run."""
+        return not self._settings.outlive_parent and (has_parent != self.had_parent or bool(self._missed_at))
 
     def check(self) -> None:
         session = self._journal.run.session
         due = self._looked_at + _LOOK_INTERVAL
-        if not (self._loop.passed(due) if self._had_parent else time.monotonic() >= due):
+        if not (self._loop.passed(due) if self.had_parent else time.monotonic() >= due):
             return
         self._looked_at = time.monotonic()
         if self._settings.parent and is_over(session.run(self._settings.parent)):
@@ -34,8 +38,8 @@ class ParentCheck:
         if self._settings.outlive_parent:
             return
         if parents.has_parent(session):
-            self._had_parent, self._missed_at = True, None
-        elif self._had_parent:
+            self.had_parent, self._missed_at = True, None
+        elif self.had_parent:
             self._missed_at = self._missed_at or self._looked_at
             if self._loop.passed(self._missed_at + _GRACE):
                 with parents.doorway(session):

@@ -39,6 +39,8 @@ class Preparation:
                 raise RunError(failure + self._surroundings.explained(job.output))
         self._journal.append(ev.Prepared())
 
+    def pack(self) -> None: ...
+
     def cancel(self) -> None:
         if job := self._job:
             self._job = None

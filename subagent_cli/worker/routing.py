@@ -61,7 +61,7 @@ class Routing:
 
     def may_request(self) -> bool:
         self.response = Response()
-        if not (self._is_on and (models := self._models())) or self._choose(models) == self._current():
+        if not (self._is_on and (models := self.models())) or self._choose(models) == self._current():
             return True
         if self._fault and self._fault.retry_at:  # This would be Pi's own retry, so Pi will never give up.
             self._record(self._fault)
@@ -92,10 +92,9 @@ class Routing:
             self._end_trial()
             return False
         journal, pause = self._journal, self._journal.state.pause
-        if not (models := self._models()):
-            stands = pause and any(each.until == pause.until for each in read_pauses(self._session).values())
-            if not (pause and stands) or self._has_come(pause.until):
-                journal.decide(routes.go_on, journal.state.detour and journal.state.detour.model)
+        if not (models := self.models()):
+            if not (pause and routes.stands(journal.state, read_pauses(self._session))) or self._has_come(pause.until):
+                journal.decide(routes.unpause)
             return False
         choice = self._choose(models)
         if isinstance(choice, str):
@@ -133,11 +132,8 @@ class Routing:
         """If not, the loop wakes then."""
         return self._loop.passed(time.monotonic() + at - time.time())
 
-    def _models(self) -> list[str] | None:
-        """Its own and then its fallbacks, once all their names are known."""
-        asked = self._settings.model_name
-        own = self._journal.state.own_model or (asked if asked and "/" in asked else None)
-        return [own, *self._fallbacks] if own and self._fallbacks is not None else None
+    def models(self) -> list[str] | None:
+        return routes.known_models(self._journal.state, self._settings.model_name, self._fallbacks)
 
     def _current(self) -> str | None:
         state = self._journal.state

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import decisions
 from ..core import events as ev
-from ..core.calls import printable
 from ..core.errors import InputError, RunError, StorageError, SubagentError
 from ..pi.wire import is_greeting
 from ..store import line
 from ..store.files import remove
 from ..store.handoff import Handoff, receive_handoff
+from ..store.holding import Offer
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import Settings, load_settings
 from ..supervision.recorder import Recorder
+from ..system.caller import PROCESS
 from ..system.loop import Loop, Peer
 from ..system.processes import end_session, find_leftovers, kill
 from .activity import Activity
@@ -30,8 +31,9 @@ from .conversation import Conversation
 from .followers import Followers
 from .guards import Guards
 from .notifier import Notifier
-from .pane import Pane, in_this_pane
+from .pane import Pane, Terminal, in_this_pane, label, waiting_notice, way_back
 from .parent_check import ParentCheck
+from .parking import Parking
 from .sleep import Sleep
 from .slot import Slot
 from .startup import Startup
@@ -54,7 +56,7 @@ def serve(folder: str, equip: Equip) -> None:
     run = RunFolder.at(folder)
     if received := receive_handoff(run):
         handoff, lock, server = received
-        Worker(run, handoff._replace(environment=in_this_pane(handoff.environment)), lock, server, equip).serve()
+        Worker(run, handoff, lock, server, equip).serve()
 
 
 class Worker:
@@ -65,7 +67,9 @@ class Worker:
         journal = self._journal = Journal(run)
         journal.refresh()
         loop = self._loop = Loop()
-        surroundings, self._preparation = equip(loop, journal, settings, handoff)
+        surroundings, self._preparation = equip(
+            loop, journal, settings, handoff._replace(environment=in_this_pane(handoff.environment))
+        )
         self._surroundings = surroundings
         as_child, activity = surroundings.ours, Activity(journal)
         self._recorder = Recorder(journal, settings)
@@ -76,8 +80,10 @@ class Worker:
         self._followers = Followers(journal)
         self._notifier = Notifier(loop, journal, settings, surroundings)
         self._startup = Startup(journal, settings)
-        self._slot = Slot(loop, journal, settings)
-        self._pane = Pane(loop, handoff.tmux_socket, run.tmux_session, self._on_visitor)
+        self._slot = Slot(journal, settings)
+        self._terminal = Terminal(0, handoff.tmux_socket, run.tmux_session, PROCESS.env.get("TMUX_PANE", ""))
+        self._pane = Pane(loop, self._terminal, self._on_visitor)
+        self._parking = Parking(run, lock, server.fileno())
         self._parent_check = ParentCheck(loop, journal, settings, had_parent=handoff.had_parent)
         self._sleep = Sleep(loop, self._pane, run.session, settings.sleep_after)
         self._pi: Conversation | None = None
@@ -91,7 +97,7 @@ class Worker:
         self._listen()
         failure = None
         try:
-            self._journal.append(ev.WorkerStarted(self._handoff.tmux_socket))
+            self._journal.decide(decisions.take_up, self._handoff.tmux_socket)
             self._recorder.take_over()
             if self._journal.state.turn:  # It may be closed from the transcript, with no launch.
                 self._recorder.verify()
@@ -144,15 +150,15 @@ class Worker:
         self._slot.renew()
         if not self._child_works:
             self._turns.check_budget()
-        state = self._journal.state
-        if state.has_slot and self._preparation and not self._is_prepared:
+        self._wanted = self._wanted and self._journal.state.takes_visitors
+        needs_pi = self._journal.state.has_slot or self._wanted
+        if needs_pi and self._preparation and not self._is_prepared:
             self._preparation.advance()
             if self._journal.refresh().must_leave:
                 return False
-        has_visitor = self._wanted and (not state.unfinished or state.open_question)
-        if not self._pi and self._is_prepared and (state.has_slot or has_visitor):
+        if needs_pi and not self._pi and self._is_prepared:
             self._launch()
-        self._wanted = False
+        self._wanted = self._wanted and not self._pi
         if self._pi:
             self._attend(self._pi)
         self._turns.keep_time(child_works=self._child_works)
@@ -167,26 +173,38 @@ class Worker:
         return bool(self._pi and self._pi.is_working)
 
     def _doze(self) -> bool:
-        """Keep the pane while there is no Pi. False once the worker has let go of a run that slept long enough."""
-        waits_for = self._slot.waits_for
-        doing = f"is queued: {waits_for}." if waits_for else "is asleep. Press any key to wake it."
-        if question := self._journal.state.open_question:
-            doing = f"asks: {printable(question)}\nPress any key to wake it, and type your answer."
-        elif self._journal.state.has_slot:
-            doing = f"is starting: {self._journal.state.activity}"
-        self._pane.show(f"{self._label()} {doing}\n{self._way_back()}")
+        """Pass the run on, or keep its pane. False once the worker has let go of a run that slept long enough."""
+        if not (self._journal.state.has_slot or self._wanted):
+            self._park()
+        state = self._journal.state
+        self._pane.show(waiting_notice(self._run.handle, state, self._slot.waits_for, self._handoff.prefix_key))
         if not self._journal.state.unfinished and self._loop.passed(self._awake_at + self._settings.leave_after):
-            self._surroundings.close()
             with self._journal.locked() as state:
                 if not state.unfinished:
                     self._let_go()
         return self._lock is not None
 
+    def _park(self) -> None:
+        """This returns only if the worker has to stay."""
+        self._followers.announce()
+        self._notifier.look()
+        self._surroundings.close()
+        if self._preparation:
+            self._preparation.pack()
+        if not (self._notifier.is_busy or self._hung_up) and self._loop.passed(self._parking.not_before):
+            self._pane.restore()
+            handoff = self._handoff._replace(awake=False, had_parent=self._parent_check.had_parent)
+            where = (os.ttyname(0), self._terminal.pane, self._pane.had_pi)
+            self._parking.try_out(
+                Offer(self._run.handle, handoff, sys.executable, *where, self._turns.routing.models())
+            )
+
     def _attend(self, pi: Conversation) -> None:
         state = self._journal.state
         if pi.is_ready:
             waits_for = f"waiting for `subagent approve {self._run.handle}`" if state.request else self._slot.waits_for
-            pi.show_footer(" · ".join(filter(None, [self._label(), waits_for, self._way_back()])))
+            parts = [label(self._run.handle, state), waits_for, way_back(self._handoff.prefix_key)]
+            pi.show_footer(" · ".join(filter(None, parts)))
             pi.tell_goal()
             if state.has_slot and not state.is_aborting:
                 pi.deliver()
@@ -316,10 +334,3 @@ class Worker:
     def _on_visitor(self) -> None:
         self._wanted = self._pi is None
         self._sleep.expect_visitor()
-
-    def _label(self) -> str:
-        return " ".join(filter(None, ["subagent", self._journal.state.name, self._run.handle]))
-
-    def _way_back(self) -> str:
-        prefix = self._handoff.prefix_key
-        return f"back: {prefix} d to detach, {prefix} L if you came from inside tmux"

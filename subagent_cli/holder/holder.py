@@ -1,0 +1,221 @@
+"""The holder's life: it takes runs that only wait, and starts the worker of each as soon as it has more to do.
+
+It leaves when it has none. If it is killed, its runs read `interrupted`, as when their workers are.
+"""
+
+import os
+import resource
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..core.admission import waiting
+from ..core.errors import SubagentError
+from ..store import holding, line, parents
+from ..store.files import remove
+from ..store.paths import SessionFolder
+from ..supervision.family import is_over
+from ..supervision.slots import in_line, line_up
+from ..system import tmux
+from ..system.caller import PROCESS
+from ..system.loop import Loop
+from .awaited import Awaited
+from .held import Held
+from .pausing import Pausing
+
+SEATS = 256  # macOS has about 500 terminals.
+_SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
+_SLICE = 0.02
+_ERRANDS = 4
+_FILES, _FILES_A_RUN = 1 << 16, 6
+
+
+class Holder:
+    def __init__(self, session: SessionFolder, door: socket.socket) -> None:
+        self._session, self._door, self._loop = session, door, Loop(has_terminal=False)
+        self._held: dict[str, Held] = {}
+        # Dictionaries keep their order. What someone waits for goes before a round of all runs.
+        self._urgent: dict[Held, None] = {}
+        self._due: dict[Held, None] = {}
+        self._errands: dict[Held, None] = {}
+        """Those that need a worker but have no slot, as to fail. A thousand may, and only a few start at once."""
+        self._starting: set[Held] = set()
+        self._environments: list[dict[str, str]] = []
+        self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
+        self._room = _allow_many_files() // _FILES_A_RUN
+        self._look_at = time.time() + _SLOW_TIMER
+
+    def serve(self) -> None:
+        self._loop.watch(self._door.fileno(), self._receive)
+        self._loop.wait(_SLOW_TIMER)
+        while self._held:
+            self._work()
+            if self._held:
+                self._loop.wait(0 if self._urgent or self._due else min(self._look_at - time.time(), _SLOW_TIMER))
+        remove(self._session.holder_socket)
+
+    def _work(self) -> None:
+        if not 0 < self._look_at - time.time() <= _SLOW_TIMER:  # The clock may have been set back.
+            self._look_at = time.time() + _SLOW_TIMER
+            with suppress(SubagentError):
+                self._look_round()
+        if self._pausing.has_changed():
+            self._reconsider()
+        self._mind_servers()
+        until = time.monotonic() + _SLICE
+        while (queue := self._urgent or self._due) and time.monotonic() < until:
+            del queue[held := next(iter(queue))]
+            self._guarded(held, self._step)
+        while self._errands and len(self._starting) < _ERRANDS:
+            self._guarded(next(iter(self._errands)), self._start)
+
+    def _on_news(self, held: Held) -> None:
+        self._urgent[held] = None
+
+    def _reconsider(self) -> None:
+        """In the order of their work, so that they join the line in that order."""
+        may_pause = (each for each in self._held.values() if each.settings.retry_for or each.journal.state.pause)
+        self._due = dict.fromkeys(sorted({*self._due, *may_pause}, key=lambda held: held.journal.state.work_since))
+
+    def _receive(self) -> None:
+        try:
+            connection = self._door.accept()[0]
+        except OSError:
+            return
+        with connection:
+            if len(self._held) < self._room and (received := holding.receive(connection)):
+                offer, (lock, server, *pipe) = received
+                try:
+                    held = self._seated(offer, pipe)
+                except (SubagentError, OSError):  # Its own worker will say what is wrong.
+                    os.close(lock)
+                    os.close(server)
+                    return
+                held.take(lock, server)
+                holding.agree(connection)
+                if earlier := self._held.get(offer.handle):
+                    self._forget(earlier)
+                self._held[offer.handle] = held
+                self._awaited.add(held)
+                self._on_news(held)
+                if self._pausing.learn(held):
+                    self._reconsider()
+
+    def _seated(self, offer: holding.Offer, pipe: list[int]) -> Held:
+        if (environment := offer.handoff.environment) not in self._environments:
+            self._environments.append(environment)
+        handoff = offer.handoff._replace(environment=self._environments[self._environments.index(environment)])
+        held = Held(self._loop, self._session.run(offer.handle), offer._replace(handoff=handoff), self._on_news)
+        has_room = sum(bool(each.seat) for each in self._held.values()) < SEATS
+        try:
+            if offer.terminal:
+                held.sit(tmux.Pane(0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket), *pipe)
+                if not (has_room or (held.seat and held.seat.pane.is_attached())):
+                    held.give_up_seat()
+            elif has_room:
+                held.get_seat()
+        except BaseException:
+            held.give_up_seat()
+            raise
+        held.lined_up_at = None if offer.terminal or held.seat else held.journal.offset
+        return held
+
+    def _guarded(self, held: Held, action: Callable[[Held], None]) -> None:
+        """What goes wrong with one run does not touch the others."""
+        try:
+            if not held.is_gone:
+                action(held)
+        except Exception as error:
+            if not isinstance(error, SubagentError):
+                sys.excepthook(type(error), error, error.__traceback__)
+            with suppress(SubagentError, OSError):
+                held.leave(f"it could not be started: {error}")
+        if held.is_gone:
+            self._forget(held)
+
+    def _forget(self, held: Held) -> None:
+        if self._held.get(held.run.handle) is held:
+            del self._held[held.run.handle]
+        self._errands.pop(held, None)
+        self._starting.discard(held)
+        self._awaited.discard(held)
+
+    def _step(self, held: Held) -> None:
+        journal = held.journal
+        held.parent_check.check()
+        if journal.refresh().must_leave or held.has_hung_up or (held.is_starting and time.time() > held.due_at):
+            return held.leave()
+        if held.is_starting:
+            return None
+        cannot_start = journal.state.awaits and self._awaited.collect(held)
+        held.due_at = self._pausing.advance(held)
+        if held.lined_up_at != journal.offset:
+            held.waits_for = line_up(journal, held.settings)
+            held.lined_up_at = journal.offset
+        state = journal.state
+        if state.has_slot or (held.is_visited and state.takes_visitors):
+            return self._start(held)
+        if cannot_start or state.is_aborting:
+            self._errands[held] = None
+        if held.is_visited:
+            held.is_visited = False
+            held.get_seat()
+        if not state.unfinished:
+            held.due_at = held.since + held.settings.leave_after
+            with journal.locked() as state:
+                if time.time() >= held.due_at and not state.unfinished:
+                    return held.let_go()
+        self._look_at = min(self._look_at, held.due_at)
+        return held.show()
+
+    def _start(self, held: Held) -> None:
+        self._errands.pop(held, None)
+        self._starting.add(held)
+        held.start_worker()
+
+    def _mind_servers(self) -> None:
+        """Killing a tmux server ends its runs. Those that have no pane must not start another server, and work on."""
+        lost = {each.seat.where.socket for each in self._urgent if each.has_hung_up and each.seat}
+        if lost and not all(tmux.is_running(PROCESS, server) for server in lost):
+            for held in [each for each in self._held.values() if not each.seat or each.has_hung_up]:
+                held.has_hung_up = True
+                self._on_news(held)
+
+    def _look_round(self) -> None:
+        """Find what nobody has announced. It costs one `stat` for each run."""
+        places, now = line.tidy(self._session), time.time()
+        numbers = {place.handle: number for number, place in enumerate(waiting(list(places.values())), 1)}
+        has_parent = parents.has_parent(self._session)
+        spawners = {held.settings.parent for held in self._held.values()}
+        ended = {handle for handle in spawners if handle and is_over(self._session.run(handle))}
+        self._awaited.look_again()
+        for handle, held in self._held.items():
+            if (number := numbers.get(handle)) and held.seat and held.waits_for != in_line(number):
+                held.waits_for = in_line(number)
+                held.show()
+            elif not number and (handle in places or held.journal.state.wants_slot):
+                held.lined_up_at = None
+            is_orphaned = held.parent_check.is_due(has_parent) or held.settings.parent in ended
+            if is_orphaned or held.due_at <= now or held.lined_up_at != _size(held.run.journal):
+                self._due[held] = None
+            else:
+                self._look_at = min(self._look_at, held.due_at)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return -1
+
+
+def _allow_many_files() -> int:
+    """Returns how many may be open. macOS calls its limit infinite, and refuses a high one."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    for wanted in (_FILES, 10240):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+            break
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
