@@ -38,8 +38,10 @@ def addition(caller: Caller, command: str, *, sandbox: bool) -> list[str] | None
     """The arguments for `codex` that register the server, or None if it is registered just so."""
     if not find_spec("mcp"):
         raise InputError(NEEDS_SDK)
-    old, arguments = _ours(caller), ["mcp", *["--sandbox"] * sandbox]
-    env = old.get("env", {}) | {name: caller.env[name] for name in _PASSED if caller.env.get(name)}
+    old = _ours(caller)
+    arguments = ["mcp", *["--sandbox"] * sandbox, *(word for word in old.get("args", [])[1:] if word != "--sandbox")]
+    given = {name: caller.env[name] for name in _PASSED if caller.env.get(name)}
+    env = old.get("env", {}) | given | {name: caller.locate(given[name]) for name in given.keys() & {"CODEX_HOME"}}
     if (old.get("command"), old.get("args"), old.get("env", {})) == (command, arguments, env):
         return None
     # `codex mcp add` replaces the whole entry, and a value of the person's in `env` may be a key.
@@ -91,6 +93,8 @@ def problem(caller: Caller) -> str | None:
         return f"Codex is to run {found.get('command')}, which is gone"
     if found.get("enabled") is False:
         return f"the server is switched off by `enabled` in {config_path(caller)}"
+    if "required" not in found:
+        return f"its entry in {config_path(caller)} lacks `required = true`, so a first turn may have no tools"
     return None if find_spec("mcp") else NEEDS_SDK
 
 

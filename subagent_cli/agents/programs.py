@@ -6,6 +6,7 @@ from ..core.errors import InputError, RunError
 from ..system.caller import Caller
 
 _TIMEOUT = 60
+_HOMES = ("CODEX_HOME", "CLAUDE_CONFIG_DIR")
 
 
 def run_agent(caller: Caller, program: str, *arguments: str) -> str:
@@ -13,10 +14,11 @@ def run_agent(caller: Caller, program: str, *arguments: str) -> str:
     if not (path := caller.which(program)):
         raise InputError(f"{program} was not found on PATH; install it first")
     shown = " ".join([program, *arguments[:2]])
+    homes = {name: caller.locate(caller.env[name]) for name in _HOMES if caller.env.get(name)}
     try:
         result = subprocess.run(
             [path, *arguments],
-            env=caller.env,
+            env={**caller.env, **homes},
             cwd="/",
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -156,6 +156,9 @@ class AsyncSession(_Mirror):
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await asyncio.shield(self._leave(kind))
+
+    async def _leave(self, kind: type[BaseException] | None) -> None:
         """A spawn that was cancelled may still make its run."""
         if self._under_way:
             await asyncio.wait(self._under_way)

@@ -303,7 +303,8 @@ class Session:
         on_damaged: Callable[[StorageError], None] | None = None,
     ) -> Watch:
         """Follow these runs, or with none given, all of this session. Use the result in a `with` block."""
-        everywhere, chosen = switch("all_sessions", all_sessions), [run._reach(only_looks=True) for run in runs]
+        everywhere = switch("all_sessions", all_sessions)
+        chosen = [run._reach(only_looks=True) for run in self._each(runs)]
 
         def covers(run: RunFolder) -> bool:
             if chosen:

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
+from ..core.errors import InputError
 from ..supervision.steps import Pause, Steps
 
 _Item = TypeVar("_Item")
@@ -19,7 +20,7 @@ class Stream(Generic[_Item]):
     def __init__(self, steps: Steps[_Item]) -> None:
         self._steps = steps
         self._step: Future[_Item | Pause] | None = None
-        self._is_closed = False
+        self._is_closed = self._was_cancelled = False
 
     def __aiter__(self) -> Self:
         return self
@@ -31,6 +32,8 @@ class Stream(Generic[_Item]):
         await self.aclose()
 
     async def __anext__(self) -> _Item:
+        if self._was_cancelled:  # To end quietly would say that there is no more to come.
+            raise InputError("this iterator was cancelled; ask for a new one")
         try:
             while not self._is_closed:
                 self._step = _LOOKERS.submit(next, self._steps, _END)
@@ -40,6 +43,7 @@ class Stream(Generic[_Item]):
                     return step
                 await _pause(step)
         except asyncio.CancelledError:
+            self._was_cancelled = True
             self._close()
             raise
         raise StopAsyncIteration

@@ -94,6 +94,8 @@ def _codex(remove: bool, no_sandbox: bool) -> str:
         output.hint("It also sets `required = true` there, so that Codex waits for the server when it starts.")
         output.hint("Before you uninstall subagent, run: subagent setup codex --remove")
         codex.require(PROCESS)
+        if "required" not in codex.entry(PROCESS):
+            output.warning("that could not be set, because of how the entry is written; add the line yourself")
     return codex.config_path(PROCESS)
 
 

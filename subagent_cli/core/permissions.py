@@ -7,6 +7,8 @@ from typing import Any
 BUILT_IN_TOOLS = ("read", "bash", "edit", "write", "grep", "find", "ls", "git_read")
 AGENTS_SETTINGS = (".claude", ".codex")
 """Folders of a project, whose hooks and servers a parent that works there runs."""
+PARENTS_SETTINGS = (*AGENTS_SETTINGS, ".mcp.json", ".cursor", ".pi")
+"""The same for any MCP client."""
 
 
 def scope_of(tool: str, arguments: Mapping[str, Any], real_path: str) -> str:

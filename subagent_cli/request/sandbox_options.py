@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.limits import flag
 from ..core.permissions import BUILT_IN_TOOLS
 from ..sandbox.hosts import check_rule
+from ..sandbox.protection import guarded_around
 from ..store.settings import Settings
 from ..supervision.policies import with_engine
 from ..system.caller import Caller, FilePath
-from ..workspace.git import Git, root_of
+from ..workspace.git import Git, NoGitError, root_of
 from ..workspace.paths import is_within
 from .config import Config, why_always
 
@@ -27,6 +29,11 @@ def confine(
     """The settings of a run that is to be sandboxed, and what to warn of."""
     if config.always and caller.is_model:
         _check_narrows(caller, settings, flags)
+    with suppress(NoGitError):
+        if not settings.repository and (guarded := guarded_around(Git(settings.cwd, caller.env))):
+            raise InputError(
+                f"a sandboxed child cannot work in {guarded}, since git or an agent runs what is written there"
+            )
     if "powershell" in (settings.tools or ()):
         raise InputError("a sandbox has no powershell tool; use bash")
     warnings = [f"{why_always(caller)}, so the child is sandboxed anyway"] * (

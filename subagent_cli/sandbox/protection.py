@@ -8,7 +8,8 @@ from ..core.errors import RunError
 from ..core.permissions import AGENTS_SETTINGS
 from ..store import placeholders
 from ..store.files import entries
-from ..workspace.git import Git
+from ..workspace.git import Git, nearest_dot_git, root_of
+from ..workspace.paths import is_within
 from .view import View
 
 
@@ -48,19 +49,41 @@ class Protection:
 
     def add_settings(self, git: Git, home: str) -> None:
         """The files from which git takes settings, hooks or commands."""
-        named = git("config", "--null", "--type=path", "--get-all", "core.hooksPath").split("\0")[:-1]
-        folders = [f"{git.common_folder()}/hooks", *(os.path.join(git.folder, each) for each in named)]
-        for folder in folders:
+        for folder in (folders := _hook_folders(git)):
             self.add(folder)
         hooks = (f"{folder}/{name}" for folder in folders for name in entries(folder))  # Each may be a link.
         for path in (*hooks, *_named_in_settings(git, home)):
             self.add(path, is_file=True)
 
 
+def guarded_around(git: Git) -> str | None:
+    """The protected folder that git's folder is in, if any. Protection covers only what is below a child's folder."""
+    folder, top = git.folder, nearest_dot_git(git.folder)
+    guarded = [f"{top}/.git"] if top else []
+    if top and root_of(git):
+        guarded += [git.at(top).common_folder(), *_hook_folders(git.at(top))]
+    path = folder
+    while path != "/":
+        is_settings = os.path.basename(path) in AGENTS_SETTINGS and not (top and is_within(top, path))
+        if is_settings or _looks_like_repository(path):
+            guarded.append(path)
+        path = os.path.dirname(path)
+    return next((each for each in guarded if is_within(folder, os.path.realpath(each))), None)
+
+
+def _hook_folders(git: Git) -> list[str]:
+    named = git("config", "--null", "--type=path", "--get-all", "core.hooksPath").split("\0")[:-1]
+    return [f"{git.common_folder()}/hooks", *(os.path.join(git.folder, each) for each in named)]
+
+
+def _looks_like_repository(folder: str) -> bool:
+    has = [os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "commondir")]
+    return has[0] and any(has[1:]) and not os.path.exists(f"{folder}/.git/HEAD")
+
+
 def disarm(folder: str) -> str | None:
     """git takes any folder with these for a repository, and obeys its `config`. No mount can forbid a mere name."""
-    has = [os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "commondir")]
-    if not (has[0] and any(has[1:])) or os.path.exists(f"{folder}/.git/HEAD"):
+    if not _looks_like_repository(folder):
         return None
     os.rename(f"{folder}/HEAD", f"{folder}/{(name := f'HEAD.{os.urandom(3).hex()}')}")
     return f"the sandbox renamed HEAD to {name}, since git would have taken {folder} for a repository"

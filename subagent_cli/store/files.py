@@ -1,5 +1,6 @@
 """Private files that are whole or absent."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from ..core.errors import InputError, StorageError
 
 MIB = 1 << 20
 DEEPEST = 100
+TOO_MANY_FILES = "this process has too many files open; raise its limit, as with `ulimit -n 10240`"
 
 
 def make_folder(path: str) -> None:
@@ -127,3 +129,14 @@ def storing(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(f"cannot write to {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def enough_files() -> Iterator[None]:
+    """Following a run takes a descriptor or two, and macOS starts a program with 256."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+        raise StorageError(TOO_MANY_FILES) from error

@@ -1,5 +1,6 @@
 """`run.json`: the format version, and the settings that every launch of a run reuses."""
 
+import errno
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from ..core.events import Event, Named, TurnEnded
 from ..core.limits import Limits
 from ..core.state import State
 from .codec import legible
-from .files import read_file, replace_file, storing, sync
+from .files import TOO_MANY_FILES, read_file, replace_file, storing, sync
 from .formats import FORMAT, needed_by_settings
 from .locks import locked_folder
 from .paths import RunFolder
@@ -127,6 +128,8 @@ class Settings(NamedTuple):
 
 def damaged(run: RunFolder, file: str, cause: object) -> SubagentError:
     """Why a file of the run could not be read."""
+    if cause == os.strerror(errno.EMFILE):
+        return StorageError(TOO_MANY_FILES)
     if not os.path.isdir(run.path):
         return UnknownRunError(f"{run.handle} was removed")
     turns = [event.turn for event in salvage(run) if isinstance(event, TurnEnded)]

@@ -19,6 +19,8 @@ class Caller(NamedTuple):
     session: str | None = None
     only_sandboxed: bool = False
     """It is bound as if `sandbox.always` were set."""
+    collects_itself: bool = False
+    """Its waits note nothing as collected, since it may not get to pass their answers on."""
 
     @classmethod
     def of(cls, cwd: FilePath | None, env: Mapping[str, str] | None) -> "Caller":

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..core.calls import listed
 from ..core.errors import RunError
-from ..core.permissions import AGENTS_SETTINGS
+from ..core.permissions import PARENTS_SETTINGS
 from ..store.paths import RunFolder
 from ..store.settings import load_settings, save_settings
 from ..supervision.control import controlling
@@ -25,7 +25,7 @@ def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str
     with controlling(run):
         parts = parts_of(caller, run, settings := load_settings(run))
         git = parts[-1].tree.repository
-        exclude = [*exclude, *(f"/{name}" for name in AGENTS_SETTINGS if caller.only_sandboxed)]
+        exclude = [*exclude, *(PARENTS_SETTINGS if caller.only_sandboxed else ())]
         excluded = Claim(git.folder, check_patterns(exclude, git.folder, "--exclude") if exclude else ())
         with exclusive(run.session.home, git):
             _check_resting(parts)

@@ -18,6 +18,7 @@ from ..request.message import new_id
 from ..request.models import Layers
 from ..request.nesting import limits_within
 from ..request.options import read_options
+from ..request.payers import check_payers
 from ..store import sockets
 from ..store.journal import Journal
 from ..store.model_choices import save_choices
@@ -70,6 +71,7 @@ def resume(
 ) -> None:
     """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short."""
     changes = _read_changes(given)
+    check_payers(caller, run)
     limits = {name: value for name, value in changes.items() if name not in _MODEL}
     if own := caller.own_run(run.session.home):
         limits_within(own, limits)

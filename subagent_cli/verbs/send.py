@@ -9,6 +9,7 @@ from ..core.state import message_kind, needs_resume
 from ..core.values import paths
 from ..request.config import load_config
 from ..request.message import Content, compose
+from ..request.payers import check_payers
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.settings import Settings, load_settings
@@ -28,6 +29,7 @@ def send(
         from ..request.sandbox_options import check_own  # It would slow every `send`.
 
         check_own(caller, attached)
+    check_payers(caller, journal.run)
     content = compose(caller, messages, attached)
     settings = load_settings(journal.run)
     moved = drift(Git(settings.cwd, caller.env), settings.branch)

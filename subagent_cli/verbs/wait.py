@@ -11,6 +11,7 @@ from ..core.durations import format_duration
 from ..core.errors import InputError, Question, QuestionError, RunError, StorageError, SubagentError, WaitTimeoutError
 from ..core.state import State, needs_resume
 from ..store.bell import ring
+from ..store.files import enough_files
 from ..store.journal import Journal
 from ..store.locks import locked
 from ..store.paths import RunFolder
@@ -31,6 +32,9 @@ class Wait:
         self.journal, self.run = journal, journal.run
         self._settings = load_settings(journal.run)
         self._collects = caller.session == self._settings.session and self._settings.notify
+        self._collects &= not caller.collects_itself
+        self.collects_at_the_end = bool(caller.env.get("CLAUDECODE"))
+        """Claude Code gives its model nothing of a command that the person interrupts."""
         self._by_agent = caller.is_model
         self._claim = ExitStack()
         self._has_worker = True
@@ -154,7 +158,7 @@ def as_they_end(
     deadline = None if timeout is None else time.monotonic() + timeout
     remaining, begun, news = list(waits), set(), None
     ended: dict[Wait, Turn | SubagentError] = {}
-    with Feed() as feed, ExitStack() as claims:
+    with enough_files(), Feed() as feed, ExitStack() as claims:
         for wait in waits:
             wait.claim()
             claims.callback(wait.release)
@@ -175,7 +179,10 @@ def as_they_end(
             is_last = late or questions
             for wait in list((takewhile if in_order and not is_last else filter)(ended.__contains__, remaining)):
                 remaining.remove(wait)
-                wait.release(ended[wait])
+                if wait.collects_at_the_end:
+                    claims.callback(wait.release, ended[wait])
+                else:
+                    wait.release(ended[wait])
                 yield wait, ended.pop(wait)
             if not remaining:
                 return

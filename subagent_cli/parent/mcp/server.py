@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -63,7 +64,9 @@ class _Service:
         conversation = thread or caller.env.get("PI_SESSION_ID") or caller.env.get("CLAUDE_CODE_SESSION_ID")
         name = self._given or (None if caller.is_child else conversation or f"{client}:{caller.folder()}")
         session = AsyncSession(name, cwd=caller.folder(), env=caller.env)
-        session._blocking._caller = session._blocking._caller._replace(only_sandboxed=self._sandbox)
+        session._blocking._caller = session._blocking._caller._replace(
+            only_sandboxed=self._sandbox, collects_itself=True
+        )
         if thread and client.startswith("codex"):
             self._notifiers.keep(session.name, thread)
         return session
@@ -77,6 +80,8 @@ def _checked(call: types.CallToolRequestParams) -> dict[str, Any]:
         jsonschema.validate(arguments, _SCHEMAS[call.name])
     except jsonschema.ValidationError as error:
         raise InputError(f"{error.json_path.removeprefix('$').lstrip('.') or 'arguments'}: {error.message}") from None
+    for name in (each for each in ("cwd", "files", "paths") if "\\u0000" in json.dumps(arguments.get(each))):
+        raise InputError(f"{name}: a path cannot hold a NUL character")
     return arguments
 
 

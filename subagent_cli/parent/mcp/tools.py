@@ -1,6 +1,7 @@
 """What each tool does. A method has the name of its tool, and takes its arguments."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,10 +11,10 @@ from ...supervision.log_events import NAMES
 from ...supervision.narration import Narrator
 from ...supervision.results import Landing, Status
 from . import waiting
-from .results import Client, Result, page, shortened, size
+from .results import Client, Result, check_offset, fitted, page, shortened, size
 
 Landings = dict[tuple[object, ...], "asyncio.Task[list[Landing]]"]
-"""Those that outlasted a call. The same call again takes one up."""
+"""Those that outlasted a call. The same call again takes up one that is still under way."""
 
 
 class Tools:
@@ -35,12 +36,15 @@ class Tools:
 
     async def status(self, run: str) -> Result:
         status = await (await self._session.get(run)).status()
-        result = self._result(shortened(status)).say(_summary(status))
+        result = self._result(fitted(vars(status), self._client.room // 2)).say(_summary(status))
         doing = shortened(status.question or status.activity or status.error)
         return result.quote(doing) if doing else result
 
     async def list(self, offset: int = 0) -> Result:
         statuses, result = await self._session.statuses(), self._result({"runs": []})
+        check_offset(int(offset), len(statuses))
+        if any(status.question or status.activity or status.error for status in statuses):
+            result.caution()
         for index, status in enumerate(statuses[int(offset) :], int(offset)):
             if result.data["runs"] and result.room < size(shortened(status, 200)):
                 result.data["next_offset"] = index
@@ -51,10 +55,14 @@ class Tools:
 
     async def logs(self, run: str, tail: int = 20, offset: int = 0) -> Result:
         child, narrator = await self._session.get(run), Narrator()
-        events, result = [event async for event in child.logs(tail=int(tail))], self._result({"events": []})
+        events, result = (
+            [event async for event in child.logs(tail=min(int(tail), sys.maxsize))],
+            self._result({"events": []}),
+        )
+        check_offset(int(offset), len(events))
         told = ""
         for index, event in enumerate(events[int(offset) :], int(offset)):
-            fields = shortened({"event": NAMES[type(event)], **vars(event)})
+            fields = fitted({"event": NAMES[type(event)], **vars(event)}, self._client.room // 2)
             if told and result.room < size(fields):
                 result.data["next_offset"] = index
                 result.say(f"{len(events) - index} more events: call logs with the same tail, and offset={index}.")
@@ -69,6 +77,7 @@ class Tools:
             (await child.diff(*paths, stat=stat)).decode(errors="replace"),
             self._result({"handle": child.handle}),
         )
+        check_offset(int(offset), len(patch))
         result.data["diff"], following = page(patch, int(offset), result.room)
         result.quote(result.data["diff"]) if patch else result.say("There are no changes.")
         if following:
@@ -89,7 +98,8 @@ class Tools:
         return _warned(result, files.warnings)
 
     async def land(self, runs: Sequence[str], branch: str, check: str | None = None, fix: bool = False) -> Result:
-        if (key := (self._session.name, *runs, branch, check, fix)) not in self._landings:
+        earlier = self._landings.get(key := (self._session.name, *runs, branch, check, fix))
+        if not earlier or earlier.done():  # What a finished one found may be out of date.
             landing = self._session.land(runs, branch=branch, check=check, fix=fix, progress=self._tell)
             self._landings[key] = asyncio.create_task(landing)
         if not (await asyncio.wait([task := self._landings[key]], timeout=self._client.patience))[0]:

@@ -1,12 +1,14 @@
 """The `wait` tool."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ...api.aio import AsyncRun, AsyncSession
 from ...core.calls import listed, named
 from ...core.errors import InputError, Question, QuestionError, SubagentError, WaitTimeoutError
 from ...supervision.results import Status, Turn
-from .results import Client, Result, page, shortened, size
+from .collecting import Collection
+from .results import Client, Result, check_offset, page, shortened, size
 
 _LEAST = 300
 """Bytes of an answer that are worth showing."""
@@ -25,6 +27,20 @@ async def wait(
     if (turn or offset) and len(children) > 1:
         raise InputError("`turn` and `offset` take one run")
     seconds = min(client.patience, client.patience if timeout is None else timeout)
+    with Collection(children, turn and int(turn)) as collection:
+        return _result(client, await _gather(session, children, tell, seconds, turn), int(offset), collection)
+
+
+class _Found(NamedTuple):
+    turns: list[Turn]
+    errors: dict[AsyncRun, SubagentError]
+    questions: list[Question]
+    left: list[Status]
+
+
+async def _gather(
+    session: AsyncSession, children: Sequence[AsyncRun], tell: Callable[[str], None], seconds: float, turn: int | None
+) -> _Found:
     turns, errors, questions = list[Turn](), dict[AsyncRun, SubagentError](), list[Question]()
 
     def progress(status: Status) -> None:
@@ -43,7 +59,11 @@ async def wait(
     over = {*(each.handle for each in turns), *(run.handle for run in errors)}
     left = [await run.status() for run in children if run.handle not in over]
     questions += [Question(each.handle, each.name, each.question) for each in left if each.question and not questions]
+    return _Found(turns, errors, questions, left)
 
+
+def _result(client: Client, found: _Found, offset: int, collection: Collection) -> Result:
+    turns, errors, questions, left = found
     result = Result(client, {"turns": [], "errors": [], "questions": [], "working": []})
     result.is_error = bool(errors) or not all(each.ok for each in turns)
     working = [each for each in left if not each.question]
@@ -58,14 +78,17 @@ async def wait(
         if index and result.room < 2500:
             unshown.append(part.handle)
         elif isinstance(part, Turn):
-            _add_turn(result, part, int(offset), len(parts) - index)
+            _add_turn(result, part, offset, len(parts) - index)
+            collection.shown(part.handle, part)
         elif isinstance(part, Question):
             asked = shortened(part.question, max(_LEAST, result.room // 4))
             result.data["questions"].append(part._asdict() | {"question": asked})
             result.say(f"{part.handle} has a QUESTION. Answer with send, or ask the person.").quote(asked)
+            collection.shown(part.handle, QuestionError("", [part]))
         else:
             result.data["errors"].append({"handle": part.handle, "error": shortened(str(errors[part]))})
             result.say(f"{part.handle} has NO ANSWER.").fail(str(errors[part]))
+            collection.shown(part.handle, errors[part])
     if unshown:
         result.data["unshown"] = unshown
         result.say(f"There was no room for these, which have ended too. Call wait for them: {' '.join(unshown)}")
@@ -73,6 +96,7 @@ async def wait(
 
 
 def _add_turn(result: Result, turn: Turn, offset: int, sharers: int) -> None:
+    check_offset(offset, len(turn.text))
     fields = shortened(vars(turn) | {"text": "", "data": None})
     result.data["turns"].append(fields)
     if turn.outcome == "completed":
