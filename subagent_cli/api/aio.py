@@ -120,9 +120,15 @@ class AsyncRun(_Mirror):
         return AsyncReceipt(self._blocking.task)
 
     async def send(
-        self, *messages: str, files: FilePath | Sequence[FilePath] = (), follow_up: bool = False
+        self,
+        *messages: str,
+        files: FilePath | Sequence[FilePath] = (),
+        follow_up: bool = False,
+        idempotency_key: str | None = None,
     ) -> AsyncReceipt:
-        receipt: AsyncReceipt = await self._call(Run.send, *messages, files=files, follow_up=follow_up)
+        receipt: AsyncReceipt = await self._call(
+            Run.send, *messages, files=files, follow_up=follow_up, idempotency_key=idempotency_key
+        )
         return receipt
 
     async def wait(
@@ -204,6 +210,7 @@ class AsyncSession(_Mirror):
         branch: str,
         check: str | None = None,
         fix: bool = False,
+        group: int = 1,
         progress: Callable[[str], None] | None = None,
     ) -> list[Landing]:
         """It may take hours, so its thread keeps no program alive. Cancelled, it ends before its next check."""
@@ -218,7 +225,9 @@ class AsyncSession(_Mirror):
 
         def work() -> None:
             try:
-                outcome.set_result(self._blocking.land(chosen, branch=branch, check=check, fix=fix, progress=on_step))
+                outcome.set_result(
+                    self._blocking.land(chosen, branch=branch, check=check, fix=fix, group=group, progress=on_step)
+                )
             except BaseException as error:
                 outcome.set_exception(error)
 

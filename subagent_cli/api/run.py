@@ -102,10 +102,21 @@ class Run:
         state, has_worker = Journal(self._folder).snapshot()
         return status_of(self._folder, settings, state, has_worker=has_worker)
 
-    def send(self, *messages: str, files: FilePath | Sequence[FilePath] = (), follow_up: bool = False) -> Receipt:
-        """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own."""
-        journal, follow_up = Journal(self._open()), switch("follow_up", follow_up)
-        accepted, warnings = verbs.send.send(self._caller, journal, messages, files, follow_up=follow_up)
+    def send(
+        self,
+        *messages: str,
+        files: FilePath | Sequence[FilePath] = (),
+        follow_up: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Receipt:
+        """Start a turn, or steer the open one. A `follow_up` waits to be a turn of its own.
+
+        With an `idempotency_key` that the run has had before, nothing is sent, and the receipt is that message's.
+        """
+        folder, follow_up = self._open(), switch("follow_up", follow_up)
+        journal, accepted, warnings = verbs.send.send(
+            self._caller, folder, messages, files, follow_up=follow_up, key=idempotency_key
+        )
         return Receipt(self, journal, accepted.id, _DELIVERIES[accepted.kind], warnings)
 
     def wait(

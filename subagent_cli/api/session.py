@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, QuestionError, StorageError, SubagentError, UnknownRunError
-from ..core.values import check_text, dollars, switch
+from ..core.values import check_text, dollars, switch, whole
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.paths import RunFolder, SessionFolder
@@ -73,51 +73,41 @@ class Session:
         after, build_on = (
             [run._reach(only_looks=True) for run in self._each(options.get(key) or ())] for key in ("after", "build_on")
         )
-        folder, warnings = verbs.spawn.spawn(self._caller, self._folder, prompts, options, after, build_on)
+        folder, warnings = verbs.spawn.Spawner(self._caller, self._folder).spawn(prompts, options, after, build_on)
         schema = options.get("schema")
         run = Run(folder, self._caller, warnings, schema if isinstance(schema, type) else None)
         self._spawned[run.handle] = run
         return run
 
-    def check_plan(self, plan: FilePath) -> dict[str, Run | None]:
+    def check_plan(self, plan: FilePath, *, shard: str | None = None) -> dict[str, Run | None]:
         """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
-        steps, _ = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), is_named=self.is_named)
-        return {step.task.name: step.run and self._run(step.run) for step in steps}
+        checked = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), shard, is_named=self.is_named)
+        return {task.name: run and self._run(run) for task, run in checked.steps}
 
     def batch(
         self,
         plan: FilePath,
         *,
+        shard: str | None = None,
         on_error: Callable[[Run, SubagentError], None] | None = None,
         on_earlier: Callable[[str, bool], None] | None = None,
     ) -> dict[str, Run]:
         """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name.
 
-        `on_earlier` gets the name of each task that had a run already, and whether that was resumed.
+        A `shard` such as "2/8" is one part of the plan. `on_earlier` gets the name of each task that had a run
+        already, and whether that was resumed.
         """
-        steps, budget = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), is_named=self.is_named)
-        if budget:
-            verbs.budget.set_budget(self._caller, self._folder, budget, replace=False)
+        checked = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), shard, is_named=self.is_named)
         runs: dict[str, Run] = {}
-        with filling(self._folder):
-            for task, earlier in steps:
-                after = task.options["after"] = [runs[name].handle for name in task.after]
-                build_on = task.options["build_on"] = [runs[name].handle for name in task.options.get("build_on", ())]
-                if earlier and verbs.batch.is_void(earlier, after, build_on):
-                    verbs.rm.remove(self._caller, earlier, force=True, spare_work=True)
-                    earlier = None
-                if earlier is None:
-                    runs[task.name] = self.spawn(*task.prompts, **task.options)
-                    continue
-                run = runs[task.name] = self._spawned[earlier.handle] = self._run(earlier)
-                try:
-                    resumed = verbs.batch.carry_on(self._caller, earlier, task)
-                    if on_earlier:
-                        on_earlier(task.name, resumed)
-                except SubagentError as error:
-                    if not on_error:
-                        raise
+        with closing(verbs.batch.start(self._caller, self._folder, checked)) as started:
+            for name, folder, warnings, resumed, error in started:
+                run = runs[name] = self._spawned.setdefault(folder.handle, Run(folder, self._caller, warnings))
+                if error and not on_error:
+                    raise error
+                if error and on_error:
                     on_error(run, error)
+                if resumed is not None and on_earlier:
+                    on_earlier(name, resumed)
         return runs
 
     def land(
@@ -127,11 +117,12 @@ class Session:
         branch: str,
         check: str | None = None,
         fix: bool = False,
+        group: int = 1,
         progress: Callable[[str], None] | None = None,
     ) -> list[Landing]:
         """Put these runs on a branch, a commit each; or with None, the worktree runs that nothing builds on.
 
-        A run that is left out is returned too. `progress` gets a line for each step.
+        `group` runs share one check. A run that is left out is returned too. `progress` gets a line for each step.
         """
         folders = [run._open() for run in dict.fromkeys(self.runs() if runs is None else self._each(runs))]
         return verbs.land.land(
@@ -140,6 +131,7 @@ class Session:
             check_text(branch, "--branch"),
             None if check is None else check_text(check, "--check"),
             fix=switch("fix", fix),
+            group=whole("group", group),
             say=progress or (lambda _: None),
         )
 

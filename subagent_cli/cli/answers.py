@@ -17,19 +17,20 @@ from . import output, terminal
 
 if TYPE_CHECKING:
     from .terminal.activity import LiveActivity
+    from .terminal.bar import Bar
 
 
 class Progress:
-    """Says once that a child is blocked or paused. On a terminal it also shows what each is doing.
+    """Says once that a child is blocked or paused. On a terminal it also shows what each is doing, or one bar.
 
     Where questions end the wait, it prints them, and ends the command.
     """
 
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    def __init__(self, as_json: bool, bar_of: int = 0) -> None:
+        self._as_json, self._bar_of = as_json, bar_of
         self.names: dict[str, str | None] = {}
         self._told: dict[str, str | None] = {}
-        self._live: LiveActivity | None = None
+        self._live: LiveActivity | Bar | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -49,7 +50,9 @@ class Progress:
     def __call__(self, status: Status) -> None:
         self.names[status.handle] = status.name
         cause = status.request.id if status.request else status.activity
-        if (status.state == "blocked" or status.paused_until) and self._told.get(status.handle) != cause:
+        has_bar = bool(self._bar_of) and sys.stderr.isatty()
+        is_news = status.state == "blocked" or (status.paused_until and not has_bar)
+        if is_news and self._told.get(status.handle) != cause:
             self._told[status.handle], who = cause, named(status.handle, status.name)
             self.clear()
             if status.state == "blocked":
@@ -58,8 +61,13 @@ class Progress:
             elif status.state == "queued":
                 output.hint(f"{who} is {status.activity}")
         if sys.stderr.isatty():
-            self._live = self._live or terminal.activity.LiveActivity()
+            self._live = self._live or (terminal.bar.Bar(self._bar_of) if has_bar else terminal.activity.LiveActivity())
             self._live.update(status)
+
+    def show_again(self) -> None:
+        """A bar stays in sight even if no run has news for an hour."""
+        if self._live and self._bar_of:
+            self._live.show()
 
     def clear(self) -> None:
         if self._live:
@@ -100,11 +108,18 @@ def show_turn(turn: Turn, *, as_json: bool, raw: bool) -> int:
 
 
 def show_answers(
-    session: Session, runs: Sequence[Run], timeout: str | None, *, first: bool, as_json: bool, raw: bool
+    session: Session,
+    runs: Sequence[Run],
+    timeout: str | None,
+    *,
+    first: bool,
+    as_json: bool,
+    raw: bool,
+    bar: bool = False,
 ) -> int:
     """Wait for many runs, or the `first` of them, and print each answer under a heading. Returns the exit status."""
     failures = []
-    progress = Progress(as_json)
+    progress = Progress(as_json, len(runs) if bar and len(runs) > 1 else 0)
 
     def heading(handle: str, name: str | None) -> None:
         progress.clear()
@@ -119,6 +134,7 @@ def show_answers(
         output.error(str(error))
         if first:
             raise SystemExit(1)
+        progress.show_again()
 
     with progress:
         in_order = not (first or as_json)
@@ -130,6 +146,7 @@ def show_answers(
                 break
             if not as_json:
                 output.result("")
+            progress.show_again()
     return 1 if failures else 0
 
 

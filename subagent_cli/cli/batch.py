@@ -1,6 +1,8 @@
 """`subagent batch`."""
 
 import signal
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Annotated
@@ -9,15 +11,21 @@ import typer
 
 from ..api.run import seconds
 from ..api.session import Session
-from ..core.errors import InputError
+from ..core.calls import listed
+from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import show_answers
 from .parameters import Json, Raw, SessionName, Timeout
+
+_MOST_NAMED = 20
 
 
 def batch_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the plan, and start nothing.")] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Take only part I of N, with its share of the budget.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print only the answers.")] = False,
     stop_on_exit: Annotated[
         bool, typer.Option("--stop-on-exit", help="With --wait, stop the runs when this command ends.")
@@ -40,14 +48,14 @@ def batch_command(
     seconds(timeout)
     owner = Session(session)
     if dry_run:
-        for name, run in owner.check_plan(plan).items():
+        for name, run in owner.check_plan(plan, shard=shard).items():
             if as_json:
                 output.emit({"name": name, "handle": run and run.handle})
             else:
                 output.result(f"already spawned {run.handle} {name}" if run else f"would spawn {name}")
         return 0
     with _stopping(owner) if stop_on_exit else nullcontext():
-        return _run(owner, plan, timeout, wait=wait, as_json=as_json, raw=raw)
+        return _run(owner, plan, shard, timeout, wait=wait, as_json=as_json, raw=raw)
 
 
 @contextmanager
@@ -70,22 +78,31 @@ def _stopping(owner: Session) -> Iterator[None]:
         owner.__exit__(None)
 
 
-def _run(owner: Session, plan: str, timeout: str | None, *, wait: bool, as_json: bool, raw: bool) -> int:
-    failures, runs = [], []
-    earlier: dict[str, bool] = {}
-    started = owner.batch(plan, on_error=lambda _, error: failures.append(error), on_earlier=earlier.__setitem__)
+def _run(
+    owner: Session, plan: str, shard: str | None, timeout: str | None, *, wait: bool, as_json: bool, raw: bool
+) -> int:
+    failures: list[SubagentError] = []
+    earlier, warned = dict[str, bool](), defaultdict[str, list[str]](list)
+    started = owner.batch(
+        plan, shard=shard, on_error=lambda _, error: failures.append(error), on_earlier=earlier.__setitem__
+    )
+    runs, is_brief = list(started.values()), wait and sys.stderr.isatty() and len(started) > _MOST_NAMED
     for name, run in started.items():
-        runs.append(run)
         for warning in run.warnings:
-            output.warning(f"task {name}: {warning}")
+            warned[warning].append(name)
         if as_json and not wait:
             output.emit(run.status())
-        else:
+        elif not is_brief:
             (output.hint if wait else output.result)(f"spawned {run.handle} {name}")
+    for warning, names in warned.items():
+        for who in names if len(names) <= _MOST_NAMED else [listed(names, 1)]:
+            output.warning(f"task {who}: {warning}")
     for words, resumed in (("Left alone, as completed or under way", False), ("Resumed", True)):
         if names := [name for name in earlier if earlier[name] == resumed]:
-            output.hint(f"{words}: {', '.join(names)}")
+            output.hint(f"{words}: {listed(names, _MOST_NAMED) if sys.stderr.isatty() else ', '.join(names)}")
+    if not runs:
+        output.hint(f"Shard {shard} has no task.")
     for failure in failures:
         output.error(str(failure))
-    status = show_answers(owner, runs, timeout, first=False, as_json=as_json, raw=raw) if wait else 0
+    status = show_answers(owner, runs, timeout, first=False, as_json=as_json, raw=raw, bar=True) if wait else 0
     return 1 if failures else status

@@ -220,7 +220,7 @@ def prune_command(
         try:
             if not dry_run:
                 owner.delete_worktree(path)
-            report(Removal(handle), done, as_json, kept_worktree=None)
+            report(Removal(handle), done, as_json, kept_worktree=None, kept_branch=None)
         except SubagentError as error:
             many.complain(None, error)
     if earlier and not worktrees:
@@ -268,6 +268,6 @@ class _Many:
 
     def report_removals(self, removals: Iterable[Removal], done: str, as_json: bool) -> int:
         for removal in removals:
-            report(removal, done, as_json, kept_worktree=removal.kept_worktree)
+            report(removal, done, as_json, kept_worktree=removal.kept_worktree, kept_branch=removal.kept_branch)
             output.kept_hint(removal, "kept" if done == "removed" else "would keep")
         return self.status

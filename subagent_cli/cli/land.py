@@ -21,6 +21,9 @@ def land_command(
     fix: Annotated[
         bool, typer.Option("--fix", help="Ask the child to fix a conflict or a failed check, up to twice.")
     ] = False,
+    group: Annotated[
+        int, typer.Option(metavar="N", help="Check this many runs together, and split a group that fails.")
+    ] = 1,
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -36,7 +39,12 @@ def land_command(
     elif not runs:
         raise InputError("name at least one run, or give --all")
     landings = owner.land(
-        [find(owner, run) for run in runs or ()] or None, branch=branch, check=check, fix=fix, progress=output.hint
+        [find(owner, run) for run in runs or ()] or None,
+        branch=branch,
+        check=check,
+        fix=fix,
+        group=group,
+        progress=output.hint,
     )
     for landing in landings:
         label = " ".join(filter(None, [landing.handle, landing.name]))

@@ -20,6 +20,9 @@ def send_command(
         bool, typer.Option("--follow-up", help="Hold it until the child has finished its current work.")
     ] = False,
     files: Files = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Make a retry safe: the same key sends the message only once.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print the answer to this message.")] = False,
     timeout: Timeout = None,
     raw: Raw = False,
@@ -40,7 +43,9 @@ def send_command(
     limit = seconds(timeout)
     owner = Session(session)
     child = find(owner, run)
-    receipt = child.send(*read_prompts(words or ()), files=files or (), follow_up=follow_up)
+    receipt = child.send(
+        *read_prompts(words or ()), files=files or (), follow_up=follow_up, idempotency_key=idempotency_key
+    )
     if not wait and PROCESS.agents_session and child.status().session != owner.name:
         output.hint(
             f"{child.handle} is another session's, so its answer will come to you only through `subagent wait`."

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .errors import InputError
+from .limits import flag
 
-_NAME_LIMIT = 64
+NAME_LIMIT = 64
 
 
 def switch(name: str, value: object) -> bool:
@@ -45,8 +46,8 @@ def check_text(text: str, what: str) -> str:
 
 
 def check_name(name: str) -> str:
-    if not isinstance(name, str) or not name.strip() or len(name) > _NAME_LIMIT or any(map(_is_control, name)):
-        raise InputError(f"a name must be one line of 1 to {_NAME_LIMIT} characters")
+    if not isinstance(name, str) or not name.strip() or len(name) > NAME_LIMIT or any(map(_is_control, name)):
+        raise InputError(f"a name must be one line of 1 to {NAME_LIMIT} characters")
     return name.strip()
 
 
@@ -55,7 +56,20 @@ def _is_control(character: str) -> bool:
     return code < 0x20 or 0x7F <= code < 0xA0 or code in (0x2028, 0x2029) or 0xD800 <= code < 0xE000
 
 
+def whole(name: str, value: object, least: int = 1) -> int:
+    if value is True or not isinstance(value, int | float) or not least <= value < 1e15 or value % 1:
+        raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
 def dollars(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
         raise InputError(f"{name} must be a number of dollars above 0, not {value!r}")
     return float(value)
+
+
+def digest_of(text: str) -> str:
+    """Sixteen hex digits that are the same on every machine."""
+    import hashlib  # It loads OpenSSL, and most commands need none.
+
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]

@@ -10,7 +10,7 @@ from ..workspace.git import LOCATING_VARIABLES
 
 # These say who the caller is: its session, its agent, or its pane. A child must not take them for its own.
 _IDENTITY = {
-    *("SUBAGENT_SESSION", "SUBAGENT_ORIGIN", "SUBAGENT_ANSWER", "OSC7577_TOKEN"),
+    *("SUBAGENT_SESSION", "SUBAGENT_ORIGIN", "SUBAGENT_ANSWER", "SUBAGENT_ITEM", "OSC7577_TOKEN"),
     *("PI_SESSION_ID", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"),
     *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT"),
     *("CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SSE_PORT"),
@@ -49,6 +49,8 @@ def pi_environment(run: RunFolder, settings: Settings, inherited: Mapping[str, s
     kept = changed(unattended(inherited), dict.fromkeys(LOCATING_VARIABLES if settings.worktree else ()))
     if settings.trusted_as:
         kept["SUBAGENT_ORIGIN"] = settings.trusted_as
+    if settings.item is not None:
+        kept["SUBAGENT_ITEM"] = settings.item
     if settings.depth > 1:  # It must find `subagent`.
         kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
     return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN_FOLDER": run.path}

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..core.errors import InputError
-from ..store.files import make_folder, storing
+from ..store.files import entries, make_folder, storing
 from ..store.locks import locked
-from ..store.paths import RunFolder, SessionFolder
+from ..store.paths import RunFolder, SessionFolder, is_handle
 from ..store.settings import Settings, readable
 from .message import Content
 from .options import OPTIONS
@@ -38,19 +38,34 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-def keyed_runs(session: SessionFolder) -> dict[str, tuple[RunFolder, Settings]]:
-    return {each.idempotency_key: (run, each) for run, each in readable(session.runs()) if each.idempotency_key}
+class Keys:
+    """A session's runs by their keys. Each run is read once, however many are spawned."""
 
+    def __init__(self, session: SessionFolder) -> None:
+        self._session, self._read = session, set[str]()
+        self._runs: dict[str, tuple[RunFolder, Settings]] = {}
 
-@contextmanager
-def earlier_run(session: SessionFolder, settings: Settings) -> Iterator[RunFolder | None]:
-    """The run that has these settings' key. Other spawns with a key wait for the block, and so see its outcome."""
-    if not (key := settings.idempotency_key):
-        raise InputError("--idempotency-key is empty")
-    with storing(session.path):
-        make_folder(session.path)
-    with locked(f"{session.path}/keys.lock"):
-        found = keyed_runs(session).get(key)
-        if found and found[1].fingerprint != settings.fingerprint:
-            raise InputError(f"the key {key!r} belongs to {found[0].handle}, which has another task; use another key")
-        yield found[0] if found else None
+    def read(self) -> dict[str, tuple[RunFolder, Settings]]:
+        names = set(entries(self._session.path))
+        if self._read - names:
+            self._runs = {key: each for key, each in self._runs.items() if each[0].handle in names}
+        for run, settings in readable(map(self._session.run, filter(is_handle, names - self._read))):
+            if settings.idempotency_key:
+                self._runs[settings.idempotency_key] = run, settings
+        self._read = names
+        return self._runs
+
+    @contextmanager
+    def earlier_run(self, settings: Settings) -> Iterator[RunFolder | None]:
+        """The run that has these settings' key. Other spawns with a key wait for the block, and so see its outcome."""
+        if not (key := settings.idempotency_key):
+            raise InputError("--idempotency-key is empty")
+        with storing(self._session.path):
+            make_folder(self._session.path)
+        with locked(f"{self._session.path}/keys.lock"):
+            found = self.read().get(key)
+            if found and found[1].fingerprint != settings.fingerprint:
+                raise InputError(
+                    f"the key {key!r} belongs to {found[0].handle}, which has another task; use another key"
+                )
+            yield found[0] if found else None

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 from ..core.durations import parse_duration
 from ..core.errors import InputError
 from ..core.limits import flag
-from ..core.values import check_name, check_text, path, paths, several, switch
+from ..core.values import check_name, check_text, path, paths, several, switch, whole
 from ..system.caller import FilePath
 
 
@@ -109,15 +109,9 @@ def _amount(name: str, value: object) -> float:
     return value
 
 
-def _whole(name: str, value: object, least: int = 1) -> int:
-    if value is True or not isinstance(value, int | float) or not least <= value < 1e15 or value % 1:
-        raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
-
-
 def _tokens(name: str, value: object) -> int:
     """A share of a budget, such as `total / 3`, means what it says."""
-    return _whole(name, math.ceil(amount) if (amount := _amount(name, value)) > 1 else amount)
+    return whole(name, math.ceil(amount) if (amount := _amount(name, value)) > 1 else amount)
 
 
 class Kind(NamedTuple):
@@ -129,8 +123,8 @@ class Kind(NamedTuple):
 
 SWITCH, TEXT, WORDS, TEXTS = Kind(switch, "switch"), Kind(_text, "text"), Kind(_words, "text"), Kind(_texts, "texts")
 PATH, PATHS, TOOLS = Kind(path, "path"), Kind(paths, "paths"), Kind(_tools, "texts")
-DOLLARS, TOKENS, STEPS = Kind(_amount, "number"), Kind(_tokens, "whole"), Kind(_whole, "whole")
-COUNT = Kind(lambda name, value: _whole(name, value, 0), "whole")
+DOLLARS, TOKENS, STEPS = Kind(_amount, "number"), Kind(_tokens, "whole"), Kind(whole, "whole")
+COUNT = Kind(lambda name, value: whole(name, value, 0), "whole")
 DURATION = Kind(lambda name, value: _amount(name, parse_duration(value)), "duration")
 PATIENCE, MODELS = Kind(lambda _, value: parse_duration(value), "duration"), Kind(_models, "texts")
 NAME = Kind(lambda name, value: check_name(_text(name, value)), "text")

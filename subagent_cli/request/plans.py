@@ -1,6 +1,7 @@
 """Reading a plan: a TOML file of tasks, whose keys are the options of `spawn`."""
 
 import os
+from collections import Counter, defaultdict
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, ValidationError, create_model
@@ -10,14 +11,21 @@ from ..core.values import dollars, several
 from ..pi.command import PACKAGE_SOURCES
 from ..store.validation import Duration, Strict, Text, problems, read_toml
 from ..system.caller import Caller
+from ..workspace.git import Git
+from . import items
 from .options import OPTIONS
 
 _Texts = Annotated[list[str], BeforeValidator(several)]
-_TYPES = {"switch": bool, "text": Text, "path": Text, "texts": _Texts, "paths": _Texts}
-_TYPES |= {"number": float, "whole": int, "duration": Duration}
+_TYPES: dict[str, Any] = {"switch": bool, "text": Text, "path": Text, "texts": _Texts, "paths": _Texts}
+_TYPES |= {
+    "number": float,
+    "whole": int,
+    "duration": Duration,
+    "items": Annotated[str | list[str], BeforeValidator(items.check_form)],
+}
 _SPELLINGS = {"file": "files", "extension": "extensions"}
-_KEYS = {name: option.kind.written for name, option in OPTIONS.items() if name != "notify"}
-_KEYS |= {"prompt": "texts", "no_notify": "switch"}
+_KEYS: dict[str, str] = {name: option.kind.written for name, option in OPTIONS.items() if name != "notify"}
+_KEYS |= {"prompt": "texts", "no_notify": "switch", "for_each": "items"}
 
 # Whether a value makes sense is for `spawn` to say. Keys are aliases, since pydantic has its own use for `schema`.
 _FIELDS: dict[str, Any] = {f"key_{name}": (_TYPES[kind], Field(None, alias=name)) for name, kind in _KEYS.items()}
@@ -30,6 +38,13 @@ class Task(NamedTuple):
     after: list[str]
     """The names of all that it waits for, those that it builds on included."""
     options: dict[str, Any]
+    table: str
+    """The name in the plan, which all the items of a `for_each` share."""
+    item: str | None = None
+
+    @property
+    def build_on(self) -> list[str]:
+        return list(self.options.get("build_on", ()))
 
 
 def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list[str]]:
@@ -46,18 +61,58 @@ def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list
     if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in [defaults, *tables])):
         return [], None, [*found, "a plan needs at least one [[task]] table, and may have one [defaults] table"]
     shared = _checked(defaults, "defaults", found)
-    tasks = []
+    tasks, names = list[Task](), Counter[str]()
     for number, table in enumerate(tables, 1):
         name = table.get("name")
         if not isinstance(name, str) or not name:
             name = f"#{number}"
             found += [] if "name" in table else [f"task {name}: name: is required"]
-        values = _located(caller, shared | _checked(table, f"task {name}", found), folder)
-        values = {"idempotency_key": f"plan:{real}:{name}", **values, "name": name}
-        values["notify"] = not values.pop("no_notify", False)
-        after = list(dict.fromkeys([*values.get("build_on", ()), *values.pop("after", ())]))
-        tasks.append(Task(name, values.pop("prompt", []), after, values))
-    return tasks, budget, found
+        names[name] += 1
+        values = shared | _checked(table, f"task {name}", found) | {"name": name}
+        values = {"idempotency_key": f"plan:{real}:{name}", **values, "notify": not values.get("no_notify")}
+        try:
+            tasks += _tasks(caller, values, folder)
+        except InputError as error:
+            found.append(f"task {name}: {error}")
+    found += (f"task {name}: {count} tasks have this name" for name, count in names.items() if count > 1)
+    return _ordered(tasks, names, found), budget, found
+
+
+def _tasks(caller: Caller, values: dict[str, Any], folder: str) -> list[Task]:
+    """One, or one for each item."""
+    name, written = values["name"], values.pop("for_each", None)
+    values.pop("no_notify", None)
+    located = _located(caller, values, folder)
+    if written is None:
+        return [Task(name, located.pop("prompt", []), located.pop("after", []), located, name)]
+    items.check_marks(values)
+    cwd, tasks = caller.folder(located.get("cwd")), []
+    if "files" in values:  # An item is a path from the task's folder.
+        starts = ((cwd if items.MARK in each else folder, caller.expand(each)) for each in values["files"])
+        located["files"] = [os.path.join(*each) for each in starts]
+    for item in items.find_items(Git(cwd, caller.env), written, values.get("base")):
+        own = located | items.filled(located, item)
+        own |= {"name": items.name_for(name, item), "idempotency_key": f"{own['idempotency_key']}:{item}"}
+        tasks.append(Task(own["name"], own.pop("prompt", []), own.pop("after", []), own, name, item))
+    return tasks
+
+
+def _ordered(tasks: list[Task], tables: Counter[str], found: list[str]) -> list[Task]:
+    """To wait for a `for_each` is to wait for all of its items."""
+    runs = defaultdict[str, list[str]](list, {task.name: [task.name] for task in tasks})
+    for task in (each for each in tasks if each.item is not None):
+        runs[task.table].append(task.name)
+    wrong = ((task.table, name) for task in tasks for name in (*task.build_on, *task.after) if name not in runs)
+    found += (
+        f"task {table}: after: no task is named {name}" for table, name in dict.fromkeys(wrong) if name not in tables
+    )
+
+    def each_run(names: list[str]) -> list[str]:
+        return list(dict.fromkeys(run for name in names for run in runs.get(name, ())))
+
+    for task in (each for each in tasks if each.build_on):
+        task.options["build_on"] = each_run(task.build_on) or task.build_on
+    return [task._replace(after=each_run([*task.build_on, *task.after])) for task in tasks]
 
 
 def _checked(table: dict[str, Any], where: str, found: list[str]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Box:
 
     def __init__(self, policy: Policy, run: RunFolder, git: Git) -> None:
         self._run, aside = run, run.path
-        self.policy, self.private_git = policy, f"{aside}/git"
+        self.policy, self.private_git, self.cache = policy, f"{aside}/git", f"{aside}/cache"
         self._aside, self._git = aside, git.at(policy.folder)
         self._held: dict[str, int] = {}
         self._proxy: Proxy | None = None
@@ -161,7 +161,7 @@ class Box:
             "go/pkg/mod": env.get("GOMODCACHE") or f"{(env.get('GOPATH') or f'{home}/go').split(':')[0]}/pkg/mod",
         }
         for name in ("cache", "cargo", "go"):
-            make_folder(own := f"{self._aside}/cache/{name}")
+            make_folder(own := f"{self.cache}/{name}")
             view.put(own, f"{CACHE}/{name}", writable=True)
         for name, path in fetched.items():
             if not self.policy.allow_host and os.path.isdir(path) and not view.is_untrusted(path):

@@ -4,7 +4,7 @@ import os
 import re
 
 from ..core.errors import RunError
-from ..store.files import entries, read_file, replace_file, storing
+from ..store.files import entries, read_file, remove, remove_folder, replace_file, storing
 from ..workspace.snapshot import SUBMODULE, changes, commit
 from ..workspace.worktree import Worktree
 from .box import Box
@@ -35,7 +35,7 @@ class Commits:
 
     def bring_out(self) -> str | None:
         """Its HEAD becomes the run's branch, and other commits are kept aside. Returns a warning, if HEAD is too."""
-        if set(entries(f"{self._private}/objects")) <= {"info"}:
+        if set(entries(f"{self._private}/objects")) <= {"info"} or not os.path.exists(f"{self._private}-tip"):
             return None
         tree, git, start, last = self._tree, self._tree.repository, self._tree.origin().start, self._noted("tip")
         head, *others = self._box.run(_TIPS).decode(errors="replace").split() or [""]
@@ -58,6 +58,11 @@ class Commits:
         tree.git("read-tree", "--reset", head)
         self._note("tip", head)
         return None
+
+    def discard(self) -> None:
+        """The next `prepare` makes it anew."""
+        remove(f"{self._private}-tip")
+        remove_folder(self._private)
 
     def _tip(self) -> str:
         return self._tree.repository.commit_of(f"refs/heads/{self._tree.branch}") or self._tree.origin().start

@@ -59,7 +59,8 @@ LATER_FIELDS: dict[type, dict[str, int]] = {}
 """Fields that a later version added to an event. At its default, such a field is not stored, and needs nothing."""
 
 LATER_SETTINGS = dict.fromkeys(
-    ("setup", "copy", "build_on", "lineage", "retry_for", "fallback_model", "can_ask", "notifier"), 2
+    ("setup", "copy", "build_on", "lineage", "retry_for", "fallback_model", "can_ask", "notifier", "item", "snapshot"),
+    2,
 ) | dict.fromkeys(("sandbox", "allow_read", "allow_write", "allow_host", "pass_env", "bwrap"), 2)
 """The same for the keys of `run.json`."""
 

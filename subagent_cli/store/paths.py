@@ -223,6 +223,10 @@ class RunFolder(NamedTuple):
         return f"{self.path}/pane.pipe"
 
     @property
+    def send_lock(self) -> str:
+        return f"{self.path}/send.lock"
+
+    @property
     def wait_lock(self) -> str:
         return f"{self.path}/wait.lock"
 

@@ -68,6 +68,9 @@ class Settings(NamedTuple):
     build_on: Sequence[str] = ()
     lineage: Sequence[str] = ()
     """All the runs that it builds on, directly or not, each after those that it builds on."""
+    item: str | None = None
+    snapshot: Sequence[str] = ()
+    """What an item's worktree is to start from: the ref that keeps it, the user's commit, and that with their work."""
     trusted_as: str | None = None
     check: str | None = None
     schema: str | None = None
@@ -104,6 +107,11 @@ class Settings(NamedTuple):
     def claims(self) -> list[tuple[str, Sequence[str]]]:
         """It may write only what all of these cover. Each is a folder and its patterns."""
         return [*self.parent_claims, *([(self.cwd, self.only_write)] if self.only_write else [])]
+
+    @property
+    def is_made_late(self) -> bool:
+        """Its worktree is made when it starts, and not at its spawn."""
+        return bool(self.build_on or self.snapshot)
 
     @property
     def all_excluded(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..core.errors import InputError, SubagentError
-from ..core.order import before
+from ..core.order import Graph, before
 from ..store.journal import Journal
 from ..store.locks import locked
 from ..store.paths import Home
@@ -13,15 +13,21 @@ from ..system.caller import Caller
 from ..workspace.claims import Claim
 
 
-def rivals(caller: Caller, home: Home, handle: str, settings: Settings) -> Iterator[tuple[str, str]]:
-    """The runs that could write at the same time to a path of this claim, each with its handle and the complaint."""
-    runs = {run.handle: (run, each) for run, each in readable(home.runs())}
+def rivals(
+    caller: Caller, home: Home, handle: str, settings: Settings, peers: Graph | None = None
+) -> Iterator[tuple[str, str]]:
+    """The runs that could write at the same time to a path of this claim, each with its handle and the complaint.
+
+    `peers` are runs of the same plan, whose claims were compared when that was checked.
+    """
+    peers = peers or {}
+    runs = {run.handle: (run, each) for run, each in readable(run for run in home.runs() if run.handle not in peers)}
     states = {}
     for run, each in runs.values():
         with suppress(SubagentError):
             if each.only_write or each.after:
                 states[run.handle] = Journal(run).refresh()
-    awaits = {handle: settings.after} | {key: state.awaits for key, state in states.items()}
+    awaits = {**peers, handle: settings.after} | {key: state.awaits for key, state in states.items()}
     parents = {key: [each.parent or ""] for key, (_, each) in runs.items()} | {handle: [settings.parent or ""]}
     for key, state in states.items():
         other = runs[key][1]
@@ -35,12 +41,12 @@ def rivals(caller: Caller, home: Home, handle: str, settings: Settings) -> Itera
 
 
 @contextmanager
-def claiming(caller: Caller, home: Home, handle: str, settings: Settings) -> Iterator[None]:
+def claiming(caller: Caller, home: Home, handle: str, settings: Settings, peers: Graph | None = None) -> Iterator[None]:
     """Refuse an overlapping claim. The block gives the run work, and no other claim is checked until it has."""
     if not settings.only_write or settings.worktree:
         yield
         return
     with locked(home.lock("claims")):
-        for rival, complaint in rivals(caller, home, handle, settings):
+        for rival, complaint in rivals(caller, home, handle, settings, peers):
             raise InputError(f"{complaint}\nWait for {rival} or stop it, or spawn with --after {rival} or --worktree.")
         yield

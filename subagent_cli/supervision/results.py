@@ -111,11 +111,12 @@ class Turn:
 
 @dataclass
 class Removal:
-    """A run that was deleted, with the path of its worktree if that was kept."""
+    """A run that was deleted, with the path of its worktree and the name of its branch if those were kept."""
 
     handle: str
     kept_worktree: str | None = None
     kept_because: str | None = None
+    kept_branch: str | None = None
 
 
 class Applied(list[str]):

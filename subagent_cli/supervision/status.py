@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from ..core.calls import one_line, printable, summarize_call
+from ..core.calls import listed, one_line, printable, summarize_call
 from ..core.durations import format_duration, moment
 from ..core.state import Phase, State, is_asleep, phase
 from ..store.paths import RunFolder
@@ -58,7 +58,7 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
 def held_for(state: State) -> str | None:
     """What keeps a run with work out of the line for slots."""
     if state.awaits:
-        return f"waiting for {', '.join(state.awaits)}"
+        return f"waiting for {listed(state.awaits)}"
     if state.open_question:
         return one_line(printable(f"asks: {state.open_question}"))
     return state.pause and printable(f"paused until {moment(state.pause.until)} by {state.pause.reason}")

@@ -25,6 +25,7 @@ from ..workspace.worktree import add_worktree, remove_worktree
 from .policies import policy_of
 
 _OUTPUT_KEPT = 1 << 16
+_ITEM = "SUBAGENT_ITEM"
 _Say = Callable[[str], None]
 
 
@@ -43,22 +44,27 @@ class Trials:
         self.lock = home.lock(name)
 
     def try_out(
-        self, repository: Git, commit: str, check: str, runs: Sequence[Settings], own: Settings | None, say: _Say
+        self, repository: Git, commit: str, check: str, runs: Sequence[Settings], own: Sequence[Settings], say: _Say
     ) -> str | None:
         """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it.
 
         The check may need the set-up of any of the `runs`, but only a failure of the commit's `own` counts against it.
+        One that names its item is run only for those.
         """
         root, git = repository.folder, self._check_out(repository, commit, runs)
         env = changed(unattended(self._caller.env), dict.fromkeys(LOCATING_VARIABLES) | dict(TOOL_CHANGES))
-        setups = [(each.setup, moved(each.cwd, each.worktree or "", self._path)) for each in runs if each.setup]
+        setups = [
+            (each.setup, moved(each.cwd, each.worktree or "", self._path), each.item if _ITEM in each.setup else None)
+            for each in runs
+            if each.setup and (_ITEM not in each.setup or each in own)
+        ]
         here = moved(here, root, self._path) if is_within(here := self._caller.folder(), root) else self._path
         try:
-            for command, cwd in dict.fromkeys(setups):
+            for command, cwd, item in dict.fromkeys(setups):
                 say(one_line(f"set-up: {command}"))
                 mirror = Mirror(root, self._path, cwd, self._folder.path)
-                if failure := self._run("set-up", command, cwd, changed(env, mirror.for_setup(env))):
-                    if own and own.setup == command:
+                if failure := self._run("set-up", command, cwd, changed(env, {**mirror.for_setup(env), _ITEM: item})):
+                    if any(each.setup == command for each in own):
                         return failure
                     self._warn(say, [failure.partition("\n")[0].rstrip(":")])
             mirror = Mirror(root, self._path, here, self._folder.path)

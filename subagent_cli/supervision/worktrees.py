@@ -10,6 +10,7 @@ from ..core.entries import Reply
 from ..core.errors import InputError, RunError, SubagentError
 from ..core.events import TurnEnded
 from ..core.state import State
+from ..core.values import digest_of
 from ..pi.tools import WRITING_TOOLS, path_of
 from ..pi.transcript import Transcript
 from ..store import locks
@@ -18,10 +19,10 @@ from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.settings import Settings, load_settings, readable
 from ..system.caller import Caller
-from ..workspace import copies
+from ..workspace import copies, packing
 from ..workspace.claims import Claim
 from ..workspace.fate import is_spent
-from ..workspace.git import Git
+from ..workspace.git import Git, GitError
 from ..workspace.ignored import ignored
 from ..workspace.merging import merge
 from ..workspace.mirror import Mirror
@@ -68,15 +69,23 @@ class Part(NamedTuple):
 
     def warnings(self, caller: Caller) -> list[str]:
         """Of the files that it wrote by name and git ignores. Unlike what a build leaves, they were likely meant."""
+        names = listed(self.ignored_work(caller))
+        return [f"{self.label} wrote files that git ignores, and they stay in its worktree: {names}"] if names else []
+
+    def ignored_work(self, caller: Caller) -> list[str]:
         if not (self.run and self.settings and self.tree.exists):
             return []
         child, root, paths = caller._replace(given_cwd=self.settings.cwd), self.tree.path, set[str]()
         with suppress(OSError):
             replies = (entry for _, entry in Transcript(self.run.transcript).read() if isinstance(entry, Reply))
             paths = {path_of(call, child) for reply in replies for call in reply.calls if call.tool in WRITING_TOOLS}
-        lost = ignored((path for path in paths if is_within(path, root) and os.path.isfile(path)), self.tree.git)
-        names = listed(sorted(os.path.relpath(path, root) for path in lost))
-        return [f"{self.label} wrote files that git ignores, and they stay in its worktree: {names}"] if lost else []
+        written = [path for path in paths if is_within(path, root) and os.path.isfile(path)]
+        try:
+            return sorted(os.path.relpath(path, root) for path in ignored(written, self.tree.git))
+        except GitError:
+            if self.tree.exists:
+                raise
+            return []  # It has just been packed, and so had none.
 
     def objection(self, result: str, made: Sequence[Change], onto: str) -> str | None:
         """Why these changes of its own cannot be taken there."""
@@ -138,16 +147,35 @@ def in_worktree(run: RunFolder, settings: Settings) -> Settings:
 
 
 def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None = None) -> None:
-    """From the user's files or `base`, or from the results that it builds on."""
+    """From the user's files or `base`, from its plan's snapshot, or from the results that it builds on."""
     *earlier, own = parts_of(caller, run, settings)
     tree, home = own.tree, run.session.home
     with exclusive(home, tree.repository), storing(tree.path):
         make_folder(os.path.dirname(tree.path))
-        direct = [part for part in earlier if part.tree.handle in settings.build_on]
-        origin = _merged(direct) if direct else users_origin(tree.repository, base)
-        state_folder = os.path.realpath(home.path)
-        tree.create(origin, copies.wanted(tree.repository, settings.copy, state_folder, included=not settings.sandbox))
+        if settings.snapshot:
+            origin = Origin(settings.snapshot[1], settings.snapshot[2], settings.snapshot[2])
+        else:
+            direct = [part for part in earlier if part.tree.handle in settings.build_on]
+            origin = _merged(direct) if direct else users_origin(tree.repository, base)
+        tree.create(origin, to_copy(home, tree, settings))
         os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
+
+
+def to_copy(home: Home, tree: Worktree, settings: Settings) -> Sequence[str]:
+    return copies.wanted(tree.repository, settings.copy, os.path.realpath(home.path), included=not settings.sandbox)
+
+
+def take_snapshot(caller: Caller, first: RunFolder, repository: str, base: str | None) -> Sequence[str]:
+    """The setting `snapshot`, for this run and the later ones of its plan."""
+    with exclusive(first.session.home, git := Git(repository, caller.env)):
+        origin = users_origin(git, base)
+    return [f"refs/subagent/snapshots/{first.handle}", origin.head, origin.foot]
+
+
+def pin_snapshot(caller: Caller, settings: Settings) -> Sequence[str]:
+    """Keep git from collecting it, until `forget` finds no run that has it."""
+    Git(settings.repository or "", caller.env).set_refs({settings.snapshot[0]: settings.snapshot[2]})
+    return settings.snapshot
 
 
 def _merged(parts: Sequence[Part]) -> Origin:
@@ -192,6 +220,8 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
                 _leave_result(Part(tree, run), is_kept=bool(reason))
         if not reason:
             tree.remove()
+        elif "packed" in tree.refs():
+            packing.leave_on_branch(tree, Part(tree, run).description)
     return reason
 
 
@@ -202,13 +232,16 @@ def _leave_result(part: Part, *, is_kept: bool) -> None:
         part.tree.set_refs({"fell-short": result if part.fell_short else None})
 
 
-def forget(home: Home, tree: Worktree, lineage: Sequence[str]) -> None:
+def forget(home: Home, tree: Worktree, lineage: Sequence[str] = (), snapshot: Sequence[str] = ()) -> None:
     """Delete the refs of a removed run, and of the removed ones that it built on, unless another still needs them."""
     with exclusive(home, tree.repository):
         for handle in (*lineage, tree.handle):
             has_worktree = os.path.lexists(f"{os.path.dirname(tree.path)}/{handle}")
             if not (has_worktree or home.find(handle) or _is_built_on(home, handle)):
                 tree._replace(handle=handle).forget()
+        if snapshot and not any(snapshot[0] in settings.snapshot for _, settings in readable(home.runs())):
+            with suppress(SubagentError):
+                tree.repository.set_refs({snapshot[0]: None})
 
 
 def _is_built_on(home: Home, handle: str) -> bool:
@@ -218,9 +251,3 @@ def _is_built_on(home: Home, handle: str) -> bool:
 def exclusive(home: Home, repository: Git) -> AbstractContextManager[object]:
     """One at a time for each working tree, so that no snapshot is taken in the middle of an apply."""
     return locks.exclusive(home.lock(f"tree-{digest_of(repository.folder)}"))
-
-
-def digest_of(text: str) -> str:
-    import hashlib  # It loads OpenSSL, and most runs have no worktree.
-
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

@@ -79,7 +79,7 @@ def _add(part: Part, result: str, tree: str, excluded: Claim, applied: Applied) 
     refuse(
         f"the changes of {part.tree.handle} conflict in",
         merged.conflicts,
-        f"\nThe child's version is in {part.tree.path}.",
+        f"\nThe child's version is in {part.tree.path if part.tree.exists else f'`subagent diff {part.tree.handle}`'}.",
     )
     refuse("a merge driver would drop your changes to", merged.lost, "\nLeave them out with --exclude.")
     if merged.dropped:

@@ -62,6 +62,6 @@ def deliver(caller: Caller, part: Part) -> None:
             move(tree)
         if phase(journal.state, has_worker=True) in ("stopped", "failed"):
             resume(caller, part.run, {})
-        words = tree.git("log", "-1", "--no-show-signature", "--format=%B", moving).strip()
+        words = tree.repository("log", "-1", "--no-show-signature", "--format=%B", moving).strip()
         accept(caller, journal, part.settings, Content(words), follow_up=True, id=id)
     tree.set_refs({"moving": None})

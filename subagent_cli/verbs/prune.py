@@ -18,7 +18,7 @@ from ..supervision.trials import sweep_trials
 from ..system.caller import Caller
 from ..workspace.git import Git
 from ..workspace.worktree import Worktree
-from .rm import delete
+from .rm import delete, removal
 
 _LONGEST_SPAWN = 24 * 3600
 
@@ -36,7 +36,7 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
             if dry_run:
                 settings = load_settings(run)
                 reason = settings.worktree and worktrees.reason_to_keep(caller, run, settings, force=force)
-                return Removal(run.handle, settings.worktree if reason else None, reason)
+                return removal(run, settings.worktree, reason or None, is_item=settings.item is not None)
             with controlling(run):
                 return delete(caller, run, load_settings(run), force=force) if is_stale() else None
     return None
@@ -59,7 +59,7 @@ def delete_kept(caller: Caller, home: Home, path: str) -> None:
     with suppress(SubagentError):  # Its repository may be gone.
         repository = repository.at(repository.common_folder() if os.path.lexists(f"{path}/.git") else path)
     (tree := Worktree(handle, repository, path)).remove()
-    worktrees.forget(home, tree, ())
+    worktrees.forget(home, tree)
     files.remove(f"{home.kept}/{handle}")
 
 

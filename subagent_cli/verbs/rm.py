@@ -17,6 +17,7 @@ from ..supervision.family import descendants
 from ..supervision.results import Removal
 from ..supervision.spending import note_removal
 from ..system.caller import Caller
+from ..workspace.worktree import branch_for
 from .stop import stop
 
 
@@ -70,10 +71,16 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     for path in (run.link, run.control_lock):
         files.remove(path)
     if settings and tree:
-        worktrees.forget(home, tree, settings.lineage)
+        worktrees.forget(home, tree, settings.lineage, settings.snapshot)
     for path in (run.doomed, run.draft.path):
         files.remove_folder(path)
-    return Removal(run.handle, kept, reason if kept else None)
+    return removal(run, kept, reason if kept else None, is_item=bool(settings and settings.item is not None))
+
+
+def removal(run: RunFolder, worktree: str | None, reason: str | None, *, is_item: bool) -> Removal:
+    """An item's worktree may have been packed, and then its branch alone holds the work."""
+    path = worktree if reason and not (is_item and not os.path.lexists(worktree or "")) else None
+    return Removal(run.handle, path, reason, branch_for(run.handle) if reason else None)
 
 
 def _keep_commits(caller: Caller, run: RunFolder, settings: Settings) -> None:

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..core.errors import RunError, StorageError
-from ..core.events import Accepted
+from ..core.errors import InputError, RunError, StorageError
+from ..core.events import Accepted, Cancelled
 from ..core.state import message_kind, needs_resume
-from ..core.values import paths
+from ..core.values import check_text, digest_of, paths
 from ..request.config import load_config
 from ..request.message import Content, compose
 from ..request.payers import check_payers
+from ..store.files import storing
 from ..store.journal import Journal
-from ..store.locks import is_held
+from ..store.locks import is_held, locked
+from ..store.paths import RunFolder
 from ..store.settings import Settings, load_settings
 from ..store.sockets import poke
 from ..supervision.claims import claiming
@@ -22,18 +24,36 @@ from ..workspace.git import Git
 
 
 def send(
-    caller: Caller, journal: Journal, messages: Sequence[str], files: object, *, follow_up: bool
-) -> tuple[Accepted, list[str]]:
-    """The message as it was stored, and what to warn of."""
+    caller: Caller, run: RunFolder, messages: Sequence[str], files: object, *, follow_up: bool, key: str | None
+) -> tuple[Journal, Accepted, list[str]]:
+    """The journal from before anything that answers the message, the message as stored, and what to warn of."""
     if (attached := paths("files", files or ())) and caller.is_model and load_config(caller).always:
         from ..request.sandbox_options import check_own  # It would slow every `send`.
 
         check_own(caller, attached)
-    check_payers(caller, journal.run)
-    content = compose(caller, messages, attached)
-    settings = load_settings(journal.run)
-    moved = drift(Git(settings.cwd, caller.env), settings.branch)
-    return accept(caller, journal, settings, content, follow_up=follow_up), [moved] if moved else []
+    check_payers(caller, run)
+    content, settings = compose(caller, messages, attached), load_settings(run)
+    warnings = list(filter(None, [drift(Git(settings.cwd, caller.env), settings.branch)]))
+    if key is None:
+        return (journal := Journal(run)), accept(caller, journal, settings, content, follow_up=follow_up), warnings
+    id = digest_of(check_text(key, "--idempotency-key"))
+    with storing(run.path), locked(run.send_lock):  # The first try may still be under way.
+        journal = Journal(run, from_start=True)
+        for event, *_ in journal.advance():
+            if isinstance(event, Accepted) and event.id == id:
+                if (event.text, list(event.images)) != (content.text, list(content.images)):
+                    raise InputError(f"the key {key!r} belongs to another message to {run.handle}; use another key")
+                _check_stands(run, id)
+                return journal, event, warnings
+        return journal, accept(caller, journal, settings, content, follow_up=follow_up, id=id), warnings
+
+
+def _check_stands(run: RunFolder, id: str) -> None:
+    """A retry must not report as sent what will never arrive. The first try may have died before it woke the worker."""
+    for event, *_ in Journal(run).records():
+        if isinstance(event, Cancelled) and id in event.ids:
+            raise RunError(f"the message to {run.handle} was cancelled: {event.reason}; send it with another key")
+    poke(run)
 
 
 def accept(

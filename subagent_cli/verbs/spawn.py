@@ -11,7 +11,7 @@ from ..core.events import Event, Forked, GoalSet, Named, Ordered
 from ..pi.environment import unattended
 from ..pi.forking import empty_conversation, fork_parent
 from ..request.config import Config
-from ..request.idempotency import earlier_run
+from ..request.idempotency import Keys
 from ..request.payers import payers_for
 from ..request.resolve import Prepared, Resolver
 from ..store.budgets import save_payers
@@ -33,55 +33,76 @@ from .rm import delete
 from .stop import stop
 
 
-def spawn(
-    caller: Caller,
-    folder: SessionFolder,
-    prompts: Sequence[str],
-    given: Mapping[str, Any],
-    after: Sequence[RunFolder],
-    build_on: Sequence[RunFolder],
-) -> tuple[RunFolder, list[str]]:
-    """The run, and what to warn of."""
-    prepared = Resolver(caller, folder.home).prepare(prompts, given, after, build_on)
-    with nullcontext() if prepared.settings.idempotency_key is None else earlier_run(folder, prepared.settings) as run:
-        if run is None:
-            return _create(caller, folder, prepared)
-        check_reach(caller, run)
-        state, has_worker = Journal(run).snapshot()
-        if was_never_launched(state, has_worker=has_worker):
-            resume(caller, run, {})
-        return run, list(prepared.warnings)
+class Spawner:
+    """It serves one `spawn`, or all those of a plan. What it learns for one run, it keeps for the next."""
 
+    def __init__(self, caller: Caller, folder: SessionFolder, resolver: Resolver | None = None) -> None:
+        self._caller, self._folder = caller, folder
+        self._resolver, self._keys = resolver or Resolver(caller, folder.home), Keys(folder)
+        self._snapshots: dict[tuple[str, str | None], Sequence[str]] = {}
+        self._made: dict[str, Sequence[str]] = {}
+        """What each run so far waits for."""
 
-def _create(caller: Caller, folder: SessionFolder, prepared: Prepared) -> tuple[RunFolder, list[str]]:
-    settings = prepared.settings
-    with storing(folder.home.path):
-        run = folder.reserve()
-    draft = run.draft
-    try:
-        if settings.repository:
-            settings = worktrees.in_worktree(run, settings)
-        with storing(folder.path):
-            os.mkdir(draft.path, 0o700)
-            save_settings(draft, settings)  # First, so that `prune` finds the worktree of a spawn that is killed.
-        if settings.repository and not settings.build_on:
-            worktrees.create(caller, run, settings, prepared.options["base"])
-        with worker_lock(draft) as lock:
+    def spawn(
+        self,
+        prompts: Sequence[str],
+        given: Mapping[str, Any],
+        after: Sequence[RunFolder],
+        build_on: Sequence[RunFolder],
+        item: str | None = None,
+    ) -> tuple[RunFolder, list[str]]:
+        """The run, and what to warn of."""
+        caller, prepared = self._caller, self._resolver.prepare(prompts, given, after, build_on)
+        settings = prepared.settings._replace(item=item)
+        with nullcontext() if settings.idempotency_key is None else self._keys.earlier_run(settings) as run:
+            if run is None:
+                return self._create(prepared, settings)
+            check_reach(caller, run)
+            state, has_worker = Journal(run).snapshot()
+            if was_never_launched(state, has_worker=has_worker):
+                resume(caller, run, {})
+            return run, list(prepared.warnings)
+
+    def _create(self, prepared: Prepared, settings: Settings) -> tuple[RunFolder, list[str]]:
+        caller, folder = self._caller, self._folder
+        with storing(folder.home.path):
+            run = folder.reserve()
+        draft, source = run.draft, (settings.repository or "", prepared.options["base"])
+        try:
+            if settings.repository:
+                settings = worktrees.in_worktree(run, settings)
+            if settings.repository and settings.item is not None and not settings.build_on:
+                snapshot = self._snapshots.get(source) or worktrees.take_snapshot(caller, run, *source)
+                settings = settings._replace(snapshot=snapshot)
             with storing(folder.path):
-                _write(caller, draft, settings, prepared)
-                with claiming(caller, folder.home, run.handle, settings), locked(folder.home.lock("spawn")):
+                os.mkdir(draft.path, 0o700)
+                save_settings(draft, settings)  # First, so that `prune` finds the worktree of a spawn that is killed.
+            if settings.snapshot and source not in self._snapshots:
+                self._snapshots[source] = worktrees.pin_snapshot(caller, settings)
+            if settings.repository and not settings.is_made_late:
+                worktrees.create(caller, run, settings, prepared.options["base"])
+            self._publish(run, settings, prepared)
+        except BaseException:
+            _discard(caller, run, settings)
+            raise
+        self._made[run.handle] = settings.after
+        # A worktree that is still to be made or set up has its warnings in the run's notice.
+        is_ready = not (settings.setup or settings.is_made_late or settings.sandbox)
+        mirror = worktrees.mirror_of(run, settings) if is_ready else None
+        return run, [*prepared.warnings, *(mirror.warnings(unattended(caller.env)) if mirror else ())]
+
+    def _publish(self, run: RunFolder, settings: Settings, prepared: Prepared) -> None:
+        caller, folder = self._caller, self._folder
+        with worker_lock(run.draft) as lock:
+            with storing(folder.path):
+                _write(caller, run.draft, settings, prepared)
+                with claiming(caller, folder.home, run.handle, settings, self._made), locked(folder.home.lock("spawn")):
                     _check_room(folder, prepared.config)
-                    os.rename(draft.path, run.path)
+                    os.rename(run.draft.path, run.path)
                     collect(journal := Journal(run))  # If one has failed, the worker says so.
                     line_up(journal, settings)
                 sync(folder.path)
             launch(caller, run, lock)
-    except BaseException:
-        _discard(caller, run, settings)
-        raise
-    # A worktree that is still to be made or set up has its warnings in the run's notice.
-    mirror = None if settings.setup or settings.build_on or settings.sandbox else worktrees.mirror_of(run, settings)
-    return run, [*prepared.warnings, *(mirror.warnings(unattended(caller.env)) if mirror else ())]
 
 
 def _write(caller: Caller, draft: RunFolder, settings: Settings, prepared: Prepared) -> None:

@@ -12,6 +12,7 @@ from ..pi.context_files import context_files
 from ..pi.environment import changed
 from ..sandbox.box import Box
 from ..sandbox.commits import Commits
+from ..store.files import remove_folder
 from ..store.handoff import Handoff
 from ..store.journal import Journal
 from ..store.settings import Settings
@@ -94,6 +95,16 @@ class Confinement(Surroundings):
             self._record(
                 [f"the child's files are in its worktree, but its commits could not be put on its branch: {error}"]
             )
+
+    def hand_in(self) -> None:
+        if self._commits:
+            self._commits.bring_out()
+
+    def shed(self) -> None:
+        if self._commits:
+            self._commits.discard()
+        self._has_worked = False
+        remove_folder(self._box.cache)
 
     def close(self) -> None:
         self._box.close()

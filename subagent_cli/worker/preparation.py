@@ -1,12 +1,18 @@
-"""What comes once, before the model: making a worktree from the work that it builds on, and setting it up."""
+"""What comes before the model: making a worktree, and setting it up. An item's is packed once it has completed."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
 
 from ..core import events as ev
 from ..core.calls import failure_of, one_line
-from ..core.errors import RunError
+from ..core.errors import RunError, SubagentError
+from ..store.files import storing
 from ..store.journal import Journal
 from ..store.settings import Settings
 from ..supervision import worktrees
 from ..system.loop import Loop
+from ..workspace import packing
 from ..workspace.worktree import Worktree
 from .job import Job
 from .surroundings import Surroundings
@@ -18,10 +24,13 @@ class Preparation:
     def __init__(self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings) -> None:
         self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
         self._job: Job | None = None
+        self._unpacked: str | None = None
+        self._tried_at: int | None = None
 
     @property
     def is_done(self) -> bool:
-        return self._journal.state.prepared or not (self._settings.setup or self._settings.build_on)
+        is_needed = self._settings.setup or self._settings.is_made_late
+        return not self._is_packed and (self._journal.state.prepared or not is_needed)
 
     def advance(self) -> None:
         """Go as far as can be done without waiting. A `RunError` fails the run."""
@@ -37,9 +46,23 @@ class Preparation:
                 raise RunError(f"the set-up `{settings.setup}` took longer than --max-time")
             if failure := failure_of("set-up", settings.setup, status, job.output):
                 raise RunError(failure + self._surroundings.explained(job.output))
-        self._journal.append(ev.Prepared())
+        if self._is_packed and not self._take_up():
+            self.advance()
+        else:
+            self._journal.append(ev.Prepared())
 
-    def pack(self) -> None: ...
+    def pack(self) -> None:
+        """So that disk grows with the slots, and not with the items. A worktree that cannot be packed simply stays."""
+        run, settings, state = self._journal.run, self._settings, self._journal.state
+        if settings.item is None or not state.has_completed or self._tried_at == self._journal.offset:
+            return
+        self._tried_at, part = self._journal.offset, worktrees.Part(self._tree(), run, settings)
+        with suppress(SubagentError, OSError), worktrees.exclusive(run.session.home, part.tree.repository):
+            if part.tree.exists and not part.ignored_work(self._surroundings.ours):
+                self._surroundings.hand_in()
+                if not worktrees.user_of(run.session.home, part.tree.path, run.handle) and packing.pack(part.tree):
+                    self._surroundings.shed()
+        vars(self).pop("_is_packed", None)
 
     def cancel(self) -> None:
         if job := self._job:
@@ -49,7 +72,13 @@ class Preparation:
 
     def _begin(self) -> None:
         settings, run, tree = self._settings, self._journal.run, self._tree()
-        if "start" not in tree.refs():
+        if self._is_packed:
+            self._journal.append(ev.Active("making its worktree again", 0.0))
+            with worktrees.exclusive(home := run.session.home, tree.repository), storing(tree.path):
+                self._surroundings.shed()
+                self._unpacked = packing.unpack(tree, worktrees.to_copy(home, tree, settings))
+                os.makedirs(settings.cwd, exist_ok=True)
+        elif "start" not in tree.refs():
             self._journal.append(ev.Active("making its worktree", 0.0))
             worktrees.create(self._surroundings.ours, run, settings)
         if settings.setup:
@@ -59,6 +88,18 @@ class Preparation:
                 self._job = Job(self._loop, run, self._surroundings.setup(settings.setup))
             except OSError as error:
                 raise RunError(f"cannot run the set-up in {settings.cwd}: {error.strerror}") from error
+
+    @cached_property
+    def _is_packed(self) -> bool:
+        return self._settings.item is not None and self._journal.state.prepared and "packed" in self._tree().refs()
+
+    def _take_up(self) -> bool:
+        """Let the files count again. False if `land --fix` has changed the result since they were written."""
+        with worktrees.exclusive(self._journal.run.session.home, (tree := self._tree()).repository):
+            if tree.refs()["packed"] == self._unpacked:
+                tree.set_refs({"packed": None})
+                self._is_packed = False
+        return not self._is_packed
 
     def _tree(self) -> Worktree:
         return worktrees.worktree_of(self._surroundings.ours, self._journal.run, self._settings)

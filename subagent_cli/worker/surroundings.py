@@ -71,4 +71,10 @@ class Surroundings:
 
     def after_work(self) -> None: ...
 
+    def hand_in(self) -> None:
+        """Raise unless all the child's commits are in the repository."""
+
+    def shed(self) -> None:
+        """Delete what went with a worktree that has been packed."""
+
     def close(self) -> None: ...

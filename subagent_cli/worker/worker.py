@@ -188,9 +188,9 @@ class Worker:
         """This returns only if the worker has to stay."""
         self._followers.announce()
         self._notifier.look()
-        self._surroundings.close()
         if self._preparation:
             self._preparation.pack()
+        self._surroundings.close()
         if not (self._notifier.is_busy or self._hung_up) and self._loop.passed(self._parking.not_before):
             self._pane.restore()
             handoff = self._handoff._replace(awake=False, had_parent=self._parent_check.had_parent)

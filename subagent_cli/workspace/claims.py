@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import product, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import InputError
@@ -19,6 +20,17 @@ def _spec(pattern: str) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec  # Most runs claim nothing.
 
     return GitIgnoreSpec.from_lines([pattern])
+
+
+@cache
+def _roots(folder: str, *patterns: str) -> list[str]:
+    """Paths that end with a slash, and hold all that the patterns cover. Most claims are told apart by these alone."""
+    found = []
+    for pattern in (each for each in patterns if not each.startswith("!")):
+        parts = pattern.strip("/").split("/") if "/" in pattern.rstrip("/") else []
+        plain = takewhile(re.compile(r"(\\.|[^*?\[\\])+").fullmatch, parts)
+        found.append(os.path.join(folder, *(re.sub(r"\\(.)", r"\1", part) for part in plain), ""))
+    return found
 
 
 class Claim(NamedTuple):
@@ -40,7 +52,8 @@ class Claim(NamedTuple):
 
     def shared_path(self, other: "Claim", env: Mapping[str, str]) -> str | None:
         """A path that both cover, whether or not it exists."""
-        if os.path.commonpath([self.folder, other.folder]) not in (self.folder, other.folder):
+        roots = product(_roots(self.folder, *self.patterns), _roots(other.folder, *other.patterns))
+        if not any(mine.startswith(theirs) or theirs.startswith(mine) for mine, theirs in roots):
             return None
         possible = (common_path(mine, theirs) for mine in self._globs() for theirs in other._globs())
         for paths in (filter(None, possible), self._files(env)):

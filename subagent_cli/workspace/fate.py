@@ -52,7 +52,10 @@ def is_spent(worktree: Worktree) -> bool:
         if any(name.startswith("aside") for name in refs):
             return False
         tip = git.commit_of(f"refs/heads/{worktree.branch}")
-        if os.path.lexists(worktree.path):
+        if "packed" in refs:
+            if not git.descends(tree := refs["packed"], tip or tree):
+                return False
+        elif os.path.lexists(worktree.path):
             tree = worktree.result()
             if (tip and not worktree.git.descends("HEAD", tip)) or worktree.changed_submodules(tree):
                 return False

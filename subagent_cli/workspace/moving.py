@@ -21,25 +21,32 @@ def begin_move(worktree: Worktree, origin: Origin, result: str, tree: str, words
 
 def move(worktree: Worktree) -> None:
     """Carry that out. It may be run again after a kill, and keeps whatever has been written since."""
-    git, refs, branch = worktree.git, worktree.refs(), f"refs/heads/{worktree.branch}"
+    repository, refs, branch = worktree.repository, worktree.refs(), f"refs/heads/{worktree.branch}"
     target = refs["moving"]
-    start, before, head = git("rev-parse", f"{target}^1", f"{target}^2", f"{target}^2^").split()
+    start, before, head = repository("rev-parse", f"{target}^1", f"{target}^2", f"{target}^2^").split()
     now = worktree.result_given(refs)
-    tree = _with_setup(
-        worktree, refs, merge(worktree.repository, before, target, rewound(git, now, before, target)).tree
-    )
+    tree = merge(repository, before, target, rewound(repository, now, before, target)).tree
+    if "packed" in refs:
+        worktree.set_refs({"packed": commit(repository, tree, start)})
+    else:
+        _move_files(worktree, now, _with_setup(worktree, refs, tree))
+    repository.set_refs({branch: start})
+    if "packed" not in refs:
+        worktree.git("symbolic-ref", "HEAD", branch)
+        worktree.git("read-tree", "--reset", start)
+    stale = dict.fromkeys(name for name in refs if name.startswith(("land", "result", "applying")))
+    origin = {"head": head, "foot": head, "start": start, "applied": start}
+    worktree.set_refs({**stale, **origin, "first-head": refs.get("first-head", refs["head"])})
+
+
+def _move_files(worktree: Worktree, now: str, tree: str) -> None:
+    git = worktree.git
     if any(os.path.basename(path) == ".gitignore" for path in changed_paths(git, now, tree)):
         worktree.disown(git("ls-files", "-z", "--others", "--ignored", "--exclude-standard").split("\0")[:-1])
     for name in ("index.lock", "HEAD.lock"):  # Its child is at rest, so a move that was killed left these.
         remove(git.own_file(name))
     git("read-tree", "--reset", now)
     git("read-tree", "--reset", "-u", tree)
-    git.set_refs({branch: start})
-    git("symbolic-ref", "HEAD", branch)
-    git("read-tree", "--reset", start)
-    stale = dict.fromkeys(name for name in refs if name.startswith(("land", "result", "applying")))
-    origin = {"head": head, "foot": head, "start": start, "applied": start}
-    worktree.set_refs({**stale, **origin, "first-head": refs.get("first-head", refs["head"])})
 
 
 def lacking(worktree: Worktree, tree: str) -> list[str]:

@@ -11,7 +11,7 @@ from ..store.files import read_file, remove_folder, replace_file
 from . import copies
 from .git import OUR_ADDRESS, Git, GitError, nul_separated
 from .merging import marked
-from .snapshot import ABSENT, SUBMODULE, Change, changed_paths, changes, commit, patched, snapshot
+from .snapshot import ABSENT, SUBMODULE, Change, changed_paths, changes, commit, patched, scratch_index, snapshot
 
 _OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
@@ -106,6 +106,11 @@ class Worktree(NamedTuple):
         """Without its `.git`, git would go on to look in the folders above."""
         return os.path.lexists(f"{self.path}/.git")
 
+    def head(self) -> str | None:
+        """The child's own last commit. With no worktree, that is where its branch is."""
+        own = self.repository.at(self.path).commit_of("HEAD") if self.exists else None
+        return own or self.repository.commit_of(f"refs/heads/{self.branch}")
+
     def refs(self) -> dict[str, str]:
         prefix = f"refs/subagent/{self.handle}/"
         lines = self.repository("for-each-ref", "--format=%(refname) %(objectname)", prefix).splitlines()
@@ -140,7 +145,12 @@ class Worktree(NamedTuple):
     def end_setup(self) -> None:
         """What has changed since it began is the set-up's doing, and not the child's."""
         refs = self.refs()
-        if made := changes(self.git, refs["before-setup"], snapshot(self.git)):
+        made = changes(self.git, refs["before-setup"], now := snapshot(self.git))
+        own = changed_paths(self.git, refs["start"], refs["packed"]) if "packed" in refs else set()
+        if overwritten := [each.undone for each in made if each.path in own]:  # It has run again, on the child's work.
+            with scratch_index(self.git, tree=now) as git:
+                git("read-tree", "--reset", "-u", patched(self.git, now, overwritten))
+        if made := [each for each in made if each.path not in own]:
             tree = patched(self.git, refs.get("setup", refs["start"]), made)
             self.set_refs({"setup": commit(self.git, tree, refs["start"])})
         self.set_refs({"before-setup": None})
@@ -151,7 +161,14 @@ class Worktree(NamedTuple):
             raise RunError(
                 f"a `land --fix` of {self.handle} was cut off; run the same `subagent land --fix` again first"
             )
-        return self.result_given(refs)
+        try:
+            tree = self.result_given(refs)
+        except (RunError, OSError):
+            if not (packed := self.refs().get("packed")):
+                raise
+            return packed
+        # Without the lock, a reader may have seen a worktree that was being packed.
+        return tree if "packed" in refs or self.exists else self.refs().get("packed", tree)
 
     def record(self, message: str) -> str:
         """The result as a commit that outlasts the worktree. A later one descends from it, for the sake of merges."""
@@ -165,16 +182,16 @@ class Worktree(NamedTuple):
     def diff(self, *, stat: bool, paths: Sequence[str] = ()) -> bytes:
         form = ["--stat", "--summary"] if stat else ["--patch", "--binary"]
         result = self.result()
-        return self.git.run(
+        return self.repository.run(
             "diff-tree", "-r", "--find-renames", *form, self.origin().start, result, "--", *paths
         ).stdout
 
     def undone_work(self, made: Sequence[Change]) -> list[str]:
         """The files that it was given and has changed, once it has left the commit that held them."""
         head, _, start = self.origin()
-        if not self.exists or self.git.descends("HEAD", start):
+        if not (own := self.head()) or self.repository.descends(own, start):
             return []
-        return sorted(changed_paths(self.git, head, start) & {change.path for change in made})
+        return sorted(changed_paths(self.repository, head, start) & {change.path for change in made})
 
     def unresolved(self, tree: str) -> list[str]:
         """The files that still have the markers of a conflict that it was sent back with."""
@@ -205,6 +222,8 @@ class Worktree(NamedTuple):
             self.set_refs(dict.fromkeys(self.refs()))
 
     def result_given(self, refs: Mapping[str, str]) -> str:
+        if "packed" in refs:
+            return refs["packed"]
         if not self.exists:
             if "result" in refs and not os.path.lexists(self.path):
                 return refs["result"]
@@ -226,5 +245,7 @@ class Worktree(NamedTuple):
 
     def _made(self) -> dict[str, str]:
         if "start" not in (refs := self.refs()):
-            raise RunError(f"{self.handle} has no worktree yet; it gets one when what it builds on has completed")
+            raise RunError(
+                f"{self.handle} has no worktree yet; it gets one when it starts, after all that it builds on"
+            )
         return refs

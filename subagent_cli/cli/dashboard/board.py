@@ -245,8 +245,9 @@ class Board:
     def _do(self, status: Status, done: str, act: Callable[[Run], object], on_failure: Callable[[], str] = str) -> None:
         def work(run: Run) -> None:
             note = Text(f"{done} {_who(status)}.", "green")
-            if isinstance(result := act(run), Removal) and result.kept_worktree:
-                note.append(f" Its worktree {result.kept_worktree} was kept, {result.kept_because}.", "yellow")
+            if isinstance(result := act(run), Removal) and result.kept_branch:
+                kept = f"worktree {result.kept_worktree}" if result.kept_worktree else f"branch {result.kept_branch}"
+                note.append(f" Its {kept} was kept, {result.kept_because}.", "yellow")
             self._screen.post(partial(self._tell, note))
 
         self._note = Text("…", "dim")

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import activity, call, markdown, patch, runs, story, tables
+    from . import activity, bar, call, markdown, patch, runs, story, tables
 
-__all__ = ["activity", "call", "markdown", "patch", "runs", "story", "tables"]
+__all__ = ["activity", "bar", "call", "markdown", "patch", "runs", "story", "tables"]
 
 if not TYPE_CHECKING:
 

@@ -26,6 +26,9 @@ class LiveActivity:
 
     def update(self, status: Status) -> None:
         self._statuses[status.handle] = status, time.monotonic()
+        self.show()
+
+    def show(self) -> None:
         self._live.start()
 
     def close(self) -> None:
