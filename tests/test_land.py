@@ -187,3 +187,18 @@ def test_a_killed_land_leaves_a_good_branch_and_the_next_finishes(world, model, 
     world.run(*arguments)
     assert (subjects(world), world.status("two")["turns"]) == (["one: Did one", "two: Did two"], 1 + (during == "fix"))
     assert ("sleep" in world.programs(None), list((world.state / "trials").iterdir())) == (False, [])
+
+
+def test_a_group_shares_one_check_and_is_split_until_the_run_at_fault_stands_alone(world):
+    for name in "abcdef":
+        child(world, name, {"c": "touch bad", "f": "echo other > a"}.get(name, f"echo {name} > {name}"))
+    world.run("wait", "--all")
+    checks = world.root / "checks"
+    options = ["--group", "4", "--check", f"echo $(ls | grep -v shared) >> {checks}; test ! -e bad"]
+    found = results(world, "--all", *options, status=1)
+    assert [name for name in found if found[name] == "landed"] == list("abde")
+    assert ("exit status 1" in found["c"], "conflict" in found["f"]) == (True, True)
+    assert checks.read_text().splitlines() == ["a b bad d", "a b", "a b bad d", "a b bad", "a b d", "a b d e"]
+    assert subjects(world) == [f"{name}: Did {name}" for name in "abde"]
+    assert [line.split()[-1] for line in world.git("reflog", "--format=%s", "pr").splitlines()] == list("edb")
+    assert "--group must be" in world.run("land", "a", "--branch", "pr", "--group", "0", status=2).stderr

@@ -69,7 +69,7 @@ def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list
             found += [] if "name" in table else [f"task {name}: name: is required"]
         names[name] += 1
         values = shared | _checked(table, f"task {name}", found) | {"name": name}
-        values = {"idempotency_key": f"plan:{real}:{name}", **values, "notify": not values.get("no_notify")}
+        values = {"idempotency_key": f"plan:{real}:{name}", **values}
         try:
             tasks += _tasks(caller, values, folder)
         except InputError as error:
@@ -81,8 +81,8 @@ def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list
 def _tasks(caller: Caller, values: dict[str, Any], folder: str) -> list[Task]:
     """One, or one for each item."""
     name, written = values["name"], values.pop("for_each", None)
-    values.pop("no_notify", None)
     located = _located(caller, values, folder)
+    located["notify"] = not located.pop("no_notify", False)
     if written is None:
         return [Task(name, located.pop("prompt", []), located.pop("after", []), located, name)]
     items.check_marks(values)
