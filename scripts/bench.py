@@ -2,29 +2,21 @@
 
 import os
 import platform
-import shutil
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import partial
 
-import psutil
+from bench_many import fifty, sleepers, sleeping, stored, thousand, waiting
 from bench_measures import MIB, medians, memory, new_world, report, timed
 from bench_sandbox import sandbox
 from bench_worktrees import apply, worktree
-from model import Reply, Request, say
+from model import say
 from world import World, until
 
 from subagent_cli import Session
-from subagent_cli.store.paths import Home
-from subagent_cli.system.caller import PROCESS
-from subagent_cli.verbs.resume import revive
 
-TASKS = [f"task {number}." for number in range(50)]
 EMPTY_APP = "import typer\napp = typer.Typer()\n@app.command()\ndef main() -> None: pass\napp()\n"
 
 
@@ -88,7 +80,7 @@ def start() -> None:
             lambda: to_first_request(bare, lambda name: world.tmux("kill-session", "-t", name)),
             lambda: to_first_request(lambda: world.spawn("task"), lambda name: world.run("rm", "--force", name)),
         )
-    report("spawn to the first model request", spawn, floor, 1.35)
+    report("spawn to the first model request", spawn, floor, 1.15)
 
 
 def idle() -> None:
@@ -100,72 +92,6 @@ def idle() -> None:
         cpu = sum(worker.cpu_times()[:2]) - before
         report("memory of an idle worker", memory(worker), 15 * MIB, 1, "MiB")
         print(f"in 10 s of idleness: {cpu * 1000:.0f} ms of CPU, {len(world.model.requests) - requests} model requests")
-
-
-def sleeping() -> None:
-    """Ten of each, since PSS shares the libraries out among those that use them."""
-    with new_world() as world:
-        pi = statistics.median(memory(world.pi(handle)) for handle in [world.idle() for _ in range(10)])
-    with new_world() as world:
-        world.write(world.home / ".config/subagent/config.toml", 'sleep_after = "0.1s"')
-        handles = [world.idle() for _ in range(10)]
-        for handle in handles:
-            world.reaches(handle, asleep=True)
-        report(
-            "memory of a sleeping child", statistics.median(map(memory, map(world.worker, handles))), pi, 0.12, "MiB"
-        )
-
-
-def with_peak_memory(world: World, job: Callable[[], object], *, sampling: bool) -> tuple[float, float]:
-    """How long the job takes, and the most memory that the world holds meanwhile, sampled every two seconds."""
-    peak, started = 0.0, time.monotonic()
-    with ThreadPoolExecutor() as pool:
-        outcome = pool.submit(job)
-        while not wait([outcome], timeout=2 if sampling else None).done:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(map(memory, world.processes())))
-        outcome.result()
-    return time.monotonic() - started, peak
-
-
-def fifty() -> None:
-    """With a model that answers at once, both sides only start processes, and sampling memory would slow them."""
-    floor, ours = medians(3, lambda: fifty_bare(0)[0], lambda: fifty_children(0)[0])
-    report("fifty tasks, six at a time, instant replies", ours, floor, 1.5, "s")
-    (floor, floor_memory), (ours, our_memory) = fifty_bare(3), fifty_children(3)
-    report("the same, 3 s a reply", ours, floor, 1.5, "s")
-    report("their peak memory", our_memory, floor_memory, None, "MiB")
-
-
-def answer_after(latency: float, request: Request) -> Reply:
-    time.sleep(latency)
-    return say(f"re: {request.prompts[-1]}")
-
-
-def fifty_bare(latency: float) -> tuple[float, float]:
-    with new_world() as world, ThreadPoolExecutor(6) as pool:
-        world.model.default = partial(answer_after, latency)
-        return with_peak_memory(
-            world, lambda: list(pool.map(partial(timed, world, "pi", "-p"), TASKS)), sampling=latency > 0
-        )
-
-
-def fifty_children(latency: float) -> tuple[float, float]:
-    with new_world() as world, ThreadPoolExecutor(10) as pool:
-        world.model.default = partial(answer_after, latency)
-        handles: list[str] = []
-
-        def fan_out() -> None:
-            handles.extend(pool.map(world.spawn, TASKS))
-            answers = [line for line in world.out("wait", *handles).splitlines() if line.startswith("re: ")]
-            assert answers == [f"re: {task}" for task in TASKS]
-
-        figures = with_peak_memory(world, fan_out, sampling=latency > 0)
-        assert world.model.most_at_once() <= 6
-        # A run can be overtaken only by those that start beside it.
-        times = sorted([world.events(each, kind)[0]["at"] for kind in ("accepted", "admitted")] for each in handles)
-        assert all(sum(later[1] < own[1] for later in times[place + 1 :]) < 6 for place, own in enumerate(times))
-    return figures
 
 
 def parent() -> None:
@@ -201,48 +127,6 @@ def big_answer() -> None:
     report("its worker's memory", big[1], small[1], 10, "MiB")
 
 
-def sleepers() -> None:
-    """Copies of one run, each given a worker as a returning parent would."""
-
-    def measure(count: int) -> tuple[float, float, float]:
-        with new_world() as world:
-            world.worker(handle := world.idle()).kill()
-            until(lambda: not world.processes())
-            copy_run(world, handle, count - 1)
-            with world.entered():
-                for run in Home(str(world.state)).runs():
-                    revive(PROCESS, run)
-            workers = [world.worker(name[-6:]) for name in world.sessions()]
-            assert len(workers) == count
-            listing = medians(9, partial(timed, world, world.command, "list"))[0]
-            before = sum(sum(worker.cpu_times()[:2]) for worker in workers)
-            time.sleep(20)
-            cpu = sum(sum(worker.cpu_times()[:2]) for worker in workers) - before
-            return sum(map(memory, workers)), listing, cpu
-
-    few, many = measure(20), measure(200)
-    report("memory of 200 sleeping children, against 20", many[0], few[0], 10, "MiB")
-    report("list of them", many[1], few[1], 10)
-    print(f"the 200 use {many[2] / 20:.1%} of one core")
-
-
-def copy_run(world: World, handle: str, count: int) -> None:
-    folder = world.folder(handle)
-    for _ in range(count):
-        copy = Home(str(world.state)).session("shell").reserve()
-        shutil.copytree(folder, copy.path, ignore=shutil.ignore_patterns("*.sock"))
-
-
-def stored() -> None:
-    with new_world() as one, new_world() as thousand, new_world() as more:
-        for world, count in ((one, 0), (thousand, 999), (more, 1999)):
-            world.run("stop", handle := world.idle())
-            copy_run(world, handle, count)
-        times = medians(15, *(partial(timed, world, world.command, "list") for world in (one, thousand, more)))
-    report("list of 1,000 runs, against one", times[1], times[0], 3)
-    report("list of 2,000 runs, against 1,000", times[2], times[1], 2)
-
-
 def turns() -> None:
     with new_world() as world:
         young, old = world.idle(), world.idle()
@@ -260,7 +144,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(commands, answer, start, parent, idle, sleeping, fifty),
-        *(stored, turns, big_answer, sleepers, worktree, apply, sandbox),
+        *(stored, turns, big_answer, sleepers, worktree, apply, sandbox, waiting, thousand),
     )
 }
 

@@ -23,7 +23,7 @@ def repository(world):
     world.git("config", "user.name", "The User")
     world.git("config", "user.email", "user@localhost")
     world.env["SUBAGENT_SESSION"] = "night"
-    world.config('[limits]\nparallel = 2\nsleep_after = "0.1s"')
+    world.config('sleep_after = "0.1s"\n[limits]\nparallel = 2')
 
 
 def plan(world, **keys):
@@ -152,7 +152,7 @@ def test_a_later_message_finds_the_work_and_a_set_up_that_runs_again_undoes_none
     setup = 'echo 2 > lock; echo "$SUBAGENT_ITEM" > set.log; touch generated'
     world.run("batch", plan(world, for_each=["a"], worktree=True, setup=setup, sandbox=sandbox), "--wait")
     handle = packed(world, "t:a")
-    assert not (world.folder(handle) / "cache").exists()
+    until(lambda: not (world.folder(handle) / "cache").exists(), "its cache to go")
     look = "cat one two lock set.log; git log -1 --format=%s; echo three > three; git add three; git commit -qm Three"
     model.script("more", bash(look), say("More"))
     world.run("send", "t:a", "--wait", "more")

@@ -29,7 +29,7 @@ def test_each_task_has_one_part_with_those_it_depends_on_and_a_new_item_moves_no
 
 def test_parts_are_even_and_the_same_in_every_release():
     found = parts({f"t:src/{number}.py": [] for number in range(1000)}, 4)
-    assert [[*found.values()].count(number) for number in (1, 2, 3, 4)] == []
+    assert [[*found.values()].count(number) for number in (1, 2, 3, 4)] == [259, 244, 241, 256]
 
 
 @pytest.mark.parametrize("written", ["0/2", "3/2", "1/0", "1", "a/b", "-1/2", "", 1])
