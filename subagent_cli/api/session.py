@@ -73,7 +73,9 @@ class Session:
         after, build_on = (
             [run._reach(only_looks=True) for run in self._each(options.get(key) or ())] for key in ("after", "build_on")
         )
-        folder, warnings = verbs.spawn.Spawner(self._caller, self._folder).spawn(prompts, options, after, build_on)
+        folder, warnings = verbs.spawn.spawn(
+            self._caller, self._folder, verbs.spawn.Order(prompts, options, after, build_on)
+        )
         schema = options.get("schema")
         run = Run(folder, self._caller, warnings, schema if isinstance(schema, type) else None)
         self._spawned[run.handle] = run
@@ -108,7 +110,7 @@ class Session:
                     on_error(run, error)
                 if resumed is not None and on_earlier:
                     on_earlier(name, resumed)
-        return runs
+        return {task.name: runs[task.name] for task, _ in checked.steps}
 
     def land(
         self,

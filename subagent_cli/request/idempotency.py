@@ -56,16 +56,19 @@ class Keys:
         return self._runs
 
     @contextmanager
-    def earlier_run(self, settings: Settings) -> Iterator[RunFolder | None]:
-        """The run that has these settings' key. Other spawns with a key wait for the block, and so see its outcome."""
-        if not (key := settings.idempotency_key):
-            raise InputError("--idempotency-key is empty")
+    def locked(self) -> Iterator[None]:
+        """Other spawns with a key wait for the block, and so see its outcome."""
         with storing(self._session.path):
             make_folder(self._session.path)
         with locked(f"{self._session.path}/keys.lock"):
-            found = self.read().get(key)
-            if found and found[1].fingerprint != settings.fingerprint:
-                raise InputError(
-                    f"the key {key!r} belongs to {found[0].handle}, which has another task; use another key"
-                )
-            yield found[0] if found else None
+            self.read()
+            yield
+
+    def earlier_run(self, settings: Settings) -> RunFolder | None:
+        """The run that has these settings' key, if they have one. Call it while `locked`."""
+        if (key := settings.idempotency_key) == "":
+            raise InputError("--idempotency-key is empty")
+        run, theirs = self._runs.get(key or "", (None, settings))
+        if run and theirs.fingerprint != settings.fingerprint:
+            raise InputError(f"the key {key!r} belongs to {run.handle}, which has another task; use another key")
+        return run

@@ -121,7 +121,7 @@ class Journal:
             self.append(*events)
         return events
 
-    def append(self, *events: ev.Event) -> None:
+    def append(self, *events: ev.Event, at: float | None = None) -> None:
         """Store events, or raise and store none of them."""
         if not events:
             return
@@ -129,7 +129,7 @@ class Journal:
             assert self._descriptor is not None
             if (version := max(map(needed_by_event, events))) > 1:
                 raise_format(self.run, version)
-            at = time.time()
+            at = at or time.time()
             lines = [codec.encode_event(event, at) for event in events]
             try:
                 if os.fstat(self._descriptor).st_size > self.offset:

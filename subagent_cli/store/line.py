@@ -4,7 +4,7 @@ Whoever changes the line admits for everyone, and wakes those admitted.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..core.admission import Place, to_admit, waiting
@@ -21,6 +21,13 @@ def stand(run: RunFolder, place: Place) -> int:
         keeps = before is not None and before.holding and before.turns == place.turns
         line[run.handle] = place._replace(holding=place.holding or keeps)
     return 0 if line[run.handle].holding else waiting(list(line.values())).index(line[run.handle]) + 1
+
+
+def join(session: SessionFolder, places: Sequence[Place]) -> set[str]:
+    """Add runs that are new to the line. Returns those that got no slot."""
+    with _changing(session) as line:
+        line |= {place.handle: place for place in places}
+    return {place.handle for place in places if not line[place.handle].holding}
 
 
 def leave(run: RunFolder) -> None:

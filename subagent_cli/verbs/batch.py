@@ -1,6 +1,7 @@
 """Starting a plan, or carrying on with one that has been started."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from ..core import decisions
@@ -16,9 +17,10 @@ from ..system.caller import Caller
 from .budget import set_budget
 from .resume import PATIENCE, resume
 from .rm import remove
-from .spawn import Spawner
+from .spawn import Order, Spawner
 
 __all__ = ["check_plan", "start"]
+_LOT = 32
 
 
 class Started(NamedTuple):
@@ -32,21 +34,33 @@ class Started(NamedTuple):
 
 
 def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Started, None, None]:
+    """New tasks are spawned in lots, which grow from one, so that the first starts at once."""
     if plan.budget:
         set_budget(caller, folder, plan.budget, replace=False)
-    spawner, runs = Spawner(caller, folder, plan.resolver), dict[str, RunFolder]()
+    spawner, runs, lot = Spawner(caller, folder, plan.resolver), dict[str, RunFolder](), dict[str, Order]()
+
+    def spawn_lot() -> Iterator[Started]:
+        names = {id(order): name for name, order in lot.items()}
+        with closing(spawner.spawn(list(lot.values()))) as made:
+            for order, (run, warnings) in made:
+                runs[name := names[id(order)]] = run
+                yield Started(name, run, warnings)
+        lot.clear()
+
     with filling(folder):
         for task, earlier in plan.steps:
+            if lot and (earlier or len(lot) > min(len(runs), _LOT) or any(name in lot for name in task.after)):
+                yield from spawn_lot()
             after, build_on = ([runs[name] for name in names] for names in (task.after, task.build_on))
             if earlier and _is_void(earlier, after, build_on):
                 remove(caller, earlier, force=True, spare_work=True)
                 earlier = None
             if earlier:
-                started = _carry_on(caller, earlier, task)
+                runs[task.name] = earlier
+                yield _carry_on(caller, earlier, task)
             else:
-                started = Started(task.name, *spawner.spawn(task.prompts, task.options, after, build_on, task.item))
-            runs[task.name] = started.run
-            yield started
+                lot[task.name] = Order(task.prompts, task.options, after, build_on, task.item)
+        yield from spawn_lot() if lot else ()
 
 
 def _is_void(run: RunFolder, after: Sequence[RunFolder], build_on: Sequence[RunFolder]) -> bool:

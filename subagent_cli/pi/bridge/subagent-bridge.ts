@@ -59,6 +59,8 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	// This event follows every extension's session_start, so their tools and guards are in place.
 	pi.on("resources_discover", (_event, ctx) => {
 		process.stdin.off("newListener", skipNotice);
+		// Each frame of a spinner would wake tmux, which then looks at every one of its sessions.
+		ctx.ui.setWorkingIndicator({ frames: [ctx.ui.theme.fg("accent", "•")] });
 		setImmediate(async () => {
 			// MCP servers connect in the background, and an extension may register a tool late.
 			const [tools, since] = [() => pi.getAllTools().map((tool) => tool.name), performance.now()];
