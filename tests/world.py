@@ -34,6 +34,14 @@ def is_alive(process):
         return False
 
 
+def command_line(process):
+    """Empty once it has ended."""
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
 class World:
     def __init__(self, command=SUBAGENT):
         self.command = command

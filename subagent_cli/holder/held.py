@@ -53,19 +53,15 @@ class Held:
         self._loop.watch(server, self._accept)
 
     def sit(self, where: tmux.Pane, pipe: int) -> None:
-        try:
-            self.seat = Seat(
-                self._loop, self.run, where, pipe, self._on_visitor, self._on_hangup, had_pi=self.offer.had_pi
-            )
-        except BaseException:
-            os.close(pipe)
-            raise
+        """The seat has a copy of `pipe`."""
+        self.seat = Seat(self._loop, self.run, where, pipe, self._on_visitor, self._on_hangup, had_pi=self.offer.had_pi)
 
     def get_seat(self) -> Seat:
         if not self.seat:
             state, caller = self.journal.state, Caller("/", self.offer.handoff.environment)
             where, pipe = new_pane(caller, self.run, state.name or state.task, self.offer.python)
-            self.sit(where, pipe)
+            with open(pipe):
+                self.sit(where, pipe)
             self.journal.decide(decisions.take_up, where.socket)
         assert self.seat
         return self.seat

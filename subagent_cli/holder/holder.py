@@ -42,7 +42,6 @@ class Holder:
         self._errands: dict[Held, None] = {}
         """Those that need a worker but have no slot, as to fail. A thousand may, and only a few start at once."""
         self._starting: set[Held] = set()
-        self._environments: list[dict[str, str]] = []
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
         self._room = _allow_many_files() // _FILES_A_RUN
         self._look_at = time.time() + _SLOW_TIMER
@@ -68,8 +67,14 @@ class Holder:
         while (queue := self._urgent or self._due) and time.monotonic() < until:
             del queue[held := next(iter(queue))]
             self._guarded(held, self._step)
-        while self._errands and len(self._starting) < _ERRANDS:
+        while self._errands and len(self._starting) < _ERRANDS and not self._urgent:
             self._guarded(next(iter(self._errands)), self._start)
+        if self._held and not self._has_seat():
+            self._on_news(next(iter(self._held.values())))
+
+    def _has_seat(self) -> bool:
+        """It keeps one at least, since only a hangup tells it that the tmux server was killed."""
+        return any(held.seat for held in self._held.values())
 
     def _on_news(self, held: Held) -> None:
         self._urgent[held] = None
@@ -93,25 +98,28 @@ class Holder:
                     os.close(lock)
                     os.close(server)
                     return
+                finally:
+                    for descriptor in pipe:
+                        os.close(descriptor)
                 held.take(lock, server)
                 holding.agree(connection)
                 if earlier := self._held.get(offer.handle):
                     self._forget(earlier)
                 self._held[offer.handle] = held
-                self._awaited.add(held)
+                self._guarded(held, self._awaited.add)
                 self._on_news(held)
                 if self._pausing.learn(held):
                     self._reconsider()
 
     def _seated(self, offer: holding.Offer, pipe: list[int]) -> Held:
-        if (environment := offer.handoff.environment) not in self._environments:
-            self._environments.append(environment)
-        handoff = offer.handoff._replace(environment=self._environments[self._environments.index(environment)])
+        own, others = offer.handoff.environment, (each.offer.handoff.environment for each in self._held.values())
+        handoff = offer.handoff._replace(environment=next((each for each in others if each == own), own))
         held = Held(self._loop, self._session.run(offer.handle), offer._replace(handoff=handoff), self._on_news)
         has_room = sum(bool(each.seat) for each in self._held.values()) < SEATS
         try:
             if offer.terminal:
-                held.sit(tmux.Pane(0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket), *pipe)
+                where = tmux.Pane(0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket, offer.server)
+                held.sit(where, *pipe)
                 if not (has_room or (held.seat and held.seat.pane.is_attached())):
                     held.give_up_seat()
             elif has_room:
@@ -151,7 +159,8 @@ class Holder:
             return None
         cannot_start = journal.state.awaits and self._awaited.collect(held)
         held.due_at = self._pausing.advance(held)
-        if held.lined_up_at != journal.offset:
+        takes_seat = not held.seat and (held.is_visited or not self._has_seat())
+        if held.lined_up_at != journal.offset or takes_seat:
             held.waits_for = line_up(journal, held.settings)
             held.lined_up_at = journal.offset
         state = journal.state
@@ -159,8 +168,8 @@ class Holder:
             return self._start(held)
         if cannot_start or state.is_aborting:
             self._errands[held] = None
-        if held.is_visited:
-            held.is_visited = False
+        held.is_visited = False
+        if takes_seat:
             held.get_seat()
         if not state.unfinished:
             held.due_at = held.since + held.settings.leave_after
@@ -177,9 +186,11 @@ class Holder:
 
     def _mind_servers(self) -> None:
         """Killing a tmux server ends its runs. Those that have no pane must not start another server, and work on."""
-        lost = {each.seat.where.socket for each in self._urgent if each.has_hung_up and each.seat}
-        if lost and not all(tmux.is_running(PROCESS, server) for server in lost):
-            for held in [each for each in self._held.values() if not each.seat or each.has_hung_up]:
+        panes = (each.seat.where for each in self._urgent if each.has_hung_up and each.seat)
+        lost = {(pane.socket, pane.server) for pane in panes}
+        seatless = [each for each in self._held.values() if not (each.seat or each.has_hung_up)] if lost else []
+        if seatless and not all(tmux.is_running(PROCESS, *server) for server in lost):
+            for held in seatless:
                 held.has_hung_up = True
                 self._on_news(held)
 

@@ -72,10 +72,11 @@ class Pausing:
 
 
 def _kind(held: Held) -> Hashable:
-    """What decides which models a run gets. Equal environments are one object in the holder."""
+    """What decides which models a run gets."""
     settings = held.settings
     lists = (settings.fallback_model, settings.extensions, settings.exclude_extensions)
-    where = (id(held.offer.handoff.environment), settings.trusted_as or settings.cwd, settings.no_extensions)
+    environment = hash(frozenset(held.offer.handoff.environment.items()))
+    where = (environment, settings.trusted_as or settings.cwd, settings.no_extensions)
     return where, settings.role, settings.model_name, *map(tuple, lists)
 
 

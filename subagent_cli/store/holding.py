@@ -26,13 +26,14 @@ class Offer(NamedTuple):
     python: str
     terminal: str | None = None
     pane: str = ""
+    server: str = ""
     had_pi: bool = False
     models: Sequence[str] | None = None
     """Its own and then its fallbacks, by their full names."""
 
 
 def offer(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> bool:
-    """False if no holder has taken the run. Raises `TimeoutError` if that cannot be known."""
+    """False if no holder has taken the run, or ever will."""
     if not (connection := sockets.connect(run.session.holder_socket)):
         return False
     with connection, suppress(ConnectionError):
@@ -43,9 +44,12 @@ def offer(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> bool:
         except TimeoutError:
             return False
         connection.settimeout(_ANSWER_TIMEOUT)
-        socket.send_fds(connection, [b"\n"], descriptors)
-        connection.sendall(sockets.encode(what))
-        return bool(connection.recv(1))
+        try:
+            socket.send_fds(connection, [b"\n"], descriptors)
+            connection.sendall(sockets.encode(what))
+            return bool(connection.recv(1))
+        except TimeoutError:  # It has the lock, and may yet take the run. If not, the run reads `interrupted`.
+            return True
     return False
 
 

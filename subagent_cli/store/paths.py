@@ -219,7 +219,7 @@ class RunFolder(NamedTuple):
 
     @property
     def pane_pipe(self) -> str:
-        """While the run is held, the shell in its pane waits on this."""
+        """The shell in a pane that the holder has made waits on this."""
         return f"{self.path}/pane.pipe"
 
     @property

@@ -71,8 +71,9 @@ def take_over(journal: Journal) -> None:
     recorder = Recorder(journal, load_settings(run))
     recorder.take_over()
     journal.decide(decisions.conclude, recorder.work())
-    for path in (run.worker_socket, run.launch_socket, run.pane_pipe):
-        files.remove(path)
+    if not locks.is_held(run.worker_lock):  # A holder that is only slow still has the run, and needs them.
+        for path in (run.worker_socket, run.launch_socket, run.pane_pipe):
+            files.remove(path)
 
 
 def await_worker(journal: Journal, done: Callable[[], bool], timeout: float) -> bool:

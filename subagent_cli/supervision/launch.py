@@ -21,8 +21,10 @@ from ..system.caller import Caller
 from ..system.processes import WORKER_MODULE
 
 START_TIMEOUT = 30.0
+WAITING_PIPE = 4
 # Opened for writing too, a named pipe does not block; and with that end closed, it ends when the holder's does.
-_WAIT = 'exec 3<>"$0" 4<"$0" 3>&- && read -r line <&4 && exec "$@" 4<&-'
+_OPEN = f'test -p "$0" && exec 3<>"$0" {WAITING_PIPE}<"$0" 3>&- && '
+_WAIT = f'read -r line <&{WAITING_PIPE} && exec "$@" {WAITING_PIPE}<&-'
 
 
 @contextmanager
@@ -64,16 +66,12 @@ def worker_command(python: str, run: RunFolder) -> list[str]:
     return [python, "-E", "-P", "-m", WORKER_MODULE, run.path]
 
 
-def waiting_command(python: str, run: RunFolder) -> list[str]:
-    """A shell, which costs a fiftieth of a worker's memory, and becomes the worker at a line from the holder."""
-    return ["/bin/sh", "-c", _WAIT, run.pane_pipe, *worker_command(python, run)]
+def waiting_command(python: str, run: RunFolder, *, has_pipe: bool) -> list[str]:
+    """A shell, which costs a fiftieth of a worker's memory, and becomes the worker at a line from the holder.
 
-
-def open_pipe(run: RunFolder) -> int:
-    """The holder's end of the pipe on which that shell waits."""
-    remove(run.pane_pipe)
-    os.mkfifo(run.pane_pipe, 0o600)
-    return os.open(run.pane_pipe, os.O_RDWR)
+    It reads `WAITING_PIPE` if it inherits that. One that tmux starts inherits none, and opens the run's pipe.
+    """
+    return ["/bin/sh", "-c", _WAIT if has_pipe else _OPEN + _WAIT, run.pane_pipe, *worker_command(python, run)]
 
 
 def _start_worker(

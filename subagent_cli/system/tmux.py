@@ -18,7 +18,7 @@ _HARMLESS = {
 }  # fmt: skip
 _TIMEOUT = 10.0
 _ATTEMPTS = 8
-_PANE_FACTS = "#{pane_pid} #{pane_id} #{pane_tty} #{exit-unattached} #{prefix} #{socket_path}"
+_PANE_FACTS = "#{pane_pid} #{pane_id} #{pane_tty} #{pid} #{exit-unattached} #{prefix} #{socket_path}"
 
 # `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
 _LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
@@ -34,6 +34,8 @@ class Pane(NamedTuple):
     terminal: str
     prefix_key: str
     socket: str
+    server: str
+    """Its process id, which tells it from a later server at the same socket."""
 
 
 def _call(
@@ -87,12 +89,12 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
         result = _call(caller, *_LIFT, ";", *opening, *start, *options, ";", *_RESTORE)
         if result.returncode == 0 and result.stdout:
             facts = result.stdout.rstrip("\n").rpartition("\n")[2]
-            pid, id, terminal, exit_unattached, prefix_key, socket = facts.split(" ", 5)
+            pid, id, terminal, server, exit_unattached, prefix_key, socket = facts.split(" ", 6)
             if exit_unattached in ("1", "on"):
                 raise InputError(
                     "tmux has `exit-unattached on`, which ends detached sessions; turn it off in tmux.conf"
                 )
-            return Pane(int(pid), id, terminal, prefix_key, socket)
+            return Pane(int(pid), id, terminal, prefix_key, socket, server)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
         time.sleep(0.02)  # The server may be leaving with its last session.
@@ -118,14 +120,19 @@ def server_of(caller: Caller) -> str:
     return caller.env.get("TMUX", "").rsplit(",", 2)[0]
 
 
+def server_id(caller: Caller) -> str:
+    """As in `Pane.server`, for a caller inside tmux."""
+    return caller.env.get("TMUX", "").rpartition(",")[0].rpartition(",")[2]
+
+
 def has_session(caller: Caller, socket: str, session: str) -> bool:
     return _call(caller, "has-session", "-t", f"={session}", socket=socket).returncode == 0
 
 
-def is_running(caller: Caller, socket: str) -> bool:
+def is_running(caller: Caller, socket: str, server: str) -> bool:
     """Whether that server has a session. One that does not answer is taken to."""
     try:
-        return _call(caller, "has-session", socket=socket, timeout=1).returncode == 0
+        return server in _call(caller, "list-sessions", "-F", "#{pid}", socket=socket, timeout=1).stdout.split()
     except SubagentError:
         return True
 

@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 
 from ..store import holding, locks, sockets
-from ..store.files import open_private, remove
+from ..store.files import open_private
 from ..store.paths import RunFolder, SessionFolder
-from ..supervision.launch import START_TIMEOUT, open_pipe, waiting_command
+from ..supervision.launch import START_TIMEOUT, WAITING_PIPE, waiting_command
 from ..system.processes import HOLDER_MODULE
 
 _AGAIN = 0.5
@@ -26,17 +26,14 @@ class Parking:
         run, self.not_before = self._run, time.monotonic() + _AGAIN
         try:
             self._start_holder(run.session)
-            pipe = open_pipe(run)
+            ours, holders = os.pipe()
         except OSError:
             return
-        try:
-            is_taken = holding.offer(run, offer, [*self._descriptors, pipe])
-        except TimeoutError:  # The holder may yet take it, so the worker must not go on.
-            is_taken = True
-        if is_taken:
-            os.execv("/bin/sh", waiting_command(sys.executable, run))
-        os.close(pipe)
-        remove(run.pane_pipe)
+        if holding.offer(run, offer, [*self._descriptors, holders]):
+            os.set_inheritable(os.dup2(ours, WAITING_PIPE), True)
+            os.execv("/bin/sh", waiting_command(sys.executable, run, has_pipe=True))
+        os.close(ours)
+        os.close(holders)
 
     def _start_holder(self, session: SessionFolder) -> None:
         """It is started from a pane, so that it lives where the workers do, and not in a command's process tree."""

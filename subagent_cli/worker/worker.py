@@ -21,6 +21,7 @@ from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import Settings, load_settings
 from ..supervision.recorder import Recorder
+from ..system import tmux
 from ..system.caller import PROCESS
 from ..system.loop import Loop, Peer
 from ..system.processes import end_session, find_leftovers, kill
@@ -189,12 +190,13 @@ class Worker:
         self._followers.announce()
         self._notifier.look()
         if self._preparation:
+            self._preparation.cancel()  # A pause may have come in the middle of a set-up.
             self._preparation.pack()
         self._surroundings.close()
         if not (self._notifier.is_busy or self._hung_up) and self._loop.passed(self._parking.not_before):
             self._pane.restore()
             handoff = self._handoff._replace(awake=False, had_parent=self._parent_check.had_parent)
-            where = (os.ttyname(0), self._terminal.pane, self._pane.had_pi)
+            where = (os.ttyname(0), self._terminal.pane, tmux.server_id(PROCESS), self._pane.had_pi)
             self._parking.try_out(
                 Offer(self._run.handle, handoff, sys.executable, *where, self._turns.routing.models())
             )
