@@ -61,7 +61,7 @@ class Box:
             raise RunError(f"the run's folder {policy.folder} has been replaced by a link")
         with storing(self._aside):
             if not self._proxy:
-                self._proxy = Proxy(f"{self._aside}/proxy.sock", policy.allow_host)
+                self._proxy = Proxy(self._run.proxy_socket, policy.allow_host)
             view = self._view = self._lay_out(
                 program, [python := os.path.realpath(sys.executable), program.arguments[0]]
             )

@@ -250,5 +250,9 @@ class RunFolder(NamedTuple):
         return f"{self.link}/launch.sock"
 
     @property
+    def proxy_socket(self) -> str:
+        return f"{self.path}/proxy.sock"
+
+    @property
     def tmux_session(self) -> str:
         return f"pi-subagent-{self.handle}"

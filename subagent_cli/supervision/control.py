@@ -72,7 +72,7 @@ def take_over(journal: Journal) -> None:
     recorder.take_over()
     journal.decide(decisions.conclude, recorder.work())
     if not locks.is_held(run.worker_lock):  # A holder that is only slow still has the run, and needs them.
-        for path in (run.worker_socket, run.launch_socket, run.pane_pipe):
+        for path in (run.worker_socket, run.launch_socket, run.proxy_socket, run.pane_pipe):
             files.remove(path)
 
 
