@@ -1,7 +1,7 @@
 """Each round is a new world, in which commands run side by side while their processes are killed at random.
 
 In a second world, the same is done to worktrees, from `spawn` through `land` and `apply` to `rm`. In a third, it
-is done to a plan that meets limits, questions and its budget.
+is done to a plan that meets limits, questions and its budget. `--only project` plays such a night on a real project.
 
 A seed fixes the choices but not the timing, so a violation's world is copied aside for study.
 """
@@ -9,18 +9,23 @@ A seed fixes the choices but not the timing, so a violation's world is copied as
 import argparse
 import itertools
 import json
+import os
 import random
 import shutil
 import sys
 import tempfile
 import threading
+import time
+import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from chaos_checks import PARALLEL, SECRET, Answer, Sent, check_answers, check_leftovers, check_messages
-from chaos_kills import PATIENCE, Game
+from chaos_checks import PARALLEL, Answer, Sent, check_answers, check_leftovers, check_messages
+from chaos_kills import PATIENCE, VICTIMS, Game, Rules
 from chaos_night import HEEDLESS, Night
+from chaos_project import Project
 from chaos_worktrees import WorktreeRound
 from model import Reply, Request, bash, fail, hold, say
 from world import World
@@ -38,19 +43,17 @@ BREAKS = {"double": "if (command.id) await honest(command)", "lose": "if (comman
 
 
 class Round(Game):
-    def __init__(self, world: World, seed: str) -> None:
-        super().__init__(world, seed)
+    def __init__(self, world: World, seed: str, rules: Rules) -> None:
+        super().__init__(world, seed, rules)
         self._handles: list[str] = []
         self._serials = itertools.count()
-        world.env["CHAOS_KEY"] = SECRET
-        world.write(world.agent / "models.json", {"providers": {"scripted": world.model.provider("$CHAOS_KEY")}})
         world.model.default = self._reply
 
-    def play(self, kills: int) -> list[str]:
+    def play(self) -> list[str]:
         with ThreadPoolExecutor() as pool:
             senders = [pool.submit(self._send, number) for number in range(SENDERS)]
             try:
-                self._kill(kills)
+                self._kill(self.rules.kills)
             finally:
                 self._calm.set()
             for sender in senders:
@@ -58,7 +61,7 @@ class Round(Game):
         handles = self._recover()
         self._command("stop", "--all")
         found = [check_messages(self.world, self.seen, handles), check_answers(self.world, self.seen)]
-        return [*self.seen.violations, *itertools.chain(*found, check_leftovers(self.world))]
+        return [*self.seen.violations, *itertools.chain(*found, check_leftovers(self.world, self.kills))]
 
     def _reply(self, request: Request) -> Reply:
         tasks = [each.prompts[0] for each in list(self.world.model.requests) if each.is_open()]
@@ -111,7 +114,7 @@ class Round(Game):
 
     def _recover(self) -> list[str]:
         """Every run must get to the end of its work, those whose `spawn` was killed included."""
-        runs = self.world.json("list")
+        runs = self._runs()
         for run in runs:
             self._command("resume", run["handle"])
         for handle in (run["handle"] for run in runs):
@@ -122,41 +125,69 @@ class Round(Game):
 
 
 PARTS: dict[str, type[Round | WorktreeRound | Night]] = {"messages": Round, "worktrees": WorktreeRound, "night": Night}
+MODES = PARTS | {"project": Project}
 
 
 def keep(world: World) -> None:
+    def special(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if (path := Path(folder, name)).is_socket() or path.is_fifo()]
+
     kept = tempfile.mkdtemp(prefix="chaos-")
     for folder in filter(Path.exists, (world.state, world.project)):
-        shutil.copytree(folder, f"{kept}/{folder.name}", symlinks=True, ignore=shutil.ignore_patterns("*.sock"))
+        with suppress(shutil.Error):  # What is still running may remove a file meanwhile.
+            shutil.copytree(folder, f"{kept}/{folder.name}", symlinks=True, ignore=special)
     print(f"the state of this round is kept in {kept}")
 
 
-def main() -> int:
+def play(part: str, seed: str, rules: Rules, sabotage: str | None) -> tuple[list[str], Counter[str], int]:
+    """The violations, the kills, and how many requests reached the model."""
+    with World() as world:
+        if sabotage:
+            world.write(world.agent / "extensions/sabotage.ts", sabotage)
+        game = MODES[part](world, seed, rules)
+        try:
+            found = game.play()
+        except Exception:
+            found = [f"the round broke off: {traceback.format_exc()}"]
+        if found and not sabotage:
+            keep(world)
+        return found, game.kills, len(world.model.requests)
+
+
+def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--kills", type=int, default=25, help="in each round, among messages and in the night")
-    parser.add_argument("--only", choices=PARTS)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--rounds", type=int, default=1)
+    length.add_argument("--total", type=int, help="play rounds until there have been this many kills")
+    parser.add_argument("--kills", type=int, default=25, help="at most, in each world but that of the worktrees")
+    parser.add_argument("--rate", type=float, default=1.5, help="kills a second, at most")
+    parser.add_argument("--only", choices=MODES)
+    parser.add_argument("--tasks", type=int, help=f"{Night.usual_tasks} in a night, {Project.usual_tasks} on a project")
+    parser.add_argument("--project", default=Path(__file__).parents[1], help="a git repository to clone; or this one")
     parser.add_argument("--break-delivery", choices=BREAKS, help="show that the checks of messages can fail")
     parser.add_argument("--break-limits", action="store_true", help="show that those of the night can")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = read_options()
+    rules = Rules(options.kills, options.rate, options.tasks, os.path.abspath(options.project))
     sabotage = HEEDLESS if options.break_limits else None
     sabotage = SABOTAGE % BREAKS[options.break_delivery] if options.break_delivery else sabotage
     only = "messages" if options.break_delivery else "night" if options.break_limits else options.only
-    kills, violations = {part: Counter[str]() for part in ([only] if only else PARTS)}, 0
-    for number, part in itertools.product(range(1, options.rounds + 1), kills):
-        with World() as world:
-            if sabotage:
-                world.write(world.agent / "extensions/sabotage.ts", sabotage)
-            game = PARTS[part](world, f"{options.seed}.{number}")
-            found = game.play() if isinstance(game, WorktreeRound) else game.play(options.kills)
-            if found and not sabotage:
-                keep(world)
-        for violation in found:
-            print(f"VIOLATION in round {number}: {violation}")
-        kills[part] += game.kills
-        violations += len(found)
-        print(f"round {number}, {part}: {kills[part].total()} kills so far {dict(kills[part])}", flush=True)
+    kills, violations = Counter[str](), 0
+    for number in itertools.count(1) if options.total else range(1, options.rounds + 1):
+        for part in [only] if only else PARTS:
+            began = time.monotonic()
+            found, killed, requests = play(part, f"{options.seed}.{number}", rules, sabotage)
+            for violation in found:
+                print(f"VIOLATION in round {number}: {violation}")
+            kills, violations, seconds = kills + killed, violations + len(found), time.monotonic() - began
+            print(f"round {number}, {part}: {killed.total()} kills, {requests} requests, {seconds:.0f}s", flush=True)
+        if options.total and kills.total() >= options.total:
+            break
+    print(f"{kills.total()} kills: {', '.join(f'{kind} {kills[kind]}' for kind in VICTIMS)}")
     print(f"{violations} violations")
     return 1 if violations else 0
 

@@ -1,7 +1,8 @@
 """What must hold after a round of chaos, judged from what the commands printed, the model heard and Pi wrote."""
 
 import itertools
-from collections.abc import Iterator
+import uuid
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from world import World, until
 
 PARALLEL = 2
-SECRET = "the-key-that-must-not-be-kept"
+SECRET = f"key-{uuid.uuid4()}"  # In no file of any project, this one included.
 
 
 class Sent(NamedTuple):
@@ -36,6 +37,8 @@ class Evidence:
     prompts: dict[str, list[str]] = field(default_factory=dict)
     """For each final reply of the model's, the prompts that it had seen."""
     aborted: set[str] = field(default_factory=set)
+    errors: dict[str, str] = field(default_factory=dict)
+    """What each verb last printed on stderr."""
     violations: list[str] = field(default_factory=list)
 
     def texts(self, handle: str) -> list[str]:
@@ -85,12 +88,18 @@ def check_answers(world: World, seen: Evidence) -> Iterator[str]:
                 yield f"{turn} is stale: the model had not seen {missed}"
 
 
-def check_leftovers(world: World) -> Iterator[str]:
+def check_leftovers(world: World, kills: Container[str]) -> Iterator[str]:
+    """A killed holder leaves its socket for the next one to replace, as does a worker that was starting a holder."""
     with suppress(AssertionError):  # The tmux server leaves a moment after its last session.
         until(lambda: not world.processes(), deadline=5)
     yield from (f"a process is left: {process}" for process in world.processes())
     yield from (f"a tmux session is left: {name}" for name in world.sessions())
-    yield from (f"a socket is left: {path}" for path in world.state.rglob("*") if path.is_socket())
+    spared = "holder.sock" if any(kind in kills for kind in ("holder", "worker", "tmux server")) else None
+    for path in world.state.rglob("*"):
+        if (path.is_socket() or path.suffix == ".pipe") and path.name != spared:
+            yield f"a socket or pipe is left: {path}"
+        elif path.name == "holder.log" and (log := path.read_text()):
+            yield f"the holder has failed: {log}"
     if any(request.key != SECRET for request in world.model.requests):
         yield "a Pi did not have the key"
     for path in world.root.rglob("*"):

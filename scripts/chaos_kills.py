@@ -1,70 +1,153 @@
 """Running commands in a world, while its processes are killed at random."""
 
+import json
+import os
 import random
 import subprocess
 import threading
 import time
-from collections import Counter
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 import psutil
-from chaos_checks import PARALLEL, Evidence
-from world import World
+from chaos_checks import PARALLEL, SECRET, Evidence
+from world import World, is_alive
 
 PATIENCE = 120
-VICTIMS = {"pi": 7, "worker": 5, "command": 7, "tmux": 1}
+# Each kind's odds, among those that are there. Those that live only for a moment are seldom there.
+VICTIMS = {
+    "pi": 7, "worker": 5, "tmux server": 1, "holder": 2, "waiting shell": 8, "command": 8,
+    "tool or check": 12, "sandbox": 6, "git": 20, "tmux client": 20,
+}  # fmt: skip
+ENDS_PI = ("pi", "worker", "tmux server")
+
+
+class Rules(NamedTuple):
+    kills: int
+    rate: float
+    tasks: int | None
+    project: str
+
+
+class Kill(NamedTuple):
+    at: float
+    kind: str
+    handle: str | None
+
+
+def kind_of(process: psutil.Process) -> str:
+    name, words, parent = process.name(), process.cmdline(), process.parent()
+    if parent and parent.pid == os.getpid():
+        return "command"
+    if name.startswith("tmux"):
+        return "tmux server" if os.getsid(process.pid) == process.pid else "tmux client"
+    if "subagent_cli.worker" in words:
+        return "waiting shell" if words[0] == "/bin/sh" else "worker"
+    if "subagent_cli.holder" in words:
+        return "holder"
+    if name == "pi" and not (parent and parent.name() == "pi"):
+        return "pi"
+    return {"git": "git", "bwrap": "sandbox"}.get(name, "tool or check")
 
 
 class Game:
     statuses: tuple[int, ...] = (0, 1, 124, -9)
 
-    def __init__(self, world: World, seed: str) -> None:
-        self.world, self.seed, self.seen = world, seed, Evidence()
-        self.kills: Counter[str] = Counter()
-        self._running: set[subprocess.Popen[str]] = set()
+    def __init__(self, world: World, seed: str, rules: Rules) -> None:
+        self.world, self.seed, self.rules, self.seen = world, seed, rules, Evidence()
+        self._killed: list[Kill] = []
         self._calm, self._asked = threading.Event(), threading.Event()
-        self._dice = random.Random(f"{seed} model")
-        world.env |= {"SUBAGENT_SESSION": "chaos", "SUBAGENT_PARALLEL": str(PARALLEL)}
+        self._dice, self._killers_dice = random.Random(f"{seed} model"), random.Random(f"{seed} killer")
+        world.env |= {"SUBAGENT_SESSION": "chaos", "SUBAGENT_PARALLEL": str(PARALLEL), "CHAOS_KEY": SECRET}
+        world.providers(scripted=world.model.provider("$CHAOS_KEY"))
 
-    def _command(self, *arguments: str) -> tuple[int, str]:
-        self._running.add(process := self.world.start(*arguments))
+    @property
+    def kills(self) -> Counter[str]:
+        return Counter(kill.kind for kill in self._killed)
+
+    def _command(self, *arguments: str, patience: float = PATIENCE) -> tuple[int, str]:
+        process = self.world.start(*arguments)
         try:
-            output, errors = process.communicate(timeout=PATIENCE)
+            output, errors = process.communicate(timeout=patience)
         except subprocess.TimeoutExpired:
             process.kill()
             output, errors = process.communicate()
             self.seen.violations.append(f"{arguments} hung")
-        self._running.discard(process)
         if "Traceback" in errors or process.returncode not in self.statuses or "worker failed" in errors:
             self.seen.violations.append(f"{arguments} exited {process.returncode}: {errors}")
+        self.seen.errors[arguments[0]] = errors
         return process.returncode, output
 
-    def _kill(self, count: int, pause: float = 0.8) -> None:
-        dice = random.Random(f"{self.seed} killer")
-        while self.kills.total() < count and not self._calm.is_set():
-            time.sleep(dice.uniform(0, pause))
-            if dice.random() < 0.5:  # Most of the time is spent starting; aim at the moments around a reply too.
-                self._asked.clear()
-                self._asked.wait(2)
-                time.sleep(dice.uniform(0, 0.35))
-            kind = dice.choices(list(VICTIMS), list(VICTIMS.values()))[0]
-            with suppress(psutil.Error, IndexError):
-                dice.choice(self._victims()[kind]).kill()
-                self.kills[kind] += 1
+    def _insist(self, *arguments: str) -> str:
+        """Run a command until it is not killed."""
+        while (result := self._command(*arguments))[0] < 0:
+            pass
+        assert result[0] == 0, f"{arguments} exited {result[0]}: {self.seen.errors[arguments[0]]}"
+        return result[1]
+
+    def _runs(self) -> list[dict[str, Any]]:
+        return list(json.loads(self._insist("list", "--json")))
+
+    @contextmanager
+    def _killing(self, count: int) -> Iterator[None]:
+        """Up to this many more, meanwhile."""
+        self._calm.clear()
+        with ThreadPoolExecutor() as pool:
+            killer = pool.submit(self._kill, count)
+            try:
+                yield
+            finally:
+                self._calm.set()
+            killer.result()
+
+    def _kill(self, count: int) -> None:
+        dice, goal, due = self._killers_dice, len(self._killed) + count, time.monotonic()
+        while len(self._killed) < goal:
+            due = max(due, time.monotonic() - 1) + dice.expovariate(self.rules.rate)
+            if self._calm.wait(max(0.02, due - time.monotonic())):
+                return
+            if not self._is_ahead():
+                self._strike(dice)
+
+    def _is_ahead(self) -> bool:
+        """Whether to save the other kills for later."""
+        return False
+
+    def _strike(self, dice: random.Random) -> None:
+        """Pi is slow to start. Most kills that end one wait for a request, so that work gets done and is hit too."""
+        victims, may_end_pi = self._victims(), self._asked.is_set() or dice.random() < 0.15
+        kinds = [kind for kind in victims if may_end_pi or kind not in ENDS_PI]
+        while kinds:
+            kinds.remove(kind := dice.choices(kinds, [VICTIMS[each] for each in kinds])[0])
+            with suppress(psutil.Error):
+                handle = _handle_of(victim := dice.choice(victims[kind]), kind)
+                if is_alive(victim):
+                    victim.kill()
+                    self._killed.append(Kill(time.time(), kind, handle))
+                    if kind in ENDS_PI:
+                        self._asked.clear()
+                    return
 
     def _victims(self) -> dict[str, list[psutil.Process]]:
-        found: dict[str, list[psutil.Process]] = {kind: [] for kind in VICTIMS}
-        commands, homes = {process.pid for process in self._running.copy()}, Counter[str]()
-        for process in self.world.processes():
-            with suppress(psutil.Error):
-                if process.pid in commands:
-                    found["command"].append(process)
-                elif process.name().startswith("tmux") and process.children():
-                    found["tmux"].append(process)
-                    found["worker"] += process.children()
-                elif process.name() == "pi" and (not (parent := process.parent()) or parent.name() != "pi"):
-                    found["pi"].append(process)
-                    homes[process.environ().get("SUBAGENT_RUN", str(process.pid))] += 1
-        if twice := [handle for handle, count in homes.items() if count > 1]:
+        found, homes = defaultdict[str, list[psutil.Process]](list), Counter[str | None]()
+        processes = dict.fromkeys(self.world.processes())
+        for process in list(processes):
+            with suppress(psutil.Error):  # A sandbox has none of the world's variables.
+                if process.name().startswith("tmux") or process.ppid() == os.getpid():
+                    processes |= dict.fromkeys(process.children(recursive=True))
+        for process in processes:
+            with suppress(psutil.Error, OSError):
+                found[kind := kind_of(process)].append(process)
+                homes[_handle_of(process, kind) if kind == "pi" and is_alive(process) else None] += 1
+        if twice := [handle for handle, count in homes.items() if handle and count > 1]:
             self.seen.violations.append(f"two Pi at once for {twice}")
         return found
+
+
+def _handle_of(process: psutil.Process, kind: str) -> str | None:
+    if kind == "worker":
+        return os.path.basename("".join(process.cmdline()[-1:]))
+    return process.environ().get("SUBAGENT_RUN") if kind == "pi" else None

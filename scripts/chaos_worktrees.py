@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from chaos_kills import Rules, kind_of
 from model import Reply, Request, bash, say
 from world import World, is_alive, until
 
@@ -53,7 +54,7 @@ def on_disk(folder: Path) -> Files:
 
 
 class WorktreeRound:
-    def __init__(self, world: World, seed: str) -> None:
+    def __init__(self, world: World, seed: str, _: Rules) -> None:
         self.world, self.kills = world, Counter[str]()
         self._dice, self._violations = random.Random(f"{seed} worktrees"), list[str]()
         self._old = self._new = COMMITTED | USERS
@@ -118,7 +119,7 @@ class WorktreeRound:
             if result.returncode >= 0:
                 self._violations += [f"{arguments} failed: {result.stderr}"] * bool(result.returncode)
                 return self._judge(arguments[0])
-            self.kills[arguments[0]] += 1
+            self.kills["command"] += 1
             then()
             self._judge(f"a killed {arguments[0]}")
             scale *= 1.15
@@ -131,8 +132,9 @@ class WorktreeRound:
             time.sleep(self._dice.uniform(0, 0.25))
             if not world.events(handle, "prepared"):
                 with suppress(psutil.Error):
-                    (worker := world.worker(handle)).kill()
-                    self.kills["set-up"] += 1
+                    kind = kind_of(worker := world.worker(handle))
+                    worker.kill()
+                    self.kills[kind] += 1
                     until(lambda: not is_alive(worker))
         world.run("resume", name)
         if (result := world.run("wait", name, status=None)).returncode:
