@@ -51,6 +51,9 @@ def write_runs(world: World) -> None:
     world.idle("patient", "--name", "paused", "--model", "scripted/two", "--retry-for", "1h")
     world.run("budget", "20")
     world.idle("confined", "--name", "confined", "--sandbox", "--worktree", "--allow-host", "a.test")
+    plan = '[[task]]\nname = "each"\nfor_each = "a"\nprompt = "read {item}"\nworktree = true\nonly_write = "{item}"'
+    world.run("batch", world.write("plan.toml", plan), "--wait")
+    world.run("send", "each:a", "--wait", "--idempotency-key", "k", "once")
     world.busy("doomed", "--name", "aborted")
     world.run("send", "aborted", "--follow-up", "never")
     world.run("abort", "aborted")
@@ -79,7 +82,7 @@ def main(target: Path) -> None:
             }
             for run in world.json("list")
         ]
-        left_out = shutil.ignore_patterns("*.sock", "watchers", "bridges", "worktrees", "python", "git*", "tools.mjs")
+        left_out = shutil.ignore_patterns("*.sock", "*.pipe", "watchers", "bridges", "worktrees", "python", "git*", "tools.mjs")
         shutil.copytree(world.state, target / "state", symlinks=True, ignore=left_out)
         pi = Path(shutil.which("pi") or "pi")
         for path in (each for each in (target / "state").glob("sessions/**/*") if each.is_file()):

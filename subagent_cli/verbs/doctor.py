@@ -17,7 +17,9 @@ from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
 from ..pi.registration import registered_folder, registration_problem
 from ..request.config import Config, config_path, load_config
 from ..sandbox.engine import NoSandboxError, find_engine, try_engine
+from ..store import sockets
 from ..store.files import make_folder, replace_file
+from ..store.locks import locked
 from ..system.caller import PROCESS, Caller
 from ..system.tmux import INSTALL_TMUX
 
@@ -129,8 +131,11 @@ def _state_folder(caller: Caller) -> Finding:
         make_folder(path)
         with tempfile.TemporaryDirectory(dir=path) as scratch:
             replace_file(f"{scratch}/probe", b"probe")
+            with locked(f"{scratch}/probe"), sockets.listen(f"{scratch}/socket"):
+                pass
     except OSError as error:
-        return Finding("state", False, f"{path}: {error.strerror}", "make that folder writable, or set SUBAGENT_HOME")
+        advice = "make that folder writable, or set SUBAGENT_HOME; its file system needs flock and Unix sockets"
+        return Finding("state", False, f"{path}: {error.strerror}", advice)
     return Finding("state", True, path)
 
 

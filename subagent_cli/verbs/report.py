@@ -12,12 +12,13 @@ from ..core.limits import is_over_budget, over_budget
 from ..core.state import State
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
-from ..store.settings import Settings, load_settings
+from ..store.settings import load_settings
 from ..supervision.family import in_reach
 from ..supervision.results import Need, Report, Row, Status, status_of
 from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
-from ..workspace.fate import fate
+from ..workspace.fate import fate, fates_at_once
+from ..workspace.worktree import Worktree
 from .budget import budget
 
 # In the order in which they are shown. In a command, RUN stands for one run, and RUNS for all of the group.
@@ -53,11 +54,10 @@ class _Cause(NamedTuple):
 def report(caller: Caller, session: SessionFolder) -> Report:
     name, money = caller.session or "", budget(caller, session)
     no_money = over_budget(money.budget, "") if money.budget and money.spent >= money.budget else None
-    with ThreadPoolExecutor(4) as pool:
-        found = sorted(
-            filter(None, pool.map(lambda run: _read(caller, run, no_money), in_reach(caller, session.runs()))),
-            key=lambda each: each[0],
-        )
+    trees: list[tuple[Row, Worktree]] = []
+    read = (_read(caller, run, no_money, trees) for run in in_reach(caller, session.runs()))
+    found = sorted(filter(None, read), key=lambda each: each[0])
+    _add_changes(trees)
     groups: dict[tuple[str, str], tuple[_Cause, list[Row]]] = {}
     for _, row, cause in found:
         if cause:  # Messages that differ only in an id, a number or a time have one cause.
@@ -87,7 +87,9 @@ def _command(cause: _Cause, rows: list[Row], session: str) -> str:
     return " ".join(words.get(word, word) for word in command.split())
 
 
-def _read(caller: Caller, run: RunFolder, no_money: str | None) -> tuple[float, Row, _Cause | None] | None:
+def _read(
+    caller: Caller, run: RunFolder, no_money: str | None, trees: list[tuple[Row, Worktree]]
+) -> tuple[float, Row, _Cause | None] | None:
     try:
         settings = load_settings(run)
         state, has_worker = Journal(run).snapshot()
@@ -101,15 +103,23 @@ def _read(caller: Caller, run: RunFolder, no_money: str | None) -> tuple[float, 
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
-    row.files_changed, row.landed = _changes(caller, run, settings)
+    trees += [(row, worktree_of(caller, run, settings))] if settings.worktree else []
     will_be_held = no_money and status.state == "queued"
     return settings.created_at, row, _Cause("budget", no_money or "") if will_be_held else _cause(status, state)
 
 
-def _changes(caller: Caller, run: RunFolder, settings: Settings) -> tuple[int | None, str | None]:
-    with suppress(SubagentError):  # It has no worktree, or not yet.
-        return fate(worktree_of(caller, run, settings))
-    return None, None
+def _add_changes(trees: list[tuple[Row, Worktree]]) -> None:
+    known: dict[str, tuple[int, str | None] | None] = {}
+    for git in {tree.repository.folder: tree.repository for _, tree in trees}.values():
+        with suppress(SubagentError):  # The repository may be gone.
+            known |= fates_at_once(git)
+
+    def add(row: Row, tree: Worktree) -> None:
+        with suppress(SubagentError):
+            row.files_changed, row.landed = known[row.handle] or fate(tree)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda each: add(*each), [each for each in trees if each[0].handle in known]))
 
 
 def _cause(status: Status, state: State) -> _Cause | None:

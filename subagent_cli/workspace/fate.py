@@ -2,9 +2,11 @@
 
 import os
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ..core.errors import SubagentError
+from .git import Git
 from .snapshot import changed_paths, changes, commit, snapshot
 from .worktree import USERS_REFS, Worktree
 
@@ -41,6 +43,32 @@ def fate(worktree: Worktree) -> tuple[int, str | None]:
     marks = {"landed": _landed(worktree, refs), "applied": refs["applied"]}
     reached = (name for name, mark in marks.items() if mark and not changes(git, mark, tree))
     return len(made), next(reached, "no") if made else None
+
+
+def fates_at_once(git: Git) -> dict[str, tuple[int, str | None] | None]:
+    """By handle, for every worktree that has been made: the `fate` of a packed one, in three calls to git for all.
+
+    It is None where that takes a closer look.
+    """
+    refs = defaultdict[str, dict[str, list[str]]](dict)
+    for line in git("for-each-ref", "--format=%(refname:strip=2) %(tree) %(parent)", "refs/subagent/").splitlines():
+        handle, _, name = (words := line.split())[0].partition("/")
+        refs[handle][name.partition("/")[0]] = words[1:]
+    packed = {handle: own for handle, own in refs.items() if "packed" in own and "moving" not in own}
+    tips = "".join(f"{own['landed'][1]}\n" for own in packed.values() if "landed" in own)
+    dropped = set(git("rev-list", "--stdin", "--not", *USERS_REFS, input=tips.encode()).split()) if tips else set()
+    pairs = {handle: f"{own['start'][0]} {own['packed'][0]}" for handle, own in packed.items()}
+    counts, asked, pair = Counter[str](), "".join(f"{each}\n" for each in set(pairs.values())), ""
+    for line in git("diff-tree", "-r", "--no-renames", "--stdin", input=asked.encode()).split("\n") if asked else ():
+        pair = pair if line.startswith(":") else line
+        counts[pair] += line.startswith(":")
+    found: dict[str, tuple[int, str | None] | None] = {handle: None for handle in refs if "start" in refs[handle]}
+    for handle, own in packed.items():
+        if "landing" not in own or ("landed" in own and own["landed"][1] not in dropped):
+            marks = ["landed"] * ("landed" in own and own["landed"][1] not in dropped) + ["applied"]
+            reached = next((name for name in marks if own[name][0] == own["packed"][0]), "no")
+            found[handle] = counts[pairs[handle]], reached if counts[pairs[handle]] else None
+    return found
 
 
 def is_spent(worktree: Worktree) -> bool:
