@@ -82,7 +82,9 @@ def main(target: Path) -> None:
             }
             for run in world.json("list")
         ]
-        left_out = shutil.ignore_patterns("*.sock", "*.pipe", "watchers", "bridges", "worktrees", "python", "git*", "tools.mjs")
+        left_out = shutil.ignore_patterns(
+            "*.sock", "*.pipe", "watchers", "bridges", "worktrees", "python", "git*", "tools.mjs"
+        )
         shutil.copytree(world.state, target / "state", symlinks=True, ignore=left_out)
         pi = Path(shutil.which("pi") or "pi")
         for path in (each for each in (target / "state").glob("sessions/**/*") if each.is_file()):

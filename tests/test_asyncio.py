@@ -7,7 +7,18 @@ import psutil
 import pytest
 from model import fail
 
-from subagent_cli import AsyncReceipt, AsyncRun, AsyncSession, Receipt, Run, Session, Text, Turn, WaitTimeoutError
+from subagent_cli import (
+    AsyncReceipt,
+    AsyncRun,
+    AsyncSession,
+    InputError,
+    Receipt,
+    Run,
+    Session,
+    Text,
+    Turn,
+    WaitTimeoutError,
+)
 
 
 @pytest.mark.parametrize(("mirror", "original"), [(AsyncSession, Session), (AsyncRun, Run), (AsyncReceipt, Receipt)])
@@ -35,6 +46,13 @@ def test_waits_are_cancelled_at_once_share_a_few_threads_and_never_block_the_loo
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(run.wait(), 0.05)
             assert (await run.status()).state == "busy"
+
+            changes = session.watch([run.handle])
+            with pytest.raises(TimeoutError):
+                while await asyncio.wait_for(anext(changes), 0.05):
+                    pass
+            with pytest.raises(InputError, match="was cancelled"):
+                await anext(changes)
 
             threads, files, listening = threading.active_count(), psutil.Process().num_fds(), set()
             waits = [asyncio.create_task(run.wait(progress=lambda _, n=n: listening.add(n))) for n in range(200)]

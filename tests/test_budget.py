@@ -87,6 +87,14 @@ def test_a_model_cannot_raise_clear_or_step_around_it(world, model):
     assert world.json("budget", "--clear")["budget"] is None
 
 
+def test_a_model_gives_no_work_to_a_run_that_its_budget_does_not_cover(world, model):
+    free = world.idle("free", "--session", "other")
+    world.run("budget", "1")
+    for command in (["send", free, "more"], ["resume", free]):
+        assert "does not cover" in world.run(*command, env=MODEL, status=2).stderr
+    assert world.out("send", free, "--wait", "a person may") == "re: a person may"
+
+
 def test_a_nested_run_counts(world, model):
     world.config("[limits]\ndepth = 2")
     world.run("budget", "0.02")

@@ -89,6 +89,7 @@ def test_a_client_spawns_waits_and_survives_the_servers_death(world, model):
                 [turn] = (await use("wait", runs=["slow"], turn=1, offset=offset))["turns"]
                 text += turn["text"]
             assert text == long
+            assert "past the end" in (await use("wait", runs=["slow"], offset=len(long), fails=True))["error"]
             assert "> Green" in (await use("logs", run="unsure"))["said"]
             assert [(await use(verb, run="bad"))["result"] for verb in ("stop", "resume")] == ["stopped", "resumed"]
 
@@ -100,12 +101,13 @@ def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_ru
     world.repository({"a": "old\n"})
     world.write(world.home / ".gitconfig", "[user]\nname = test\nemail = test@localhost")
     free, outside = world.spawn("free"), world.home / "escaped"
-    model.script("edit", bash("echo new > a; mkdir .codex; echo x > .codex/config.toml"), say("done"))
+    model.script("edit", bash("echo new > a; mkdir -p b/.codex; touch b/.codex/config.toml .mcp.json"), say("done"))
     escape = f"touch {outside}; grep -q new a"
 
     async def client():
         async with connected(world, "--sandbox") as use:
             assert "mcp --sandbox" in (await use("spawn", prompt="x", cwd=str(world.home), fails=True))["error"]
+            assert "git or an agent runs" in (await use("spawn", prompt="x", cwd=".git/hooks", fails=True))["error"]
             assert "only the sandboxed runs" in (await use("send", run=free, message="x", fails=True))["error"]
             assert (await use("spawn", prompt="edit", name="e", worktree=True, sandbox=False, check=escape))["sandbox"]
             await use("wait", runs=["e"])
@@ -113,10 +115,33 @@ def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_ru
             assert (await use("land", runs=["e"], branch="pr", check="false", fails=True))["landings"][0]["error"]
             assert (await use("land", runs=["e"], branch="pr", check=escape))["landings"][0]["result"] == "landed"
             applied = await use("apply", run="e")
-            assert (applied["files"], applied["left_out"]) == (["a"], [".codex/config.toml"])
+            assert (applied["files"], applied["left_out"]) == (["a"], [".mcp.json", "b/.codex/config.toml"])
 
     asyncio.run(client())
     assert (outside.exists(), world.git("show", "pr:a")) == (False, "new")
+
+
+def test_a_wait_that_is_cancelled_collects_none_of_its_answers(world, model):
+    model.hold("slow")
+
+    async def client():
+        async with connected(world) as use:
+            quick, _ = [(await use("spawn", prompt=name, name=name))["handle"] for name in ("quick", "slow")]
+            heard = asyncio.Event()
+
+            async def progress(_, __, message):
+                heard.set() if "slow" in message else None
+
+            await asyncio.to_thread(world.reaches, quick, state="idle")
+            waiting = asyncio.create_task(use("wait", runs=["quick", "slow"], progress=progress))
+            await heard.wait()
+            waiting.cancel()
+            await use("status", run="quick")
+            assert not world.events(quick, "collected")
+            await use("wait", runs=["quick"])
+            assert world.events(quick, "collected")
+
+    asyncio.run(client())
 
 
 def test_a_pi_with_no_bash_delegates_through_it(world, model):
