@@ -12,6 +12,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -161,7 +162,7 @@ def read_options() -> argparse.Namespace:
     length.add_argument("--rounds", type=int, default=1)
     length.add_argument("--total", type=int, help="play rounds until there have been this many kills")
     parser.add_argument("--kills", type=int, default=25, help="at most, in each world but that of the worktrees")
-    parser.add_argument("--rate", type=float, default=1.5, help="kills a second, at most")
+    parser.add_argument("--rate", type=float, default=1.5, help="strikes a second; each may take one of every kind")
     parser.add_argument("--only", choices=MODES)
     parser.add_argument("--tasks", type=int, help=f"{Night.usual_tasks} in a night, {Project.usual_tasks} on a project")
     parser.add_argument("--project", default=Path(__file__).parents[1], help="a git repository to clone; or this one")
@@ -171,6 +172,7 @@ def read_options() -> argparse.Namespace:
 
 
 def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the world is cleared away.
     options = read_options()
     rules = Rules(options.kills, options.rate, options.tasks, os.path.abspath(options.project))
     sabotage = HEEDLESS if options.break_limits else None

@@ -17,10 +17,10 @@ from chaos_checks import PARALLEL, SECRET, Evidence
 from world import World, is_alive
 
 PATIENCE = 120
-# Each kind's odds, among those that are there. Those that live only for a moment are seldom there.
+# The chance that a strike takes one of a kind, if there is one. Those that live only for a moment are seldom there.
 VICTIMS = {
-    "pi": 7, "worker": 5, "tmux server": 1, "holder": 2, "waiting shell": 8, "command": 8,
-    "tool or check": 12, "sandbox": 6, "git": 20, "tmux client": 20,
+    "pi": 0.25, "worker": 0.18, "tmux server": 0.03, "holder": 0.06, "waiting shell": 0.6, "command": 0.5,
+    "tool or check": 0.5, "sandbox": 0.15, "git": 0.8, "tmux client": 0.8,
 }  # fmt: skip
 ENDS_PI = ("pi", "worker", "tmux server")
 
@@ -59,7 +59,9 @@ class Game:
     def __init__(self, world: World, seed: str, rules: Rules) -> None:
         self.world, self.seed, self.rules, self.seen = world, seed, rules, Evidence()
         self._killed: list[Kill] = []
-        self._calm, self._asked = threading.Event(), threading.Event()
+        self._calm, self._asked, self._got_through = threading.Event(), threading.Event(), threading.Event()
+        self._asked.set()
+        self._got_through.set()
         self._dice, self._killers_dice = random.Random(f"{seed} model"), random.Random(f"{seed} killer")
         world.env |= {"SUBAGENT_SESSION": "chaos", "SUBAGENT_PARALLEL": str(PARALLEL), "CHAOS_KEY": SECRET}
         world.providers(scripted=world.model.provider("$CHAOS_KEY"))
@@ -79,6 +81,8 @@ class Game:
         if "Traceback" in errors or process.returncode not in self.statuses or "worker failed" in errors:
             self.seen.violations.append(f"{arguments} exited {process.returncode}: {errors}")
         self.seen.errors[arguments[0]] = errors
+        if process.returncode >= 0:
+            self._got_through.set()
         return process.returncode, output
 
     def _insist(self, *arguments: str) -> str:
@@ -110,26 +114,28 @@ class Game:
             if self._calm.wait(max(0.02, due - time.monotonic())):
                 return
             if not self._is_ahead():
-                self._strike(dice)
+                self._strike(dice, goal)
 
     def _is_ahead(self) -> bool:
         """Whether to save the other kills for later."""
         return False
 
-    def _strike(self, dice: random.Random) -> None:
-        """Pi is slow to start. Most kills that end one wait for a request, so that work gets done and is hit too."""
-        victims, may_end_pi = self._victims(), self._asked.is_set() or dice.random() < 0.15
-        kinds = [kind for kind in victims if may_end_pi or kind not in ENDS_PI]
-        while kinds:
-            kinds.remove(kind := dice.choices(kinds, [VICTIMS[each] for each in kinds])[0])
-            with suppress(psutil.Error):
-                handle = _handle_of(victim := dice.choice(victims[kind]), kind)
-                if is_alive(victim):
-                    victim.kill()
-                    self._killed.append(Kill(time.time(), kind, handle))
-                    if kind in ENDS_PI:
-                        self._asked.clear()
-                    return
+    def _strike(self, dice: random.Random, goal: int) -> None:
+        """Work must get done on any machine. So after a kill or two, Pi is spared until one has reached the model.
+
+        So are commands, until one has ended by itself.
+        """
+        victims, gates = self._victims(), dict.fromkeys(ENDS_PI, self._asked) | {"command": self._got_through}
+        spared = [kind for kind, gate in gates.items() if not gate.is_set()]
+        for kind in dice.sample(list(VICTIMS), len(VICTIMS)):
+            if dice.random() < VICTIMS[kind] and victims[kind] and kind not in spared and len(self._killed) < goal:
+                with suppress(psutil.Error):
+                    handle = _handle_of(victim := dice.choice(victims[kind]), kind)
+                    if is_alive(victim):
+                        victim.kill()
+                        self._killed.append(Kill(time.time(), kind, handle))
+                        if kind in gates and dice.random() < 0.6:
+                            gates[kind].clear()
 
     def _victims(self) -> dict[str, list[psutil.Process]]:
         found, homes = defaultdict[str, list[psutil.Process]](list), Counter[str | None]()
