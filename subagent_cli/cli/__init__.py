@@ -9,15 +9,14 @@ from typing import NoReturn
 import typer
 
 from ..core.errors import SubagentError
+from ..store.files import allow_many_files
 from . import output
 from .app import app
-
-_FILES = 10240
 
 
 def main() -> NoReturn:
     output.prepare()
-    _allow_many_files()
+    allow_many_files(10240)  # Following a run takes a descriptor.
     try:
         status = _run()
         sys.stdout.flush()
@@ -29,14 +28,6 @@ def main() -> NoReturn:
     with suppress(OSError):
         sys.stderr.flush()
     os._exit(status)  # An orderly end of the interpreter takes longer than passing an answer on.
-
-
-def _allow_many_files() -> None:
-    """Following a run takes a descriptor, and macOS starts a shell with 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _FILES:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(_FILES, hard) if hard > 0 else _FILES, hard))
 
 
 def _run() -> int:

@@ -4,7 +4,6 @@ It leaves when it has none. If it is killed, its runs read `interrupted`, as whe
 """
 
 import os
-import resource
 import socket
 import sys
 import time
@@ -14,7 +13,7 @@ from contextlib import suppress
 from ..core.admission import waiting
 from ..core.errors import SubagentError
 from ..store import holding, line, parents
-from ..store.files import remove
+from ..store.files import allow_many_files, remove
 from ..store.paths import SessionFolder
 from ..supervision.family import is_over
 from ..supervision.slots import in_line, line_up
@@ -43,7 +42,7 @@ class Holder:
         """Those that need a worker but have no slot, as to fail. A thousand may, and only a few start at once."""
         self._starting: set[Held] = set()
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
-        self._room = _allow_many_files() // _FILES_A_RUN
+        self._room = allow_many_files(_FILES) // _FILES_A_RUN
         self._look_at = time.time() + _SLOW_TIMER
 
     def serve(self) -> None:
@@ -220,13 +219,3 @@ def _size(path: str) -> int:
         return os.stat(path).st_size
     except OSError:
         return -1
-
-
-def _allow_many_files() -> int:
-    """Returns how many may be open. macOS calls its limit infinite, and refuses a high one."""
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    for wanted in (_FILES, 10240):
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
-            break
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

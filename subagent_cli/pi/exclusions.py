@@ -10,6 +10,7 @@ from ..core.errors import RunError
 from ..store.paths import RunFolder
 from ..store.settings import Settings
 from ..system.programs import Program, start
+from ..workspace.paths import is_within
 
 _MARK = b"subagent-extensions:"
 _TIMEOUT = 60.0
@@ -51,6 +52,6 @@ def _is_excluded(path: str, excluded: Sequence[str]) -> bool:
             name = re.sub(r"^(npm:|git:|https://)|(?<=.)@[^/]*$", "", each)
             if any(f"/{name}/" in f"/{found}/" for found in (path, real, os.path.splitext(path)[0])):
                 return True
-        elif any(f"{found}/".startswith(f"{os.path.realpath(each)}/") for found in (real, path)):
+        elif any(is_within(found, os.path.realpath(each)) for found in (real, path)):
             return True
     return False

@@ -37,7 +37,7 @@ def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
         raise InputError(f"--fork cannot read {path}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError):
         raise InputError(f"--fork: {path} is not a Pi session file") from None
-    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    now = _now()
     handover = {
         "type": "custom_message",
         "id": os.urandom(4).hex(),
@@ -53,9 +53,12 @@ def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
 
 def empty_conversation(cwd: str) -> list[bytes]:
     """A session file that only tells Pi its folder."""
-    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    header = {"type": "session", "version": 3, "id": os.urandom(16).hex(), "timestamp": now, "cwd": cwd}
+    header = {"type": "session", "version": 3, "id": os.urandom(16).hex(), "timestamp": _now(), "cwd": cwd}
     return [json.dumps(header).encode() + b"\n"]
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _branch(entries: list[Line]) -> list[Line]:

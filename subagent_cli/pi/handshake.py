@@ -87,13 +87,11 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     typos = [tool for tool in unguarded if tool not in settings.config_ask and not tool.startswith("mcp__")]
     if typos and not settings.parent:
         raise RunError(f"--ask names {', '.join(typos)}, but Pi has no such tool")
+    model, is_unpriced = facts["model"], settings.max_cost and not facts["priced"]
     notices = {
-        f"Pi does not list the model {facts['model']}, so that name goes to the provider unchanged": not facts[
-            "listed"
-        ],
+        f"Pi does not list the model {model}, so that name goes to the provider unchanged": not facts["listed"],
         f"dropped the role's tools that Pi does not have: {missing}": missing,
         f"approval is asked for tools that Pi does not have: {', '.join(unguarded)}": unguarded,
-        f"Pi knows no price for {facts['model']}, so --max-cost may never be reached": settings.max_cost
-        and not facts["priced"],
+        f"Pi knows no price for {model}, so --max-cost may never be reached": is_unpriced,
     }
     return "; ".join(notice for notice, applies in notices.items() if applies) or None

@@ -12,6 +12,7 @@ from ..store.settings import Settings, load_settings
 from ..supervision.family import is_over
 from ..system.caller import Caller
 from ..workspace.claims import Claim
+from ..workspace.paths import is_within, moved
 from .options import OPTIONS
 
 
@@ -47,12 +48,12 @@ def within(run: RunFolder, child: Settings) -> Settings:
     if child.session != parent.session:
         raise InputError("a subagent's children stay in its session; leave out --session")
     if run.handle in child.after:
-        raise InputError("a subagent's child cannot wait for its own parent, {run.handle}")
+        raise InputError(f"a subagent's child cannot wait for its own parent, {run.handle}")
     _refuse("tools", [tool for tool in child.tools or () if not _has_tool(parent, tool)])
     _refuse("extensions", [each for each in child.extensions if each not in parent.extensions])
     _refuse("paths", _unclaimed(parent, child))
-    if parent.trusted_as and f"{child.cwd}/".startswith(f"{parent.cwd}/"):
-        child = child._replace(trusted_as=parent.trusted_as + child.cwd.removeprefix(parent.cwd))
+    if parent.trusted_as and is_within(child.cwd, parent.cwd):
+        child = child._replace(trusted_as=moved(child.cwd, parent.cwd, parent.trusted_as))
     return child._replace(
         parent=run.handle,
         depth=parent.depth - 1,

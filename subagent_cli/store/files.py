@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -131,9 +132,19 @@ def storing(path: str) -> Iterator[None]:
         raise StorageError(f"cannot write to {path}: {error.strerror or error}") from error
 
 
+def allow_many_files(wanted: int) -> int:
+    """Returns how many may now be open. macOS starts a program with 256, and refuses more than 10,240."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for most in (each if hard < 0 else min(each, hard) for each in (wanted, 10240) if 0 <= soft < each):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+            return most
+    return wanted if soft < 0 else soft
+
+
 @contextmanager
 def enough_files() -> Iterator[None]:
-    """Following a run takes a descriptor or two, and macOS starts a program with 256."""
+    """A program that uses the library has its own limit."""
     try:
         yield
     except OSError as error:

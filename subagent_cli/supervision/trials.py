@@ -68,15 +68,9 @@ class Trials:
                         return failure
                     self._warn(say, [failure.partition("\n")[0].rstrip(":")])
             mirror = Mirror(root, self._path, here, self._folder.path)
-            if (
-                edited := git("diff", "--name-only", "--ignore-submodules", "-z", commit, "--").split("\0")[:-1]
-                if setups
-                else []
-            ):
-                self._warn(
-                    say,
-                    [f"the check sees the set-up's changes, but they do not land: {listed(edited)}"],
-                )
+            if edited := setups and git("diff", "--name-only", "--ignore-submodules", "-z", commit, "--"):
+                names = listed(str(edited).split("\0")[:-1])
+                self._warn(say, [f"the check sees the set-up's changes, but they do not land: {names}"])
             self._warn(say, [] if self._box else mirror.warnings(env))
             say(one_line(f"check: {check}"))
             return self._run("check", check, here, changed(env, mirror.for_tools(env)))

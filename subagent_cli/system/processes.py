@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -56,7 +56,7 @@ def _in_sessions(run: RunFolder) -> list[Process]:
         for leader, what, at in re.findall(rb"(?m)^(\d+) (began|ended) (\d+\.?\d*)$", read_file(run.sessions)):
             times[int(leader)] = (times.get(int(leader), {}) if what == b"ended" else {}) | {what.decode(): float(at)}
     births: dict[int, dict[Process, float]] = {}
-    for process in _matching(lambda process: os.getsid(process.pid) in times) if times else ():
+    for process in _members(times) if times else ():
         with _if_still_there():
             births.setdefault(os.getsid(process.pid), {})[process] = process.create_time()
     found: list[Process] = []
@@ -123,7 +123,7 @@ def end_leftovers(run: RunFolder) -> None:
 def end_session(leader: int) -> None:
     """Kill the others in a POSIX session. `timeout` and shells make process groups of their own within it."""
     for _ in range(10):
-        if not kill(_matching(lambda process: os.getsid(process.pid) == leader and process.pid != os.getpid())):
+        if not kill([process for process in _members([leader]) if process.pid != os.getpid()]):
             return
 
 
@@ -161,6 +161,18 @@ def _matching(test: Callable[[Process], bool]) -> list[Process]:
         with _if_still_there():
             if test(process := psutil.Process(pid)):
                 found.append(process)
+    return found
+
+
+def _members(sessions: Container[int]) -> list[Process]:
+    """Asking for a session is one system call, where psutil reads a file for each process."""
+    import psutil
+
+    found = []
+    for pid in psutil.pids():
+        with _if_still_there():
+            if os.getsid(pid) in sessions:
+                found.append(psutil.Process(pid))
     return found
 
 

@@ -63,6 +63,9 @@ class Bar:
         line = Table.grid(padding=(0, 1), expand=True)
         line.add_column(ratio=1)
         line.add_column(no_wrap=True, overflow="ellipsis")
-        line.add_row(ProgressBar(self._total, ended), Text(" · ").join(parts))
+        line.add_row(
+            ProgressBar(self._total, ended, style="dim", complete_style="cyan", finished_style="green"),
+            Text(" · ").join(parts),
+        )
         pause = next((status.activity for status in statuses if status.paused_until), None)
         return Group(line, Text(inert(pause), "yellow", no_wrap=True, overflow="ellipsis")) if pause else line
