@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from model import bash, call, say
+from model import bash, call, fail, say
 from test_sandbox import pytestmark as needs_sandbox
 from test_worktrees import tree
 from world import until
@@ -158,32 +158,57 @@ def test_a_later_message_finds_the_work_and_a_set_up_that_runs_again_undoes_none
     world.run("send", "t:a", "--wait", "more")
     assert model.requests[-1].results[-1].split() == ["one", "two", "mine", "a", "One"]
     packed(world, "t:a")
-    assert re.findall(r"(\S+) +\|", world.out("diff", "t:a", "--stat")) == ["lock", "one", "own.log", "three", "two"]
+    forced = [] if sandbox else ["own.log"]  # A sandbox has an index of its own.
+    assert re.findall(r"(\S+) +\|", world.out("diff", "t:a", "--stat")) == ["lock", "one", *forced, "three", "two"]
     world.run("land", "t:a", "--branch", "pr")
     assert world.git("log", "-1", "--format=%B", "pr").split()[:2] == ["One", "Three"]
 
 
-def test_a_set_up_that_fails_the_second_time_loses_nothing(world, model):
+def test_a_set_up_that_fails_the_second_time_loses_nothing_and_the_child_is_told(world, model):
     model.default = edits
-    setup = f"test ! -e {world.root}/broken || {{ rm top.py; false; }}"
+    setup = "! grep -q new top.py || { rm top.py; echo cannot parse; false; }"
     world.run("batch", plan(world, for_each="top.py", worktree=True, setup=setup), "--wait")
-    packed(world, "t:top.py")
-    broken = world.write(world.root / "broken", "")
-    assert "set-up" in world.run("send", "t:top.py", "--wait", "more", status=1).stderr
+    handle = packed(world, "t:top.py")
+    until(lambda: not world.git("branch", "--list", f"subagent/{handle}"), "its branch to go")
+    assert "cannot parse" in world.json("send", "t:top.py", "--wait", "more")["warnings"][0]
+    assert "cannot parse" in model.requests[-1].system
     assert added(world, "t:top.py") == ["+++ b/top.py", "+new"]
-    broken.unlink()
-    world.run("resume", "t:top.py")
-    world.run("wait", "t:top.py")
-    assert added(world, "t:top.py") == ["+++ b/top.py", "+new"]
+
+
+def test_an_item_whose_run_has_moved_its_file_is_still_part_of_the_plan(world, model):
+    model.script("job top.py.", bash("mv top.py top.ts"), fail())
+    path = plan(world, for_each="*.py")
+    world.run("batch", path, "--wait", status=1)
+    assert "Resumed: t:top.py" in world.run("batch", path, "--wait").stderr
+
+
+def test_the_check_and_the_set_up_of_land_get_each_item(world, model):
+    model.default = edits
+    world.write("setup.sh", 'test -n "$SUBAGENT_ITEM"')
+    world.git("add", "setup.sh")
+    world.git("commit", "-qm", "A set-up")
+    world.run("batch", plan(world, for_each=["a", "bad", "c"], worktree=True, setup="sh setup.sh"), "--wait")
+    world.run("land", "--all", "--branch", "pr", "--group", "3", "--check", 'test "$SUBAGENT_ITEM" != bad', status=1)
+    assert world.git("diff", "--name-only", "main", "pr").split() == ["a", "c"]
+
+
+def test_likely_mistakes_are_warned_of(world):
+    path = plan(world, for_each=["*.py", "*.js"], prompt="job {file}")
+    path.write_text(path.read_text() + '[[task]]\nname = "sum"\nprompt = "sum"\nafter = "t"\n')
+    said = "".join(world.run("batch", path, "--dry-run", "--shard", shard).stderr for shard in ("1/2", "2/2"))
+    for words in ("has no {item}", "not as globs", "all its 2 items fall to this shard", "has no task"):
+        assert words in said
 
 
 def test_what_a_commit_cannot_hold_keeps_its_worktree_and_rm_keeps_unlanded_work(world, model):
     model.script("job notes.", call("write", path="notes.log", content="findings"), say("Done"))
     model.script("job detached.", bash("git checkout -q --detach; git commit -q --allow-empty -m Away"), say("Done"))
     model.script("job plain.", bash("echo work > work"), say("Done"))
-    world.run("batch", plan(world, for_each=["notes", "detached", "plain"], worktree=True), "--wait")
+    model.script("job filter.", bash("echo '*.nb filter=x' > .gitattributes; printf 'a\\nOUT\\n' > a.nb"), say("Done"))
+    world.git("config", "filter.x.clean", "grep -v OUT")
+    world.run("batch", plan(world, for_each=["notes", "detached", "filter", "plain"], worktree=True), "--wait")
     handle = packed(world, "t:plain")
-    for name in ("t:notes", "t:detached"):
+    for name in ("t:notes", "t:detached", "t:filter"):
         status = world.reaches(name, asleep=True)
         until(lambda: world.worker(status["handle"]).name() == "sh", "its worker to leave")  # noqa: B023
         assert os.path.isdir(status["worktree"])

@@ -223,3 +223,11 @@ def test_a_dry_prune_names_the_worktree_that_it_would_keep(world, model):
     world.run("stop", handle := world.idle("task", "--worktree"))
     kept = world.json("prune", "--older-than", "0", "--dry-run")["kept_worktree"]
     assert kept == world.status(handle)["worktree"] == world.json("prune", "--older-than", "0")["kept_worktree"]
+
+
+def test_a_run_whose_repository_has_moved_is_removed_and_its_worktree_kept(world, model):
+    world.repository({"a": ""})
+    handle = edited(world, "echo work > work")
+    world.project.rename(world.root / "moved")
+    kept = world.json("rm", handle, cwd=world.root)["kept_worktree"]
+    assert (world.root / kept / "work").read_text() == "work\n"

@@ -191,8 +191,8 @@ class AsyncSession(_Mirror):
     async def runs(self) -> list[AsyncRun]:
         return list(await self._call(Session.runs))
 
-    async def check_plan(self, plan: FilePath, *, shard: str | None = None) -> dict[str, AsyncRun | None]:
-        return dict(await self._call(Session.check_plan, plan, shard=shard))
+    async def check_plan(self, plan: FilePath, **options: Any) -> dict[str, AsyncRun | None]:
+        return dict(await self._call(Session.check_plan, plan, **options))
 
     async def batch(self, plan: FilePath, **options: Any) -> dict[str, AsyncRun]:
         return dict(await self._call(Session.batch, plan, **options))

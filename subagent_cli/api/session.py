@@ -23,6 +23,7 @@ from .run import Run, each_at_once, seconds
 
 if TYPE_CHECKING:
     from ..request.options import ResumeOptions, SpawnOptions
+    from ..request.plan_checks import Plan
     from ..roles.role import Role
     from ..verbs.wait import Progress
     from ..verbs.watch import Change, Watch
@@ -81,9 +82,11 @@ class Session:
         self._spawned[run.handle] = run
         return run
 
-    def check_plan(self, plan: FilePath, *, shard: str | None = None) -> dict[str, Run | None]:
+    def check_plan(
+        self, plan: FilePath, *, shard: str | None = None, on_warning: Callable[[str], None] | None = None
+    ) -> dict[str, Run | None]:
         """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
-        checked = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), shard, is_named=self.is_named)
+        checked = self._checked(plan, shard, on_warning)
         return {task.name: run and self._run(run) for task, run in checked.steps}
 
     def batch(
@@ -93,13 +96,14 @@ class Session:
         shard: str | None = None,
         on_error: Callable[[Run, SubagentError], None] | None = None,
         on_earlier: Callable[[str, bool], None] | None = None,
+        on_warning: Callable[[str], None] | None = None,
     ) -> dict[str, Run]:
         """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name.
 
         A `shard` such as "2/8" is one part of the plan. `on_earlier` gets the name of each task that had a run
         already, and whether that was resumed.
         """
-        checked = verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), shard, is_named=self.is_named)
+        checked = self._checked(plan, shard, on_warning)
         runs: dict[str, Run] = {}
         with closing(verbs.batch.start(self._caller, self._folder, checked)) as started:
             for name, folder, warnings, resumed, error in started:
@@ -306,6 +310,10 @@ class Session:
             return (everywhere or run.session == self._folder) and bool(in_reach(self._caller, [run]))
 
         return verbs.watch.Watch(self._folder.home, lambda: chosen or self._folders(everywhere), covers, on_damaged)
+
+    def _checked(self, plan: FilePath, shard: str | None, on_warning: Callable[[str], None] | None) -> Plan:
+        warn = on_warning or (lambda _: None)
+        return verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), shard, warn, is_named=self.is_named)
 
     def _waiting(
         self, runs: Iterable[Run], timeout: float | str | None, progress: Progress | None

@@ -1,7 +1,6 @@
 """The `subagent` command. It parses, calls the library and prints; nothing else prints."""
 
 import os
-import resource
 import sys
 from contextlib import suppress
 from typing import NoReturn

@@ -48,14 +48,20 @@ def batch_command(
     seconds(timeout)
     owner = Session(session)
     if dry_run:
-        for name, run in owner.check_plan(plan, shard=shard).items():
+        if not (tasks := owner.check_plan(plan, shard=shard, on_warning=output.warning)):
+            output.hint(f"Shard {shard} has no task.")
+        for name, run in tasks.items():
             if as_json:
                 output.emit({"name": name, "handle": run and run.handle})
             else:
                 output.result(f"already spawned {run.handle} {name}" if run else f"would spawn {name}")
         return 0
-    with _stopping(owner) if stop_on_exit else nullcontext():
-        return _run(owner, plan, shard, timeout, wait=wait, as_json=as_json, raw=raw)
+    try:
+        with _stopping(owner) if stop_on_exit else nullcontext():
+            return _run(owner, plan, shard, timeout, wait=wait, as_json=as_json, raw=raw)
+    except KeyboardInterrupt:
+        output.hint("The tasks that have started keep working. To start or wait for the rest, run this again.")
+        raise
 
 
 @contextmanager
@@ -84,7 +90,11 @@ def _run(
     failures: list[SubagentError] = []
     earlier, warned = dict[str, bool](), defaultdict[str, list[str]](list)
     started = owner.batch(
-        plan, shard=shard, on_error=lambda _, error: failures.append(error), on_earlier=earlier.__setitem__
+        plan,
+        shard=shard,
+        on_error=lambda _, error: failures.append(error),
+        on_earlier=earlier.__setitem__,
+        on_warning=output.warning,
     )
     runs, is_brief = list(started.values()), wait and sys.stderr.isatty() and len(started) > _MOST_NAMED
     for name, run in started.items():

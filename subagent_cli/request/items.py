@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ..core.errors import InputError
 from ..core.values import NAME_LIMIT, check_text, digest_of
-from ..workspace.git import Git, GitError, NoGitError, root_of
+from ..workspace.git import Git, GitError, root_of
+from ..workspace.ignored import unignored
 
 MARK = "{item}"
 _FILLED = ("prompt", "goal", "files", "only_write")
+_TOLD = ("prompt", "goal", "files")
 _COMMANDS = ("check", "setup")
 _TASK_KEPT = 24
 
@@ -22,8 +24,8 @@ def check_form(written: object) -> object:
     return written
 
 
-def find_items(git: Git, written: str | list[str], base: str | None) -> list[str]:
-    """A list as it is, or what a glob matches in git's folder."""
+def find_items(git: Git, written: str | list[str], base: str | None, earlier: Iterable[str]) -> list[str]:
+    """A list as it is, or what a glob matches in git's folder. An `earlier` item counts even if its file is gone."""
     if not isinstance(written, str):
         if not written:
             raise InputError("for_each: the list is empty")
@@ -34,12 +36,20 @@ def find_items(git: Git, written: str | list[str], base: str | None) -> list[str
     paths = set(_files(git, base))
     if written.endswith("/"):
         paths = {path[: slash.start()] for path in paths for slash in re.finditer("/", path)}
-    if not (found := sorted(path for path in paths if _matches(path.split("/"), pattern.split("/")))):
+    if not (found := sorted(path for path in paths.union(earlier) if _matches(path.split("/"), pattern.split("/")))):
         raise InputError(
             f"for_each: {written!r} matches nothing in {git.folder} that git does not ignore. "
             "A glob for folders ends with /, and a list is written as [...]"
         )
-    return found
+    return [check_text(path, f"for_each: the name {os.fsencode(path)!r}") for path in found]
+
+
+def doubts(written: str | list[str], values: Mapping[str, Any]) -> Iterator[str]:
+    """What may be meant, but more likely is not."""
+    if not any(MARK in str(values.get(key)) or "SUBAGENT_ITEM" in str(values.get(key)) for key in _TOLD):
+        yield f"its prompt has no {MARK}, so every child is given the same task"
+    if not isinstance(written, str) and any("*" in each for each in written):
+        yield "the items of a list are taken as they are written, and not as globs"
 
 
 def check_marks(values: Mapping[str, Any]) -> None:
@@ -84,18 +94,12 @@ def _matches(parts: Sequence[str], glob: Sequence[str]) -> bool:
 
 def _files(git: Git, base: str | None) -> Iterator[str]:
     """No links, since the file behind one would be worked on twice."""
-    try:
-        is_repository = bool(root_of(git))
-    except NoGitError:
-        is_repository = False
-    if is_repository and base:
+    if base and root_of(git):
         try:
             entries = git("ls-tree", "-rz", "--end-of-options", base).split("\0")
         except GitError:
             raise InputError(f"base: {base} is not a commit of {git.folder}") from None
         return (entry.partition("\t")[2] for entry in entries if entry.startswith("100"))
-    if is_repository:
-        names = git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
-    else:
-        names = [os.path.relpath(f"{at}/{name}", git.folder) for at, _, files in os.walk(git.folder) for name in files]
-    return (name for name in names if os.path.isfile(path := f"{git.folder}/{name}") and not os.path.islink(path))
+    return (
+        name for name in unignored(git) if os.path.isfile(path := f"{git.folder}/{name}") and not os.path.islink(path)
+    )

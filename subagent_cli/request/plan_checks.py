@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..core import order
@@ -43,10 +43,14 @@ class Plan(NamedTuple):
     resolver: Resolver
 
 
-def check_plan(caller: Caller, folder: SessionFolder, path: str, part: str | None, *, is_named: bool) -> Plan:
+def check_plan(
+    caller: Caller, folder: SessionFolder, path: str, part: str | None, warn: Callable[[str], None], *, is_named: bool
+) -> Plan:
     """The whole plan, or one shard of it. Raises one error with every problem."""
     shard = Shard() if part is None else read_shard(part)
-    tasks, budget, found = read_plan(caller, path)
+    keys = Keys(folder).read()
+    items = {key: settings.item for key, (_, settings) in keys.items() if settings.item is not None}
+    tasks, budget, found = read_plan(caller, path, items, warn)
     if budget and not is_named:
         found.append(
             "budget: needs a named session, since all terminals share the session `shell`; give --session NAME"
@@ -61,7 +65,11 @@ def check_plan(caller: Caller, folder: SessionFolder, path: str, part: str | Non
             [each for each in tasks if each.name in own],
             {name: after[name] for name in after if name in own},
         )
-    keys, resolver = Keys(folder).read(), Resolver(caller, folder.home)
+        linked = {name for task in tasks for name in task.after} | {task.name for task in tasks if task.after}
+        for table, count in Counter(tables[name] for name in linked).items():
+            if count > 1:
+                warn(f"task {table}: all its {count} items fall to this shard, since `after` or `build_on` links them")
+    resolver = Resolver(caller, folder.home)
     steps, new = {}, {}
     for task in tasks:
         run, settings = keys.get(task.options["idempotency_key"], (None, None))

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, ValidationError, create_model
@@ -47,8 +48,13 @@ class Task(NamedTuple):
         return list(self.options.get("build_on", ()))
 
 
-def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list[str]]:
-    """Its tasks as far as they can be read, its budget, and every problem of form. Paths start from its folder."""
+def read_plan(
+    caller: Caller, path: str, earlier: Mapping[str, str], warn: Callable[[str], None]
+) -> tuple[list[Task], float | None, list[str]]:
+    """Its tasks as far as they can be read, its budget, and every problem of form. Paths start from its folder.
+
+    `earlier` has the item of each run that the session has, by its key.
+    """
     plan = read_toml(caller.reach(path))
     folder, real = os.path.dirname(os.path.normpath(caller.absolute(path))), os.path.realpath(caller.absolute(path))
     defaults, tables = plan.pop("defaults", {}), plan.pop("task", [])
@@ -71,14 +77,16 @@ def read_plan(caller: Caller, path: str) -> tuple[list[Task], float | None, list
         values = shared | _checked(table, f"task {name}", found) | {"name": name}
         values = {"idempotency_key": f"plan:{real}:{name}", **values}
         try:
-            tasks += _tasks(caller, values, folder)
+            tasks += _tasks(caller, values, folder, earlier, warn)
         except InputError as error:
             found.append(f"task {name}: {error}")
     found += (f"task {name}: {count} tasks have this name" for name, count in names.items() if count > 1)
     return _ordered(tasks, names, found), budget, found
 
 
-def _tasks(caller: Caller, values: dict[str, Any], folder: str) -> list[Task]:
+def _tasks(
+    caller: Caller, values: dict[str, Any], folder: str, earlier: Mapping[str, str], warn: Callable[[str], None]
+) -> list[Task]:
     """One, or one for each item."""
     name, written = values["name"], values.pop("for_each", None)
     located = _located(caller, values, folder)
@@ -90,7 +98,10 @@ def _tasks(caller: Caller, values: dict[str, Any], folder: str) -> list[Task]:
     if "files" in values:  # An item is a path from the task's folder.
         starts = ((cwd if items.MARK in each else folder, caller.expand(each)) for each in values["files"])
         located["files"] = [os.path.join(*each) for each in starts]
-    for item in items.find_items(Git(cwd, caller.env), written, values.get("base")):
+    for doubt in items.doubts(written, values):
+        warn(f"task {name}: {doubt}")
+    known = (item for key, item in earlier.items() if key == f"{values['idempotency_key']}:{item}")
+    for item in items.find_items(Git(cwd, caller.env), written, values.get("base"), known):
         own = located | items.filled(located, item)
         own |= {"name": items.name_for(name, item), "idempotency_key": f"{own['idempotency_key']}:{item}"}
         tasks.append(Task(own["name"], own.pop("prompt", []), own.pop("after", []), own, name, item))

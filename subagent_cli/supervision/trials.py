@@ -49,18 +49,18 @@ class Trials:
         """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it.
 
         The check may need the set-up of any of the `runs`, but only a failure of the commit's `own` counts against it.
-        One that names its item is run only for those.
+        A set-up or a check that names its item is run for each of those.
         """
         root, git = repository.folder, self._check_out(repository, commit, runs)
         env = changed(unattended(self._caller.env), dict.fromkeys(LOCATING_VARIABLES) | dict(TOOL_CHANGES))
-        setups = [
-            (each.setup, moved(each.cwd, each.worktree or "", self._path), each.item if _ITEM in each.setup else None)
-            for each in runs
+        setups = {
+            (each.setup, moved(each.cwd, each.worktree or "", self._path), _ITEM in each.setup and each.item): each.item
+            for each in (*runs, *own)
             if each.setup and (_ITEM not in each.setup or each in own)
-        ]
+        }
         here = moved(here, root, self._path) if is_within(here := self._caller.folder(), root) else self._path
         try:
-            for command, cwd, item in dict.fromkeys(setups):
+            for (command, cwd, _), item in setups.items():
                 say(one_line(f"set-up: {command}"))
                 mirror = Mirror(root, self._path, cwd, self._folder.path)
                 if failure := self._run("set-up", command, cwd, changed(env, {**mirror.for_setup(env), _ITEM: item})):
@@ -73,7 +73,10 @@ class Trials:
                 self._warn(say, [f"the check sees the set-up's changes, but they do not land: {names}"])
             self._warn(say, [] if self._box else mirror.warnings(env))
             say(one_line(f"check: {check}"))
-            return self._run("check", check, here, changed(env, mirror.for_tools(env)))
+            items = dict.fromkeys(each.item for each in own) if _ITEM in check or len(own) == 1 else {}
+            env = changed(env, mirror.for_tools(env))
+            failures = (self._run("check", check, here, changed(env, {_ITEM: item})) for item in items or [None])
+            return next(filter(None, failures), None)
         finally:
             end_leftovers(self._folder)
             if self._box:

@@ -220,9 +220,19 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
                 _leave_result(Part(tree, run), is_kept=bool(reason))
         if not reason:
             tree.remove()
-        elif "packed" in tree.refs():
-            packing.leave_on_branch(tree, Part(tree, run).description)
+        elif settings.item is not None and (packed := _packed(tree)):
+            packing.leave_on_branch(tree, packed, Part(tree, run).description)
     return reason
+
+
+def _packed(tree: Worktree) -> str | None:
+    """With its repository gone, the work of one that is packed cannot be kept, and so only `--force` removes it."""
+    try:
+        return tree.refs().get("packed")
+    except SubagentError:
+        if not tree.exists:
+            raise
+        return None
 
 
 def _leave_result(part: Part, *, is_kept: bool) -> None:

@@ -82,7 +82,11 @@ def resume(
         layers.add(*map(changes.get, _MODEL))
         settings = layers.settings._replace(**limits)
         settings = settings._replace(retry_for=settings.retry_for or None)
-        settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env))) if rebind else settings
+        settings = (
+            settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
+            if rebind and os.path.isdir(settings.cwd)
+            else settings
+        )
         _check_branch(caller, run, settings)
         state, has_worker = journal.snapshot()
         over_budget = Purse(run).refusal() if is_over_budget(state.error) else None

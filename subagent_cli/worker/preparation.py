@@ -43,9 +43,9 @@ class Preparation:
                 return
             self.cancel()
             if status is None:
-                raise RunError(f"the set-up `{settings.setup}` took longer than --max-time")
-            if failure := failure_of("set-up", settings.setup, status, job.output):
-                raise RunError(failure + self._surroundings.explained(job.output))
+                self._fail(f"the set-up `{settings.setup}` took longer than --max-time")
+            elif failure := failure_of("set-up", settings.setup, status, job.output):
+                self._fail(failure + self._surroundings.explained(job.output))
         if self._is_packed and not self._take_up():
             self.advance()
         else:
@@ -69,6 +69,12 @@ class Preparation:
             self._job = None
             job.end()
             self._tree().end_setup()
+
+    def _fail(self, cause: str) -> None:
+        """The second time, the child's own work may be the cause, such as a conflict that only it can resolve."""
+        if not self._is_packed:
+            raise RunError(cause)
+        self._surroundings.setback = cause
 
     def _begin(self) -> None:
         settings, run, tree = self._settings, self._journal.run, self._tree()

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import RunError
-from .git import Git, nul_separated
-from .snapshot import ABSENT, LINK, Change, scratch_index
+from .git import Git
+from .snapshot import ABSENT, LINK, Change, filtered, scratch_index
 from .swap import swap
 
 _SAVED = "these files changed while `apply` ran"
@@ -101,10 +101,12 @@ def _verified(git: Git, changes: Sequence[Change], aside: str) -> dict[str, _See
         _check_out(git, [each.undone for each in converted], f"{aside}/ours/")
     differing = [each.path for each in converted if _text(git.folder, each) != _text(f"{aside}/ours", each)]
     if differing:
-        fields = git("check-attr", "-z", "--stdin", "filter", input=nul_separated(differing)).split("\0")[:-1]
-        filtered = [path for path, name in zip(fields[::3], fields[2::3], strict=True) if name != "unspecified"]
         advice = "\nMove the hidden part out of each file, or leave the file out with --exclude."
-        refuse("a clean filter hides part of these files from git, such as a notebook's outputs", filtered, advice)
+        refuse(
+            "a clean filter hides part of these files from git, such as a notebook's outputs",
+            filtered(git, differing),
+            advice,
+        )
         refuse(_SAVED, differing)
     return seen
 

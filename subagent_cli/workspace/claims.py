@@ -8,8 +8,9 @@ from itertools import product, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import InputError
-from .git import Git, root_of
+from .git import Git
 from .globs import common_path
+from .ignored import unignored
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -85,13 +86,7 @@ class Claim(NamedTuple):
                 yield [*glob, "**", "*"]
 
     def _files(self, env: Mapping[str, str]) -> Iterator[str]:
-        if root_of(Git(self.folder, env)):
-            names = Git(self.folder, env)("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[
-                :-1
-            ]
-            yield from (f"{self.folder}/{name}" for name in names)
-        else:
-            yield from (f"{folder}/{name}" for folder, _, names in os.walk(self.folder) for name in names)
+        yield from (f"{self.folder}/{name}" for name in unignored(Git(self.folder, env)))
 
 
 def check_patterns(written: Sequence[str], folder: str, option: str) -> list[str]:

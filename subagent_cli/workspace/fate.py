@@ -81,8 +81,7 @@ def is_spent(worktree: Worktree) -> bool:
             return False
         tip = git.commit_of(f"refs/heads/{worktree.branch}")
         if "packed" in refs:
-            if not git.descends(tree := refs["packed"], tip or tree):
-                return False
+            tree = refs["packed"]
         elif os.path.lexists(worktree.path):
             tree = worktree.result()
             if (tip and not worktree.git.descends("HEAD", tip)) or worktree.changed_submodules(tree):

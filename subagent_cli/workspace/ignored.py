@@ -8,6 +8,13 @@ from functools import cache
 from .git import Git, nearest_dot_git, nul_separated, root_of
 
 
+def unignored(git: Git) -> list[str]:
+    """The files in git's folder, from there. Outside a repository, that is all of them."""
+    if root_of(git):
+        return git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
+    return [os.path.relpath(f"{at}/{name}", git.folder) for at, _, names in os.walk(git.folder) for name in names]
+
+
 def ignored(paths: Iterable[str], git: Git) -> set[str]:
     """Those that git ignores, or that lead through links to such a file or into a `.git`.
 

@@ -30,8 +30,7 @@ def move(worktree: Worktree) -> None:
         worktree.set_refs({"packed": commit(repository, tree, start)})
     else:
         _move_files(worktree, now, _with_setup(worktree, refs, tree))
-    repository.set_refs({branch: start})
-    if "packed" not in refs:
+        repository.set_refs({branch: start})
         worktree.git("symbolic-ref", "HEAD", branch)
         worktree.git("read-tree", "--reset", start)
     stale = dict.fromkeys(name for name in refs if name.startswith(("land", "result", "applying")))

@@ -94,6 +94,12 @@ def changed_paths(git: Git, old: str, new: str) -> set[str]:
     return {change.path for change in changes(git, old, new)}
 
 
+def filtered(git: Git, paths: Iterable[str]) -> list[str]:
+    """Those that go through a filter on their way into git."""
+    fields = git("check-attr", "-z", "--stdin", "filter", input=nul_separated(paths)).split("\0")[:-1]
+    return [path for path, name in zip(fields[::3], fields[2::3], strict=True) if name not in ("unspecified", "unset")]
+
+
 def patched(git: Git, tree: str, made: Iterable[Change]) -> str:
     """The tree with these changes made."""
     if not (made := list(made)):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ..core.errors import InputError, RunError, SubagentError
@@ -107,9 +108,9 @@ class Worktree(NamedTuple):
         return os.path.lexists(f"{self.path}/.git")
 
     def head(self) -> str | None:
-        """The child's own last commit. With no worktree, that is where its branch is."""
-        own = self.repository.at(self.path).commit_of("HEAD") if self.exists else None
-        return own or self.repository.commit_of(f"refs/heads/{self.branch}")
+        """The child's own last commit. The worktree may be packed at any moment, so that is asked last too."""
+        packed = partial(self.repository.commit_of, f"refs/subagent/{self.handle}/packed^")
+        return packed() or (self.repository.at(self.path).commit_of("HEAD") if self.exists else None) or packed()
 
     def refs(self) -> dict[str, str]:
         prefix = f"refs/subagent/{self.handle}/"
