@@ -17,7 +17,7 @@ from chaos_checks import PARALLEL, SECRET, Evidence
 from world import World, is_alive
 
 PATIENCE = 120
-# The chance that a strike takes one of a kind, if there is one. Those that live only for a moment are seldom there.
+# The chance that a strike takes one of a kind, if there is one.
 VICTIMS = {
     "pi": 0.25, "worker": 0.18, "tmux server": 0.03, "holder": 0.06, "waiting shell": 0.6, "command": 0.5,
     "tool or check": 0.5, "sandbox": 0.15, "git": 0.8, "tmux client": 0.8,
@@ -111,6 +111,8 @@ class Game:
         dice, goal, due = self._killers_dice, len(self._killed) + count, time.monotonic()
         while len(self._killed) < goal:
             due = max(due, time.monotonic() - 1) + dice.expovariate(self.rules.rate)
+            if dice.random() < 0.4 and not self._is_ahead() and self._ambush(due):
+                continue
             if self._calm.wait(max(0.02, due - time.monotonic())):
                 return
             if not self._is_ahead():
@@ -136,6 +138,20 @@ class Game:
                         self._killed.append(Kill(time.time(), kind, handle))
                         if kind in gates and dice.random() < 0.6:
                             gates[kind].clear()
+
+    def _ambush(self, until: float) -> bool:
+        """git and tmux's clients are mostly gone before a search has found them, so this waits for one to begin."""
+        old = set(psutil.pids())
+        while time.monotonic() < until and not self._calm.wait(0.003):
+            for pid in set(psutil.pids()) - old:
+                with suppress(psutil.Error, OSError):
+                    if (new := psutil.Process(pid)).name().startswith(("git", "tmux")) and self.world.has(new):
+                        old.add(pid)
+                        if (kind := kind_of(new)) in ("git", "tmux client") and self._killers_dice.random() < 0.5:
+                            new.kill()
+                            self._killed.append(Kill(time.time(), kind, None))
+                            return True
+        return False
 
     def _victims(self) -> dict[str, list[psutil.Process]]:
         found, homes = defaultdict[str, list[psutil.Process]](list), Counter[str | None]()

@@ -191,12 +191,14 @@ class World:
         found = []
         for pid in psutil.pids():
             with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                environment = process.environ()
-                ours = environment.get("TMUX_TMPDIR") == str(self.root) and pid != os.getpid()
-                if ours and handle in (None, environment.get("SUBAGENT_RUN")) and is_alive(process):
+                if self.has(process := psutil.Process(pid), handle):
                     found.append(process)
         return found
+
+    def has(self, process, handle=None):
+        environment = process.environ()
+        ours = environment.get("TMUX_TMPDIR") == str(self.root) and process.pid != os.getpid()
+        return ours and handle in (None, environment.get("SUBAGENT_RUN")) and is_alive(process)
 
     def programs(self, handle):
         """The names of a child's processes. One may end while it is looked at."""
