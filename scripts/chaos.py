@@ -29,7 +29,7 @@ from chaos_night import HEEDLESS, Night
 from chaos_project import Project
 from chaos_worktrees import WorktreeRound
 from model import Reply, Request, bash, fail, hold, say
-from world import World
+from world import World, until
 
 SENDERS = 3
 RUNS_IN_PLAY = 4
@@ -54,6 +54,7 @@ class Round(Game):
         with ThreadPoolExecutor() as pool:
             senders = [pool.submit(self._send, number) for number in range(SENDERS)]
             try:
+                until(lambda: self.world.model.requests, "the first request")
                 self._kill(self.rules.kills)
             finally:
                 self._calm.set()

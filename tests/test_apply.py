@@ -151,7 +151,7 @@ def test_rm_keeps_a_worktree_in_use_and_only_prune_worktrees_force_deletes_it(wo
     handle = edited(world, "mkdir -p locked/in; touch locked/in/file; chmod -R a-w locked", "--session", "mine")
     worktree = Path(world.status(handle)["worktree"])
     guest = world.idle("x", "--cwd", worktree)
-    assert f"in which {guest} works" in world.run("rm", "--force", handle).stderr
+    assert f"in which the run {guest} works" in world.run("rm", "--force", handle).stderr
     assert f"{guest} works in it" in world.run("prune", "--worktrees", "--force", status=1).stderr
     world.run("rm", guest)
     assert str(worktree) in world.run("prune", "--force", "--session", "mine").stderr

@@ -14,7 +14,7 @@ def chaos(*arguments):
 
 
 def test_a_short_round_loses_nothing():
-    result = chaos("--kills", "10")
+    result = chaos("--kills", "10", "--rate", "4", "--tasks", "2")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "messages: 10 kills" in result.stdout
 
