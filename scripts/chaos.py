@@ -162,7 +162,7 @@ def read_options() -> argparse.Namespace:
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--rounds", type=int, default=1)
     length.add_argument("--total", type=int, help="play rounds until there have been this many kills")
-    parser.add_argument("--kills", type=int, default=25, help="at most, in each world but that of the worktrees")
+    parser.add_argument("--kills", type=int, default=25, help="at most, in each world; only a hint among worktrees")
     parser.add_argument("--rate", type=float, default=1.5, help="strikes a second; each may take one of every kind")
     parser.add_argument("--only", choices=MODES)
     parser.add_argument("--tasks", type=int, help=f"{Night.usual_tasks} in a night, {Project.usual_tasks} on a project")

@@ -54,7 +54,8 @@ def on_disk(folder: Path) -> Files:
 
 
 class WorktreeRound:
-    def __init__(self, world: World, seed: str, _: Rules) -> None:
+    def __init__(self, world: World, seed: str, rules: Rules) -> None:
+        self._growth = max(1.15, 15 / max(1, rules.kills))  # With few kills asked for, a step soon gets through.
         self.world, self.kills = world, Counter[str]()
         self._dice, self._violations = random.Random(f"{seed} worktrees"), list[str]()
         self._old = self._new = COMMITTED | USERS
@@ -122,7 +123,7 @@ class WorktreeRound:
             self.kills["command"] += 1
             then()
             self._judge(f"a killed {arguments[0]}")
-            scale *= 1.15
+            scale *= self._growth
 
     def _disturb(self, name: str) -> None:
         """Kill its worker while that makes the worktree and sets it up, and then see it through."""

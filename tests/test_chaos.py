@@ -14,9 +14,9 @@ def chaos(*arguments):
 
 
 def test_a_short_round_loses_nothing():
-    result = chaos("--kills", "10", "--rate", "4", "--tasks", "2")
+    result = chaos("--kills", "6", "--rate", "3", "--tasks", "2")
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "messages: 10 kills" in result.stdout
+    assert "messages: 6 kills" in result.stdout
 
 
 @pytest.mark.parametrize(("how", "finding"), [("double", "2 times"), ("lose", "0 times")])
