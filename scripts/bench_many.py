@@ -69,9 +69,16 @@ def fifty_bare(latency: float) -> tuple[float, float]:
         )
 
 
+def warm_up(world: World) -> None:
+    """The first child of a new state folder has Pi compile the bridge, which no later one does."""
+    world.run("spawn", "--wait", "--rm", "first")
+    world.model.requests.clear()
+
+
 def through_batch(count: int, latency: float) -> tuple[float, float]:
     with new_world() as world:
         world.model.default = partial(answer_after, latency)
+        warm_up(world)
         tasks = [f"task {number}." for number in range(count)]
         plan = world.write("plan.toml", f'[[task]]\nname = "t"\nprompt = "{{item}}"\nfor_each = {json.dumps(tasks)}')
 
@@ -106,6 +113,7 @@ def waiting() -> None:
     with new_world() as world:
         world.repository({f"src/p{number % 20}/m{number}.py": "" for number in range(1006)})
         world.env["SUBAGENT_SESSION"] = "night"
+        warm_up(world)
         held = [replace(limited(3600), held=True) for _ in range(6)]
         world.model.script("Add type", *held)
         started = time.time()
@@ -116,6 +124,7 @@ def waiting() -> None:
         print(f"its first Pi started {last[0]['at'] - first[0]['at']:.1f} s before its last task was stored")
         for reply in held:
             reply.wait()
+        until(lambda: len(world.sessions()) == 256 + len(held))
         working = [world.worker(run["handle"]) for run in runs[:6]]
         theirs = {each for worker in working for each in (worker, *worker.children(recursive=True))}
         show_waiting("queued", [each for each in world.processes() if each not in theirs])

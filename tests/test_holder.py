@@ -1,5 +1,7 @@
 """Runs that only wait are kept by one process for their session."""
 
+import json
+
 import pytest
 from model import bash, limited, say
 from world import command_line, is_alive, until
@@ -121,3 +123,14 @@ def test_past_the_first_256_a_run_has_a_session_only_when_it_starts_or_is_visite
     assert {states(world)[handle] for handle in others} == {"interrupted"}
     assert not world.sessions()
     assert [each.prompts[-1] for each in model.requests] == ["gate", "task", "next"]
+
+
+def test_a_long_plan_gets_its_sessions_once_it_is_stored(world, model):
+    world.config("[limits]\nparallel = 1")
+    world.busy()
+    items = json.dumps([str(number) for number in range(SEATS + 10)])
+    plan = world.write("plan.toml", f'[[task]]\nname = "t"\nprompt = "{{item}}"\nfor_each = {items}')
+    handles = [line.split()[1] for line in world.out("batch", plan).splitlines()]
+    until(lambda: len(world.sessions()) == SEATS + 1, "the sessions")
+    world.pane(handles[100]).shows("number 101 in line")
+    assert f"pi-subagent-{handles[-1]}" not in world.sessions()

@@ -37,7 +37,7 @@ class Held:
         self.lined_up_at: int | None = None
         """How far its journal was when its place in line was last brought up to date."""
         self.due_at = float("inf")
-        self.is_visited = self.has_hung_up = self.is_gone = False
+        self.is_visited = self.wants_seat = self.has_hung_up = self.is_gone = False
         self._loop, self._on_news = loop, on_news
         self._followers, self._peers = Followers(self.journal), list[Peer]()
         self._door: socket.socket | None = None

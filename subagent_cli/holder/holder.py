@@ -14,6 +14,7 @@ from ..core.admission import waiting
 from ..core.errors import SubagentError
 from ..store import holding, line, parents
 from ..store.files import allow_many_files, remove
+from ..store.holding import SEATS
 from ..store.paths import SessionFolder
 from ..supervision.family import is_over
 from ..supervision.slots import in_line, line_up
@@ -24,9 +25,8 @@ from .awaited import Awaited
 from .held import Held
 from .pausing import Pausing
 
-SEATS = 256  # macOS has about 500 terminals.
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
-_SLICE = 0.02
+_SLICE, _LULL = 0.02, 1.0
 _ERRANDS = 4
 _FILES, _FILES_A_RUN = 1 << 16, 6
 
@@ -41,6 +41,9 @@ class Holder:
         self._errands: dict[Held, None] = {}
         """Those that need a worker but have no slot, as to fail. A thousand may, and only a few start at once."""
         self._starting: set[Held] = set()
+        self._standing: dict[Held, None] = {}
+        """Those that get a pane once no more runs arrive, so that tmux does not hold up a long plan."""
+        self._offered_at = 0.0
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
         self._room = allow_many_files(_FILES) // _FILES_A_RUN
         self._look_at = time.time() + _SLOW_TIMER
@@ -68,6 +71,10 @@ class Holder:
             self._guarded(held, self._step)
         while self._errands and len(self._starting) < _ERRANDS and not self._urgent:
             self._guarded(next(iter(self._errands)), self._start)
+        if self._standing and self._loop.passed(self._offered_at + _LULL):
+            del self._standing[held := next(iter(self._standing))]
+            held.wants_seat = True
+            self._on_news(held)
         if self._held and not self._has_seat():
             self._on_news(next(iter(self._held.values())))
 
@@ -101,6 +108,7 @@ class Holder:
                     for descriptor in pipe:
                         os.close(descriptor)
                 held.take(lock, server)
+                self._offered_at = time.monotonic() if offer.can_stand else self._offered_at
                 holding.agree(connection)
                 if earlier := self._held.get(offer.handle):
                     self._forget(earlier)
@@ -114,13 +122,15 @@ class Holder:
         own, others = offer.handoff.environment, (each.offer.handoff.environment for each in self._held.values())
         handoff = offer.handoff._replace(environment=next((each for each in others if each == own), own))
         held = Held(self._loop, self._session.run(offer.handle), offer._replace(handoff=handoff), self._on_news)
-        has_room = sum(bool(each.seat) for each in self._held.values()) < SEATS
+        has_room = sum(bool(each.seat) or each in self._standing for each in self._held.values()) < SEATS
         try:
             if offer.terminal:
                 where = tmux.Pane(0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket, offer.server)
                 held.sit(where, *pipe)
                 if not (has_room or (held.seat and held.seat.pane.is_attached())):
                     held.give_up_seat()
+            elif has_room and offer.can_stand:
+                self._standing[held] = None
             elif has_room:
                 held.get_seat()
         except BaseException:
@@ -146,6 +156,7 @@ class Holder:
         if self._held.get(held.run.handle) is held:
             del self._held[held.run.handle]
         self._errands.pop(held, None)
+        self._standing.pop(held, None)
         self._starting.discard(held)
         self._awaited.discard(held)
 
@@ -158,7 +169,7 @@ class Holder:
             return None
         cannot_start = journal.state.awaits and self._awaited.collect(held)
         held.due_at = self._pausing.advance(held)
-        takes_seat = not held.seat and (held.is_visited or not self._has_seat())
+        takes_seat = not held.seat and (held.is_visited or held.wants_seat or not self._has_seat())
         if held.lined_up_at != journal.offset or takes_seat:
             held.waits_for = line_up(journal, held.settings)
             held.lined_up_at = journal.offset

@@ -14,6 +14,7 @@ from . import sockets
 from .handoff import Handoff
 from .paths import RunFolder
 
+SEATS = 256  # macOS has about 500 terminals.
 _VERSION = b"1"  # A holder greets with this. A release with another offer passes it by, and keeps its workers.
 _GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 10.0, 60.0, 5.0
 
@@ -30,6 +31,8 @@ class Offer(NamedTuple):
     had_pi: bool = False
     models: Sequence[str] | None = None
     """Its own and then its fallbacks, by their full names."""
+    can_stand: bool = False
+    """It is one of so many that its pane may come after the holder has taken them all."""
 
 
 def offer(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> bool:

@@ -23,7 +23,7 @@ _Facts = ParamSpec("_Facts")
 # These are worked out again after a power cut, so they do not wait for the disk.
 _RECOVERABLE = (
     *(ev.Admitted, ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent),
-    *(ev.PiStarted, ev.PiReady, ev.PiEnded, ev.Collected, ev.Told),
+    *(ev.WorkerStarted, ev.PiStarted, ev.PiReady, ev.PiEnded, ev.Collected, ev.Told),
 )
 
 

@@ -63,9 +63,9 @@ def _changing(session: SessionFolder, awake: str | None = None) -> Iterator[dict
         yield line
         while True:
             admitted = to_admit(list(line.values()))
-            if not (dead := [place for place in admitted if not _is_live(session, place)]):
+            if all(_is_live(session, place) for place in admitted):
                 break
-            for place in dead:
+            for place in [each for each in line.values() if not _is_live(session, each)]:  # A holder leaves many.
                 del line[place.handle]
         line |= {place.handle: place._replace(holding=True) for place in admitted}
         if line != before:

@@ -40,7 +40,7 @@ def worker_lock(run: RunFolder) -> Iterator[int]:
         os.close(lock)
 
 
-def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False) -> None:
+def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False, can_stand: bool = False) -> None:
     """Return once a worker or the holder has `lock`. Unless `awake`, Pi starts only if there is work."""
     state = Journal(run).refresh()
     handoff = Handoff(dict(caller.env), _umask(run), "", "", awake, has_parent(run.session))
@@ -49,7 +49,8 @@ def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False) ->
     with storing(run.path):
         server = sockets.listen(run.worker_socket)
     try:
-        if not (only_waits and offer(run, Offer(run.handle, handoff, sys.executable), [lock, server.fileno()])):
+        waiting = Offer(run.handle, handoff, sys.executable, can_stand=can_stand)
+        if not (only_waits and offer(run, waiting, [lock, server.fileno()])):
             _start_worker(caller, run, state.name or state.task, handoff, lock, server)
     except OSError as error:
         remove(run.worker_socket)

@@ -20,7 +20,7 @@ from .rm import remove
 from .spawn import Order, Spawner
 
 __all__ = ["check_plan", "start"]
-_LOT = 32
+_LOT = 128
 
 
 class Started(NamedTuple):
@@ -37,7 +37,8 @@ def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Starte
     """New tasks are spawned in lots, which grow from one, so that the first starts at once."""
     if plan.budget:
         set_budget(caller, folder, plan.budget, replace=False)
-    spawner, runs, lot = Spawner(caller, folder, plan.resolver), dict[str, RunFolder](), dict[str, Order]()
+    spawner = Spawner(caller, folder, plan.resolver, sum(not step.run for step in plan.steps))
+    runs, lot = dict[str, RunFolder](), dict[str, Order]()
 
     def spawn_lot() -> Iterator[Started]:
         names = {id(order): name for name, order in lot.items()}
@@ -49,7 +50,7 @@ def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Starte
 
     with filling(folder):
         for task, earlier in plan.steps:
-            if lot and (earlier or len(lot) > min(len(runs), _LOT) or any(name in lot for name in task.after)):
+            if lot and (earlier or len(lot) > min(len(runs), _LOT - 1) or any(name in lot for name in task.after)):
                 yield from spawn_lot()
             after, build_on = ([runs[name] for name in names] for names in (task.after, task.build_on))
             if earlier and _is_void(earlier, after, build_on):

@@ -17,6 +17,7 @@ from ..request.payers import payers_for
 from ..request.resolve import Prepared, Resolver
 from ..store.budgets import save_payers
 from ..store.files import entries, open_private, replace_file, storing, sync
+from ..store.holding import SEATS
 from ..store.journal import Journal
 from ..store.locks import is_held, locked
 from ..store.model_choices import save_choices
@@ -33,7 +34,7 @@ from .resume import resume
 from .rm import delete
 from .stop import stop
 
-_WRITERS = 8
+_WRITERS, _TOGETHER = 4, 32
 
 
 class Order(NamedTuple):
@@ -67,7 +68,8 @@ class _Draft:
 class Spawner:
     """It serves one `spawn`, or all those of a plan. What it learns for one run, it keeps for the next."""
 
-    def __init__(self, caller: Caller, folder: SessionFolder, resolver: Resolver) -> None:
+    def __init__(self, caller: Caller, folder: SessionFolder, resolver: Resolver, expected: int = 1) -> None:
+        self._can_stand = expected > SEATS
         self._caller, self._folder, self._resolver, self._keys = caller, folder, resolver, Keys(folder)
         self._snapshots: dict[tuple[str, str | None], Sequence[str]] = {}
         self._made: dict[str, Sequence[str]] = {}
@@ -95,7 +97,26 @@ class Spawner:
                 raise
 
     def _create(self, drafts: Sequence[_Draft]) -> Iterator[tuple[Order, Spawned]]:
-        caller, folder, runs = self._caller, self._folder, self._store(drafts)
+        """Some are stored while others are launched. Their order in line is that of the drafts."""
+        if len(drafts) == 1:
+            yield from self._launch(drafts, [self._store(drafts[0], None)])
+            return
+        from concurrent.futures import ThreadPoolExecutor  # A single spawn has no use for it.
+
+        pool, stored = ThreadPoolExecutor(_WRITERS), []
+        try:
+            for draft in drafts:
+                is_first = draft.order.item is not None and _source(draft) not in self._snapshots
+                stored.append(pool.submit(self._store, draft, draft.settings.created_at))
+                if is_first and draft.prepared.settings.repository:  # It takes the snapshot for the others.
+                    stored[-1].result()
+            for some in (slice(start, start + _TOGETHER) for start in range(0, len(drafts), _TOGETHER)):
+                yield from self._launch(drafts[some], [each.result() for each in stored[some]])
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _launch(self, drafts: Sequence[_Draft], runs: Sequence[RunFolder]) -> Iterator[tuple[Order, Spawned]]:
+        caller, folder = self._caller, self._folder
         with ExitStack() as stack:
             locks = [stack.enter_context(ExitStack()) for _ in runs]
             held = [own.enter_context(worker_lock(run.draft)) for own, run in zip(locks, runs, strict=True)]
@@ -107,26 +128,11 @@ class Spawner:
                 sync(folder.path)
             for run, draft, own, lock in zip(runs, drafts, locks, held, strict=True):
                 with own:
-                    launch(caller, run, lock)
+                    launch(caller, run, lock, can_stand=self._can_stand)
                 self._made[run.handle] = draft.settings.after
                 yield draft.order, Spawned(run, [*draft.prepared.warnings, *_warnings(caller, run, draft.settings)])
 
-    def _store(self, drafts: Sequence[_Draft]) -> list[RunFolder]:
-        """The first of a repository takes the snapshot for the others. Their order in line is that of the drafts."""
-        if len(drafts) == 1:
-            return [self._store_one(drafts[0], None)]
-        from concurrent.futures import ThreadPoolExecutor  # A single spawn has no use for it.
-
-        with ThreadPoolExecutor(_WRITERS) as pool:
-            stored = []
-            for draft in drafts:
-                is_first = draft.order.item is not None and _source(draft) not in self._snapshots
-                stored.append(pool.submit(self._store_one, draft, draft.settings.created_at))
-                if is_first and draft.prepared.settings.repository:
-                    stored[-1].result()
-            return [each.result() for each in stored]
-
-    def _store_one(self, draft: _Draft, at: float | None) -> RunFolder:
+    def _store(self, draft: _Draft, at: float | None) -> RunFolder:
         caller, folder, source = self._caller, self._folder, _source(draft)
         with storing(folder.home.path):
             run = draft.run = folder.reserve()
