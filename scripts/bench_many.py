@@ -102,7 +102,8 @@ def thousand() -> None:
 
 
 def at_rest(processes: list[psutil.Process]) -> tuple[float, float]:
-    """Their memory, and their share of one core over twenty seconds."""
+    """Their memory, and their share of one core over twenty seconds, from five seconds after they came to wait."""
+    time.sleep(5)
     before = sum(sum(each.cpu_times()[:2]) for each in processes)
     time.sleep(20)
     return sum(map(memory, processes)), (sum(sum(each.cpu_times()[:2]) for each in processes) - before) / 20

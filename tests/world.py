@@ -1,12 +1,12 @@
 """A private HOME, tmux server, state folder and model, in which the installed command runs the real Pi."""
 
+import itertools
 import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +16,7 @@ import psutil
 from model import DEADLINE, Model
 
 SUBAGENT = str(Path(sys.executable).parent / "subagent")
+_PROCESS = os.urandom(3).hex()
 
 
 def until(condition, what="the condition", deadline=DEADLINE):
@@ -42,11 +43,17 @@ def command_line(process):
         return []
 
 
+def _new_root():
+    """It is short, for tmux's socket. A path is used again, since Pi keeps the compiled bridge by its path."""
+    root = next(path for number in itertools.count() if not (path := Path(f"/tmp/sa-{_PROCESS}{number:02}")).exists())
+    root.mkdir(0o700)
+    return root.resolve()
+
+
 class World:
     def __init__(self, command=SUBAGENT):
         self.command = command
-        # tmux puts its socket in here, and so the path must be short.
-        self.root = Path(tempfile.mkdtemp(prefix="sa-", dir="/tmp")).resolve()
+        self.root = _new_root()
         self.home, self.project = self.root / "home", self.root / "project"
         self.agent, self.state = self.home / ".pi/agent", self.root / "state"
         for folder in (self.agent, self.project):
