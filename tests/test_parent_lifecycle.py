@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -68,7 +69,7 @@ def test_pi_works_on_where_subagent_is_missing(world):
     world.run("setup")
     link = world.agent / "extensions/subagent-cli/bin/subagent"
     link.unlink()
-    path = world.env["PATH"].replace(world.command.removesuffix("/subagent"), "/nowhere")
+    path = ":".join(each for each in world.env["PATH"].split(":") if not os.path.exists(f"{each}/subagent"))
     screen = world.terminal("pi", env={"PATH": path})
     screen.shows("subagent watch ended")
     screen.enter("hello")
