@@ -90,6 +90,7 @@ def main(target: Path) -> None:
         for path in (each for each in (target / "state").glob("sessions/**/*") if each.is_file()):
             if path.name in ("run.json", "transcript.jsonl"):  # The journal and its cache count bytes.
                 text = path.read_text().replace(str(world.root), "@ROOT@")
+                text = text.replace(shutil.which("bwrap") or "/usr/bin/bwrap", "/usr/bin/bwrap")
                 path.write_text(text.replace(str(pi.parent.parent), "/opt/pi"))
     (target / "expected.json").write_text(json.dumps(expected, indent=2, ensure_ascii=False) + "\n")
 
