@@ -12,6 +12,7 @@ from world import until
 
 from subagent_cli import InputError, Session
 from subagent_cli.request.items import name_for
+from subagent_cli.workspace.leftovers import is_named
 
 AWKWARD = ["src/[id].py", "src/a b;$(touch pwned).py", "src/deep/é.py", "top.py"]
 
@@ -175,6 +176,63 @@ def test_a_set_up_that_fails_the_second_time_loses_nothing_and_the_child_is_told
     assert added(world, "t:top.py") == ["+++ b/top.py", "+new"]
 
 
+def test_ignored_files_outlast_the_worktree_unless_they_are_caches_or_large_and_unnamed(world, model):
+    work = "head -c 2000000 /dev/zero | tee big.log build/x.bin > named.log; echo 1 > build/stamp; echo mine > a.log"
+    work += "; mkdir -p src/build/__pycache__; touch src/build/__pycache__/c; echo deep > src/build/b"
+    model.script("job a.", bash(work), say("The build passes. The results are in `named.log`."))
+    setup = "mkdir build; echo theirs | tee a.log > set.log"
+    world.run("batch", plan(world, for_each=["a"], worktree=True, setup=setup), "--wait")
+    kept = world.folder(packed(world, "t:a")) / "ignored"
+    assert {str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file()} == {
+        *("a.log", "named.log", "src/build/b")
+    }
+    model.script("more", bash("cat a.log src/build/b; wc -c < named.log; rm a.log"), say("More"))
+    world.run("send", "t:a", "--wait", "more")
+    assert model.requests[-1].results[-1].split() == ["mine", "deep", "2000000"]
+    packed(world, "t:a")
+    assert sorted(os.listdir(kept)) == ["named.log", "src"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "names"),
+    [
+        *((each, True) for each in ("See out/.", "in `/tmp/w/pkg/out/`", "Wrote data.csv.", "pkg/out/data.csv has it")),
+        *((each, False) for each in ("It worked out.", "old-data.csv", "data.csvx", "layout/", "out/other.txt")),
+    ],
+)
+def test_what_an_answer_names(answer, names):
+    assert is_named("pkg/out", ["pkg/out/data.csv"], answer) == names
+
+
+def test_edits_in_a_worktree_whose_making_was_killed_are_kept_on_a_branch(world, model):
+    model.default = edits
+    gate = world.root / "gate"
+    setup = f"if test -e {gate}; then rm {gate}; sleep 600; fi"
+    world.run("batch", plan(world, for_each="top.py", worktree=True, setup=setup), "--wait")
+    handle = packed(world, "t:top.py")
+
+    def edit_after_a_kill(text):
+        gate.touch()
+        world.run("send", handle, "more")
+        until(lambda: not gate.exists(), "the set-up to begin")
+        world.worker(handle).kill()
+        world.write(f"{world.reaches(handle, state='interrupted')['worktree']}/top.py", text)
+
+    def found():
+        names = world.git("branch", "--list", "--format=%(refname:short)", "*-found-*").split()
+        return {world.git("show", f"{name}:top.py"): name for name in names}
+
+    edit_after_a_kill("by hand")
+    world.run("resume", handle)
+    assert [each.split()[-1] for each in world.json("wait", handle)["warnings"]] == [found()["by hand"]]
+    assert added(world, "t:top.py") == ["+++ b/top.py", "+new"]
+    packed(world, "t:top.py")
+    edit_after_a_kill("again")
+    world.run("abort", handle)
+    world.run("rm", handle)
+    assert set(found()) == {"by hand", "again"}
+
+
 def test_an_item_whose_run_has_moved_its_file_is_still_part_of_the_plan(world, model):
     model.script("job top.py.", bash("mv top.py top.ts"), fail())
     path = plan(world, for_each="*.py")
@@ -204,7 +262,9 @@ def test_what_a_commit_cannot_hold_keeps_its_worktree_and_rm_keeps_unlanded_work
     model.script("job notes.", call("write", path="notes.log", content="findings"), say("Done"))
     model.script("job detached.", bash("git checkout -q --detach; git commit -q --allow-empty -m Away"), say("Done"))
     model.script("job plain.", bash("echo work > work"), say("Done"))
-    model.script("job filter.", bash("echo '*.nb filter=x' > .gitattributes; printf 'a\\nOUT\\n' > a.nb"), say("Done"))
+    model.script("job filter.", bash("echo OUT >> a.nb"), say("Done"))
+    world.write(".gitattributes", "*.nb filter=x\n")
+    world.write("a.nb", "a\n")
     world.git("config", "filter.x.clean", "grep -v OUT")
     world.run("batch", plan(world, for_each=["notes", "detached", "filter", "plain"], worktree=True), "--wait")
     handle = packed(world, "t:plain")

@@ -187,6 +187,11 @@ class RunFolder(NamedTuple):
         return f"{self.path}/payers.json"
 
     @property
+    def leftovers(self) -> str:
+        """The ignored files that were kept from its packed worktree."""
+        return f"{self.path}/ignored"
+
+    @property
     def seen(self) -> str:
         """When the run had last been active, at the time that a person last looked at its failure."""
         return f"{self.path}/seen"

@@ -214,6 +214,8 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
     """Remove the worktree and its branch, or return why they are kept."""
     tree = worktree_of(caller, run, settings)
     with exclusive(run.session.home, tree.repository):
+        if settings.item is not None and not force and _packed(tree):
+            packing.rescue(tree)
         reason = reason_to_keep(caller, run, settings, force=force)
         if _is_built_on(run.session.home, run.handle):
             with suppress(SubagentError):  # Those that build on it will say what they lack.

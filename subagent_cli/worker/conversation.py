@@ -54,8 +54,8 @@ class Conversation:
         self.peer: Peer | None = None
         setup = bridge_setup(settings, turns.recorder.journal.run.handle, models=bool(startup.choices))
         setup |= surroundings.for_bridge()
-        if surroundings.setback:
-            setup["addition"] += f"\n\nYour worktree was made again, but {surroundings.setback}"
+        for setback in surroundings.setbacks:
+            setup["addition"] += f"\n\nYour worktree was made again, but {setback}"
         self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, setup, self)
         self._surroundings = surroundings
         self.is_ready = False
@@ -190,9 +190,9 @@ class Conversation:
     def wants_request(self) -> bool:
         self._catch_up()
         self._activity.note("thinking")
-        if self._journal.state.turn and (setback := self._surroundings.setback):
-            self._surroundings.setback = None
-            self._journal.append(ev.Warned(setback))
+        if self._journal.state.turn and (setbacks := self._surroundings.setbacks):
+            self._surroundings.setbacks = []
+            self._journal.append(*map(ev.Warned, setbacks))
         self._followers.begin_reply()
         if not (self._journal.state.question or self._turns.may_request()):
             return False

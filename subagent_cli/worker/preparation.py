@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from functools import cached_property
 
 from ..core import events as ev
 from ..core.calls import failure_of, one_line
@@ -12,7 +11,7 @@ from ..store.journal import Journal
 from ..store.settings import Settings
 from ..supervision import worktrees
 from ..system.loop import Loop
-from ..workspace import packing
+from ..workspace import leftovers, packing
 from ..workspace.worktree import Worktree
 from .job import Job
 from .surroundings import Surroundings
@@ -26,6 +25,7 @@ class Preparation:
         self._job: Job | None = None
         self._unpacked: str | None = None
         self._tried_at: int | None = None
+        self._was_packed: bool | None = None
 
     @property
     def is_done(self) -> bool:
@@ -46,6 +46,10 @@ class Preparation:
                 self._fail(f"the set-up `{settings.setup}` took longer than --max-time")
             elif failure := failure_of("set-up", settings.setup, status, job.output):
                 self._fail(failure + self._surroundings.explained(job.output))
+        if settings.item is not None:
+            with storing((tree := self._tree()).path):
+                leftovers.mark_ready(tree)
+                leftovers.restore(tree, self._journal.run.leftovers)
         if self._is_packed and not self._take_up():
             self.advance()
         else:
@@ -60,9 +64,10 @@ class Preparation:
         with suppress(SubagentError, OSError), worktrees.exclusive(run.session.home, part.tree.repository):
             if part.tree.exists and not part.ignored_work(self._surroundings.ours):
                 self._surroundings.hand_in()
-                if not worktrees.user_of(run.session.home, part.tree.path, run.handle) and packing.pack(part.tree):
+                is_free = not worktrees.user_of(run.session.home, part.tree.path, run.handle)
+                if is_free and packing.pack(part.tree, run.leftovers, self._answers()):
                     self._surroundings.shed()
-        vars(self).pop("_is_packed", None)
+        self._was_packed = None
 
     def cancel(self) -> None:
         if job := self._job:
@@ -74,7 +79,10 @@ class Preparation:
         """The second time, the child's own work may be the cause, such as a conflict that only it can resolve."""
         if not self._is_packed:
             raise RunError(cause)
-        self._surroundings.setback = cause
+        self._surroundings.setbacks.append(cause)
+
+    def _answers(self) -> str:
+        return "\n".join(each.event.text for each in self._journal.records() if isinstance(each.event, ev.TurnEnded))
 
     def _begin(self) -> None:
         settings, run, tree = self._settings, self._journal.run, self._tree()
@@ -82,6 +90,9 @@ class Preparation:
             self._journal.append(ev.Active("making its worktree again", 0.0))
             with worktrees.exclusive(home := run.session.home, tree.repository), storing(tree.path):
                 self._surroundings.shed()
+                if branch := packing.rescue(tree, self._unpacked):
+                    found = f"changes were found in the old folder, and they are now only on the branch {branch}"
+                    self._surroundings.setbacks.append(found)
                 self._unpacked = packing.unpack(tree, worktrees.to_copy(home, tree, settings))
                 os.makedirs(settings.cwd, exist_ok=True)
         elif "start" not in tree.refs():
@@ -95,16 +106,19 @@ class Preparation:
             except OSError as error:
                 raise RunError(f"cannot run the set-up in {settings.cwd}: {error.strerror}") from error
 
-    @cached_property
+    @property
     def _is_packed(self) -> bool:
-        return self._settings.item is not None and self._journal.state.prepared and "packed" in self._tree().refs()
+        if self._was_packed is None:
+            may_be = self._settings.item is not None and self._journal.state.prepared
+            self._was_packed = may_be and "packed" in self._tree().refs()
+        return self._was_packed
 
     def _take_up(self) -> bool:
         """Let the files count again. False if `land --fix` has changed the result since they were written."""
         with worktrees.exclusive(self._journal.run.session.home, (tree := self._tree()).repository):
             if tree.refs()["packed"] == self._unpacked:
                 tree.set_refs({"packed": None})
-                self._is_packed = False
+                self._was_packed = False
         return not self._is_packed
 
     def _tree(self) -> Worktree:

@@ -25,8 +25,8 @@ class Surroundings:
         run = journal.run
         self._cwd, self._umask, self._mirror = settings.cwd, handoff.umask, mirror
         self._users = handoff.environment
-        self.setback: str | None = None
-        """Why a set-up that ran again did not succeed, until a turn has that as a warning."""
+        self.setbacks: list[str] = []
+        """What went wrong when the worktree was made again, until a turn has that as warnings."""
         self._inherited = pi_environment(run, settings, handoff.environment)
         self._anchors = self._mirror.anchored(self._inherited) if self._mirror else {}
         self.ours = Caller(settings.cwd, changed(self._inherited, self._anchors) | {MARK: run.handle})
