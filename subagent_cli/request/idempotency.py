@@ -50,10 +50,14 @@ class Keys:
         if self._read - names:
             self._runs = {key: each for key, each in self._runs.items() if each[0].handle in names}
         for run, settings in readable(map(self._session.run, filter(is_handle, names - self._read))):
-            if settings.idempotency_key:
-                self._runs[settings.idempotency_key] = run, settings
+            self.learn(run, settings)
         self._read = names
         return self._runs
+
+    def learn(self, run: RunFolder, settings: Settings) -> None:
+        self._read.add(run.handle)
+        if settings.idempotency_key:
+            self._runs[settings.idempotency_key] = run, settings
 
     @contextmanager
     def locked(self) -> Iterator[None]:

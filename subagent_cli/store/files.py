@@ -3,13 +3,14 @@
 import errno
 import os
 import resource
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..core.errors import InputError, StorageError
 
 MIB = 1 << 20
 DEEPEST = 100
+_SYNCS = 16
 TOO_MANY_FILES = "this process has too many files open; raise its limit, as with `ulimit -n 10240`"
 
 
@@ -121,6 +122,18 @@ def sync(path: str) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_all(paths: Sequence[str]) -> None:
+    """A file system commits the syncs that wait together as one."""
+    if len(paths) <= _SYNCS:
+        for path in paths:
+            sync(path)
+        return
+    from concurrent.futures import ThreadPoolExecutor  # A single spawn has no use for it.
+
+    with ThreadPoolExecutor(_SYNCS) as pool:
+        list(pool.map(sync, paths))
 
 
 @contextmanager

@@ -121,7 +121,7 @@ class Journal:
             self.append(*events)
         return events
 
-    def append(self, *events: ev.Event, at: float | None = None) -> None:
+    def append(self, *events: ev.Event, durable: bool = True) -> None:
         """Store events, or raise and store none of them."""
         if not events:
             return
@@ -129,7 +129,7 @@ class Journal:
             assert self._descriptor is not None
             if (version := max(map(needed_by_event, events))) > 1:
                 raise_format(self.run, version)
-            at = at or time.time()
+            at = time.time()
             lines = [codec.encode_event(event, at) for event in events]
             try:
                 if os.fstat(self._descriptor).st_size > self.offset:
@@ -137,7 +137,7 @@ class Journal:
                 unwritten = memoryview(b"".join(lines))
                 while unwritten:
                     unwritten = unwritten[os.write(self._descriptor, unwritten) :]
-                if not all(isinstance(event, _RECOVERABLE) for event in events):
+                if durable and not all(isinstance(event, _RECOVERABLE) for event in events):
                     os.fsync(self._descriptor)
             except OSError:
                 os.ftruncate(self._descriptor, self.offset)

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from .files import entries, make_folder, sync
+from .files import entries, make_folder
 
 _HANDLE = re.compile("[0-9a-f]{6}")
 
@@ -17,6 +17,10 @@ class Home(NamedTuple):
     """The state folder."""
 
     path: str
+
+    @property
+    def handles(self) -> str:
+        return f"{self.path}/handles"
 
     @property
     def watchers(self) -> str:
@@ -59,7 +63,7 @@ class Home(NamedTuple):
         return [run for session in self.sessions() for run in session.runs()]
 
     def find(self, handle: str) -> "RunFolder | None":
-        link = f"{self.path}/handles/{handle}"
+        link = f"{self.handles}/{handle}"
         if not is_handle(handle) or not os.path.isdir(link):
             return None
         session = os.path.basename(os.path.dirname(os.readlink(link)))
@@ -123,8 +127,8 @@ class SessionFolder(NamedTuple):
         return [self.run(name) for name in entries(self.path) if is_handle(name)]
 
     def reserve(self) -> "RunFolder":
-        """Claim a handle that no run of this user has. Its folder does not exist yet."""
-        handles = f"{self.home.path}/handles"
+        """Claim a handle that no run of this user has. Its folder does not exist yet, and its link is not synced."""
+        handles = self.home.handles
         for folder in (self.path, handles, f"{self.home.path}/locks"):
             make_folder(folder)
         while True:
@@ -135,7 +139,6 @@ class SessionFolder(NamedTuple):
                 os.symlink(os.path.relpath(run.path, handles), run.link)
             except FileExistsError:
                 continue
-            sync(handles)
             return run
 
 
@@ -160,7 +163,7 @@ class RunFolder(NamedTuple):
 
     @property
     def link(self) -> str:
-        return f"{self.session.home.path}/handles/{self.handle}"
+        return f"{self.session.home.handles}/{self.handle}"
 
     @property
     def settings(self) -> str:

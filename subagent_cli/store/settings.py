@@ -204,14 +204,14 @@ def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:
             yield run, load_settings(run)
 
 
-def save_settings(run: RunFolder, settings: Settings) -> None:
+def save_settings(run: RunFolder, settings: Settings, *, durable: bool = True) -> None:
     """Defaults are left out: they are part of the format."""
     defaults = Settings._field_defaults
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in settings._asdict().items()}
     fields = {key: value for key, value in values.items() if defaults.get(key, ...) != value}
     with storing(run.settings), locked_folder(run.path):
         stored = _read(run)["format"] if os.path.exists(run.settings) else 1  # Its journal may need that.
-        _write(run, {"format": max(stored, needed_by_settings(fields)), **fields})
+        _write(run, {"format": max(stored, needed_by_settings(fields)), **fields}, durable=durable)
 
 
 def raise_format(run: RunFolder, version: int) -> None:
@@ -220,6 +220,7 @@ def raise_format(run: RunFolder, version: int) -> None:
             _write(run, fields | {"format": version})
 
 
-def _write(run: RunFolder, fields: dict[str, Any]) -> None:
-    replace_file(run.settings, json.dumps(fields, indent=2).encode() + b"\n")
-    sync(run.path)
+def _write(run: RunFolder, fields: dict[str, Any], *, durable: bool = True) -> None:
+    replace_file(run.settings, json.dumps(fields, indent=2).encode() + b"\n", durable=durable)
+    if durable:
+        sync(run.path)

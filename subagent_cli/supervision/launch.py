@@ -40,10 +40,13 @@ def worker_lock(run: RunFolder) -> Iterator[int]:
         os.close(lock)
 
 
-def launch(caller: Caller, run: RunFolder, lock: int, *, awake: bool = False, can_stand: bool = False) -> None:
+def launch(
+    caller: Caller, run: RunFolder, lock: int, *, awake: bool = False, umask: int | None = None, can_stand: bool = False
+) -> None:
     """Return once a worker or the holder has `lock`. Unless `awake`, Pi starts only if there is work."""
     state = Journal(run).refresh()
-    handoff = Handoff(dict(caller.env), _umask(run), "", "", awake, has_parent(run.session))
+    umask = read_umask(run) if umask is None else umask
+    handoff = Handoff(dict(caller.env), umask, "", "", awake, has_parent(run.session))
     # An open turn may only need closing from the transcript, which takes a worker and no slot.
     only_waits = not (state.has_slot or state.turn or (awake and state.takes_visitors))
     with storing(run.path):
@@ -106,7 +109,7 @@ def _greet(door: socket.socket, pid: int) -> socket.socket:
     raise TimeoutError(f"it did not respond within {START_TIMEOUT:g}s")
 
 
-def _umask(run: RunFolder) -> int:
+def read_umask(run: RunFolder) -> int:
     """Read from a new file, since `os.umask` can only be read by changing it under other threads."""
     probe = f"{run.path}/umask"
     with storing(run.path):

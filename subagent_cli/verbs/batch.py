@@ -20,7 +20,6 @@ from .rm import remove
 from .spawn import Order, Spawner
 
 __all__ = ["check_plan", "start"]
-_LOT = 128
 
 
 class Started(NamedTuple):
@@ -34,23 +33,22 @@ class Started(NamedTuple):
 
 
 def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Started, None, None]:
-    """New tasks are spawned in lots, which grow from one, so that the first starts at once."""
+    """New tasks are spawned in lots. A lot ends before a task that waits for one of its own."""
     if plan.budget:
         set_budget(caller, folder, plan.budget, replace=False)
     spawner = Spawner(caller, folder, plan.resolver, sum(not step.run for step in plan.steps))
     runs, lot = dict[str, RunFolder](), dict[str, Order]()
 
     def spawn_lot() -> Iterator[Started]:
-        names = {id(order): name for name, order in lot.items()}
         with closing(spawner.spawn(list(lot.values()))) as made:
             for order, (run, warnings) in made:
-                runs[name := names[id(order)]] = run
+                runs[name := order.given["name"]] = run
                 yield Started(name, run, warnings)
         lot.clear()
 
     with filling(folder):
         for task, earlier in plan.steps:
-            if lot and (earlier or len(lot) > min(len(runs), _LOT - 1) or any(name in lot for name in task.after)):
+            if lot and (earlier or len(lot) >= spawner.room or any(name in lot for name in task.after)):
                 yield from spawn_lot()
             after, build_on = ([runs[name] for name in names] for names in (task.after, task.build_on))
             if earlier and _is_void(earlier, after, build_on):

@@ -47,7 +47,7 @@ def kept_worktrees(home: Home, session: SessionFolder | None) -> list[str]:
     found = []
     for handle in sorted(filter(is_handle, files.entries(f"{home.path}/worktrees"))):
         is_ours = not session or os.path.realpath(f"{home.kept}/{handle}") == os.path.realpath(session.path)
-        if is_ours and not os.path.lexists(f"{home.path}/handles/{handle}"):
+        if is_ours and not os.path.lexists(f"{home.handles}/{handle}"):
             found.append(os.path.realpath(f"{home.path}/worktrees/{handle}"))
     return found
 

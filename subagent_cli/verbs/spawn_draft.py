@@ -1,0 +1,139 @@
+"""A run that is being made. It is written under another name, and exists from the moment that it gets its own."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
+
+from ..core.errors import RunError, SubagentError
+from ..core.events import Event, Forked, GoalSet, Named, Ordered
+from ..core.order import Graph
+from ..pi.environment import unattended
+from ..pi.forking import empty_conversation, fork_parent
+from ..request.config import Config
+from ..request.payers import payers_for
+from ..request.resolve import Prepared
+from ..store.budgets import save_payers
+from ..store.files import entries, open_private, replace_file, storing
+from ..store.journal import Journal
+from ..store.locks import is_held, locked
+from ..store.model_choices import save_choices
+from ..store.paths import Home, RunFolder, SessionFolder
+from ..store.settings import save_settings
+from ..supervision import worktrees
+from ..supervision.after import collect
+from ..supervision.claims import claiming
+from ..supervision.launch import launch, worker_lock
+from ..system.caller import Caller
+from .rm import delete
+from .stop import stop
+
+Snapshots = dict[tuple[str, str | None], Sequence[str]]
+"""The setting `snapshot` of a plan's items, by their repository and base."""
+
+
+class Order(NamedTuple):
+    """What is asked for. `after` and `build_on` are the runs that those options name."""
+
+    prompts: Sequence[str]
+    given: Mapping[str, Any]
+    after: Sequence[RunFolder]
+    build_on: Sequence[RunFolder]
+    item: str | None = None
+
+
+class Draft:
+    """Making one claims its handle. Then come `store`, `publish` and `launch`, or at any point `discard`."""
+
+    def __init__(self, caller: Caller, folder: SessionFolder, order: Order, prepared: Prepared) -> None:
+        self.order, self.settings = order, prepared.settings._replace(item=order.item)
+        self._caller, self._prepared, self._held = caller, prepared, ExitStack()
+        with storing(folder.home.path):
+            self.run = folder.reserve()
+
+    def store(self, snapshots: Snapshots) -> list[str]:
+        """Returns the paths that must reach the disk before it is published."""
+        caller, run, base = self._caller, self.run, self._prepared.options["base"]
+        source = (self.settings.repository or "", base)
+        if self.settings.repository:
+            self.settings = worktrees.in_worktree(run, self.settings)
+            if self.order.item is not None and not self.settings.build_on:
+                snapshot = snapshots.get(source) or worktrees.take_snapshot(caller, run, *source)
+                self.settings = self.settings._replace(snapshot=snapshot)
+        settings = self.settings
+        with storing(run.session.path):
+            os.mkdir(run.draft.path, 0o700)
+            save_settings(run.draft, settings, durable=False)  # First, so that after a kill `prune` finds the worktree.
+        if settings.snapshot and source not in snapshots:
+            snapshots[source] = worktrees.pin_snapshot(caller, settings)
+        if settings.repository and not settings.is_made_late:
+            worktrees.create(caller, run, settings, base)
+        with storing(run.session.path):
+            self._write(run.draft)
+        return [run.draft.settings, run.draft.journal, run.draft.path]
+
+    def publish(self, peers: Graph) -> Journal:
+        run, home = self.run, self.run.session.home
+        self._lock = self._held.enter_context(worker_lock(run.draft))
+        with claiming(self._caller, home, run.handle, self.settings, peers), locked(home.lock("spawn")):
+            _check_room(run.session, self._prepared.config)
+            os.rename(run.draft.path, run.path)
+            self._journal = Journal(run)
+            if self.settings.after:
+                collect(self._journal)  # If one has failed, the worker says so.
+        return self._journal
+
+    def launch(self, umask: int, *, can_stand: bool) -> list[str]:
+        """Returns its warnings. A worktree that is still to be made or set up has its own in the run's notice."""
+        with self._held:
+            launch(self._caller, self.run, self._lock, umask=umask, can_stand=can_stand)
+        settings = self.settings
+        is_ready = not (settings.setup or settings.is_made_late or settings.sandbox)
+        mirror = worktrees.mirror_of(self.run, settings) if is_ready else None
+        return [*self._prepared.warnings, *(mirror.warnings(unattended(self._caller.env)) if mirror else ())]
+
+    def let_go(self) -> None:
+        self._held.close()
+
+    def discard(self) -> None:
+        if os.path.isdir(self.run.path):
+            with suppress(SubagentError):
+                stop(self._caller._replace(session=None), self.run)
+        delete(self._caller, self.run, self.settings, force=True)
+
+    def _write(self, draft: RunFolder) -> None:
+        settings, prepared = self.settings, self._prepared
+        events: list[Event] = [Named(prepared.options["name"])]
+        if settings.after:
+            events.append(Ordered(settings.after))
+        if prepared.options["goal"]:
+            events.append(GoalSet(prepared.options["goal"]))
+        history: list[bytes] = []
+        if prepared.options["fork"]:
+            history = fork_parent(self._caller, settings.cwd)
+            events.append(Forked(len(history)))
+        elif settings.sandbox:
+            history = empty_conversation(settings.cwd)
+        if prepared.digest:
+            replace_file(draft.digest, prepared.digest.encode(), durable=False)
+        save_choices(draft, prepared.models)
+        save_payers(draft, payers_for(self._caller, draft.session.home))
+        replace_file(draft.transcript, b"".join(history), durable=bool(history))
+        os.close(open_private(draft.journal))
+        Journal(draft).append(*events, prepared.task.accepted("prompt"), durable=False)
+
+
+def _check_room(folder: SessionFolder, config: Config) -> None:
+    scopes: list[tuple[Home | SessionFolder, str, str, int, str]] = [
+        (folder, "this session", "per_session", config.per_session, "list"),
+        (folder.home, "this user", "per_user", config.per_user, "list --all-sessions"),
+    ]
+    stored = len(entries(folder.home.handles))
+    for scope, owner, key, limit, listing in scopes:
+        live = [run for run in scope.runs() if is_held(run.worker_lock)] if stored > limit else []
+        if len(live) >= limit:
+            spare = sorted(live, key=lambda run: Journal(run).state.unfinished)[:3]
+            raise RunError(
+                f"{owner} has {len(live)} live subagents, and limits.{key} is {limit}\n"
+                f"Stop some, as with `subagent stop {' '.join(run.handle for run in spare)}`; see `subagent {listing}`."
+            )
