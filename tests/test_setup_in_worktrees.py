@@ -52,7 +52,7 @@ def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, mod
 
 
 def test_a_copied_virtual_environment_is_the_worktrees_own(world, model):
-    world.repository({".gitignore": ".venv\n"})
+    world.repository({".gitignore": ".venv\n", "src/app.py": ""})
     activate(world)
     world.write(".venv/bin/pip", f"#!{world.project}/.venv/bin/python\nimport sys; print(sys.prefix)").chmod(0o755)
     model.script("task", bash("pip"))
