@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from model import bash, limited, say
+from model import bash, fail, say
 from world import command_line, is_alive, until
 
 from subagent_cli import Session
@@ -82,7 +82,7 @@ def test_a_pause_during_a_set_up_leaves_no_process_behind(world, model):
     world.env["SUBAGENT_PARALLEL"] = "2"
     world.repository({"file": "text"})
     patient = ["--retry-for", "1h", "--model", "scripted/one"]
-    (limit := limited(3000)).held = True
+    (limit := fail(429, "Usage limit reached. Try again in 50 min.")).held = True
     model.script("first", limit)
     world.spawn("first", *patient)
     limit.wait()

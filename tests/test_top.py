@@ -1,4 +1,4 @@
-from model import bash, call, limited, say
+from model import bash, call, fail, say
 from world import until
 
 
@@ -58,7 +58,7 @@ def test_top_reads_answers_and_ends_runs(world, model):
     top.press("X", "y")
     until(lambda: busy not in [run["handle"] for run in world.json("list")])
 
-    model.script("Wait", limited(3600))
+    model.script("Wait", fail(429, "Usage limit reached. Try again in 60 min."))
     world.spawn("Wait", "--retry-for", "8h")
     top.shows("1 paused until")
     top.press("?")

@@ -13,7 +13,7 @@ import type { Fields, Link } from "./link.ts";
 const KEY_MS = 1500;
 const ORDERS = ["app.interrupt", "app.clear", "app.exit", "app.message.dequeue", "tui.input.submit"] as const;
 const ORIGINAL = Symbol.for("subagent.original");
-const ENDINGS = ["SIGTERM", "SIGHUP"] as const;
+const ENDINGS = ["SIGTERM", "SIGHUP", "uncaughtException"];
 const PRIVATE = { mode: 0o600 };
 
 /** After `/reload`, the new wrapper takes the place of the old. */
@@ -51,7 +51,7 @@ export function guardLogin(pi: ExtensionAPI, folder: string): void {
 	const mark = `${folder}/renewing`;
 	let renewals = 0;
 	let exit: (() => void) | undefined;
-	// A Pi that is on its way out has given up its own handlers, so a second signal would end it.
+	// A Pi that is on its way out has given up its own handlers, so a second signal or a lost terminal would end it.
 	const ignore = () => {};
 	// A Pi that loses its terminal gives itself only five seconds.
 	wrap(process, "exit", (original, [code]) => (renewals ? void (exit = () => original(code)) : original(code)));
@@ -60,7 +60,7 @@ export function guardLogin(pi: ExtensionAPI, folder: string): void {
 			let began = false;
 			const underLock = (credential: unknown) => {
 				began = true;
-				if (!renewals++) for (const signal of ENDINGS) process.on(signal, ignore);
+				if (!renewals++) for (const ending of ENDINGS) process.on(ending, ignore);
 				quietly(() => writeFileSync(mark, String(process.pid), PRIVATE));
 				return change(credential);
 			};
@@ -68,7 +68,7 @@ export function guardLogin(pi: ExtensionAPI, folder: string): void {
 				return await modify(provider, underLock, options);
 			} finally {
 				if (began && !--renewals) {
-					for (const signal of ENDINGS) process.off(signal, ignore);
+					for (const ending of ENDINGS) process.off(ending, ignore);
 					rmSync(mark, { force: true });
 					exit?.();
 				}
