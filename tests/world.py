@@ -20,11 +20,13 @@ _PROCESS = os.urandom(3).hex()
 
 
 def until(condition, what="the condition", deadline=DEADLINE):
-    """Wait for a condition to be true, and return its value."""
-    end = time.monotonic() + deadline
+    """Wait for a condition to be true, and return its value. A costly one is asked less often, to spare the cores."""
+    end = (asked := time.monotonic()) + deadline
     while not (value := condition()):
-        assert time.monotonic() < end, f"timed out waiting for {what() if callable(what) else what}"
-        time.sleep(0.03)
+        now = time.monotonic()
+        assert now < end, f"timed out waiting for {what() if callable(what) else what}"
+        time.sleep(min(1.5, 0.03 + 3 * (now - asked)))
+        asked = time.monotonic()
     return value
 
 
