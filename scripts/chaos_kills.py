@@ -21,7 +21,9 @@ PATIENCE = 120
 VICTIMS = {
     "pi": 0.25, "worker": 0.18, "tmux server": 0.03, "holder": 0.06, "waiting shell": 0.6, "command": 0.5,
     "tool or check": 0.5, "sandbox": 0.15, "git": 0.8, "tmux client": 0.8,
+    "parent pi": 0.04, "watcher": 0.12, "mcp server": 0.08,
 }  # fmt: skip
+KIND = "CHAOS_KIND"  # A variable that names the kind of a process which the game itself has started.
 ENDS_PI = ("pi", "worker", "tmux server")
 
 
@@ -41,7 +43,9 @@ class Kill(NamedTuple):
 def kind_of(process: psutil.Process) -> str:
     name, words, parent = process.name(), process.cmdline(), process.parent()
     if parent and parent.pid == os.getpid():
-        return "command"
+        return process.environ().get(KIND, "command")
+    if words[-2:] == ["watch", "--parent"]:
+        return "watcher"
     if name.startswith("tmux"):
         return "tmux server" if os.getsid(process.pid) == process.pid else "tmux client"
     if "subagent_cli.worker" in words:
