@@ -172,10 +172,13 @@ class Session:
         changes = {"provider": provider, "model": model, "thinking": thinking, **options}
         resumed, errors = [], []
         with filling(self._folder):
-            for run in _oldest_first(self.runs() if runs is None else self._each(runs)):
+            chosen = _oldest_first(self.runs() if runs is None else self._each(runs))
+            for run in chosen:
                 try:
                     if runs is not None or verbs.resume.needs_resuming(run._reach(), changes):
-                        verbs.resume.resume(self._caller, run._open(), changes, rebind=switch("rebind", rebind))
+                        verbs.resume.resume(
+                            self._caller, run._open(), changes, rebind=switch("rebind", rebind), awake=len(chosen) == 1
+                        )
                         resumed.append(run)
                 except SubagentError as error:
                     on_error(run, error) if on_error else errors.append(error)

@@ -67,9 +67,18 @@ def revive(caller: Caller, run: RunFolder) -> None:
 
 
 def resume(
-    caller: Caller, run: RunFolder, given: Mapping[str, Any], *, rebind: bool = False, again: bool = False
+    caller: Caller,
+    run: RunFolder,
+    given: Mapping[str, Any],
+    *,
+    rebind: bool = False,
+    again: bool = False,
+    awake: bool = False,
 ) -> None:
-    """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short."""
+    """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short.
+
+    With `awake`, Pi starts even if it has nothing to do. No slot bounds that, so it is for one run at a time.
+    """
     changes = _read_changes(given)
     check_payers(caller, run)
     limits = {name: value for name, value in changes.items() if name not in _MODEL}
@@ -111,7 +120,7 @@ def resume(
             save_choices(run, layers.choices)
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
-            _relaunch(caller, journal, settings, events, awake=True)
+            _relaunch(caller, journal, settings, events, awake=awake)
 
 
 def needs_resuming(run: RunFolder, given: Mapping[str, Any]) -> bool:
