@@ -19,11 +19,15 @@ class Report(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+def _loss(id: str) -> Report:
+    return Report(id, ev.WorkerStarted(""), True)
+
+
 class Inbox:
     def __init__(self, journal: Journal, session: str, conversation: str, missed: Callable[[float], bool]) -> None:
         self._missed = missed
-        self.loss: Report | None = None
-        """What to report if the run turns out to be interrupted."""
+        self.loss: Report | None = _loss(f"{journal.run.handle}@start")
+        """What to report if the run turns out to be interrupted. One that waits without a pane has had no worker."""
         self.journal = journal
         self.reports: dict[str, Report] = {}
         self._session, self._conversation = session, conversation
@@ -47,7 +51,7 @@ class Inbox:
                 if event.by != self._session and state.pending and not (state.turn or state.is_aborting):
                     self.reports[id] = Report(id, event, event.by != ev.PERSON)
             case ev.WorkerStarted():
-                self.loss = Report(id, event, True)
+                self.loss = _loss(id)
             case ev.Dismissed():
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
@@ -62,6 +66,7 @@ class Inbox:
                 self.reports[id] = Report(id, event, True)
                 self._questions.append(id)
             case ev.Resumed():
+                self.loss = _loss(id)
                 self._drop(
                     [each.id for each in self.reports.values() if isinstance(each.event, ev.Failed | ev.Stopped)]
                 )
