@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from bench_many import fifty, sleepers, sleeping, stored, thousand, waiting
+from bench_many import asking, fifty, sleepers, sleeping, stored, thousand, waiting
 from bench_measures import MIB, medians, memory, new_world, report, timed
 from bench_sandbox import sandbox
 from bench_worktrees import apply, worktree
@@ -144,7 +144,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(commands, answer, start, parent, idle, sleeping, fifty),
-        *(stored, turns, big_answer, sleepers, worktree, apply, sandbox, waiting, thousand),
+        *(stored, turns, big_answer, sleepers, worktree, apply, sandbox, waiting, asking, thousand),
     )
 }
 

@@ -13,12 +13,12 @@ from functools import partial
 
 import psutil
 from bench_measures import MIB, medians, memory, new_world, report, timed
-from model import Reply, Request, limited, say
+from model import Reply, Request, call, limited, say
 from world import World, until
 
 from subagent_cli.store.paths import Home
 from subagent_cli.system.caller import PROCESS
-from subagent_cli.verbs.resume import revive
+from subagent_cli.verbs.resume import resume, revive
 
 TASKS = [f"task {number}." for number in range(50)]
 PLAN = """
@@ -128,31 +128,36 @@ def waiting() -> None:
         until(lambda: len(world.sessions()) == 256 + len(held))
         working = [world.worker(run["handle"]) for run in runs[:6]]
         theirs = {each for worker in working for each in (worker, *worker.children(recursive=True))}
-        show_waiting("queued", [each for each in world.processes() if each not in theirs])
+        show_waiting("queued", *at_rest([each for each in world.processes() if each not in theirs]))
         for reply in held:
             reply.release()
         until(lambda: all(run["paused_until"] and run["asleep"] for run in world.json("list")))
         until(lambda: sum(each.name().startswith("python") for each in world.processes()) == 1)
-        show_waiting("paused", world.processes())
+        show_waiting("paused", *at_rest(world.processes()))
 
 
-def show_waiting(how: str, processes: list[psutil.Process]) -> None:
-    held, share = at_rest(processes)
+def show_waiting(how: str, held: float, share: float) -> None:
     report(f"memory of 1,000 {how} runs, with tmux", held, 150 * MIB, 1, "MiB")
     print(f"they use {share:.2%} of one core, at most 1%  {'ok' if share < 0.01 else 'MISS'}")
 
 
-def asleep(count: int) -> tuple[float, float, float]:
+def asleep(count: int, *, asking: bool = False) -> tuple[float, float, float]:
     """Copies of one run, each taken up as a returning parent would. Their memory, their CPU, and `list`."""
     with new_world() as world:
-        world.worker(handle := world.idle()).kill()
+        if asking:
+            world.model.script("unsure", call("subagent_ask", question="Red or blue?"))
+            world.run("wait", handle := world.spawn("unsure", "--can-ask"), status=None)
+        else:
+            handle = world.idle()
+        world.worker(handle).kill()
         until(lambda: not world.processes())
         copy_run(world, handle, count - 1)
         with world.entered():
             for run in Home(str(world.state)).runs():
-                revive(PROCESS, run)
+                resume(PROCESS, run, {}) if asking else revive(PROCESS, run)
         until(lambda: sum(each.name().startswith("python") for each in world.processes()) == 1)
         assert len(world.sessions()) == min(count, 256)
+        assert all(bool(run["question"]) == asking and run["asleep"] for run in world.json("list"))
         return *at_rest(world.processes()), medians(9, partial(timed, world, world.command, "list"))[0]
 
 
@@ -167,8 +172,11 @@ def sleepers() -> None:
     few, many, most = map(asleep, (20, 200, 1000))
     report("memory of 200 sleeping children, against 20", many[0], few[0], 10, "MiB")
     report("list of them", many[2], few[2], 10)
-    report("memory of 1,000 sleeping runs, with tmux", most[0], 150 * MIB, 1, "MiB")
-    print(f"they use {most[1]:.2%} of one core, at most 1%  {'ok' if most[1] < 0.01 else 'MISS'}")
+    show_waiting("sleeping", *most[:2])
+
+
+def asking() -> None:
+    show_waiting("asking", *asleep(1000, asking=True)[:2])
 
 
 def copy_run(world: World, handle: str, count: int) -> None:

@@ -26,6 +26,7 @@ from .held import Held
 from .pausing import Pausing
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
+_RUNS_A_SECOND = 200  # With more runs, a round of them all comes less often.
 _SLICE, _LULL = 0.02, 1.0
 _ERRANDS = 4
 _FILES, _FILES_A_RUN = 1 << 16, 6
@@ -58,8 +59,9 @@ class Holder:
         remove(self._session.holder_socket)
 
     def _work(self) -> None:
-        if not 0 < self._look_at - time.time() <= _SLOW_TIMER:  # The clock may have been set back.
-            self._look_at = time.time() + _SLOW_TIMER
+        period = max(_SLOW_TIMER, len(self._held) / _RUNS_A_SECOND)
+        if not 0 < self._look_at - time.time() <= period:  # The clock may have been set back.
+            self._look_at = time.time() + period
             with suppress(SubagentError):
                 self._look_round()
         if self._pausing.has_changed():
