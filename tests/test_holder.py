@@ -1,12 +1,15 @@
 """Runs that only wait are kept by one process for their session."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
-from model import bash, fail, say
+from model import bash, call, fail, say
 from world import command_line, is_alive, until
 
 from subagent_cli import Session
+from subagent_cli.parent.announcer import Announcer
+from subagent_cli.store.paths import Home
 
 SEATS = 256
 
@@ -47,6 +50,31 @@ def test_killing_the_holder_interrupts_its_runs_and_resume_keeps_their_messages_
     reply.release()
     assert world.out("wait", third) == "re: d"
     assert [each.prompts[-1] for each in model.requests] == ["task", "a", "b", "c", "d"]
+
+
+def test_resuming_many_starts_no_pi_that_has_nothing_to_do(world, model):
+    world.config('sleep_after = "0.1s"')
+    model.script("unsure", call("subagent_ask", question="Red or blue?"))
+    handles = [held(world, "unsure", "--can-ask"), held(world, "done")]
+    world.run("stop", handles[1])
+    holders(world)[0].kill()
+    world.reaches(handles[0], state="interrupted")
+    world.run("resume", *handles)
+    for handle in handles:
+        until(lambda handle=handle: world.worker(handle).cmdline()[:1] == ["/bin/sh"])
+    assert [len(world.events(handle, "pi_started")) for handle in handles] == [1, 1]
+    assert [states(world)[handle] for handle in handles] == ["blocked", "idle"]
+
+
+def test_a_run_that_the_holder_cannot_start_fails_and_is_notified(world):
+    log = world.write(world.root / "told", "")
+    world.config(f'notify = ["sh", "-c", "cat >> {log}"]')
+    _, reply = world.busy()
+    handle = held(world, "later")
+    world.write(f"{Home(str(world.state)).find(handle).launch_socket}/in-the-way", "")
+    reply.release()
+    assert "could not be started" in world.run("wait", handle, status=1).stderr
+    until(lambda: f"{handle} failed: it could not be started" in log.read_text())
 
 
 def test_each_run_keeps_its_own_environment_and_no_key_is_shown_or_stored(world, model):
@@ -123,6 +151,14 @@ def test_past_the_first_256_a_run_has_a_session_only_when_it_starts_or_is_visite
     assert {states(world)[handle] for handle in others} == {"interrupted"}
     assert not world.sessions()
     assert [each.prompts[-1] for each in model.requests] == ["gate", "task", "next"]
+
+    # A parent is told of both, though one never had a pane.
+    statuses = {handle: session.get(handle).status() for handle in others}
+    announcer = Announcer(
+        Home(str(world.state)).session("held"), statuses, "parent", SimpleNamespace(reports=set(), missed=None)
+    )
+    announcer.refresh(others)
+    assert [status.handle for status, _ in announcer.due()] == others
 
 
 def test_a_long_plan_gets_its_sessions_once_it_is_stored(world, model):

@@ -22,6 +22,7 @@ from ..system import tmux
 from ..system.caller import Caller
 from ..system.loop import Loop, Peer
 from ..worker.followers import Followers
+from ..worker.notifier import Notifier
 from ..worker.pane import waiting_notice
 from ..worker.parent_check import ParentCheck
 from .seat import Seat, new_pane
@@ -42,6 +43,7 @@ class Held:
         self._followers, self._peers = Followers(self.journal), list[Peer]()
         self._door: socket.socket | None = None
         self._name = self.journal.refresh().name
+        self._notifier = Notifier(loop, self.journal, self.settings, offer.handoff.environment)
 
     @property
     def is_starting(self) -> bool:
@@ -79,6 +81,7 @@ class Held:
             self.seat.pane.show(waiting_notice(self.run.handle, state, self.waits_for, self.seat.where.prefix_key))
         self._name = state.name
         self._followers.announce()
+        self._notifier.look()
 
     def start_worker(self) -> None:
         """It takes the run over when it has loaded. One that does not ends its pane, or is given up at `due_at`."""
@@ -97,6 +100,7 @@ class Held:
                 self.let_go()
         finally:
             self.let_go()
+        self._notifier.look()
 
     def let_go(self) -> None:
         if not self.is_gone:

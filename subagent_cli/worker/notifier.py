@@ -7,6 +7,7 @@ import subprocess
 import time
 import zlib
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..core.calls import one_line, printable
@@ -20,7 +21,6 @@ from ..store.settings import Settings
 from ..supervision.status import status_fields
 from ..system.loop import Loop
 from ..system.processes import MARK
-from .surroundings import Surroundings
 
 _PATIENCE = 60.0
 
@@ -28,9 +28,9 @@ _PATIENCE = 60.0
 class Notifier:
     """Nothing waits for the command, and it is no process of the run's, so it outlives a worker that leaves."""
 
-    def __init__(self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings) -> None:
+    def __init__(self, loop: Loop, journal: Journal, settings: Settings, environment: Mapping[str, str]) -> None:
         self._loop, self._journal, self._settings = loop, journal, settings
-        self._program = surroundings.reviewer(settings.notifier)
+        self._environment = {name: value for name, value in environment.items() if name != MARK}
         self._before = journal.state
         self._may_be_done = False
         self._running: dict[subprocess.Popen[bytes], float] = {}
@@ -82,7 +82,7 @@ class Notifier:
     def _tell(self, notice: Notice) -> None:
         import tempfile  # It would add to the memory of every worker.
 
-        run, program = self._journal.run, self._program
+        run, command = self._journal.run, self._settings.notifier
         status = status_fields(run, self._settings, self._journal.state, has_worker=True)
         text = one_line(printable(notice.text[:2000]), 200)
         log = f"{run.session.home.path}/notify.log"
@@ -93,11 +93,10 @@ class Notifier:
         ):
             source.write(json.dumps({"event": notice.event, "run": status, "text": text}).encode() + b"\n")
             source.seek(0)
-            env = {name: value for name, value in program.environment.items() if name != MARK}
             streams = {"stdin": source, "stdout": errors, "stderr": errors, "start_new_session": True}
             try:
-                process = subprocess.Popen(program.arguments, cwd=program.folder, env=env, **streams)  # type: ignore[call-overload]
+                process = subprocess.Popen(command, cwd="/", env=self._environment, **streams)  # type: ignore[call-overload]
             except OSError as error:
-                errors.write(f"cannot run {program.arguments[0]}: {error.strerror}\n")
+                errors.write(f"cannot run {command[0]}: {error.strerror}\n")
             else:
                 self._running[process] = time.monotonic()

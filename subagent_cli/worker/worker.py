@@ -79,7 +79,7 @@ class Worker:
         self._guards = Guards(settings, as_child)
         self._approvals = Approvals(loop, journal, settings, surroundings)
         self._followers = Followers(journal)
-        self._notifier = Notifier(loop, journal, settings, surroundings)
+        self._notifier = Notifier(loop, journal, settings, handoff.environment)
         self._startup = Startup(journal, settings)
         self._slot = Slot(journal, settings)
         self._terminal = Terminal(0, handoff.tmux_socket, run.tmux_session, PROCESS.env.get("TMUX_PANE", ""))
