@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,7 +15,7 @@ from functools import partial
 import psutil
 from bench_measures import MIB, medians, memory, new_world, report, timed
 from model import Reply, Request, call, limited, say
-from world import World, until
+from world import World, command_line, until
 
 from subagent_cli.store.paths import Home
 from subagent_cli.system.caller import PROCESS
@@ -132,8 +133,12 @@ def waiting() -> None:
         for reply in held:
             reply.release()
         until(lambda: all(run["paused_until"] and run["asleep"] for run in world.json("list")))
-        until(lambda: sum(each.name().startswith("python") for each in world.processes()) == 1)
+        until(lambda: is_all_held(world))
         show_waiting("paused", *at_rest(world.processes()))
+
+
+def is_all_held(world: World) -> bool:
+    return sum(command_line(each)[:1] == [sys.executable] for each in world.processes()) == 1
 
 
 def show_waiting(how: str, held: float, share: float) -> None:
@@ -155,7 +160,7 @@ def asleep(count: int, *, asking: bool = False) -> tuple[float, float, float]:
         with world.entered():
             for run in Home(str(world.state)).runs():
                 resume(PROCESS, run, {}) if asking else revive(PROCESS, run)
-        until(lambda: sum(each.name().startswith("python") for each in world.processes()) == 1)
+        until(lambda: is_all_held(world))
         assert len(world.sessions()) == min(count, 256)
         assert all(bool(run["question"]) == asking and run["asleep"] for run in world.json("list"))
         return *at_rest(world.processes()), medians(9, partial(timed, world, world.command, "list"))[0]
