@@ -70,7 +70,7 @@ class Session:
         return f"Session({self.name!r})"
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
-        """Start a child. This returns once its task is stored and its tmux session exists."""
+        """Start a child. This returns once its task is stored, and it has started or waits its turn."""
         after, build_on = (
             [run._reach(only_looks=True) for run in self._each(options.get(key) or ())] for key in ("after", "build_on")
         )

@@ -204,6 +204,17 @@ def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:
             yield run, load_settings(run)
 
 
+def naming(runs: Iterable[RunFolder], handle: str) -> Iterator[tuple[RunFolder, Settings]]:
+    """Like `readable`, but it spares decoding those whose settings have that handle nowhere."""
+    for run in runs:
+        try:
+            names_it = handle.encode() in read_file(run.settings)
+        except OSError:
+            continue
+        if names_it:
+            yield from readable([run])
+
+
 def save_settings(run: RunFolder, settings: Settings, *, durable: bool = True) -> None:
     """Defaults are left out: they are part of the format."""
     defaults = Settings._field_defaults

@@ -17,7 +17,7 @@ from ..store import locks
 from ..store.files import make_folder, storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, load_settings, readable
+from ..store.settings import Settings, load_settings, naming, readable
 from ..system.caller import Caller
 from ..workspace import copies, packing
 from ..workspace.claims import Claim
@@ -197,7 +197,7 @@ def _merged(parts: Sequence[Part]) -> Origin:
 
 def user_of(home: Home, path: str, handle: str) -> str | None:
     """Another run that works in this worktree, or has made its own from it."""
-    for run, settings in readable(each for each in home.runs() if each.handle != handle):
+    for run, settings in naming((each for each in home.runs() if each.handle != handle), handle):
         if is_within(settings.repository or "", path) or (is_within(settings.cwd, path) and not is_over(run)):
             return run.handle
     return None
@@ -257,7 +257,7 @@ def forget(home: Home, tree: Worktree, lineage: Sequence[str] = (), snapshot: Se
 
 
 def _is_built_on(home: Home, handle: str) -> bool:
-    return any(handle in settings.lineage for _, settings in readable(home.runs()))
+    return any(handle in settings.lineage for _, settings in naming(home.runs(), handle))
 
 
 def exclusive(home: Home, repository: Git) -> AbstractContextManager[object]:
