@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -138,7 +137,8 @@ def waiting() -> None:
 
 
 def is_all_held(world: World) -> bool:
-    return sum(command_line(each)[:1] == [sys.executable] for each in world.processes()) == 1
+    programs = [os.path.basename(line[0]) for each in world.processes() if (line := command_line(each))]
+    return sum(name.startswith("python") for name in programs) == 1
 
 
 def show_waiting(how: str, held: float, share: float) -> None:
