@@ -27,7 +27,7 @@ def settle(world: World) -> None:
 
 
 def worktree() -> None:
-    """It is ready once its `start` ref is written. The one slot is taken, so that no Pi starts meanwhile."""
+    """It is ready once its state is written. The one slot is taken, so that no Pi starts meanwhile."""
     with new_world() as world:
         large_repository(world)
         world.env["SUBAGENT_PARALLEL"] = "1"
@@ -42,7 +42,7 @@ def worktree() -> None:
         def ours(whole: bool) -> float:
             os.sync()
             started, handle = time.time(), world.spawn("task", "--worktree")
-            ended = time.time() if whole else os.stat(world.project / f".git/refs/subagent/{handle}/start").st_mtime
+            ended = time.time() if whole else os.stat(world.project / f".git/subagent/states/{handle}.json").st_mtime
             world.run("rm", "--force", handle)
             return float(ended - started)
 

@@ -22,7 +22,7 @@ _GREETING = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": 
 
 
 class ParentRound(Round):
-    verbs = {"spawn": 2, "steer": 4, "follow-up": 4, "resume": 4}  # noqa: RUF012  What `wait` prints is not announced.
+    verbs = {"spawn": 2, "steer": 4, "follow-up": 4, "resume": 4}
 
     def __init__(self, world: World, seed: str, rules: Rules) -> None:
         super().__init__(world, seed, rules)

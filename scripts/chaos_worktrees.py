@@ -159,6 +159,6 @@ class WorktreeRound:
         world = self.world
         refs = world.git("for-each-ref", "--format=%(refname:short)").split()
         yield from (f"a ref is left: {ref}" for ref in refs if ref not in ("main", "pr"))
-        yield from (f"git still lists {line}" for line in world.git("worktree", "list").splitlines()[1:])
-        for folder in ("worktrees", "trials"):
+        yield from (f"a state is left: {path}" for path in world.project.glob(".git/subagent/states/*"))
+        for folder in ("worktrees", "support", "trials"):
             yield from (f"a folder is left: {path}" for path in world.state.glob(f"{folder}/*"))

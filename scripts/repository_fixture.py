@@ -16,7 +16,18 @@ from world import World, until
 
 STORED = Path(__file__).parent.parent / "tests/stored"
 COMMIT = "git add -A; git commit -qm"
-LEFT_OUT = ("*.sock", "*.pipe", "*.sample", "watchers", "bridges", "cache", "python*", "tools.mjs", "config.toml")
+LEFT_OUT = (
+    "*.sock",
+    "*.pipe",
+    "*.sample",
+    "watchers",
+    "bridges",
+    "cache",
+    "python*",
+    "layer.json",
+    "tools.mjs",
+    "config.toml",
+)
 WITH_PATHS = ("run.json", "transcript.jsonl", ".git", "gitdir", "alternates", "*.json")
 
 
@@ -53,7 +64,9 @@ def write_format_2(world: World) -> None:
     world.run("rm", "--force", "base")
     child(world, "confined", f"echo one > confined; {COMMIT} Confined; echo stashed >> lock; git stash", "--sandbox")
     world.config('sleep_after = "0.1s"\n[limits]\nparallel = 1')
-    world.model.script("job packed a.", bash(f"echo a > packed-a; {COMMIT} 'Pack a'; echo 7 > scores.log"), say("Did a"))
+    world.model.script(
+        "job packed a.", bash(f"echo a > packed-a; {COMMIT} 'Pack a'; echo 7 > scores.log"), say("Did a")
+    )
     world.model.script("job packed b.", bash("echo b > packed-b"), say("Did b"))
     world.run("batch", plan(world, "packed"), "--wait")
     for name in ("packed:a", "packed:b"):

@@ -83,7 +83,7 @@ def main(target: Path) -> None:
             for run in world.json("list")
         ]
         left_out = shutil.ignore_patterns(
-            "*.sock", "*.pipe", "watchers", "bridges", "worktrees", "python", "git*", "tools.mjs"
+            "*.sock", "*.pipe", "watchers", "bridges", "worktrees", "support", "git*", "tools.mjs"
         )
         shutil.copytree(world.state, target / "state", symlinks=True, ignore=left_out)
         pi = Path(shutil.which("pi") or "pi")

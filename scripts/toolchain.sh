@@ -1,6 +1,6 @@
 # Sourced by the other scripts. It installs what they need inside the checkout, and puts it on PATH:
-# .venv with this package, and in .tools the pinned Pi, plus any of Node, tmux, git, jq, rg, fd and bubblewrap
-# that PATH lacks.
+# .venv with this package, and in .tools the pinned Pi, plus any of Node, tmux, git, Git LFS, jq, rg, fd and
+# bubblewrap that PATH lacks.
 #
 # With `for_demo` set, it leaves out all that only the tests need.
 # PI_VERSION, TMUX_VERSION and PYTHON_VERSION choose other versions; `latest` is the newest.
@@ -40,6 +40,11 @@ at_least() {
 
 # from_conda FOLDER SPEC WHAT: install a conda-forge package in its own folder, and put it first on PATH.
 from_conda() {
+    conda_install "$@"
+    PATH=$tools/$1/bin:$PATH
+}
+
+conda_install() {
     local prefix=$tools/$1 conda
     if [ ! -e "$prefix/.ready" ]; then
         conda=$(command -v micromamba || command -v conda) ||
@@ -49,7 +54,6 @@ from_conda() {
             "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2"
         touch "$prefix/.ready"
     fi
-    PATH=$prefix/bin:$PATH
 }
 
 pinned() {
@@ -62,6 +66,15 @@ if [ -z "${for_demo:-}" ]; then
     command -v rg >/dev/null || from_conda rg ripgrep ripgrep
     command -v fd >/dev/null || command -v fdfind >/dev/null || from_conda fd fd-find fd
     command -v jq >/dev/null || from_conda jq jq jq
+    if ! command -v git-lfs >/dev/null; then # Its package brings a git along, which must not come first.
+        conda_install git-lfs git-lfs 'Git LFS'
+        PATH=$PATH:$tools/git-lfs/bin
+    fi
+    # The tests of git's ways run on the newest git too.
+    if command -v micromamba >/dev/null || command -v conda >/dev/null; then
+        conda_install git-latest git 'the newest git'
+        export SUBAGENT_TEST_NEWEST_GIT=$tools/git-latest/bin/git
+    fi
     [ "$(uname)" != Linux ] || at_least 0.8 bwrap --version || from_conda bwrap bubblewrap 'bubblewrap 0.8 or newer'
 fi
 if [ -n "${TMUX_VERSION:-}" ]; then

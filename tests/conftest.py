@@ -8,8 +8,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A suite that was started in the background would hand its ignoring of Ctrl-C on to the commands.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pytest.register_assert_rewrite("world", "model")
+pytest.register_assert_rewrite("world", "model", "shop")
 
+from shop import GITS, Shop  # noqa: E402
 from world import World  # noqa: E402
 
 collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["test_real_parents.py"]
@@ -19,6 +20,11 @@ collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["test_real_
 def world():
     with World() as world:
         yield world
+
+
+@pytest.fixture(params=GITS)
+def shop(world, request):
+    return Shop(world, GITS[request.param])
 
 
 @pytest.fixture

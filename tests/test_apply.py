@@ -10,7 +10,7 @@ from model import bash, fail
 from test_worktrees import LINES, edited, tree
 
 from subagent_cli import RunError, Session, StorageError
-from subagent_cli.workspace import checkout
+from subagent_cli.worktrees import checkout
 
 # Runs the command, and kills it in place of its nth call that moves or deletes a file.
 DYING = """import os, signal, sys
@@ -23,7 +23,7 @@ def counted(real):
         return real(*arguments, **options)
     return call
 os.link, os.rename, os.replace, os.unlink = map(counted, (os.link, os.rename, os.replace, os.unlink))
-from subagent_cli.workspace import checkout
+from subagent_cli.worktrees import checkout
 checkout.swap = counted(checkout.swap)
 from subagent_cli.__main__ import main
 main()"""
@@ -75,11 +75,12 @@ def test_an_apply_that_is_killed_anywhere_hides_nothing_and_the_next_finishes(wo
     files = {f"old/{number}": f"{number}\n{LINES}" for number in range(3)} | {"file": "a file"}
     world.repository(files)
     handle = edited(world, "git mv old new; echo child >> new/0; rm file; mkdir file; touch file/inner")
-    ref, calls = f"refs/subagent/{handle}", 0
+    state, calls = world.project / f".git/subagent/states/{handle}.json", 0
+    unapplied = state.read_text()
     while True:
         world.git("clean", "-fdq")
         world.git("checkout", "-q", ".")
-        world.git("update-ref", f"{ref}/applied", f"{ref}/start")
+        state.write_text(unapplied)
         world.write("old/0", f"the user's\n{files['old/0']}")
         if not killed(world, calls := calls + 1, "apply", handle):
             break
@@ -136,10 +137,10 @@ def test_a_merge_driver_drops_nobodys_change_without_a_word(world, driver):
     assert world.json("rm", handle)["kept_worktree"]
 
 
-def test_a_link_in_the_way_can_be_excluded_and_an_unfinished_turn_is_named(world, model):
+def test_a_file_in_the_way_can_be_excluded_and_an_unfinished_turn_is_named(world, model):
     world.repository({".gitignore": "node_modules/\n"})
     world.write("node_modules/dep", "")
-    model.script("task", bash(f"ln -s {world.project}/node_modules; touch work"), fail())
+    model.script("task", bash("touch node_modules work"), fail())
     world.run("wait", handle := world.spawn("task", "--worktree"), status=1)
     assert "--exclude" in world.run("apply", handle, status=1).stderr
     assert "did not complete" in world.run("apply", handle, "--exclude", "node_modules").stderr

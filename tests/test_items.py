@@ -12,7 +12,6 @@ from world import until
 
 from subagent_cli import InputError, Session
 from subagent_cli.request.items import name_for
-from subagent_cli.workspace.leftovers import is_named
 
 AWKWARD = ["src/[id].py", "src/a b;$(touch pwned).py", "src/deep/é.py", "top.py"]
 
@@ -38,7 +37,7 @@ def names(world, **keys):
 
 
 def edits(request):
-    return say("Done") if request.results else bash('echo new >> "$SUBAGENT_ITEM"; touch made.log')
+    return say("Done") if request.results else bash('echo new >> "$SUBAGENT_ITEM"')
 
 
 def packed(world, name):
@@ -159,8 +158,7 @@ def test_a_later_message_finds_the_work_and_a_set_up_that_runs_again_undoes_none
     world.run("send", "t:a", "--wait", "more")
     assert model.requests[-1].results[-1].split() == ["one", "two", "mine", "a", "One"]
     packed(world, "t:a")
-    forced = [] if sandbox else ["own.log"]  # A sandbox has an index of its own.
-    assert re.findall(r"(\S+) +\|", world.out("diff", "t:a", "--stat")) == ["lock", "one", *forced, "three", "two"]
+    assert re.findall(r"(\S+) +\|", world.out("diff", "t:a", "--stat")) == ["lock", "one", "own.log", "three", "two"]
     world.run("land", "t:a", "--branch", "pr")
     assert world.git("log", "-1", "--format=%B", "pr").split()[:2] == ["One", "Three"]
 
@@ -176,32 +174,19 @@ def test_a_set_up_that_fails_the_second_time_loses_nothing_and_the_child_is_told
     assert added(world, "t:top.py") == ["+++ b/top.py", "+new"]
 
 
-def test_ignored_files_outlast_the_worktree_unless_they_are_caches_or_large_and_unnamed(world, model):
-    work = "head -c 2000000 /dev/zero | tee big.log build/x.bin > named.log; echo 1 > build/stamp; echo mine > a.log"
+def test_the_childs_ignored_files_outlast_the_worktree_unless_they_are_caches(world, model):
+    work = "head -c 2000000 /dev/zero > big.log; echo 1 > build/stamp; echo mine > a.log"
     work += "; mkdir -p src/build/__pycache__; touch src/build/__pycache__/c; echo deep > src/build/b"
-    model.script("job a.", bash(work), say("The build passes. The results are in `named.log`."))
+    model.script("job a.", bash(work), say("Done"))
     setup = "mkdir build; echo theirs | tee a.log > set.log"
     world.run("batch", plan(world, for_each=["a"], worktree=True, setup=setup), "--wait")
-    kept = world.folder(packed(world, "t:a")) / "ignored"
-    assert {str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file()} == {
-        *("a.log", "named.log", "src/build/b")
-    }
-    model.script("more", bash("cat a.log src/build/b; wc -c < named.log; rm a.log"), say("More"))
+    kept, made = world.folder(packed(world, "t:a")) / "ignored", ["a.log", "big.log", "build/stamp", "src/build/b"]
+    assert sorted(str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file()) == made
+    model.script("more", bash("cat a.log src/build/b; wc -c < big.log; rm a.log"), say("More"))
     world.run("send", "t:a", "--wait", "more")
     assert model.requests[-1].results[-1].split() == ["mine", "deep", "2000000"]
     packed(world, "t:a")
-    assert sorted(os.listdir(kept)) == ["named.log", "src"]
-
-
-@pytest.mark.parametrize(
-    ("answer", "names"),
-    [
-        *((each, True) for each in ("See out/.", "in `/tmp/w/pkg/out/`", "Wrote data.csv.", "pkg/out/data.csv has it")),
-        *((each, False) for each in ("It worked out.", "old-data.csv", "data.csvx", "layout/", "out/other.txt")),
-    ],
-)
-def test_what_an_answer_names(answer, names):
-    assert is_named("pkg/out", ["pkg/out/data.csv"], answer) == names
+    assert world.status("t:a")["ignored_files"] == world.json("apply", "--ignored", "t:a")["files"] == made[1:]
 
 
 def test_edits_in_a_worktree_whose_making_was_killed_are_kept_on_a_branch(world, model):
@@ -259,16 +244,15 @@ def test_likely_mistakes_are_warned_of(world):
 
 
 def test_what_a_commit_cannot_hold_keeps_its_worktree_and_rm_keeps_unlanded_work(world, model):
-    model.script("job notes.", call("write", path="notes.log", content="findings"), say("Done"))
-    model.script("job detached.", bash("git checkout -q --detach; git commit -q --allow-empty -m Away"), say("Done"))
+    model.script("job stash.", bash("echo more >> lock; git stash"), say("Done"))
     model.script("job plain.", bash("echo work > work"), say("Done"))
     model.script("job filter.", bash("echo OUT >> a.nb"), say("Done"))
     world.write(".gitattributes", "*.nb filter=x\n")
     world.write("a.nb", "a\n")
     world.git("config", "filter.x.clean", "grep -v OUT")
-    world.run("batch", plan(world, for_each=["notes", "detached", "filter", "plain"], worktree=True), "--wait")
+    world.run("batch", plan(world, for_each=["stash", "filter", "plain"], worktree=True), "--wait")
     handle = packed(world, "t:plain")
-    for name in ("t:notes", "t:detached", "t:filter"):
+    for name in ("t:stash", "t:filter"):
         status = world.reaches(name, asleep=True)
         until(lambda: world.worker(status["handle"]).name() == "sh", "its worker to leave")  # noqa: B023
         assert os.path.isdir(status["worktree"])

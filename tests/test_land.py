@@ -39,7 +39,9 @@ def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
     world.write("shared", LINES + "dirty\n")
     world.write("untracked", "mine")
     before = tree(world.project)
-    core = child(world, "core", f"echo core > core; sed -i.log 's/line 3$/three/' shared; {COMMIT} 'Add the core'")
+    core = child(
+        world, "core", f"echo core > core; sed -i.log 's/line 3$/three/' shared; rm *.log; {COMMIT} 'Add the core'"
+    )
     api = child(
         world, "api", "cat core > api", "--build-on", "core", "--setup", "cp core set.log", "--check", "ls set.log"
     )

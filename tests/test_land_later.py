@@ -19,7 +19,7 @@ def test_a_fix_keeps_late_writes_and_the_set_up_and_commits_nothing_that_was_ign
     handle = child(world, "one", "touch wrong secret", "--setup", "echo local >> shared")
     world.run("wait", handle)
     worktree = world.status(handle)["worktree"]
-    world.write(world.git("rev-parse", "--git-path", "index.lock", cwd=worktree), "")
+    world.write(f"{worktree}/.git/index.lock", "")
     model.script("could not land", bash("grep -q local shared && mv wrong right"), say("Fixed"))
     result = world.run("land", "one", "--branch", "pr", "--fix", "--check", f"touch {worktree}/late; ! ls wrong")
     assert files(world) == ["late", "right"]
@@ -93,7 +93,7 @@ def test_an_ignored_file_that_the_child_wrote_is_named(world, model):
     model.script("task", call("write", path="notes.log", content="x"), bash("touch built.log code"))
     world.run("wait", handle := world.spawn("task", "--worktree"))
     for arguments in (["land", handle, "--branch", "pr"], ["apply", handle]):
-        assert "stay in its worktree: notes.log\n" in world.run(*arguments).stderr
+        assert "git ignores: built.log, notes.log. To get" in world.run(*arguments).stderr
 
 
 def test_a_failed_review_holds_back_every_way_in_and_a_stale_one_is_named(world):

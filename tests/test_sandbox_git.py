@@ -32,7 +32,9 @@ def hostile(world, folder):
 
 ROUTES = {
     "config": lambda world: hostile(world, "."),
-    "gitfile": lambda world: f"git init -q x; {hostile(world, 'x')}; echo gitdir: $PWD/x/.git > .git; cp x/.gita* .",
+    "gitfile": lambda world: (
+        f"git init -q x; {hostile(world, 'x')}; rm -rf .git; echo gitdir: $PWD/x/.git > .git; cp x/.gita* ."
+    ),
     "gitlink": lambda world: (
         "git init -q x; echo a > x/a; git -C x add a; git -C x -c user.name=a -c user.email=a@b commit -qm a; "
         f"git add x; git commit -qm x; {hostile(world, 'x')}"
@@ -116,9 +118,9 @@ def test_its_stashes_and_other_branches_outlast_a_killed_worker_and_rm(world, mo
     world.worker(handle).kill()
     world.reaches(handle, state="interrupted")
     world.run("abort", handle)
-    assert world.json("rm", handle)["kept_worktree"]
-    kept = world.git("rev-parse", f"refs/subagent/{handle}/aside^@").split()
-    assert sorted(world.git("show", f"{each}:a") for each in kept) == ["b", "c", "d"]
+    worktree = world.json("rm", handle)["kept_worktree"]
+    kept = world.git("rev-parse", f"refs/subagent/{handle}/aside^@", cwd=worktree).split()
+    assert sorted(world.git("show", f"{each}:a", cwd=worktree) for each in kept) == ["b", "c", "d"]
 
 
 def test_the_users_own_commit_in_its_worktree_stays(world, model):

@@ -1,11 +1,14 @@
 """A worktree can run the project, and what runs there is the worktree's code."""
 
+import os
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
 from model import bash, call, say
+from test_sandbox import pytestmark as needs_sandbox
 from test_worktrees import edited
 from world import until
 
@@ -21,9 +24,9 @@ sys.meta_path.append(Finder)
 """
 
 
-def activate(world):
+def activate(world, with_pip=False):
     """A virtual environment in the checkout, with the project installed as editable in both usual ways."""
-    venv.create(prefix := world.project / ".venv", symlinks=True)
+    venv.create(prefix := world.project / ".venv", symlinks=True, with_pip=with_pip)
     site = next(prefix.glob("lib/*/site-packages"))
     world.write(site / "project.pth", f"{world.project}/src\nimport __editable___flat_finder\n")
     world.write(site / "__editable___flat_finder.py", FINDER % str(world.project / "flat"))
@@ -48,7 +51,7 @@ def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, mod
     result = world.run("spawn", "--wait", "--worktree", "--check", check, "--max-fixes", "0", "task", status=1)
     assert model.requests[1].results == ["passes\n"]
     assert "check_failed" in result.stderr
-    assert result.stderr.count(f"VIRTUAL_ENV leads to {world.project}/.venv") == 1
+    assert "leads to" not in result.stderr
 
 
 def test_a_copied_virtual_environment_is_the_worktrees_own(world, model):
@@ -59,6 +62,58 @@ def test_a_copied_virtual_environment_is_the_worktrees_own(world, model):
     result = world.run("spawn", "--worktree", "--copy", ".venv", "--copy", "typo", "--wait", "task")
     assert model.requests[1].results == [f"{world.json('list')[0]['worktree']}/.venv\n"]
     assert ("--copy typo matches no" in result.stderr, "--copy .venv" in result.stderr) == (True, False)
+
+
+def with_pip(world):
+    """An active environment that has pip, a state folder with a space, and a wheel to install."""
+    world.repository({".gitignore": ".venv\n__pycache__\n", "src/app.py": "", "flat.py": "", "include/a.h": "old"})
+    activate(world, with_pip=True)
+    world.state = world.root / "Application Support"
+    world.env |= {"SUBAGENT_HOME": str(world.state), "CFLAGS": f"-O2 -I{world.project}/include"}
+    about = {
+        "METADATA": "Metadata-Version: 2.1\nName: extra\nVersion: 1\n",
+        "WHEEL": "Wheel-Version: 1.0\n",
+        "RECORD": "",
+    }
+    with zipfile.ZipFile(wheel := world.root / "extra-1-py3-none-any.whl", "w") as file:
+        file.writestr("extra.py", "")
+        for name, text in about.items():
+            file.writestr(f"extra-1.dist-info/{name}", text)
+    return wheel
+
+
+@pytest.mark.parametrize("options", [[], ["--copy", ".venv"], pytest.param(["--sandbox"], marks=needs_sandbox)])
+def test_the_worktrees_python_is_its_own_even_where_its_path_has_a_space(world, model, options):
+    wheel = with_pip(world)
+    options = [*options, "--allow-read", wheel] if "--sandbox" in options else options
+    before = set((world.project / ".venv").rglob("*.py"))
+    install = f"pip install -q --no-index --disable-pip-version-check {wheel} && python -I -c 'import extra, app, flat'"
+    header = "echo new > include/a.h; for word in $CFLAGS; do last=$word; done; cat ${last#-I}/a.h"
+    model.script(
+        "task",
+        bash(f"{install} && echo installed"),
+        bash(header),
+        bash("echo 'raise SystemExit(7)' > src/app.py"),
+        say("done"),
+    )
+    check = ". \"$VIRTUAL_ENV/bin/activate\"; pip show -q extra && cd / && python -I -c 'import app'"
+    result = world.run(
+        "spawn", "--wait", "--worktree", *options, "--check", check, "--max-fixes", "0", "task", status=1
+    )
+    assert model.requests[2].results == ["installed\n", "new\n"]
+    assert "exit status 7" in result.stderr
+    assert set((world.project / ".venv").rglob("*.py")) == before
+    [alias] = [path.read_text() for path in world.state.glob("support/*/alias")]
+    world.run("rm", "--force", "--all", "--session", "shell")
+    assert not os.path.lexists(alias)
+
+
+def test_a_python_that_is_named_by_its_path_imports_the_worktrees_code_too(world, model):
+    world.repository({"src/app.py": "", "flat.py": "", ".gitignore": ".venv\n__pycache__\n"})
+    activate(world)
+    model.script("task", bash(f"echo 'print(7)' > src/app.py; {world.project}/.venv/bin/python -c 'import app'"))
+    world.idle("task", "--worktree")
+    assert model.requests[1].results == ["7\n"]
 
 
 def test_search_paths_lead_into_the_worktree_for_tools_and_never_for_pi_or_our_git(world, model):

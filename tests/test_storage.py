@@ -125,9 +125,9 @@ def test_a_run_is_in_the_lowest_format_that_holds_it_and_never_goes_back(run, mo
     def stored():
         return json.loads(Path(run.settings).read_text())["format"]
 
-    monkeypatch.setitem(formats.LATER_FIELDS, Stopped, {"by": 3})
+    monkeypatch.setitem(formats.LATER_FIELDS, Stopped, {"by": 99})
     monkeypatch.setitem(formats.LATER_SETTINGS, "check", 2)
-    with mock.patch("subagent_cli.store.settings.FORMAT", 3):
+    with mock.patch("subagent_cli.store.settings.FORMAT", 99):
         settings, reader = load_settings(run), Journal(run)
         save_settings(run, settings)
         Journal(run).append(Stopped())
@@ -136,7 +136,7 @@ def test_a_run_is_in_the_lowest_format_that_holds_it_and_never_goes_back(run, mo
         assert stored() == 2
         Journal(run).append(Stopped("someone"))
         save_settings(run, settings)
-        assert stored() == 3
+        assert stored() == 99
     with open(run.journal, "a") as journal:
         journal.write('{"event": "from_a_later_release", "at": 0}\n')
     with pytest.raises(NewerFormatError, match="upgrade"):

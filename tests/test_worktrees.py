@@ -124,10 +124,7 @@ def test_what_a_child_does_to_git_never_costs_the_user_uncommitted_work(world):
     world.run("apply", edited(world, "echo .env > .gitignore; git rm --cached .env"))
     assert secret.read_text() == "mine"
     world.write("a", "dirty")
-    assert (
-        "uncommitted work in: .gitignore, a"
-        in world.run("apply", edited(world, "git reset --hard main"), status=1).stderr
-    )
+    assert world.json("apply", edited(world, "git reset --hard main; touch b"))["files"] == ["b"]
     assert (world.project / "a").read_text() == "dirty"
 
 
@@ -142,6 +139,49 @@ def test_work_that_no_merge_would_carry_is_refused_or_kept(world):
     assert world.json("rm", driven)["kept_worktree"]
     world.git("update-index", "--add", "--cacheinfo", f"160000,{world.git('rev-parse', 'HEAD')},module")
     assert "module" in world.run("apply", edited(world, "touch b module/new"), status=1).stderr
+
+
+def test_a_child_that_answers_in_mid_rebase_is_told_to_finish_and_its_branch_blocks_nothing(world, model):
+    world.repository({"a": "old\n"})
+    commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm"
+    work = f"git switch -c side; echo 1 > a; {commit} A; git switch -c mine main; echo 2 > a; touch b; {commit} B"
+    model.script("task", bash(f"{work}; git rebase side"), say("Done"))
+    model.script("has an unfinished rebase", bash("git rebase --abort; git branch -D side"), say("Really done"))
+    turn = world.json("spawn", "--worktree", "--wait", "task")
+    assert (turn["turn"], turn["text"].endswith("Really done"), turn["warnings"]) == (1, True, [])
+    world.run("stop", handle := turn["handle"])
+    world.run("resume", handle)
+    model.script("again", bash("git switch -c x; git bisect start"), *[say("Done")] * 3)
+    result = world.run("send", handle, "--wait", "again", status=1)
+    assert ("check_failed: the worktree has an unfinished bisection" in result.stderr, "now on" in result.stderr) == (
+        True,
+        False,
+    )
+
+
+def test_rm_after_a_wait_keeps_an_ignored_report_and_names_the_command_that_fetches_it(world, model):
+    world.repository({".gitignore": "reports/\n"})
+    model.script("task", call("write", path="reports/audit.md", content="findings"), say("Done"))
+    said = world.run("spawn", "--worktree", "--wait", "--rm", "task").stderr
+    world.run(*said.partition("reports/audit.md. To get those, run `subagent ")[2].partition("`")[0].split())
+    assert (world.project / "reports/audit.md").read_text() == "findings"
+
+
+def test_a_live_run_follows_its_repository_to_a_new_place(world, model):
+    world.repository({"a": ""})
+    resting = edited(world, "touch b")
+    model.script("long", bash("touch c"), last := say("Done", held=True))
+    busy = world.spawn("long", "--worktree")
+    last.wait()
+    world.project = world.project.rename(world.root / "moved")
+    last.release()
+    assert f"run `subagent resume {busy}` from its new place" in world.run("wait", busy, status=1).stderr
+    world.run("resume", busy)
+    assert world.out("wait", busy) == "Done"
+    model.script("more", bash("git log --format=%s"), say("Done"))
+    world.run("send", resting, "--wait", "more")
+    assert model.requests[-1].results[-1] == "The first commit\n"
+    assert [world.json("apply", handle)["files"] for handle in (resting, busy)] == [["b"], ["c"]]
 
 
 def test_base_trust_and_forced_removal(world, model):

@@ -177,6 +177,7 @@ class AsyncSession(_Mirror):
     roles = _awaited(Session.roles)
     prune = _awaited(Session.prune)
     kept_worktrees = _awaited(Session.kept_worktrees)
+    apply_ignored = _awaited(Session.apply_ignored)
     delete_worktree = _awaited(Session.delete_worktree)
 
     async def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> AsyncRun:

@@ -153,9 +153,14 @@ class Run:
         folder = self._open(only_looks=True)
         return verbs.diff.diff(self._caller, folder, paths("only", only), stat=switch("stat", stat))
 
-    def apply(self, *, rebind: bool = False, exclude: str | Sequence[str] = ()) -> Applied:
-        """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed."""
+    def apply(self, *, rebind: bool = False, exclude: str | Sequence[str] = (), ignored: bool = False) -> Applied:
+        """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed.
+
+        With `ignored`, copy the files that it made and git ignores instead.
+        """
         patterns = paths("exclude", exclude or ())
+        if switch("ignored", ignored):
+            return verbs.apply.apply_ignored(self._caller, self._open(), exclude=patterns)
         return verbs.apply.apply(self._caller, self._open(), rebind=switch("rebind", rebind), exclude=patterns)
 
     def rename(self, name: str) -> None:

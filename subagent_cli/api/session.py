@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, QuestionError, StorageError, SubagentError, UnknownRunError
-from ..core.values import check_text, dollars, switch, whole
+from ..core.values import check_text, dollars, paths, switch, whole
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings, name_in, salvage
 from ..supervision.family import check_reach, in_reach
-from ..supervision.results import Budget, Landing, Removal, Report, Status, Turn
+from ..supervision.results import Applied, Budget, Landing, Removal, Report, Status, Turn
 from ..supervision.steps import Pause, Steps, blocking, only
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
@@ -292,9 +292,12 @@ class Session:
 
     def delete_worktree(self, path: FilePath) -> None:
         """Delete one of those, with its branch and all the work in it."""
-        if (real := os.path.realpath(self._caller.absolute(path))) not in self.kept_worktrees(all_sessions=True):
-            raise InputError(f"{path} is not a kept worktree; `subagent prune` names those")
-        verbs.prune.delete_kept(self._caller, self._folder.home, real)
+        verbs.prune.delete_kept(self._caller, self._folder.home, self._kept(path))
+
+    def apply_ignored(self, path: FilePath, *, exclude: str | Sequence[str] = ()) -> Applied:
+        """Copy the ignored files that a child made from one of those, as `Run.apply` does with `ignored`."""
+        patterns = paths("exclude", exclude or ())
+        return verbs.apply.apply_kept(self._caller, self._folder.home, self._kept(path), exclude=patterns)
 
     def watch(
         self,
@@ -313,6 +316,11 @@ class Session:
             return (everywhere or run.session == self._folder) and bool(in_reach(self._caller, [run]))
 
         return verbs.watch.Watch(self._folder.home, lambda: chosen or self._folders(everywhere), covers, on_damaged)
+
+    def _kept(self, path: FilePath) -> str:
+        if (real := os.path.realpath(self._caller.absolute(path))) not in self.kept_worktrees(all_sessions=True):
+            raise InputError(f"{path} is not a kept worktree; `subagent prune` names those")
+        return real
 
     def _checked(self, plan: FilePath, shard: str | None, on_warning: Callable[[str], None] | None) -> Plan:
         warn = on_warning or (lambda _: None)

@@ -215,7 +215,7 @@ def prune_command(
     for path in (earlier := [each for each in owner.kept_worktrees(all_sessions=everywhere) if each not in just_named]):
         handle = os.path.basename(path)
         if not worktrees:
-            output.warning(f"the worktree {path}, on the branch subagent/{handle}, was kept when its run was removed")
+            output.warning(f"the worktree {path} was kept when its run was removed")
             continue
         try:
             if not dry_run:

@@ -101,9 +101,9 @@ def exact_call(request: Request) -> str:
 
 
 def kept_hint(removal: Removal, kept: str = "kept") -> None:
-    if removal.kept_branch:
-        worktree = f"the worktree {removal.kept_worktree} and " if removal.kept_worktree else ""
-        warning(f"{kept} {worktree}the branch {removal.kept_branch}, {removal.kept_because}")
+    parts = {"the worktree": removal.kept_worktree, "the branch": removal.kept_branch}
+    if names := " and ".join(f"{what} {name}" for what, name in parts.items() if name):
+        warning(f"{kept} {names}, {removal.kept_because}")
 
 
 def stop_hint(handle: str) -> None:

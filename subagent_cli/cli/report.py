@@ -35,6 +35,7 @@ _TITLES = {
     "aborted": "Aborted",
     "setback": "Completed, after a setback",
     "warning": "Completed, with a warning",
+    "ignored": "Made files that git ignores",
     "damaged": "Damaged",
 }
 _COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost")

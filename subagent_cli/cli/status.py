@@ -43,6 +43,8 @@ def status_command(run: Handle, as_json: Json = False, session: SessionName = No
         if on_terminal and status.request:
             terminal.call.print_call("\nIt asks to run", status.request)
             output.hint(f"\n{status.handle} {status.activity}")  # The start of a long call has scrolled away.
+    if status.ignored_files:
+        output.hint(f"To get the ignored files that it made: subagent apply --ignored {status.handle}")
     if status.state == "idle":
         output.stop_hint(status.handle)
     elif status.state == "blocked":
@@ -56,6 +58,7 @@ def _fields(status: Status) -> dict[str, object]:
     return {
         **{key: values[key] for key in _ALWAYS},
         **{key: values[key] for key in (*_IF_SET, *_IF_HELD) if values[key]},
+        **({"ignored_files": ", ".join(status.ignored_files)} if status.ignored_files else {}),
         **({"request": output.exact_call(status.request)} if status.request else {}),
         **({"asleep": "true"} if status.asleep else {}),
         "tokens": status.usage.total_tokens,

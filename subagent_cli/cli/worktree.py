@@ -1,5 +1,6 @@
 """`subagent diff` and `subagent apply`."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 from ..api.session import Session
 from ..core.calls import listed
 from ..core.display import inert
+from ..supervision.results import Removal
 from . import output, terminal
 from .control import report
 from .finding import find
@@ -49,6 +51,9 @@ def apply_command(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Leave out these files. Repeatable.")
     ] = None,
+    ignored: Annotated[
+        bool, typer.Option("--ignored", help="Copy the files that the child made and git ignores, and nothing else.")
+    ] = False,
     rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -56,13 +61,21 @@ def apply_command(
     """Merge a child's changes into your working tree, uncommitted. On a conflict, nothing changes.
 
     \b
-    Example:
+    Examples:
       subagent apply api
+      subagent apply --ignored audit
     """
-    child = find(Session(session), run)
-    files = child.apply(rebind=rebind, exclude=exclude or ())
-    report(child, "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
-    output.hint("\n".join(map(inert, files)) or _NOTHING_NEW.format(child.handle))
+    owner = Session(session)
+    kept = {os.path.basename(path): path for path in owner.kept_worktrees(all_sessions=True)} if ignored else {}
+    if run in kept:
+        handle, files = run, owner.apply_ignored(kept[run], exclude=exclude or ())
+    else:
+        child = find(owner, run)
+        handle, files = child.handle, child.apply(rebind=rebind, exclude=exclude or (), ignored=ignored)
+    report(Removal(handle), "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
+    output.hint(
+        "\n".join(map(inert, files)) or ("It has no new ignored files." if ignored else _NOTHING_NEW.format(handle))
+    )
     for warning in files.warnings:
         output.warning(warning)
     if files.left_out:

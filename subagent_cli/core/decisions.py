@@ -25,7 +25,7 @@ CutBy = Literal["person", "compaction", "extension", "worker"]
 
 
 class Work(NamedTuple):
-    """What is known of the open turn beyond the journal, and whether its run has a check or a schema."""
+    """What is known of the open turn beyond the journal, and whether its run has a check, a schema or a worktree."""
 
     reading: Reading
     seconds: float = 0.0

@@ -59,6 +59,12 @@ class Prepared(NamedTuple):
     """Its worktree is made and set up."""
 
 
+class IgnoredFiles(NamedTuple):
+    """The child has made these in its worktree, git ignores them, and they have not been fetched."""
+
+    paths: Sequence[str]
+
+
 class Forked(NamedTuple):
     """The transcript begins with lines from another conversation, which count for nothing."""
 
@@ -279,6 +285,7 @@ Event = (
     | Ordered
     | Inherited
     | Prepared
+    | IgnoredFiles
     | Forked
     | Taken
     | Typed

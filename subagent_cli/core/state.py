@@ -131,6 +131,7 @@ class State(NamedTuple):
     unpaused_at: float | None = None
     task: str = ""
     """The start of its first message, on one line."""
+    ignored_files: tuple[str, ...] = ()
 
     @property
     def unfinished(self) -> bool:
@@ -314,6 +315,8 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(awaits=awaits, inherited=(*state.inherited, offset))
         case ev.Prepared():
             return state._replace(prepared=True, activity=None, activity_since=at)
+        case ev.IgnoredFiles():
+            return state._replace(ignored_files=tuple(event.paths))
         case ev.GoalSet():
             return state._replace(goal=None if event.text is None else Goal(event.text))
         case ev.GoalClosed():

@@ -11,28 +11,27 @@ from ..store.settings import Settings
 from .command import INSTALL_PI, OLDEST_PI
 from .tools import LISTING_TOOLS
 
+COMMIT_REF, SNAPSHOT_REF = "refs/subagent/commit", "refs/subagent/snapshot"
+"""In a child's own repository, these name the user's commit, and that with the user's uncommitted work."""
+
 
 def check_version(version: str) -> None:
     if version_of(version) < OLDEST_PI:
         raise RunError(f"Pi {version} is too old; get {dotted(OLDEST_PI)} or newer with `{INSTALL_PI}`")
 
 
-def bridge_setup(settings: Settings, handle: str, *, models: bool) -> dict[str, Any]:
+def bridge_setup(settings: Settings, *, models: bool) -> dict[str, Any]:
     return {
         "tools": settings.tools,
         "awaited": _awaited(settings),
-        "built_on": _foot(handle) if settings.build_on else None,
+        "built_on": SNAPSHOT_REF if settings.build_on else None,
         "models": models or bool(settings.fallback_model),
         "can_ask": settings.can_ask,
-        "addition": "\n\n".join(_additions(settings, handle)),
+        "addition": "\n\n".join(_additions(settings)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
         "screened": LISTING_TOOLS if settings.hide_ignored else (),
     }
-
-
-def _foot(handle: str) -> str:
-    return f"refs/subagent/{handle}/foot"
 
 
 def _awaited(settings: Settings) -> dict[str, float]:
@@ -43,7 +42,7 @@ def _awaited(settings: Settings) -> dict[str, float]:
     return {tool.lower(): wait for tool, wait in seconds.items() if tool.lower() not in BUILT_IN_TOOLS}
 
 
-def _additions(settings: Settings, handle: str) -> Iterator[str]:
+def _additions(settings: Settings) -> Iterator[str]:
     """For the system prompt: the role, and what the child is held to, so that it need not find out by failing.
 
     The bridge adds them, since `--append-system-prompt` would displace the user's own APPEND_SYSTEM.md.
@@ -51,7 +50,10 @@ def _additions(settings: Settings, handle: str) -> Iterator[str]:
     if settings.instructions and not settings.replace_prompt:
         yield settings.instructions
     if settings.worktree:
-        yield f"This git worktree is your own. Stay on {settings.branch}, and do not reset or amend its commits."
+        yield (
+            "This git repository is your own copy of the user's. Your work is what you have changed in its files when "
+            "you answer, committed or not. What you leave in a stash or on another branch does not count."
+        )
     if settings.sandbox:
         hosts = f"only these hosts, through its HTTP proxy: {' '.join(settings.allow_host)}"
         writable = ", ".join(["your folder", "/tmp", *settings.allow_write])
@@ -61,7 +63,7 @@ def _additions(settings: Settings, handle: str) -> Iterator[str]:
             "Do not try to get around it: say in your answer what you lacked."
         )
     if settings.build_on:
-        yield f"You build on other subagents' work, which your worktree holds. To see it, diff against {_foot(handle)}."
+        yield f"You build on other subagents' work, which your worktree holds. To see it, diff against {SNAPSHOT_REF}."
     if settings.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
     if settings.can_ask:

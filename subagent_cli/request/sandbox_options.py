@@ -9,9 +9,9 @@ from ..core.errors import InputError
 from ..core.limits import flag
 from ..core.permissions import BUILT_IN_TOOLS
 from ..sandbox.hosts import check_rule
+from ..sandbox.policies import with_engine
 from ..sandbox.protection import guarded_around
 from ..store.settings import Settings
-from ..supervision.policies import with_engine
 from ..system.caller import Caller, FilePath
 from ..workspace.git import Git, NoGitError, root_of
 from ..workspace.paths import is_within

@@ -12,9 +12,9 @@ from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from ..workspace.claims import check_patterns
-from ..workspace.copies import included_patterns, matching
 from ..workspace.git import Git
-from ..workspace.worktree import find_repository
+from ..worktrees.copies import included_patterns, matching
+from ..worktrees.origins import find_repository
 from .config import Config
 
 
@@ -24,6 +24,7 @@ class Worktrees:
     def __init__(self, caller: Caller, config: Config) -> None:
         self._caller, self._config = caller, config
         self._repository, self._configured = cache(self._find_repository), cache(self._find_configured)
+        self._git_folder = cache(lambda root: Git(root, caller.env).common_folder())
         self._matching = cache(lambda root, pattern: matching(Git(root, caller.env), f"--exclude={pattern}"))
 
     def values(self, cwd: str, values: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,6 +41,7 @@ class Worktrees:
         copy = [*configured.get("copy", ()), *values["copy"]]
         return {
             "repository": root,
+            "git_folder": self._git_folder(root),
             "setup": check_text(setup, "--setup") if setup else None,
             "copy": check_patterns(copy, root, "--copy") if copy else (),
         }
@@ -59,7 +61,7 @@ class Worktrees:
         """A linked worktree has its main one's, unless it has its own."""
         if not (known := self._config.repositories) or root in known:
             return known.get(root, {})
-        return known.get(os.path.dirname(Git(root, self._caller.env).common_folder()), {})
+        return known.get(os.path.dirname(self._git_folder(root)), {})
 
 
 def lineage(repository: str | None, build_on: Sequence[RunFolder]) -> list[str]:

@@ -1,9 +1,8 @@
 """Confining a program."""
 
 import os
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -11,7 +10,7 @@ from ..core.errors import RunError
 from ..store import placeholders
 from ..store.files import entries, make_folder, storing
 from ..store.paths import RunFolder
-from ..system.programs import Program, start
+from ..system.programs import Program
 from ..workspace.git import Git, NoGitError
 from . import repository
 from .engine import ISOLATION
@@ -21,8 +20,6 @@ from .proxy import LAUNCHER, SOCKET, Proxy
 from .refusals import reasons
 from .toolchains import Toolchains, show_system
 from .view import View
-
-_PATIENCE = 60.0
 
 
 class Policy(NamedTuple):
@@ -40,13 +37,23 @@ class Policy(NamedTuple):
     pass_env: Sequence[str]
 
 
+class WorktreeMounts(NamedTuple):
+    """What goes with a worktree. The `git_folder` is mounted over its `.git`."""
+
+    git_folder: str
+    objects: Sequence[str]
+    readable: Sequence[str]
+    writable: Sequence[str]
+    submodules: Sequence[str]
+
+
 class Box:
     """Each program gets a sandbox of its own. They share the folder, and the run's cache and git folder."""
 
-    def __init__(self, policy: Policy, run: RunFolder, git: Git) -> None:
-        self._run, aside = run, run.path
-        self.policy, self.private_git, self.cache = policy, f"{aside}/git", f"{aside}/cache"
-        self._aside, self._git = aside, git.at(policy.folder)
+    def __init__(self, policy: Policy, run: RunFolder, git: Git, worktree: Callable[[], WorktreeMounts] | None) -> None:
+        self._run, self._worktree, aside = run, worktree, run.path
+        self.policy, self.cache = policy, f"{aside}/cache"
+        self._aside, self._git = aside, git.at(policy.checkout or policy.folder)
         self._held: dict[str, int] = {}
         self._proxy: Proxy | None = None
         self._view = View([policy.folder, *policy.allow_write], ())
@@ -71,19 +78,6 @@ class Box:
         arguments = [policy.engine, *ISOLATION, *view.arguments(), "--chdir", program.folder, "--"]
         launcher = [python, "-I", "-S", "-c", LAUNCHER, kind]
         return Program([*arguments, *launcher, *program.arguments], "/", env, program.umask)
-
-    def run(self, script: str, input: bytes = b"") -> bytes:
-        """A short script of ours, in the folder."""
-        program = self.confine(Program(["/bin/sh", "-c", script], self.policy.folder, self._git.env), "command")
-        with start(self._run, program, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)) as process:
-            try:
-                output, errors = process.communicate(input, _PATIENCE)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                raise RunError("the sandbox does not answer") from None
-        if process.returncode:
-            raise RunError(f"a command failed in the sandbox: {errors.decode(errors='replace').strip()[-300:]}")
-        return output
 
     def may_read(self, path: str) -> bool:
         """Whether a real path is among those of its folder, or those that the user has allowed."""
@@ -111,9 +105,9 @@ class Box:
     def _is_inside(self, path: str) -> bool:
         return self._view.sees(os.path.realpath(path)) or self._view.is_private(path)
 
-    def _chosen(self) -> View:
+    def _chosen(self, writable: Sequence[str] = ()) -> View:
         policy = self.policy
-        view = View([policy.folder, *policy.allow_write], [policy.checkout] if policy.checkout else [])
+        view = View([policy.folder, *policy.allow_write, *writable], [policy.checkout] if policy.checkout else [])
         for path in filter(None, [policy.home, policy.checkout]):
             view.empty(path)
         for path in policy.allow_read:
@@ -123,7 +117,8 @@ class Box:
         return view
 
     def _lay_out(self, program: Program, programs: Sequence[str]) -> View:
-        policy, view, env = self.policy, self._chosen(), program.environment
+        worktree = self._worktree() if self._worktree else None
+        policy, view, env = self.policy, self._chosen(worktree.writable if worktree else ()), program.environment
         show_system(view)
         toolchains = Toolchains(view, policy.home)
         for each in (env, self._git.env):  # A worktree's scripts may name the checkout's virtual environment.
@@ -136,12 +131,12 @@ class Box:
         for path in filter(None, map(env.get, CERTIFICATES)):
             if os.path.isabs(path) and not view.is_untrusted(path):
                 view.show(path)
-        for name in (each for each in entries(self._aside) if each.startswith(("python", "answer", "tools."))):
+        for name in (each for each in entries(self._aside) if each.startswith(("answer", "tools."))):
             view.show(f"{self._aside}/{name}")
         self._show_caches(view, env)
         protection = Protection(view, self._aside, self._held)
         with suppress(NoGitError):
-            self._show_git(view, protection)
+            self._show_git(view, protection, worktree)
         if not policy.checkout:
             protection.add_dot_git(policy.folder)
             protection.add_agents_settings(policy.folder)
@@ -168,11 +163,17 @@ class Box:
                 view.scratch(f"{CACHE}/{name.partition('/')[0]}")
                 view.put(os.path.realpath(path), f"{CACHE}/{name}")
 
-    def _show_git(self, view: View, protection: Protection) -> None:
+    def _show_git(self, view: View, protection: Protection, worktree: WorktreeMounts | None) -> None:
         policy, aside = self.policy, self._aside
         repository.write_once(f"{aside}/gitconfig", repository.identity(self._git))
         view.put(f"{aside}/gitconfig", f"{CACHE}/gitconfig")
-        if policy.checkout:
-            repository.show_worktree(view, self._git, self.private_git, protection)
+        if worktree:
+            view.put(worktree.git_folder, f"{policy.folder}/.git", writable=True)
+            for path in worktree.objects:
+                repository.show_objects(view, path)
+            for path in worktree.readable:
+                view.show(path)
+            for path in worktree.submodules:
+                protection.add(f"{policy.folder}/{path}")
         else:
             repository.show_folder(view, self._git, policy.home, f"{aside}/repository-config", protection)

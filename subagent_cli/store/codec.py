@@ -82,6 +82,7 @@ def decode_state(data: bytes) -> tuple[State, int, Seal | None] | None:
             ending=raw.ending and Ending(*raw.ending),
             awaits=tuple(raw.awaits),
             inherited=tuple(raw.inherited),
+            ignored_files=tuple(raw.ignored_files),
             goal=raw.goal and Goal(*raw.goal),
             request=raw.request and ev.Asked(*raw.request),
             decision=raw.decision and ev.Decided(*raw.decision),

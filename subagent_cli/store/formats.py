@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..core import events as ev
 
-FORMAT = 2
+FORMAT = 3
 """The newest that this release reads."""
 
 EVENTS: dict[type, tuple[str, int]] = {
@@ -52,6 +52,7 @@ EVENTS: dict[type, tuple[str, int]] = {
     ev.Recovered: ("recovered", 2),
     ev.Rerouted: ("rerouted", 2),
     ev.Warned: ("warned", 2),
+    ev.IgnoredFiles: ("ignored_files", 3),
 }
 """Each event's stored name, and the version that added it."""
 
@@ -62,6 +63,7 @@ LATER_SETTINGS = dict.fromkeys(
     ("setup", "copy", "build_on", "lineage", "retry_for", "fallback_model", "can_ask", "notifier", "item", "snapshot"),
     2,
 ) | dict.fromkeys(("sandbox", "allow_read", "allow_write", "allow_host", "pass_env", "bwrap"), 2)
+LATER_SETTINGS["git_folder"] = 3
 """The same for the keys of `run.json`."""
 
 

@@ -15,7 +15,7 @@ from .handoff import Handoff
 from .paths import RunFolder
 
 SEATS = 256  # macOS has about 500 terminals.
-_VERSION = b"1"  # A holder greets with this. A release with another offer passes it by, and keeps its workers.
+_VERSION = b"3"  # A holder greets with this. A release with another format passes it by, and keeps its workers.
 _GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 10.0, 60.0, 5.0
 
 

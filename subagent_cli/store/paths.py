@@ -190,7 +190,7 @@ class RunFolder(NamedTuple):
         return f"{self.path}/payers.json"
 
     @property
-    def leftovers(self) -> str:
+    def ignored(self) -> str:
         """The ignored files that were kept from its packed worktree."""
         return f"{self.path}/ignored"
 

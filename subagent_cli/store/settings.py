@@ -11,6 +11,7 @@ from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.events import Event, Named, TurnEnded
 from ..core.limits import Limits
 from ..core.state import State
+from . import upgrade
 from .codec import legible
 from .files import TOO_MANY_FILES, read_file, replace_file, storing, sync
 from .formats import FORMAT, needed_by_settings
@@ -62,6 +63,8 @@ class Settings(NamedTuple):
     worktree: str | None = None
     repository: str | None = None
     """The working tree that its worktree came from."""
+    git_folder: str | None = None
+    """That working tree's `.git`, which it may share with others."""
     repository_branch: str | None = None
     setup: str | None = None
     copy: Sequence[str] = ()
@@ -70,7 +73,7 @@ class Settings(NamedTuple):
     """All the runs that it builds on, directly or not, each after those that it builds on."""
     item: str | None = None
     snapshot: Sequence[str] = ()
-    """What an item's worktree is to start from: the ref that keeps it, the user's commit, and that with their work."""
+    """What an item's worktree is to start from: a name for that, the user's commit, and that with their work."""
     trusted_as: str | None = None
     check: str | None = None
     schema: str | None = None
@@ -167,9 +170,9 @@ def load_settings(run: RunFolder) -> Settings:
     fields = _read(run)
     del fields["format"]
     try:
-        settings = Settings(**fields)
+        settings = Settings(**upgrade.settings(fields))
         return settings._replace(created_at=float(settings.created_at))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise damaged(run, run.settings, error) from error
 
 

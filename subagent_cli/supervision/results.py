@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..core.events import Outcome, TurnEnded
@@ -78,6 +78,7 @@ class Status:
     sandbox: bool = False
     task: str = ""
     repository: str | None = None
+    ignored_files: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -122,10 +123,9 @@ class Removal:
 class Applied(list[str]):
     """The paths that `apply` changed. What is `left_out`, by `exclude` or a merge driver, counts as not applied."""
 
-    def __init__(self, paths: Iterable[str] = ()) -> None:
+    def __init__(self, paths: Iterable[str] = (), left_out: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
         super().__init__(paths)
-        self.left_out: list[str] = []
-        self.warnings: list[str] = []
+        self.left_out, self.warnings = list(left_out), list(warnings)
 
 
 @dataclass
@@ -180,6 +180,7 @@ class Row:
     seconds: float = 0.0
     cost: float = 0.0
     paused_until: str | None = None
+    ignored_files: list[str] = field(default_factory=list)
 
 
 @dataclass

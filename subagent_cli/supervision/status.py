@@ -49,6 +49,7 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
         "sandbox": settings.sandbox,
         "task": state.task,
         "repository": settings.repository,
+        "ignored_files": list(state.ignored_files),
         "question": state.open_question,
         "paused_until": state.pause and moment(state.pause.until),
         "pause_reason": state.pause and state.pause.reason,

@@ -6,16 +6,21 @@ from collections.abc import Sequence
 from ..core.errors import InputError
 from ..core.values import check_text
 from ..store.paths import RunFolder
-from ..store.settings import load_settings
-from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
 from ..workspace.paths import is_within
+from ..worktrees import lfs
+from ..worktrees.runs import open_run
+from ..worktrees.trees import changes
 
 
 def diff(caller: Caller, run: RunFolder, paths: Sequence[str] = (), *, stat: bool) -> bytes:
-    worktree = worktree_of(caller, run, load_settings(run))
-    roots = [os.path.realpath(root) for root in (worktree.path, worktree.repository.folder)]
-    return worktree.diff(stat=stat, paths=[_from_root(caller, check_text(path, "a path"), roots) for path in paths])
+    tree = open_run(caller, run).tree
+    roots = [os.path.realpath(root) for root in (tree.path, tree.git.folder)]
+    wanted = [_from_root(caller, check_text(path, "a path"), roots) for path in paths]
+    base, files = tree.work().delta
+    files = lfs.with_contents(tree.git, files, changes(tree.git, base, files))
+    form = ["--stat", "--summary"] if stat else ["--patch", "--binary"]
+    return tree.git.run("diff-tree", "-r", "--find-renames", *form, base, files, "--", *wanted).stdout
 
 
 def _from_root(caller: Caller, written: str, roots: Sequence[str]) -> str:

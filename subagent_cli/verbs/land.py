@@ -1,24 +1,43 @@
 """Putting runs on a branch: which runs, and in what surroundings their check is run."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import InputError
+from ..core.state import phase
 from ..core.values import digest_of
+from ..landing.branch import Branch
+from ..landing.queue import Queue
+from ..landing.trials import Trials
 from ..request.config import load_config
+from ..request.message import Content
 from ..request.sandbox_options import with_allowances
 from ..store import locks
+from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.settings import Settings, load_settings, readable
 from ..supervision.results import Landing
-from ..supervision.trials import Trials
-from ..supervision.worktrees import Part, parts_of
+from ..supervision.steps import blocking, only
 from ..system.caller import Caller
-from ..workspace.fate import landed_in
-from ..workspace.landing import Branch
-from ..workspace.worktree import Worktree
-from .land_queue import Queue
+from ..worktrees.adoption import state_of
+from ..worktrees.runs import WorktreeRun, chain_of, open_run
+from ..worktrees.taken import landed_in
+from .resume import resume
+from .send import accept
+from .wait import Wait, until_answered
+
+
+class _Children(NamedTuple):
+    caller: Caller
+
+    def tell(self, run: RunFolder, words: str, id: str) -> None:
+        if phase((journal := Journal(run)).refresh(), has_worker=True) in ("stopped", "failed"):
+            resume(self.caller, run, {})
+        accept(self.caller, journal, load_settings(run), Content(words), follow_up=True, id=id)
+
+    def await_answer(self, run: RunFolder) -> None:
+        only(blocking(until_answered(Wait(Journal(run), self.caller), None, None)))
 
 
 def leaves(runs: Sequence[RunFolder]) -> list[RunFolder]:
@@ -38,32 +57,34 @@ def land(
     group: int,
     say: Callable[[str], None],
 ) -> list[Landing]:
-    if not (chains := [parts_of(caller, run, load_settings(run)) for run in runs]):
+    if not (chains := [chain_of(caller, open_run(caller, run)) for run in runs]):
         raise InputError("there is nothing to land: no run with a worktree was given")
-    checkouts = {chain[-1].tree.repository.folder: chain[-1].tree.repository for chain in chains}
-    if len(repositories := {git.common_folder() for git in checkouts.values()}) > 1:
+    checkouts = {chain[-1].tree.git.folder: chain[-1].tree.storage for chain in chains}
+    if len(repositories := {storage.git_folder for storage in checkouts.values()}) > 1:
         raise InputError(
             f"these runs are in different repositories, {listed(sorted(checkouts))}; land one repository at a time"
         )
-    branch, home = Branch(chains[0][-1].tree.repository, name), runs[0].session.home
-    sandbox = _sandbox(caller, home, branch, [part for chain in chains for part in chain]) if check else None
+    branch, home = Branch(chains[0][-1].tree.storage, name), runs[0].session.home
+    sandbox = _sandbox(caller, home, branch, [own for chain in chains for own in chain]) if check else None
     trials = Trials(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox)
     with locks.exclusive(trials.lock):
         trials.clear()
         try:
-            return Queue(caller, home, branch, trials, chains, check, fix, say).run(group)
+            return Queue(_Children(caller), home, branch, trials, chains, check, fix, say).run(group)
         finally:
             trials.clear()
 
 
-def _sandbox(caller: Caller, home: Home, branch: Branch, parts: Sequence[Part]) -> Settings | None:
-    """Where the check would run a sandboxed child's code, landed already or not: all that those runs were allowed."""
-    confined = [part.settings for part in parts if part.settings and part.settings.sandbox]
-    for run, settings in readable(home.runs()) if (tip := branch.tip()) else ():
-        if tip and settings.sandbox and settings.worktree:
-            confined += [settings] * bool(landed_in(Worktree(run.handle, branch.git, settings.worktree), tip))
-    config, last = load_config(caller), parts[-1].settings
-    if not (last and (confined or config.always or any(part.tree.is_sandboxed for part in parts))):
+def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:
+    """Return the sandbox for the check, or None if no run on the branch was sandboxed. It allows what those had."""
+    confined = [own.settings for own in runs if own.settings and own.settings.sandbox]
+    if tip := branch.tip():
+        for run, settings in readable(home.runs()):
+            state = state_of(runs[0].tree.storage, run.handle) if settings.sandbox and settings.worktree else None
+            if state and landed_in(branch.git, run.handle, state, tip):
+                confined.append(settings)
+    config, last = load_config(caller), runs[-1].settings
+    if not (last and (confined or config.always or any(own.tree.repository.is_sandboxed for own in runs))):
         return None
     lists = ("allow_read", "allow_write", "allow_host", "copy")
     united: dict[str, Any] = {name: [each for run in confined for each in getattr(run, name)] for name in lists}

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core.errors import RunError, SubagentError, UnknownRunError
+from ..landing.trials import sweep_trials
 from ..store import files
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder, SessionFolder, is_handle
-from ..store.settings import load_settings
-from ..supervision import worktrees
+from ..store.settings import load_settings, readable
 from ..supervision.control import controlling
 from ..supervision.results import Removal
-from ..supervision.trials import sweep_trials
 from ..system.caller import Caller
-from ..workspace.git import Git
-from ..workspace.worktree import Worktree
+from ..worktrees import removal as worktrees
+from ..worktrees.opening import kept_worktree
+from ..worktrees.runs import chain_of, open_run
 from .rm import delete, removal
 
 _LONGEST_SPAWN = 24 * 3600
@@ -35,8 +35,9 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
         if is_stale():
             if dry_run:
                 settings = load_settings(run)
-                reason = settings.worktree and worktrees.reason_to_keep(caller, run, settings, force=force)
-                return removal(run, settings.worktree, reason or None, is_item=settings.item is not None)
+                return removal(
+                    run, worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None
+                )
             with controlling(run):
                 return delete(caller, run, load_settings(run), force=force) if is_stale() else None
     return None
@@ -53,19 +54,17 @@ def kept_worktrees(home: Home, session: SessionFolder | None) -> list[str]:
 
 
 def delete_kept(caller: Caller, home: Home, path: str) -> None:
-    handle, repository = os.path.basename(path), Git(path, caller.env)
+    handle = os.path.basename(path)
     if other := worktrees.user_of(home, path, handle):
         raise RunError(f"{path} was not deleted, since {other} works in it")
-    with suppress(SubagentError):  # Its repository may be gone.
-        repository = repository.at(repository.common_folder() if os.path.lexists(f"{path}/.git") else path)
-    (tree := Worktree(handle, repository, path)).remove()
-    worktrees.forget(home, tree)
+    worktrees.delete_kept(caller, home, path)
     files.remove(f"{home.kept}/{handle}")
 
 
 def sweep(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None:
-    """Delete what a killed `rm`, `spawn` or `land` left."""
-    sweep_trials(caller, home)
+    """Delete what a killed `rm`, `spawn` or `land` left, and the git objects that no run needs any more."""
+    sweep_trials(home)
+    _tidy_repositories(caller, home, sessions)
     for name in (each for each in files.entries(f"{home.path}/worktrees") if each.startswith(".old-")):
         shutil.rmtree(f"{home.path}/worktrees/{name}", ignore_errors=True)
     for session in sessions:
@@ -79,3 +78,17 @@ def sweep(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None
                     delete(caller, run, settings, force=True)
             if path == run.doomed:
                 shutil.rmtree(path, ignore_errors=True)
+
+
+def _tidy_repositories(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None:
+    """Opening a worktree also converts one that an earlier release made. Any repository may be gone."""
+    trees = []
+    for run, settings in readable(run for session in sessions for run in session.runs()):
+        with suppress(SubagentError):
+            trees += [own.tree for own in chain_of(caller, open_run(caller, run))] if settings.worktree else []
+    for path in kept_worktrees(home, None):
+        with suppress(SubagentError):
+            trees.append(kept_worktree(caller, path))
+    for storage in {tree.storage.git_folder: tree.storage for tree in trees}.values():
+        with suppress(SubagentError):
+            storage.collect()

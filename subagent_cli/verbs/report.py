@@ -2,10 +2,13 @@
 
 import re
 import shlex
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from ..core.calls import listed
 from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.failures import read_back
 from ..core.limits import is_over_budget, over_budget
@@ -15,10 +18,11 @@ from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings
 from ..supervision.family import in_reach
 from ..supervision.results import Need, Report, Row, Status, status_of
-from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
-from ..workspace.fate import fate, fates_at_once
-from ..workspace.worktree import Worktree
+from ..worktrees import ignored_files, taken
+from ..worktrees.opening import located, worktree_of
+from ..worktrees.state import WorktreeState
+from ..worktrees.worktree import Worktree
 from .budget import budget
 
 # In the order in which they are shown. In a command, RUN stands for one run, and RUNS for all of the group.
@@ -41,9 +45,10 @@ _HELP = {
     "aborted": 'subagent send RUN "MESSAGE"',
     "setback": "subagent logs RUN",
     "warning": "subagent logs RUN",
+    "ignored": "subagent apply --ignored RUN",
     "damaged": "subagent status RUN",
 }
-_EACH_ALONE = ("question", "approval", "dialog", "damaged")
+_EACH_ALONE = ("question", "approval", "dialog", "ignored", "damaged")
 
 
 class _Cause(NamedTuple):
@@ -59,7 +64,8 @@ def report(caller: Caller, session: SessionFolder) -> Report:
     found = sorted(filter(None, read), key=lambda each: each[0])
     _add_changes(trees)
     groups: dict[tuple[str, str], tuple[_Cause, list[Row]]] = {}
-    for _, row, cause in found:
+    ignored = [(row, _Cause("ignored", listed(row.ignored_files))) for _, row, _ in found if row.ignored_files]
+    for row, cause in [*((row, cause) for _, row, cause in found), *ignored]:
         if cause:  # Messages that differ only in an id, a number or a time have one cause.
             same = row.handle if cause.kind in _EACH_ALONE else re.sub(r"\w*\d\w*", "", cause.message.split("\n")[0])
             groups.setdefault((cause.kind, same), (cause, []))[1].append(row)
@@ -103,23 +109,32 @@ def _read(
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
-    trees += [(row, worktree_of(caller, run, settings))] if settings.worktree else []
+    if settings.worktree:
+        row.ignored_files = status.ignored_files
+        with suppress(SubagentError):  # The repository may be gone.
+            trees.append((row, worktree_of(caller, run, located(caller, run, settings))))
     will_be_held = no_money and status.state == "queued"
     return settings.created_at, row, _Cause("budget", no_money or "") if will_be_held else _cause(status, state)
 
 
 def _add_changes(trees: list[tuple[Row, Worktree]]) -> None:
-    known: dict[str, tuple[int, str | None] | None] = {}
-    for git in {tree.repository.folder: tree.repository for _, tree in trees}.values():
-        with suppress(SubagentError):  # The repository may be gone.
-            known |= fates_at_once(git)
-
-    def add(row: Row, tree: Worktree) -> None:
+    by_repository = defaultdict[str, list[tuple[Row, Worktree, WorktreeState]]](list)
+    for row, tree in trees:
         with suppress(SubagentError):
-            row.files_changed, row.landed = known[row.handle] or fate(tree)
+            by_repository[tree.storage.git_folder].append((row, tree, tree.state()))
+
+    def add(held: set[str], row: Row, tree: Worktree, state: WorktreeState) -> None:
+        with suppress(SubagentError):
+            work = tree.work_given(state) if state.packed else tree.work()
+            row.files_changed, row.landed = taken.summary(tree, state, work, held)
+            if row.state != "busy":
+                row.ignored_files = ignored_files.named(ignored_files.unfetched(tree, state, work))
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda each: add(*each), [each for each in trees if each[0].handle in known]))
+        for made in by_repository.values():
+            with suppress(SubagentError):
+                add_one = partial(add, taken.on_branches(made[0][1].git, [state for *_, state in made]))
+                list(pool.map(add_one, *zip(*made, strict=True)))
 
 
 def _cause(status: Status, state: State) -> _Cause | None:

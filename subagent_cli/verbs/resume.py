@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from ..core import decisions
@@ -86,14 +86,14 @@ def resume(
         limits_within(own, limits)
     with controlling(run):
         journal = Journal(run)
-        stored = load_settings(run).as_switched(journal.refresh())
+        stored = follow_repository(caller, run).as_switched(journal.refresh())
         layers = Layers(stored)
         layers.add(*map(changes.get, _MODEL))
         settings = layers.settings._replace(**limits)
         settings = settings._replace(retry_for=settings.retry_for or None)
         settings = (
             settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
-            if rebind and os.path.isdir(settings.cwd)
+            if rebind and not settings.worktree and os.path.isdir(settings.cwd)
             else settings
         )
         _check_branch(caller, run, settings)
@@ -130,12 +130,23 @@ def needs_resuming(run: RunFolder, given: Mapping[str, Any]) -> bool:
     return decisions.needs_resuming(state, has_worker=has_worker, changed=bool(changes), raised=raised)
 
 
+def follow_repository(caller: Caller, run: RunFolder) -> Settings:
+    """Its settings, which are told if its repository has moved to where the caller is."""
+    settings = load_settings(run)
+    if settings.repository and not os.path.exists(f"{settings.repository}/.git"):
+        from ..worktrees.opening import MissingRepositoryError, located  # Few runs ever need that code.
+
+        with suppress(MissingRepositoryError):  # Its worker will say so, if it matters.
+            return located(caller, run, settings)
+    return settings
+
+
 def _read_changes(given: Mapping[str, Any]) -> dict[str, Any]:
     return read_options("resume", given, (*_MODEL, *Limits._fields, *PATIENCE))
 
 
 def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:
-    if moved := drift(Git(settings.cwd, caller.env), settings.branch):
+    if not settings.worktree and (moved := drift(Git(settings.cwd, caller.env), settings.branch)):
         raise RunError(f"{moved}\nSwitch back, or run `subagent resume --rebind {run.handle}`.")
 
 
@@ -144,7 +155,7 @@ def _confined(caller: Caller, run: RunFolder, settings: Settings, config: Config
         if config.always:
             raise InputError(f"{run.handle} has no sandbox, but {why_always(caller)}; spawn the task again")
         return settings
-    from ..supervision.policies import with_engine  # Other runs need none of that code.
+    from ..sandbox.policies import with_engine  # Other runs need none of that code.
 
     return with_engine(caller, settings)
 

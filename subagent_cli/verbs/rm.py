@@ -11,13 +11,13 @@ from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.settings import NewerFormatError, Settings, load_settings
-from ..supervision import worktrees
 from ..supervision.control import controlling, end
 from ..supervision.family import descendants
 from ..supervision.results import Removal
 from ..supervision.spending import note_removal
 from ..system.caller import Caller
-from ..workspace.worktree import branch_for
+from ..worktrees.removal import UNAPPLIED, Kept, forget, release
+from ..worktrees.worktree import branch_for
 from .stop import stop
 
 
@@ -52,15 +52,11 @@ def _stop_if_finished(caller: Caller, run: RunFolder) -> None:
 
 
 def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: bool) -> Removal:
-    home, reason = run.session.home, "which may hold changes that were never applied"
-    tree = worktrees.worktree_of(caller, run, settings) if settings and settings.worktree else None
-    kept = run.worktree if os.path.exists(run.worktree) else None
-    if settings and tree and settings.sandbox and not force:
-        _keep_commits(caller, run, settings)
-    if settings and tree:
-        reason = worktrees.release(caller, run, settings, force=force) or ""
-        kept = tree.path if reason else None
-    if kept and os.path.lexists(kept):
+    home, tree = run.session.home, None
+    kept = Kept(UNAPPLIED, run.worktree, branch_for(run.handle)) if os.path.exists(run.worktree) else None
+    if settings and settings.worktree:
+        kept, tree = release(caller, run, settings, force=force)
+    if kept and kept.worktree:
         with files.storing(home.kept), suppress(FileExistsError):
             files.make_folder(home.kept)
             os.symlink(os.path.relpath(run.session.path, home.kept), f"{home.kept}/{run.handle}")
@@ -71,25 +67,11 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     for path in (run.link, run.control_lock):
         files.remove(path)
     if settings and tree:
-        worktrees.forget(home, tree, settings.lineage, settings.snapshot)
+        forget(caller, home, tree, settings.lineage, settings.snapshot)
     for path in (run.doomed, run.draft.path):
         files.remove_folder(path)
-    return removal(run, kept, reason if kept else None, is_item=bool(settings and settings.item is not None))
+    return removal(run, kept)
 
 
-def removal(run: RunFolder, worktree: str | None, reason: str | None, *, is_item: bool) -> Removal:
-    """An item's worktree may have been packed, and then its branch alone holds the work."""
-    path = worktree if reason and not (is_item and not os.path.lexists(worktree or "")) else None
-    return Removal(run.handle, path, reason, branch_for(run.handle) if reason else None)
-
-
-def _keep_commits(caller: Caller, run: RunFolder, settings: Settings) -> None:
-    from ..supervision.policies import bring_out_commits  # Other runs need none of that code.
-
-    try:
-        bring_out_commits(caller, run, settings)
-    except (RunError, OSError) as error:
-        raise RunError(
-            f"the commits of {run.handle} cannot be read: {error}\n"
-            f"To remove the run and lose them, run `subagent rm --force {run.handle}`."
-        ) from None
+def removal(run: RunFolder, kept: Kept | None) -> Removal:
+    return Removal(run.handle, kept.worktree, kept.reason, kept.branch) if kept else Removal(run.handle)

@@ -1,5 +1,6 @@
 """Accepting a message for a run."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -33,7 +34,13 @@ def send(
         check_own(caller, attached)
     check_payers(caller, run)
     content, settings = compose(caller, messages, attached), load_settings(run)
-    warnings = list(filter(None, [drift(Git(settings.cwd, caller.env), settings.branch)]))
+    warnings: list[str] = []
+    if not settings.repository:
+        warnings += filter(None, [drift(Git(settings.cwd, caller.env), settings.branch)])
+    elif not os.path.exists(f"{settings.repository}/.git"):
+        from .resume import follow_repository  # It would slow every `send`.
+
+        settings = follow_repository(caller, run)
     if key is None:
         return (journal := Journal(run)), accept(caller, journal, settings, content, follow_up=follow_up), warnings
     id = digest_of(check_text(key, "--idempotency-key"))

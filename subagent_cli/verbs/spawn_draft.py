@@ -20,11 +20,11 @@ from ..store.locks import is_held, locked
 from ..store.model_choices import save_choices
 from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.settings import save_settings
-from ..supervision import worktrees
 from ..supervision.after import collect
 from ..supervision.claims import claiming
 from ..supervision.launch import launch, worker_lock
 from ..system.caller import Caller
+from ..worktrees import runs as worktrees
 from .rm import delete
 from .stop import stop
 
@@ -58,14 +58,17 @@ class Draft:
         if self.settings.repository:
             self.settings = worktrees.in_worktree(run, self.settings)
             if self.order.item is not None and not self.settings.build_on:
-                snapshot = snapshots.get(source) or worktrees.take_snapshot(caller, run, *source)
-                self.settings = self.settings._replace(snapshot=snapshot)
+                self.settings = self.settings._replace(
+                    snapshot=snapshots.get(source, [f"snapshot-{run.handle}", "", ""])
+                )
         settings = self.settings
         with storing(run.session.path):
             os.mkdir(run.draft.path, 0o700)
             save_settings(run.draft, settings, durable=False)  # First, so that after a kill `prune` finds the worktree.
         if settings.snapshot and source not in snapshots:
-            snapshots[source] = worktrees.pin_snapshot(caller, settings)
+            snapshots[source] = worktrees.take_snapshot(caller, run, settings, base)
+            self.settings = settings = settings._replace(snapshot=snapshots[source])
+            save_settings(run.draft, settings, durable=False)
         if settings.repository and not settings.is_made_late:
             worktrees.create(caller, run, settings, base)
         with storing(run.session.path):
@@ -88,8 +91,8 @@ class Draft:
         with self._held:
             launch(self._caller, self.run, self._lock, umask=umask, can_stand=can_stand)
         settings = self.settings
-        is_ready = not (settings.setup or settings.is_made_late or settings.sandbox)
-        mirror = worktrees.mirror_of(self.run, settings) if is_ready else None
+        is_ready = settings.worktree and not (settings.setup or settings.is_made_late or settings.sandbox)
+        mirror = worktrees.mirror_of(settings) if is_ready else None
         return [*self._prepared.warnings, *(mirror.warnings(unattended(self._caller.env)) if mirror else ())]
 
     def let_go(self) -> None:

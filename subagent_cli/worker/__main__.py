@@ -43,11 +43,12 @@ def _equip(
         from .surroundings import Surroundings as Kind  # type: ignore[assignment]
     if not settings.worktree:
         return Kind(journal, settings, handoff, None), None
-    from ..supervision.worktrees import mirror_of
+    from .own_worktree import OwnWorktree
     from .preparation import Preparation
 
-    surroundings = Kind(journal, settings, handoff, mirror_of(journal.run, settings))
-    return surroundings, Preparation(loop, journal, settings, surroundings)
+    own = OwnWorktree(journal, settings, handoff.environment)
+    surroundings = Kind(journal, settings, handoff, own)
+    return surroundings, Preparation(loop, journal, settings, surroundings, own)
 
 
 main()

@@ -2,45 +2,42 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core import events as ev
-from ..core.errors import SubagentError
 from ..pi import bridge_files
 from ..pi.command import agent_folder
 from ..pi.context_files import context_files
 from ..pi.environment import changed
 from ..sandbox.box import Box
-from ..sandbox.commits import Commits
+from ..sandbox.policies import policy_of
 from ..store.files import remove_folder
 from ..store.handoff import Handoff
 from ..store.journal import Journal
 from ..store.settings import Settings
-from ..supervision.policies import policy_of
-from ..supervision.worktrees import worktree_of
 from ..system.caller import Caller
 from ..system.programs import Program
 from ..workspace.git import Git
-from ..workspace.mirror import Mirror
 from ..workspace.paths import is_within
 from .surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from .own_worktree import OwnWorktree
 
 _SEARCH_PATHS = ("PATH", "NODE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 
 
 class Confinement(Surroundings):
-    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, mirror: Mirror | None) -> None:
-        super().__init__(journal, settings, handoff, mirror)
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, worktree: "OwnWorktree | None") -> None:
+        super().__init__(journal, settings, handoff, worktree)
         self._journal, self._settings, run = journal, settings, journal.run
         policy = policy_of(user := Caller(settings.cwd, handoff.environment), settings)
         self._writable = [policy.folder, *policy.allow_write]
         self._tools_env, self._agent_folder = self.ours.env, agent_folder(user)
         self._users = self._safe(self._users)
         self.ours = self.ours._replace(given_env=changed(self._safe(self.ours.env), {"SUBAGENT_ORIGIN": None}))
-        self._box = Box(policy, run, Git(settings.cwd, self.ours.env))
-        tree = worktree_of(self.ours, run, settings) if settings.worktree else None
-        self._commits = tree and Commits(tree, self._box)
-        self._has_worked = False
+        mounts = (lambda: worktree.tree.repository.mounts()) if worktree else None
+        self._box = Box(policy, run, Git(settings.cwd, self.ours.env), mounts)
         self._unrecorded: list[str] = []
 
     def program(self, arguments: Sequence[str]) -> Program:
@@ -52,12 +49,11 @@ class Confinement(Surroundings):
         return {**self._box.environment(self._for_tools())}
 
     def check(self, command: str, answer: str) -> Program:
+        program = super().check(command, answer)
         environment = self._for_tools() | {"SUBAGENT_ANSWER": answer}
-        self.before_work()
-        return self._box.confine(super().check(command, answer)._replace(environment=environment), "command")
+        return self._box.confine(program._replace(environment=environment), "command")
 
     def setup(self, command: str) -> Program:
-        self.before_work()
         return self._box.confine(super().setup(command), "command")
 
     def warnings(self) -> list[str]:
@@ -70,7 +66,7 @@ class Confinement(Surroundings):
 
     def tool_server(self, node: str, pi: str) -> Program:
         server = bridge_files.lay_out_server(self._journal.run.path)
-        self.before_work()
+        self.before_command()
         program = Program([node, server, pi], self._settings.cwd, self._for_tools(), self._umask)
         return self._box.confine(program, "tools", [pi, f"{pi.partition('/node_modules/')[0]}/node_modules"])
 
@@ -80,30 +76,10 @@ class Confinement(Surroundings):
         reasons = "; ".join([*incidents, *self._box.reasons(output)])
         return reasons and f"\n\n[Sandbox: {reasons}. Where that is the cause, only the user can allow more.]"
 
-    def before_work(self) -> None:
-        if self._commits and not self._has_worked:
-            self._commits.prepare()
-        self._has_worked = True
-
     def after_work(self) -> None:
         self._record(self._box.incidents())
-        try:
-            if self._commits and (self._has_worked or self._journal.state.turn):
-                self._has_worked = False
-                self._record([*filter(None, [self._commits.bring_out()])])
-        except (SubagentError, OSError) as error:
-            self._record(
-                [f"the child's files are in its worktree, but its commits could not be put on its branch: {error}"]
-            )
-
-    def hand_in(self) -> None:
-        if self._commits:
-            self._commits.bring_out()
 
     def shed(self) -> None:
-        if self._commits:
-            self._commits.discard()
-        self._has_worked = False
         remove_folder(self._box.cache)
 
     def close(self) -> None:

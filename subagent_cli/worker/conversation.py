@@ -12,6 +12,7 @@ from ..core.failures import Response
 from ..core.models import Usable
 from ..core.state import message_kind
 from ..pi.handshake import bridge_setup
+from ..pi.tools import READING_TOOLS, WRITING_TOOLS
 from ..pi.wire import Bridge, Settling
 from ..store.settings import Settings
 from ..supervision.after import task_text
@@ -52,7 +53,7 @@ class Conversation:
     ) -> None:
         self.child = child
         self.peer: Peer | None = None
-        setup = bridge_setup(settings, turns.recorder.journal.run.handle, models=bool(startup.choices))
+        setup = bridge_setup(settings, models=bool(startup.choices))
         setup |= surroundings.for_bridge()
         for setback in surroundings.setbacks:
             setup["addition"] += f"\n\nYour worktree was made again, but {setback}"
@@ -221,7 +222,8 @@ class Conversation:
     def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
         self._recorder.catch_up()
         self._activity.note(summarize_call(*call))
-        self._surroundings.before_work()
+        if call.tool not in (*READING_TOOLS, *WRITING_TOOLS):
+            self._surroundings.before_command()
         if reason := self._guards.refusal(call):
             decide(f"Denied: {reason}")
         else:

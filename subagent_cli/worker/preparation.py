@@ -9,21 +9,26 @@ from ..core.errors import RunError, SubagentError
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.settings import Settings
-from ..supervision import worktrees
 from ..system.loop import Loop
-from ..workspace import leftovers, packing
-from ..workspace.worktree import Worktree
+from ..worktrees import packing, runs
+from ..worktrees.opening import exclusive
+from ..worktrees.removal import user_of
+from ..worktrees.state import Packed
 from .job import Job
+from .own_worktree import OwnWorktree
 from .surroundings import Surroundings
 
 
 class Preparation:
     """Only its end is journalled, so after a crash or a failure it is simply done again."""
 
-    def __init__(self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings) -> None:
+    def __init__(
+        self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings, own: OwnWorktree
+    ) -> None:
         self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
+        self._own = own
         self._job: Job | None = None
-        self._unpacked: str | None = None
+        self._unpacked: Packed | None = None
         self._tried_at: int | None = None
         self._was_packed: bool | None = None
 
@@ -47,9 +52,8 @@ class Preparation:
             elif failure := failure_of("set-up", settings.setup, status, job.output):
                 self._fail(failure + self._surroundings.explained(job.output))
         if settings.item is not None:
-            with storing((tree := self._tree()).path):
-                leftovers.mark_ready(tree)
-                leftovers.restore(tree, self._journal.run.leftovers)
+            with storing((tree := self._own.tree).path):
+                packing.mark_ready(tree)
         if self._is_packed and not self._take_up():
             self.advance()
         else:
@@ -57,23 +61,20 @@ class Preparation:
 
     def pack(self) -> None:
         """So that disk grows with the slots, and not with the items. A worktree that cannot be packed simply stays."""
-        run, settings, state = self._journal.run, self._settings, self._journal.state
-        if settings.item is None or not state.has_completed or self._tried_at == self._journal.offset:
+        run, state = self._journal.run, self._journal.state
+        if self._settings.item is None or not state.has_completed or self._tried_at == self._journal.offset:
             return
-        self._tried_at, part = self._journal.offset, worktrees.Part(self._tree(), run, settings)
-        with suppress(SubagentError, OSError), worktrees.exclusive(run.session.home, part.tree.repository):
-            if part.tree.exists and not part.ignored_work(self._surroundings.ours):
-                self._surroundings.hand_in()
-                is_free = not worktrees.user_of(run.session.home, part.tree.path, run.handle)
-                if is_free and packing.pack(part.tree, run.leftovers, self._answers()):
-                    self._surroundings.shed()
-        self._was_packed = None
+        self._tried_at, self._was_packed = self._journal.offset, None
+        with suppress(SubagentError, OSError), exclusive(run.session.home, (tree := self._own.tree).git):
+            if tree.exists and not user_of(run.session.home, tree.path, run.handle) and packing.pack(tree):
+                self._surroundings.shed()
 
     def cancel(self) -> None:
         if job := self._job:
             self._job = None
             job.end()
-            self._tree().end_setup()
+            with storing((tree := self._own.tree).path):
+                tree.end_command()
 
     def _fail(self, cause: str) -> None:
         """The second time, the child's own work may be the cause, such as a conflict that only it can resolve."""
@@ -81,26 +82,24 @@ class Preparation:
             raise RunError(cause)
         self._surroundings.setbacks.append(cause)
 
-    def _answers(self) -> str:
-        return "\n".join(each.event.text for each in self._journal.records() if isinstance(each.event, ev.TurnEnded))
-
     def _begin(self) -> None:
-        settings, run, tree = self._settings, self._journal.run, self._tree()
+        tree, settings, run = self._own.tree, self._own.settings, self._journal.run
         if self._is_packed:
             self._journal.append(ev.Active("making its worktree again", 0.0))
-            with worktrees.exclusive(home := run.session.home, tree.repository), storing(tree.path):
+            with exclusive(home := run.session.home, tree.git), storing(tree.path):
                 self._surroundings.shed()
                 if branch := packing.rescue(tree, self._unpacked):
                     found = f"changes were found in the old folder, and they are now only on the branch {branch}"
                     self._surroundings.setbacks.append(found)
-                self._unpacked = packing.unpack(tree, worktrees.to_copy(home, tree, settings))
+                self._unpacked = packing.unpack(tree, runs.to_copy(home, tree, settings))
                 os.makedirs(settings.cwd, exist_ok=True)
-        elif "start" not in tree.refs():
+        elif not tree.read():
             self._journal.append(ev.Active("making its worktree", 0.0))
-            worktrees.create(self._surroundings.ours, run, settings)
+            runs.create(self._own.caller, run, settings)
         if settings.setup:
             self._journal.append(ev.Active(one_line(f"set-up: {settings.setup}"), 0.0))
-            tree.begin_setup()
+            with storing(tree.path):
+                tree.begin_command("set-up", settings.setup, settings.cwd)
             try:
                 self._job = Job(self._loop, run, self._surroundings.setup(settings.setup))
             except OSError as error:
@@ -110,16 +109,10 @@ class Preparation:
     def _is_packed(self) -> bool:
         if self._was_packed is None:
             may_be = self._settings.item is not None and self._journal.state.prepared
-            self._was_packed = may_be and "packed" in self._tree().refs()
+            self._was_packed = may_be and bool(self._own.tree.state().packed)
         return self._was_packed
 
     def _take_up(self) -> bool:
-        """Let the files count again. False if `land --fix` has changed the result since they were written."""
-        with worktrees.exclusive(self._journal.run.session.home, (tree := self._tree()).repository):
-            if tree.refs()["packed"] == self._unpacked:
-                tree.set_refs({"packed": None})
-                self._was_packed = False
-        return not self._is_packed
-
-    def _tree(self) -> Worktree:
-        return worktrees.worktree_of(self._surroundings.ours, self._journal.run, self._settings)
+        with exclusive(self._journal.run.session.home, (tree := self._own.tree).git), storing(tree.path):
+            self._was_packed = not (self._unpacked and packing.take_up(tree, self._unpacked))
+        return not self._was_packed

@@ -17,13 +17,14 @@ from ..system.processes import MARK
 from ..system.programs import Program
 
 if TYPE_CHECKING:
-    from ..workspace.mirror import Mirror
+    from .own_worktree import OwnWorktree
 
 
 class Surroundings:
-    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, mirror: "Mirror | None") -> None:
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, worktree: "OwnWorktree | None") -> None:
         run = journal.run
-        self._cwd, self._umask, self._mirror = settings.cwd, handoff.umask, mirror
+        self._cwd, self._umask, self.worktree = settings.cwd, handoff.umask, worktree
+        self._mirror = worktree.mirror if worktree else None
         self._users = handoff.environment
         self.setbacks: list[str] = []
         """What went wrong when the worktree was made again, until a turn has that as warnings."""
@@ -44,12 +45,18 @@ class Surroundings:
         redirected = self._mirror.for_tools(self._inherited) if self._mirror else {}
         return {name: self._inherited[name] for name in self._anchors} | redirected | dict(TOOL_CHANGES)
 
+    def before_command(self) -> None:
+        if self.worktree:
+            self.worktree.before_command()
+
     def check(self, command: str, answer: str) -> Program:
+        self.before_command()
         environment = changed(self.ours.env, self.tool_changes()) | {"SUBAGENT_ANSWER": answer}
         return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
 
     def setup(self, command: str) -> Program:
         assert self._mirror
+        self.before_command()
         environment = changed(self._inherited, self._mirror.for_setup(self._inherited) | dict(TOOL_CHANGES))
         return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
 
@@ -69,12 +76,7 @@ class Surroundings:
         """What to add to the output of a tool or a command."""
         return ""
 
-    def before_work(self) -> None: ...
-
     def after_work(self) -> None: ...
-
-    def hand_in(self) -> None:
-        """Raise unless all the child's commits are in the repository."""
 
     def shed(self) -> None:
         """Delete what went with a worktree that has been packed."""

@@ -1,4 +1,4 @@
-"""The verify-and-fix loop: the goal, then the schema, then the check. What fails goes back to the child.
+"""The verify-and-fix loop: the goal, the worktree, the schema, then the check. What fails goes back to the child.
 
 Only a rejection is journalled, so after a crash whatever was running is simply run again.
 """
@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Generator
+from contextlib import nullcontext
 
 from ..core import decisions
 from ..core import events as ev
@@ -65,12 +66,16 @@ class Verifier:
             next(self._trial)
         except StopIteration as end:
             self._trial = None
+            if self._surroundings.worktree:
+                self._surroundings.worktree.before_judging()
             self._journal.decide(decisions.judge, work, end.value, self._settings.max_fixes)
 
     def _try(self, reading: Reading) -> Generator[None, None, Passed | Failure]:
         """It yields while a command runs."""
         answer = None
         if failure := decisions.goal_failure(self._journal.state):
+            return failure
+        if (worktree := self._surroundings.worktree) and (failure := worktree.review()):
             return failure
         if schema := self._settings.schema:
             advice = "Reply again with nothing but JSON that fits the schema."
@@ -92,7 +97,9 @@ class Verifier:
         if check := self._settings.check:
             with storing(path := f"{self._journal.run.path}/answer"):
                 replace_file(path, f"{answer or reading.replies[-1]}\n".encode(errors="replace"), durable=False)
-            status, output = yield from self._run(one_line(f"check: {check}"), self._surroundings.check(check, path))
+            program = self._surroundings.check(check, path)
+            with worktree.checking(check) if worktree else nullcontext():
+                status, output = yield from self._run(one_line(f"check: {check}"), program)
             note = self._surroundings.explained(output)
             self._surroundings.after_work()
             if cause := failure_of("check", check, status, output):

@@ -102,6 +102,8 @@ class Worker:
             self._recorder.take_over()
             if self._journal.state.turn:  # It may be closed from the transcript, with no launch.
                 self._recorder.verify()
+            if self._surroundings.worktree:
+                self._surroundings.worktree.recover()
             while self._step():
                 self._followers.announce()
                 self._notifier.look()
@@ -147,6 +149,8 @@ class Worker:
             self._turns.close_if_answered(may_verify=bool(self._pi and self._pi.is_ready))
             if self._turns.route():
                 self._end_pi(_STOP_GRACE)
+            if self._surroundings.worktree:
+                self._surroundings.worktree.after_turn()
 
         self._slot.renew()
         if not self._child_works:

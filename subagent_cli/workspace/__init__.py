@@ -1,1 +1,1 @@
-"""The folders that children work in: what git ignores, who may write where, and worktrees."""
+"""The folders that children work in: calls to git, what git ignores, and who may write where."""

@@ -1,7 +1,6 @@
 """Calls to git that do not depend on the user's hooks, signing, identity or surroundings."""
 
 import os
-import shlex
 import subprocess
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,13 +8,22 @@ from typing import NamedTuple
 from ..core.errors import InputError, RunError
 
 # A caller inside a hook or a rebase has these, and they would send every call to its repository and index.
-LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-
-# A checkout mostly waits for the disk, so it gains from more workers than there are cores.
-_SETTINGS = (
-    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false"),
-    *("checkout.workers=8", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
+LOCATING_VARIABLES = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
 )
+SUBMODULE = "160000"
+
+# `core.hooksPath` does not stop the hooks that the config defines. These are all that our commands could set off.
+_HOOKS = ("reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", *(f"hook.{event}.enabled=false" for event in _HOOKS)),
+    *("core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false", "submodule.recurse=false"),
+    *("log.showSignature=false", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
+    *("core.filesRefLockTimeout=5000", "core.packedRefsTimeout=5000"),  # The user's `git gc` locks refs for a moment.
+    "checkout.workers=8",  # A checkout mostly waits for the disk, so it gains from more workers than there are cores.
+)
+_SANDBOX_PATIENCE = 120.0
 OUR_ADDRESS = "subagent@localhost"
 _IDENTITY = {
     f"GIT_{who}_{what}": value
@@ -33,26 +41,25 @@ class NoGitError(InputError):
 
 
 class Git(NamedTuple):
-    """git in a folder, with its caller's environment. An `index_file` stands in for the repository's own."""
+    """git in a folder, with its caller's environment."""
 
     folder: str
     env: Mapping[str, str]
+    git_folder: str | None = None
+    """With this, `folder` is the top of the working tree, whatever `.git` or `core.worktree` say."""
     index_file: str | None = None
+    objects: Sequence[str] = ()
+    """Folders that stand in for the repository's objects. New objects go into the first."""
+    settings: Sequence[str] = ()
+    sandbox: Sequence[str] = ()
+    """The command that confines it."""
     as_user: bool = False
-    guards: Sequence[str] | None = None
-    """More settings, for a worktree whose files are a sandboxed child's."""
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self.env)
 
-    def guarded_at(self, folder: str) -> "Git":
-        """A filter runs here, and not there, where its command might find a script of the child's."""
-        git, guards = self.at(folder), ["submodule.recurse=false"]
-        found = git("config", "--null", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$", ok=(0, 1))
-        for key, _, command in (entry.partition("\n") for entry in found.split("\0")[:-1]):
-            here = shlex.quote(self.folder).replace("%", "%" if key.endswith(".process") else "%%")
-            guards.append(f"{key}={command and f'cd {here} || exit; {command}'}")
-        return git._replace(guards=guards)
+    def configured(self, *settings: str) -> "Git":
+        return self._replace(settings=(*self.settings, *settings))
 
     def __call__(self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)) -> str:
         """What it prints, as file names are decoded, without the last newline."""
@@ -61,21 +68,41 @@ class Git(NamedTuple):
     def run(
         self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)
     ) -> subprocess.CompletedProcess[bytes]:
-        environment = {name: value for name, value in self.env.items() if name not in LOCATING_VARIABLES}
-        environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **({} if self.as_user else _IDENTITY)}
-        environment |= {"GIT_INDEX_FILE": self.index_file} if self.index_file else {}
-        settings = (word for setting in (*_SETTINGS, *(self.guards or ())) for word in ("-c", setting))
-        command = ["git", "-C", self.folder, *settings, *arguments]
+        settings = (word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting))
+        places = [f"--git-dir={self.git_folder}", "--work-tree=."] if self.git_folder else []
         try:
-            # Killed with us, git would leave a ref locked.
-            apart = arguments[0] == "update-ref"
-            result = subprocess.run(command, env=environment, input=input, capture_output=True, start_new_session=apart)
+            result = subprocess.run(
+                [*self.sandbox, "git", "-C", self.folder, *places, *settings, *arguments],
+                env=self._environment(),
+                input=input,
+                capture_output=True,
+                start_new_session=arguments[0] == "update-ref",  # Killed with us, git would leave a ref locked.
+                timeout=_SANDBOX_PATIENCE if self.sandbox else None,
+            )
         except FileNotFoundError:
             raise NoGitError("git was not found; install it") from None
+        except subprocess.TimeoutExpired:
+            raise RunError(f"git {arguments[0]} does not answer in the sandbox of {self.folder}") from None
         if result.returncode not in ok:
             words = " ".join(os.fsdecode(result.stderr).split())[-400:]
             raise GitError(f"git {arguments[0]} failed in {self.folder}: {words}")
         return result
+
+    def _environment(self) -> dict[str, str]:
+        environment = {name: value for name, value in self.env.items() if name not in LOCATING_VARIABLES}
+        environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+        if not self.as_user:
+            environment |= _IDENTITY
+        if self.index_file:
+            environment["GIT_INDEX_FILE"] = self.index_file
+        if self.objects:
+            environment["GIT_OBJECT_DIRECTORY"] = self.objects[0]
+            environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.pathsep.join(map(quoted, self.objects[1:]))
+        return environment
+
+    def paths(self, *arguments: str, input: bytes = b"", ok: Collection[int] = (0,)) -> list[str]:
+        """What it prints with `-z`."""
+        return self(arguments[0], "-z", *arguments[1:], input=input, ok=ok).split("\0")[:-1]
 
     def commit_of(self, name: str) -> str | None:
         return (
@@ -91,12 +118,47 @@ class Git(NamedTuple):
             lines = (f"update {name} {value}\n" if value else f"delete {name}\n" for name, value in values.items())
             self("update-ref", "--no-deref", "--stdin", input="".join(lines).encode())
 
-    def own_file(self, name: str) -> str:
-        """A path in this working tree's own part of `.git`."""
-        return f"{self('rev-parse', '--absolute-git-dir')}/{name}"
+    def own_folder(self) -> str:
+        """This working tree's own part of `.git`."""
+        return self("rev-parse", "--absolute-git-dir")
 
     def common_folder(self) -> str:
         return self("rev-parse", "--path-format=absolute", "--git-common-dir")
+
+
+def quoted(text: str) -> str:
+    """As git reads it in a config file or a list of paths."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def config_text(entries: Iterable[tuple[str, str]]) -> bytes:
+    """A config file with these keys and values."""
+    text = ""
+    for key, value in entries:
+        section, _, rest = key.partition(".")
+        subsection, dot, name = rest.rpartition(".")
+        heading = f"{section} {quoted(subsection)}" if dot else section
+        text += f"[{heading}]\n\t{name} = {quoted(value)}\n"
+    return os.fsencode(text)
+
+
+def config_entry(listed: str) -> tuple[str, str]:
+    """A key and its value, from what `git config -z` lists. A key that stands alone is true."""
+    key, has_value, value = listed.partition("\n")
+    return key, value if has_value else "true"
+
+
+def config_matching(git: Git, keys: str) -> list[tuple[str, str]]:
+    return [*map(config_entry, git.paths("config", "--get-regexp", f"^({keys})$", ok=(0, 1)))]
+
+
+def submodules(git: Git) -> list[str]:
+    """Those that the index has."""
+    return [entry.partition("\t")[2] for entry in git.paths("ls-files", "--stage") if entry.startswith(SUBMODULE)]
+
+
+def one_a_line(names: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\n" for name in names))
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:

@@ -245,7 +245,7 @@ class Board:
     def _do(self, status: Status, done: str, act: Callable[[Run], object], on_failure: Callable[[], str] = str) -> None:
         def work(run: Run) -> None:
             note = Text(f"{done} {_who(status)}.", "green")
-            if isinstance(result := act(run), Removal) and result.kept_branch:
+            if isinstance(result := act(run), Removal) and result.kept_because:
                 kept = f"worktree {result.kept_worktree}" if result.kept_worktree else f"branch {result.kept_branch}"
                 note.append(f" Its {kept} was kept, {result.kept_because}.", "yellow")
             self._screen.post(partial(self._tell, note))

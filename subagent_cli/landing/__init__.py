@@ -1,0 +1,1 @@
+"""The merge queue of `land`: merging, checking, sending back and committing."""

@@ -1,0 +1,68 @@
+"""Sending work that cannot land back to its child."""
+
+import os
+from typing import NamedTuple, Protocol
+
+from ..core.errors import RunError
+from ..core.events import Accepted, Taken
+from ..core.limits import reached
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..supervision.spending import Purse
+from ..worktrees.moving import move
+from ..worktrees.opening import exclusive
+from ..worktrees.runs import WorktreeRun
+from ..worktrees.state import Move, WorktreeState
+
+RESOLVE = "Resolve each conflict so that both changes are kept, and leave no conflict marker."
+UNMARKED = " git could not mark the conflict in {paths}: you have your own version, and HEAD has the branch's."
+REPAIR = "Fix the cause, not the check, and keep what the branch already had."
+_BROUGHT_UP = (
+    "Your work could not land on the branch {branch}. Your worktree now holds that branch, with your changes on top, "
+    "uncommitted.\n\nThe reason: {cause}\n\n{advice} Then give your final answer again."
+)
+
+
+class Children(Protocol):
+    """What the queue needs of the verbs."""
+
+    def tell(self, run: RunFolder, words: str, id: str) -> None: ...
+
+    def await_answer(self, run: RunFolder) -> None: ...
+
+
+class Retry(NamedTuple):
+    """The child is to go on from the files of `tree`, which is its `result` merged `onto` a commit."""
+
+    onto: str
+    result: str
+    tree: str
+    advice: str
+    warning: str | None = None
+
+
+def hindrance(own: WorktreeRun) -> str | None:
+    """Why its child could not mend anything."""
+    if not (own.run and own.settings and (state := own.state())):
+        return "it was removed"
+    return reached(own.settings.limits, state.usage) or Purse(own.run).refusal()
+
+
+def send_back(own: WorktreeRun, retry: Retry, cause: str, branch: str, tip: str, message: str) -> None:
+    """This only records it, for `deliver`. `message` is kept for the commit."""
+    words = _BROUGHT_UP.format(branch=branch, cause=cause, advice=retry.advice)
+    due = Move(os.urandom(8).hex(), tip, retry.onto, retry.result, retry.tree, words)
+    own.tree.storage.change(own.tree.handle, WorktreeState.send_back, due, message)
+
+
+def deliver(children: Children, own: WorktreeRun, due: Move) -> None:
+    """Each step may be repeated, and the message has the id of the move, so that it is sent once."""
+    assert own.run
+    tree, journal = own.tree, Journal(own.run)
+    if not any(isinstance(event, Accepted | Taken) and event.id == due.id for event, *_ in journal.records()):
+        if journal.refresh().may_write:
+            raise RunError("it was given more work while `land` was running")
+        with exclusive(own.run.session.home, tree.git):
+            move(tree, due)
+        children.tell(own.run, due.words, due.id)
+    tree.storage.change(tree.handle, WorktreeState.end_move)

@@ -1,0 +1,90 @@
+"""The branch `subagent/<handle>` in the user's repository. It shows the child's commits, and is safe to push."""
+
+from collections.abc import Iterable
+
+from ..workspace.git import one_a_line
+from .merging import merge
+from .state import Delta, WorktreeState
+from .supplies import read_supplies
+from .trees import changes, commit, with_files_of
+from .worktree import Work, Worktree
+
+
+def show_commits(tree: Worktree, work: Work) -> None:
+    """Where those hold anything that is not the child's work, the branch has that work as one commit instead."""
+    state, own = tree.state(), work.history.own_commits() if work.history else set()
+    if not (own and work.head):
+        move(tree, state.origin.commit)
+    elif not state.origin.is_private and not _has_supplies(tree, state, work, own):
+        move(tree, work.head)
+    else:
+        message = own_messages(tree, work.head, [work.delta.base]) or f"The work of {tree.handle}"
+        squashed, _ = as_one_commit(tree, work.delta, message)
+        if not (old := tip(tree)) or changes(tree.git, old, squashed):
+            move(tree, squashed)
+
+
+def as_one_commit(tree: Worktree, work: Delta, message: str) -> tuple[str, bool]:
+    """With whether it holds all the work. A change that needs the user's uncommitted work is left out."""
+    git, origin = tree.git, tree.state().origin
+    if not origin.is_private:
+        return commit(git, work.tree, work.base, message=message), True
+    merged = merge(git, work.base, origin.commit, work.tree)
+    left_out = {*merged.conflicts, *merged.dropped}
+    return commit(
+        git, with_files_of(git, merged.tree, origin.commit, left_out), origin.commit, message=message
+    ), not left_out
+
+
+def own_messages(tree: Worktree, head: str, known: Iterable[str | None]) -> str:
+    """Those of the child's commits, oldest first, down to the known ones.
+
+    A rebase may have copied some of the user's, which keep their date and message.
+    """
+    log, start = ("log", "--reverse", "--no-merges", "--ignore-missing", "--format=%at %B"), tree.state().origin.start
+    found = tree.git.paths(*log, head, *(f"^{each}" for each in (start, *known) if each), "--")
+    users = {each.strip() for each in tree.git.paths(*log, start, f"^{head}", "--")} if found else set()
+    return "\n\n".join(each.partition(" ")[2] for each in map(str.strip, found) if each not in users).strip()
+
+
+def tip(tree: Worktree) -> str | None:
+    return tree.git.commit_of(f"refs/heads/{tree.branch}")
+
+
+def begin(tree: Worktree, commit: str) -> None:
+    tree.git.set_refs({f"refs/heads/{tree.branch}": commit})
+
+
+def move(tree: Worktree, new: str) -> bool:
+    """False if the user has made the branch their own."""
+    old, is_ours = _look(tree)
+    if is_ours and old != new:
+        tree.storage.change(tree.handle, WorktreeState.move_branch, old, new)
+        put(tree, tree.branch, new, old)
+    return is_ours
+
+
+def put(tree: Worktree, name: str, new: str, old: str | None) -> None:
+    with tree.storage.handing_over(new, tree.state().users_commits):
+        tree.git("update-ref", "-m", "subagent", f"refs/heads/{name}", new, old or "")
+
+
+def delete(tree: Worktree) -> None:
+    old, is_ours = _look(tree)
+    if old and is_ours:
+        tree.git("update-ref", "-d", f"refs/heads/{tree.branch}", old)
+
+
+def _look(tree: Worktree) -> tuple[str | None, bool]:
+    """Its tip, and whether it is still ours: the user has neither checked it out nor moved it."""
+    found = tree.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{tree.branch}")
+    old, _, checked_out = found.partition(" ")
+    state = tree.read()  # With none, its making was cut off.
+    return old or None, not old or ((not state or old in state.branch_tips) and not checked_out)
+
+
+def _has_supplies(tree: Worktree, state: WorktreeState, work: Work, commits: Iterable[str]) -> bool:
+    supplies = read_supplies(tree.repository.support)
+    foreign = {*work.supplied, *supplies.copied, *supplies.made, *(each.change.path for each in state.by_products)}
+    options = ("-r", "-m", "--root", "--name-only", "--no-commit-id", "--stdin")
+    return bool(foreign) and not foreign.isdisjoint(tree.git.paths("diff-tree", *options, input=one_a_line(commits)))

@@ -1,0 +1,128 @@
+"""What a child's files stand on. Its work is the difference, so this must hold all that is the user's, and no more.
+
+As a rule that is the newest commit of others in its history. But `git reset` moves HEAD and may leave the files, and a
+rebase copies the user's commits into the child's own. So each tree that the files may stand on is followed through the
+reflog, and then the files themselves decide.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ..workspace.git import Git
+from .git_folder import START
+from .history import History, Step
+from .merging import joined, lines_after, merge
+from .state import Origin
+from .trees import changed_paths, changes, commit, patched, tree_of
+
+_TAKES_FILES = re.compile(r"checkout:|(?:merge|pull|commit|cherry-pick|revert|am|rebase)\b(?!.*'ours' strategy)")
+_REBASES = re.compile(r"[^:]*\(start\):")
+
+
+class Footing(NamedTuple):
+    base: str
+    """A commit."""
+    unclear: Collection[str] = ()
+    """The files in which the child's own changes cannot be told from the user's."""
+    is_plain: bool = True
+    """The history of HEAD alone says as much."""
+
+
+class Choice(NamedTuple):
+    """For each file on which some trees differ, the version that a tree is nearest to."""
+
+    tree: str
+    doubtful: set[str]
+    """Here that is not the version of the tree that is nearest as a whole, or no tree is."""
+    exact: set[str]
+    """Here the file is that very version."""
+
+
+def find_footing(git: Git, history: History, origin: Origin, last_base: str | None, tree: str) -> Footing:
+    joined_up = cache(lambda commits: _joined_up(git, commits))
+    steps = [*history.steps]
+    if not (steps and steps[0].action == START):
+        steps = [Step(origin.start, START), Step(last_base or origin.start, ""), *(Step(each[0], "") for each in steps)]
+    if history.head and history.head != steps[-1].commit:
+        steps.append(Step(history.head, ""))
+    # An amended commit holds all that the one before did.
+    amended = {new.commit: old.commit for old, new in zip(steps, steps[1:]) if new.action.startswith("commit (amend)")}  # noqa: B905, RUF007
+    now, others = origin.start, set[str]()
+    for step in steps:
+        if not (commits := history.footing(step.commit, amended)):  # A history of its own still has the files.
+            continue
+        if (new := joined_up(commits)) != now:
+            others = set() if step.action == START else _carried(git, others, now, new, step.action)
+            now = new
+    has_start = now == origin.start or git.descends(now, origin.start)
+    if not has_start:  # It may have brought the files along in its stash.
+        others |= {joined(git, now, origin.start).tree, merge(git, origin.commit, now, origin.start).tree}
+    is_plain = has_start and bool(history.head) and history.footing(steps[-1].commit) == commits
+    if not (others := others - {tree_of(git, now)} if others else others):
+        return Footing(now, is_plain=is_plain)
+    choice = nearest(git, tree, [now, *sorted(others)])
+    # A file that is just as the child was given it cannot undo anything, unless others have changed it since.
+    given = changed_paths(git, git("merge-base", now, origin.start, ok=(0, 1)) or now, origin.start)
+    harmless = choice.exact & (given | (choice.exact - changed_paths(git, now, tree)))
+    unclear = (choice.doubtful - harmless) | _leaking(git, origin, choice.tree, tree)
+    base = patched(git, choice.tree, (each for each in changes(git, choice.tree, now) if each.path in unclear))
+    if not changes(git, now, base):
+        return Footing(now, unclear, is_plain and not unclear)
+    return Footing(commit(git, base, now), unclear, is_plain=False)
+
+
+def nearest(git: Git, tree: str, candidates: Sequence[str]) -> Choice:
+    """Of two that are as near, the earlier is chosen."""
+    first = candidates[0]
+    versions = [{each.path: each for each in changes(git, first, other)} for other in candidates]
+    disputed = {path for each in versions for path in each}
+    distances = [_distances(git, each, tree, disputed) for each in candidates]
+    totals = [(len(each), sum(each.values())) for each in distances]
+    places = range(len(candidates))
+    best = [place for place in places if totals[place] == min(totals)]
+    chosen, doubtful, exact = [], set(), set()
+    for path in disputed:
+        _, _, place = min((distances[place].get(path, 0), totals[place], place) for place in places)
+        if version := versions[place].get(path):
+            chosen.append(version)
+        if any(versions[other].get(path) != version for other in best):
+            doubtful.add(path)
+        if path not in distances[place]:
+            exact.add(path)
+    return Choice(patched(git, first, chosen), doubtful, exact)
+
+
+def _carried(git: Git, others: Collection[str], old: str, new: str, action: str) -> set[str]:
+    """HEAD has gone from one footing to another. Returns the trees, beside the new one, that the files may stand on."""
+    if _REBASES.match(action):
+        fork = git("merge-base", old, new, ok=(0, 1)) or old
+        return {merge(git, fork, new, each).tree for each in (old, *others)}
+    moved_along = {merge(git, old, new, each).tree for each in others}
+    return moved_along if _TAKES_FILES.match(action) else {tree_of(git, old), *others, *moved_along}
+
+
+def _joined_up(git: Git, commits: Collection[str]) -> str:
+    """One commit with all that these have. Where they conflict, it has the markers."""
+    first, *rest = sorted(git("merge-base", "--independent", *commits).split() if len(commits) > 1 else commits)
+    for other in rest:
+        first = commit(git, joined(git, first, other).tree, first, other, message="Merge")
+    return first
+
+
+def _distances(git: Git, old: str, new: str, paths: Collection[str]) -> dict[str, int]:
+    """How far apart they are in each of these files that differs, in lines. A binary file counts as one."""
+    counted = (entry.split("\t", 2) for entry in git.paths("diff-tree", "-r", "--no-renames", "--numstat", old, new))
+    return {path: 1 if added == "-" else 1 + int(added) + int(gone) for added, gone, path in counted if path in paths}
+
+
+def _leaking(git: Git, origin: Origin, base: str, tree: str) -> set[str]:
+    """The files in which a line of the user's uncommitted work would pass for the child's."""
+    made, found = {each.path: each for each in changes(git, base, tree)}, set()
+    for users in changes(git, origin.commit, origin.snapshot):
+        if childs := made.get(users.path):
+            added = [lines_after(git, each) - lines_after(git, each.undone) for each in (users, childs)]
+            if any(line.strip() for line in added[0] & added[1]):
+                found.add(users.path)
+    return found

@@ -1,0 +1,105 @@
+"""What a child has done with git: where its HEAD has been, which commits are its own, and what is half done."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ..workspace.git import Git, one_a_line
+from .git_folder import START
+
+_HALF_DONE = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase or `git am`",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "BISECT_START": "bisection",
+}
+_MAKES_COMMIT = re.compile(
+    r"(?:commit|am|revert|cherry-pick(?!: fast-forward$))\b"
+    r"|[^:]*\((?:pick|continue|reword|edit|squash|fixup|merge)\):|.*: Merge made by "
+)
+
+
+class Step(NamedTuple):
+    """HEAD came to this commit, and the reflog gives this reason."""
+
+    commit: str
+    action: str
+
+
+class History(NamedTuple):
+    head: str | None
+    """None before a first commit, or where the child has wrecked its git folder."""
+    steps: Sequence[Step]
+    """Since we last put its files in place, oldest first. The child may have erased some."""
+    parents: Mapping[str, Sequence[str]]
+    """Of each commit that is its own."""
+    aside: Mapping[str, str]
+    """Its stash, and those of its branches that have commits which HEAD lacks."""
+    half_done: str | None
+
+    def own_commits(self) -> set[str]:
+        """Those that HEAD has."""
+        return _reached(self.parents, filter(None, [self.head])) & self.parents.keys()
+
+    def footing(self, commit: str, also: Mapping[str, str] | None = None) -> frozenset[str]:
+        """The commits of others on which this one stands. `also` gives some commits one more parent."""
+        parents = {**self.parents} | {each: [*self.parents.get(each, ()), more] for each, more in (also or {}).items()}
+        return frozenset(_reached(parents, [commit]) - parents.keys())
+
+    @property
+    def has_merged(self) -> bool:
+        """Whether it has done anything that could have written conflict markers. A stash shows as a reset."""
+        return any(not re.match(rf"{START}|commit( \(amend\))?:|checkout:", step.action) for step in self.steps)
+
+
+def read_history(
+    git: Git, folder: str, others: Collection[str], own: Collection[str], carried: Sequence[str]
+) -> History:
+    """`others` are tips that are not the child's, and `own` are commits that are. `carried` tips are not aside.
+
+    A commit is its own if no tip of others has it. It stays so once it is pushed, which only the reflog shows.
+    """
+    head = git.commit_of("HEAD")
+    log = git("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--", ok=(0, 128)) if head else ""
+    steps = [Step(commit, action) for commit, _, action in (line.partition(" ") for line in _lines(log))][::-1]
+    listed = git("for-each-ref", "--format=%(refname) %(objectname)", ok=(0, 128))
+    refs = dict(line.split(" ") for line in _lines(listed))
+    tips = {name: tip for name, tip in refs.items() if name.startswith(("refs/heads/", "refs/stash"))}
+    parents = {}
+    if unknown := {*filter(None, [head]), *tips.values(), *(step.commit for step in steps)}.difference(others):
+        fetched = [tip for name, tip in refs.items() if name.startswith(("refs/remotes/", "refs/tags/"))]
+        known = [f"^{each}" for each in (*others, *fetched, *filter(None, [git.commit_of("FETCH_HEAD")]))]
+        parents = _parents(git, [*unknown, *carried, *known])
+    if made := {*own, *(step.commit for step in steps if _MAKES_COMMIT.match(step.action))} - parents.keys():
+        parents |= _parents(git, made, "--no-walk")
+    kept = _reached(parents, [*filter(None, [head]), *carried])
+    aside = {name: tip for name, tip in tips.items() if tip in parents and tip not in kept}
+    last_start = max((place for place, step in enumerate(steps) if step.action == START), default=0)
+    return History(head, steps[last_start:], parents, aside, half_done(folder))
+
+
+def half_done(folder: str) -> str | None:
+    return next((what for name, what in _HALF_DONE.items() if os.path.lexists(f"{folder}/{name}")), None)
+
+
+def _parents(git: Git, revisions: Iterable[str], *options: str) -> dict[str, Sequence[str]]:
+    listed = git("rev-list", "--parents", "--ignore-missing", *options, "--stdin", input=one_a_line(revisions))
+    return {commit: parents for commit, *parents in map(str.split, _lines(listed))}
+
+
+def _reached(parents: Mapping[str, Sequence[str]], tips: Iterable[str]) -> set[str]:
+    found, due = set[str](), list(tips)
+    while due:
+        if (commit := due.pop()) not in found:
+            found.add(commit)
+            due += parents.get(commit, ())
+    return found
+
+
+def _lines(text: str) -> list[str]:
+    """A commit's subject may hold anything else that Python takes for the end of a line."""
+    return text.split("\n") if text else []

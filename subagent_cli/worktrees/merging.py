@@ -1,0 +1,65 @@
+"""Carrying one change onto another tree. This touches no file."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..workspace.git import Git
+from .trees import ABSENT, Change, changes, commit
+
+
+class Merge(NamedTuple):
+    """A merge driver, such as `merge=ours`, reports no conflict where it has `dropped` their change or `lost` ours."""
+
+    tree: str
+    conflicts: Sequence[str] = ()
+    dropped: Sequence[str] = ()
+    lost: Sequence[str] = ()
+
+
+def merge(git: Git, base: str, ours: str, theirs: str) -> Merge:
+    """`ours` with the change from `base` to `theirs`. Each is a tree or a commit."""
+    base, ours, theirs = git("rev-parse", *(f"{each}^{{tree}}" for each in (base, ours, theirs))).split()
+    if base == ours or theirs in (base, ours):
+        return Merge(theirs if base == ours else ours)
+    root = commit(git, base)
+    sides = [commit(git, side, root) for side in (ours, theirs)]
+    result = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
+    tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]
+    if result.returncode:
+        return Merge(tree, conflicts or ["(a folder that both renamed)"])
+    if not git("config", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)):
+        return Merge(tree)
+    mine, merged = ({each.path: each for each in changes(git, base, side)} for side in (ours, tree))
+    dropped, lost = [], []
+    for change in changes(git, base, theirs):
+        if (own := mine.get(change.path)) and ABSENT not in (own.new_mode, change.new_mode):
+            versions = (change.undone, own, change, merged.get(change.path, change.undone))
+            old, our, their, both = (lines_after(git, each) for each in versions)
+            if not _holds(both, old, our, their):
+                lost.append(change.path)
+            if not _holds(both, old, their, our):
+                dropped.append(change.path)
+    return Merge(tree, (), dropped, lost)
+
+
+def joined(git: Git, ours: str, theirs: str) -> Merge:
+    """Two commits, merged from where their histories part. With no history in common, it is `ours`."""
+    return merge(git, git("merge-base", ours, theirs, ok=(0, 1)) or theirs, ours, theirs)
+
+
+def marked(git: Git, tree: str) -> list[str]:
+    """The files that have the markers of a conflict in one of these merges."""
+    found = git("grep", "-lzE", "^(<{7}|>{7}) [0-9a-f]{40,}", tree, ok=(0, 1)).split("\0")[:-1]
+    return [each.partition(":")[2] for each in found]
+
+
+def lines_after(git: Git, change: Change) -> set[bytes]:
+    if change.new_mode == ABSENT:
+        return set()
+    return set(git.run("cat-file", "blob", change.new_id, ok=(0, 128)).stdout.split(b"\n"))
+
+
+def _holds(merged: set[bytes], old: set[bytes], side: set[bytes], other: set[bytes]) -> bool:
+    """Whether the merged lines have all that one side added, and the other's are not left with what it removed."""
+    return side - old <= merged and not (merged == other and (old - side) & merged)

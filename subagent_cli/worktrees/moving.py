@@ -1,0 +1,53 @@
+"""Bringing a worktree up to a branch, for `land --fix`."""
+
+import os
+
+from ..core.calls import listed
+from . import sharing
+from .merging import merge
+from .state import Delta, Move, WorktreeState
+from .supplies import disown
+from .taken import landed_in
+from .trees import ABSENT, changed_paths, patched, rewound
+from .worktree import Work, Worktree
+
+
+def move(tree: Worktree, due: Move) -> None:
+    """Carry out the move that is recorded. It may be run again after a kill, and keeps what has been written since."""
+    git, state = tree.git, tree.state()
+    work = tree.work_given(state)
+    files = merge(git, due.before, due.after, rewound(git, work.delta.tree, due.before, due.after)).tree
+    if not state.packed:
+        repository = tree.repository
+        differing = changed_paths(git, work.delta.tree, files)
+        if any(os.path.basename(path) == ".gitignore" for path in differing):
+            disown(repository.support, work.ignored)
+        # What a set-up has changed stays, unless the branch has another version.
+        changed = (each.change for each in state.by_products if each.change.old_mode != ABSENT)
+        kept = [each for each in changed if each.path in work.supplied and each.path not in differing]
+        repository.lay_out(due.onto, patched(git, work.delta.tree, kept), patched(git, files, kept), staged=False)
+        repository.start_anew(due.onto, tree.branch, {due.commit})
+        sharing.note_head(repository, due.onto)
+    count = len(changed_paths(git, due.onto, files))
+    tree.storage.change(tree.handle, WorktreeState.arrive, Delta(due.onto, files), count, work.head)
+
+
+def lacking(tree: Worktree, work: Work, target: str, files: str) -> str | None:
+    """Why the work cannot go onto these files, which stand on the commit `target`: they lack what it stands on."""
+    git, state = tree.git, tree.state()
+    if state.first_commit:
+        needed = state.origin.commit
+        earlier = Delta(git("merge-base", state.first_commit, needed, ok=(0, 1)) or state.first_commit, needed)
+    elif (merged_back := landed_in(git, tree.handle, state, work.delta.base)) and not landed_in(
+        git, tree.handle, state, target
+    ):
+        needed, earlier = merged_back.commit, merged_back.work
+    else:
+        return None
+    merged = merge(git, earlier.base, files, earlier.tree)
+    if not (paths := sorted(changed_paths(git, files, merged.tree) - {*merged.conflicts})):
+        return None
+    return (
+        f"{tree.handle} now stands on the commit {needed[:10]}, and needs that commit's changes to: {listed(paths)}\n"
+        "Merge that commit first."
+    )

@@ -1,0 +1,137 @@
+"""Finding a run's worktree. Its repository may have moved, and an earlier release may have made it."""
+
+import os
+from contextlib import AbstractContextManager, suppress
+
+from ..core import decisions
+from ..core.errors import InputError, RunError, SubagentError
+from ..core.events import IgnoredFiles
+from ..core.values import digest_of
+from ..store import locks
+from ..store.journal import Journal
+from ..store.paths import Home, RunFolder
+from ..store.settings import Settings, save_settings
+from ..store.sockets import poke
+from ..system.caller import Caller
+from ..workspace.git import Git, root_of
+from ..workspace.paths import moved
+from . import adoption, ignored_files
+from .state import WorktreeState
+from .storage import Storage
+from .worktree import Work, Worktree, support_of
+
+_LEAVE_TIMEOUT = 30.0
+
+
+class MissingRepositoryError(RunError):
+    """It is neither where it was, nor where the caller is."""
+
+
+def worktree_of(caller: Caller, run: RunFolder, settings: Settings) -> Worktree:
+    """For settings that `located` has returned."""
+    assert settings.worktree and settings.repository and settings.git_folder
+    storage = Storage(Git(settings.repository, caller.env), settings.git_folder)
+    return Worktree(caller, run.handle, storage, settings.worktree, run.ignored, settings.bwrap)
+
+
+def without_run(caller: Caller, storage: Storage, path: str) -> Worktree:
+    """The worktree of a run that was removed. Its folder may be gone too."""
+    state = adoption.state_of(storage, handle := os.path.basename(path))
+    tree = Worktree(caller, handle, storage, path, path, "bwrap" if state and state.is_sandboxed else None)
+    if state and not storage.has(handle):
+        with exclusive(Home(os.path.dirname(os.path.dirname(path))), storage.git):
+            adoption.adopt(tree, None)
+    return tree
+
+
+def kept_worktree(caller: Caller, path: str) -> Worktree:
+    """One that has outlived its run."""
+    handle, places = os.path.basename(path), [path]  # That of an earlier release is linked to its repository.
+    with suppress(OSError):
+        git_folder = os.path.dirname(os.readlink(f"{support_of(path)}/user/objects"))
+        places = [*(state.checkouts[-1:] if (state := Storage(Git(path, {}), git_folder).read(handle)) else ())]
+    storage = _find(caller, handle, places, [handle])
+    if storage.git.folder == path:
+        main = (
+            storage.git.at(path)("worktree", "list", "--porcelain", "-z").partition("\0")[0].removeprefix("worktree ")
+        )
+        storage = Storage(storage.git.at(main), storage.git_folder)
+    return without_run(caller, storage, path)
+
+
+def located(caller: Caller, run: RunFolder, settings: Settings, *, by_its_worker: bool = False) -> Settings:
+    """The settings, with its repository where that is now. Call this before taking the `exclusive` lock."""
+    if not (settings.worktree and (before := settings.repository)):
+        raise InputError(f"{run.handle} has no worktree; it works in {settings.cwd} itself")
+    names = [run.handle, *settings.lineage, *settings.snapshot[:1]]
+    is_there = settings.git_folder and os.path.lexists(f"{before}/.git")
+    if is_there and any(map(worktree_of(caller, run, settings).storage.has, names)):
+        return settings
+    storage, is_old = _find(caller, run.handle, [before], names), not settings.git_folder
+    trusted_as = settings.trusted_as and moved(settings.trusted_as, before, storage.git.folder)
+    settings = settings._replace(repository=storage.git.folder, git_folder=storage.git_folder, trusted_as=trusted_as)
+    tree = worktree_of(caller, run, settings)
+    if settings.snapshot:
+        adoption.adopt_snapshot(storage, *settings.snapshot)
+    if not (by_its_worker or _see_out(run)) and is_old:
+        if not adoption.state_of(storage, run.handle):
+            return settings  # It only waits, and will get a worker of this version.
+        raise RunError(
+            f"{run.handle} is being run by an earlier version of subagent; let it finish, "
+            f"or run `subagent stop {run.handle} && subagent resume {run.handle}`"
+        )
+    with exclusive(run.session.home, storage.git):
+        work = adoption.adopt(tree, run.path) if is_old else None
+        if tree.read():
+            storage.change(run.handle, WorktreeState.relocate, before)
+            storage.change(run.handle, WorktreeState.relocate, storage.git.folder)
+            if os.path.isdir(tree.repository.support):
+                tree.repository.borrow()
+    if os.path.exists(run.settings):
+        save_settings(run, settings)
+        if work:
+            note_ignored(Journal(run), tree, work)
+    return settings
+
+
+def note_ignored(journal: Journal, tree: Worktree, work: Work) -> None:
+    """For `status`, which asks git nothing."""
+    names = ignored_files.named(ignored_files.unfetched(tree, tree.state(), work))
+    with journal.locked() as state:
+        if names != list(state.ignored_files):
+            journal.append(IgnoredFiles(names))
+
+
+def exclusive(home: Home, checkout: Git) -> AbstractContextManager[object]:
+    """One at a time for each working tree, so that no snapshot is taken in the middle of an apply."""
+    return locks.exclusive(home.lock(f"tree-{digest_of(checkout.folder)}"))
+
+
+def _find(caller: Caller, handle: str, places: list[str], names: list[str]) -> Storage:
+    """The repository that knows one of these names."""
+    with suppress(InputError):
+        places = [*places, caller.folder()]
+    for place in filter(os.path.isdir, places):
+        with suppress(SubagentError):
+            if root := root_of(git := Git(place, caller.env)):
+                storage = Storage(git.at(root), git.common_folder())
+                if any(map(storage.has, names)) or adoption.has_refs(storage, names):
+                    return storage
+    raise MissingRepositoryError(
+        f"the repository of {handle} is no longer{f' in {places[0]}' if len(places) > 1 else ' there'}; "
+        "if it has moved, run this command from its new place"
+    )
+
+
+def _see_out(run: RunFolder) -> bool:
+    """Have a worker that knows the old settings leave. False if it has work to do, and so stays."""
+    if not locks.is_held(run.worker_lock):
+        return True
+    with (journal := Journal(run)).locked() as state:
+        if state.is_active:
+            return False
+        journal.decide(decisions.dismiss, "its worktree has changed")
+    poke(run)
+    if (lock := locks.acquire(run.worker_lock, _LEAVE_TIMEOUT)) is not None:
+        os.close(lock)
+    return lock is not None

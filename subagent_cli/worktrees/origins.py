@@ -1,0 +1,67 @@
+"""What a worktree is made from: the user's files, or the work of the runs that it builds on."""
+
+from collections.abc import Mapping
+
+from ..core.calls import listed
+from ..core.errors import InputError, RunError
+from ..core.versions import dotted, version_of
+from ..workspace.git import OUR_ADDRESS, Git, GitError
+from .merging import merge
+from .state import Origin, Result
+from .trees import changes, commit, snapshot
+
+USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
+_OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
+
+
+def find_repository(here: Git, base: str | None) -> str:
+    """The root of the folder's working tree, if a worktree can be made of it."""
+    try:
+        git = here.at(here("rev-parse", "--show-toplevel"))
+    except GitError as error:
+        cause = f"{here.folder} is not inside one" if "not a git repository" in str(error) else error
+        raise InputError(f"--worktree needs a git repository: {cause}") from None
+    if version_of(version := git("version")) < _OLDEST_GIT:
+        raise InputError(f"--worktree needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
+    if git.commit_of("refs/heads/subagent"):
+        raise InputError("git cannot make a branch subagent/<handle> beside the branch `subagent`; rename that one")
+    _find_commit(git, base)
+    if here != git and git("check-ignore", f"{here.folder}/", ok=(0, 1)):
+        raise InputError(f"git ignores {here.folder}, so a worktree could bring back nothing that is written there")
+    return git.folder
+
+
+def users_origin(git: Git, base: str | None) -> Origin:
+    """Without a `base`, it is what is on disk. In another run's worktree, our own commits count as uncommitted."""
+    given = users = _find_commit(git, base)
+    if not base and changes(git, users, tree := snapshot(git)):
+        given = commit(git, tree, users, message="The user's uncommitted work")
+    if ours := git("rev-list", "--first-parent", f"--committer=<{OUR_ADDRESS}>", users, "--not", *USERS_REFS).split():
+        users = git.commit_of(f"{ours[-1]}^") or users
+    return Origin(users, given, given, is_private=given != users)
+
+
+def built_on(git: Git, earlier: Mapping[str, tuple[Origin, Result]]) -> Origin:
+    """These are by their labels, the newest first. That has the user's latest files, so the others go on top of it."""
+    (origin, newest), *others = earlier.values()
+    start = newest.commit
+    for label, (other, result) in zip(list(earlier)[1:], others, strict=True):
+        if not git.descends(result.work.base, other.start):
+            base = result.work.base
+        elif git.descends(start, other.snapshot):
+            base = git("merge-base", start, result.commit)
+        else:
+            base = other.snapshot
+        merged = merge(git, base, start, result.commit)
+        if paths := sorted({*merged.conflicts, *merged.dropped, *merged.lost}):
+            raise RunError(f"it builds on {' and '.join(earlier)}, whose changes conflict in: {listed(paths)}")
+        start = commit(git, merged.tree, start, result.commit, message=f"Merge the work of {label}")
+    return origin._replace(start=start, is_private=any(each.is_private for each, _ in earlier.values()))
+
+
+def _find_commit(git: Git, base: str | None) -> str:
+    if found := git.commit_of(base or "HEAD"):
+        return found
+    if base:
+        raise InputError(f"--base {base} is not a commit of {git.folder}")
+    raise InputError(f"--worktree needs a commit, and {git.folder} has none")

@@ -1,0 +1,194 @@
+"""Taking a run's worktree away, unless it holds something that is nowhere else."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..core.calls import listed
+from ..core.errors import SubagentError
+from ..core.state import phase
+from ..store.files import storing
+from ..store.journal import Journal
+from ..store.paths import Home, RunFolder
+from ..store.settings import Settings, naming, readable
+from ..system.caller import Caller
+from ..workspace.paths import is_within
+from . import branch, ignored_files, packing, turns
+from .opening import MissingRepositoryError, exclusive, kept_worktree, located, without_run, worktree_of
+from .repository import remove_folders
+from .runs import WorktreeRun
+from .state import WorktreeState
+from .taken import base_after, is_all_taken
+from .trees import commit
+from .worktree import Work, Worktree, branch_for, support_of
+
+UNAPPLIED = "which may hold changes that were never applied"
+
+
+class Kept(NamedTuple):
+    """What outlives the run, and why."""
+
+    reason: str
+    worktree: str | None
+    branch: str | None
+
+
+def to_keep(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> Kept | None:
+    """What `release` would keep."""
+    try:
+        tree = worktree_of(caller, run, located(caller, run, settings))
+    except MissingRepositoryError:
+        return _without_repository(run, settings, force=force)
+    return _to_keep(run, tree, force=force)
+
+
+def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) -> tuple[Kept | None, Worktree | None]:
+    """Remove what need not be kept. Pass the worktree to `forget` once the run is gone."""
+    try:
+        settings = located(caller, run, settings)
+    except MissingRepositoryError:
+        if not (kept := _without_repository(run, settings, force=force)) and settings.worktree:
+            remove_folders(settings.worktree, support_of(settings.worktree))
+        return kept, None
+    own = WorktreeRun(tree := worktree_of(caller, run, settings), run, settings)
+    if not force and not os.path.isdir(run.path):  # An `rm` was killed when it had done all this.
+        return Kept(UNAPPLIED, tree.path, tree.branch) if tree.exists else None, tree
+    with exclusive(run.session.home, tree.git), storing(tree.path):
+        if (state := tree.read()) and state.packed and not force:
+            packing.rescue(tree)
+        kept = _to_keep(run, tree, force=force)
+        # Work that fell short goes with its worktree, if there is a completed result from before it.
+        if state and _is_built_on(run.session.home, run.handle) and (kept or not (own.fell_short and state.result)):
+            with suppress(SubagentError):  # Those that build on it will say what they lack.
+                own.keep_result()
+        if not kept:
+            _remove(tree)
+        elif state and state.packed:
+            kept = _keep_packed(own, kept)
+        elif tree.exists:
+            with suppress(SubagentError):
+                _leave_for_person(tree)
+    return kept, tree
+
+
+def forget(
+    caller: Caller, home: Home, tree: Worktree, lineage: Sequence[str] = (), snapshot: Sequence[str] = ()
+) -> None:
+    """Delete the state of a removed run, and of the removed ones that it built on, unless another still needs it."""
+    folder, storage = os.path.dirname(tree.path), tree.storage
+    for handle in (each for each in lineage if not home.find(each)):
+        without_run(caller, storage, f"{folder}/{handle}")
+    with exclusive(home, tree.git):
+        for handle in (*lineage, tree.handle):
+            if not (os.path.lexists(f"{folder}/{handle}") or home.find(handle) or _is_built_on(home, handle)):
+                storage.forget(handle)
+        if snapshot and not any(snapshot[0] in settings.snapshot for _, settings in readable(home.runs())):
+            storage.forget(snapshot[0])
+
+
+def delete_kept(caller: Caller, home: Home, path: str) -> None:
+    try:
+        tree = kept_worktree(caller, path)
+    except MissingRepositoryError:
+        remove_folders(path, support_of(path))
+    else:
+        _remove(tree)
+        forget(caller, home, tree)
+
+
+def user_of(home: Home, path: str, handle: str) -> str | None:
+    """Another run that works in this worktree, or has made its own from it."""
+    for run, settings in naming((each for each in home.runs() if each.handle != handle), handle):
+        if is_within(settings.repository or "", path):
+            return run.handle
+        with suppress(SubagentError):
+            if is_within(settings.cwd, path) and phase(Journal(run).refresh(), has_worker=False) != "stopped":
+                return run.handle
+    return None
+
+
+def _to_keep(run: RunFolder, tree: Worktree, *, force: bool) -> Kept | None:
+    whole = Kept(UNAPPLIED, tree.path, tree.branch)
+    if tree.exists and (other := user_of(run.session.home, tree.path, run.handle)):
+        return whole._replace(reason=f"in which the run {other} works")
+    if force:
+        return None
+    try:
+        if not (state := tree.read()):
+            return whole if tree.exists else None
+        if state.is_removed:
+            return None
+        if not (state.packed or tree.exists):
+            return None if branch.tip(tree) in (None, state.origin.commit) else whole._replace(worktree=None)
+        work = tree.work()
+        has_changes = _has_more_than_files(state, work) or not is_all_taken(tree, state, work)
+        ignored = ignored_files.named(ignored_files.unfetched(tree, state, work))
+    except (SubagentError, OSError):
+        return whole
+    if not ignored:
+        return whole._replace(worktree=None if state.packed else tree.path) if has_changes else None
+    files = f"files that git ignores: {listed(ignored)}. To get those, run `subagent apply --ignored {tree.handle}`."
+    reason = f"{UNAPPLIED}, and {files}" if has_changes else f"which holds {files}"
+    return Kept(reason, tree.path, tree.branch if has_changes or not state.packed else None)
+
+
+def _has_more_than_files(state: WorktreeState, work: Work) -> bool:
+    """What was written since a check was cut off may be a person's."""
+    return bool(work.aside or work.half_done or work.out_of_reach or (state.running and not state.packed))
+
+
+def _without_repository(run: RunFolder, settings: Settings, *, force: bool) -> Kept | None:
+    """The work of a packed worktree is in the repository alone, so only `force` removes its run."""
+    exists = bool(settings.worktree and os.path.lexists(settings.worktree))
+    if force or not (exists or settings.item is not None):
+        return None
+    if not exists:
+        raise MissingRepositoryError(
+            f"the repository of {run.handle} is no longer in {settings.repository}; "
+            f"run this command from its new place, or run `subagent rm --force {run.handle}`"
+        )
+    return Kept(UNAPPLIED, settings.worktree, branch_for(run.handle))
+
+
+def _remove(tree: Worktree) -> None:
+    """Its state stays, until `forget`. A branch that a kill leaves behind must not pass for unapplied work."""
+    if tree.read():
+        tree.storage.change(tree.handle, WorktreeState.remove)
+    packing.clear(tree)
+
+
+def _keep_packed(own: WorktreeRun, kept: Kept) -> Kept:
+    """Its changes go on its branch, and its ignored files into its folder. If that cannot be, it is unpacked."""
+    tree, work = own.tree, own.tree.work()
+    packing.clear(tree)
+    if kept.branch:
+        message = branch.own_messages(tree, work.head, [work.delta.base]) if work.head else ""
+        new, is_whole = branch.as_one_commit(tree, work.delta, message or own.description())
+        if not (is_whole and branch.move(tree, new)):
+            packing.take_up(tree, packing.unpack(tree, []))
+            _leave_for_person(tree)
+            return kept._replace(worktree=tree.path)
+    if kept.worktree:
+        tree.repository.borrow()  # That is how its repository is found.
+        ignored_files.set_aside(tree.ignored_folder, work.ignored, tree.path)
+    return kept
+
+
+def _leave_for_person(tree: Worktree) -> None:
+    """Have git there show what was never applied, and what a sandboxed child has left out of its files."""
+    state, work, repository = tree.state(), tree.work(), tree.repository
+    turns.end_turn(tree, work, shows_commits=False)
+    git, known = tree.git, state.users_commits
+    refs = {"applied": commit(git, base_after(git, state.applied, work), work.delta.base)}
+    if repository.is_sandboxed and work.aside:
+        stashes = repository.childs("rev-list", "--walk-reflogs", "refs/stash", "--", ok=(0, 128)).split()
+        repository.take(repository.childs, tips := sorted({*work.aside.values(), *stashes}), tree.others(state))
+        refs["aside"] = commit(git, work.delta.tree, *tips)
+    for name, id in refs.items():
+        repository.give(repository.outside, id, known)
+        repository.outside.set_refs({f"refs/subagent/{tree.handle}/{name}": id})
+
+
+def _is_built_on(home: Home, handle: str) -> bool:
+    return any(handle in settings.lineage for _, settings in naming(home.runs(), handle))

@@ -1,0 +1,187 @@
+"""A run's worktree: giving it one, and finding the work that it builds on."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..core.calls import listed, one_line
+from ..core.errors import RunError
+from ..core.events import TurnEnded
+from ..core.state import State
+from ..store.files import storing
+from ..store.journal import Journal
+from ..store.paths import Home, RunFolder
+from ..store.settings import Settings, load_settings
+from ..system.caller import Caller
+from ..workspace.claims import Claim
+from ..workspace.git import SUBMODULE, Git
+from ..workspace.paths import moved
+from . import branch, copies, ignored_files, turns
+from .mirror import Mirror
+from .moving import lacking
+from .opening import exclusive, located, without_run, worktree_of
+from .origins import built_on, users_origin
+from .state import Origin, Result, WorktreeState
+from .trees import Change, changes, commit
+from .worktree import Work, Worktree, branch_for, support_of
+
+_SUBJECT, _BODY = 72, 4000
+
+
+class WorktreeRun(NamedTuple):
+    """A worktree with its run. A run that was removed leaves its result for those that build on it."""
+
+    tree: Worktree
+    run: RunFolder | None = None
+    settings: Settings | None = None
+
+    def state(self) -> State | None:
+        return self.run and Journal(self.run).refresh()
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.tree.handle, (state := self.state()) and state.name]))
+
+    def description(self) -> str:
+        """A commit message, from its name and its last answer."""
+        if not self.run:
+            result = self.tree.state().result
+            return self.tree.git("log", "-1", "--format=%B", result.commit) if result else f"The work of {self.label}"
+        state = (journal := Journal(self.run)).refresh()
+        ended = None if state.answer_offset is None else journal.event_at(state.answer_offset)
+        answer = ended.text.replace("\0", "").strip() if isinstance(ended, TurnEnded) else ""
+        line, _, rest = answer.partition("\n")
+        first = line.strip("#* ")
+        subject = one_line(": ".join(filter(None, [state.name, first])) or f"The work of {self.label}", _SUBJECT)
+        body = rest.strip("\n") if subject.endswith(first) else answer
+        return f"{subject}\n\n{body[:_BODY]}".strip()
+
+    @property
+    def fell_short(self) -> bool:
+        if state := self.state():
+            return not state.has_completed
+        return not ((stored := self.tree.read()) and stored.result and stored.result.is_complete)
+
+    def keep_result(self) -> Result:
+        """Its work as a commit that outlasts the worktree."""
+        tree, work = self.tree, self.tree.work().delta
+        if (last := tree.state().result) and not (
+            changes(tree.git, last.work.base, work.base) or last.work.tree != work.tree
+        ):
+            result = last
+        elif not (last or changes(tree.git, *work)):
+            result = Result(work.base, work)
+        else:
+            parents = dict.fromkeys([*([last.commit] if last else []), work.base])
+            result = Result(commit(tree.git, work.tree, *parents, message=self.description()), work)
+        result = result._replace(is_complete=not self.fell_short)
+        tree.storage.change(tree.handle, WorktreeState.keep_result, result)
+        return result
+
+    def warnings(self, work: Work) -> list[str]:
+        """About what it has made that `apply` and `land` do not take."""
+        found = list(turns.left_behind(work))
+        if paths := ignored_files.unfetched(self.tree, self.tree.state(), work):
+            found.append(
+                f"it has made files that git ignores: {listed(ignored_files.named(paths))}. "
+                f"To get them, run `subagent apply --ignored {self.tree.handle}`."
+            )
+        return found
+
+    def objection(self, work: Work, made: Sequence[Change], target: str, files: str) -> str | None:
+        """Why these of its changes cannot go onto the files, which stand on the commit `target`."""
+        tree = self.tree
+        if work.half_done:
+            advice = f'Have it finish, as with `subagent send {tree.handle} "Finish that"`.'
+            return f"the worktree of {tree.handle} has {work.half_done}\n{advice}"
+        for claim in (Claim(*each) for each in self.settings.claims) if self.settings else ():
+            if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
+                return f"{tree.handle} may write only {', '.join(claim.patterns)}, but changed: {listed(outside)}"
+        moved_on = {each.path for each in made if SUBMODULE in (each.old_mode, each.new_mode)}
+        if inner := ignored_files.named([*moved_on, *work.out_of_reach]):
+            return f"no commit can hold its submodules, nested repositories or unreadable files: {listed(inner)}"
+        if unclear := [each.path for each in made if each.path in work.unclear]:
+            return (
+                f"{tree.handle} moved in history, so its changes cannot be told from yours in: {listed(unclear)}\n"
+                f"Read `subagent diff {tree.handle}`, and take what you want of it with `git apply`."
+            )
+        return lacking(tree, work, target, files)
+
+
+def open_run(caller: Caller, run: RunFolder) -> WorktreeRun:
+    settings = located(caller, run, load_settings(run))
+    return WorktreeRun(worktree_of(caller, run, settings), run, settings)
+
+
+def chain_of(caller: Caller, own: WorktreeRun) -> list[WorktreeRun]:
+    """All that it builds on, each after what that builds on, and then itself."""
+    assert own.run and own.settings
+    caller, chain = caller._replace(given_cwd=own.tree.git.folder), []
+    for handle in own.settings.lineage:
+        if other := own.run.session.home.find(handle):
+            chain.append(open_run(caller, other))
+        else:
+            chain.append(
+                WorktreeRun(without_run(caller, own.tree.storage, f"{os.path.dirname(own.tree.path)}/{handle}"))
+            )
+    return [*chain, own]
+
+
+def mirror_of(settings: Settings) -> Mirror:
+    assert settings.worktree and settings.repository
+    return Mirror(settings.repository, settings.worktree, settings.cwd, support_of(settings.worktree))
+
+
+def in_worktree(run: RunFolder, settings: Settings) -> Settings:
+    """The settings with the run moved to the matching folder of a worktree, which is still to be made."""
+    root, path = settings.repository, os.path.realpath(run.worktree)
+    assert root
+    return settings._replace(
+        worktree=path,
+        cwd=moved(settings.cwd, root, path),
+        trusted_as=settings.trusted_as or settings.cwd,
+        repository_branch=settings.branch,
+        branch=branch_for(run.handle),
+        parent_claims=[(moved(folder, root, path), patterns) for folder, patterns in settings.parent_claims],
+    )
+
+
+def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None = None) -> None:
+    """From the user's files or `base`, from its plan's snapshot, or from the results that it builds on."""
+    tree, home = worktree_of(caller, run, settings), run.session.home
+    *earlier, _ = chain_of(caller, WorktreeRun(tree, run, settings))
+    with exclusive(home, tree.git), storing(tree.path):
+        tree.storage.reserve(tree.handle)
+        if settings.snapshot:
+            _, users, snapshot = settings.snapshot
+            origin = Origin(users, snapshot, snapshot, is_private=users != snapshot)
+        elif direct := [each for each in earlier if each.tree.handle in settings.build_on]:
+            origin = _merged(tree.git, direct)
+        else:
+            origin = users_origin(tree.git, base)
+        state = WorktreeState(origin, [tree.git.folder], settings.sandbox, branch_tips=[origin.commit])
+        tree.make(state, origin.start, origin.start, to_copy(home, tree, settings))
+        os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
+        branch.begin(tree, origin.commit)
+        tree.storage.write(tree.handle, state)
+
+
+def to_copy(home: Home, tree: Worktree, settings: Settings) -> Sequence[str]:
+    return copies.wanted(tree.git, settings.copy, os.path.realpath(home.path), included=not settings.sandbox)
+
+
+def take_snapshot(caller: Caller, first: RunFolder, settings: Settings, base: str | None) -> Sequence[str]:
+    """Complete the setting `snapshot`, which has its name. It is kept until no run of the plan is left."""
+    storage, name = worktree_of(caller, first, settings).storage, settings.snapshot[0]
+    with exclusive(first.session.home, storage.git):
+        storage.reserve(name)
+        storage.write(name, WorktreeState(origin := users_origin(storage.git, base), [storage.git.folder]))
+    return [name, origin.commit, origin.snapshot]
+
+
+def _merged(git: Git, earlier: Sequence[WorktreeRun]) -> Origin:
+    for each in earlier:
+        if each.fell_short:
+            raise RunError(f"it builds on {each.label}, which was given more work and has not completed that work")
+    newest_first = sorted(earlier, key=lambda each: each.settings.created_at if each.settings else 0, reverse=True)
+    return built_on(git, {each.label: (each.tree.state().origin, each.keep_result()) for each in newest_first})

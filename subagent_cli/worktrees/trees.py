@@ -1,0 +1,108 @@
+"""Trees and commits, made without touching an index, a stash or a file."""
+
+import os
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from ..workspace.git import Git, GitError, nul_separated
+
+LINK, ABSENT = "120000", "000000"
+
+
+class Change(NamedTuple):
+    path: str
+    old_mode: str
+    new_mode: str
+    old_id: str
+    new_id: str
+
+    @property
+    def undone(self) -> "Change":
+        return Change(self.path, self.new_mode, self.old_mode, self.new_id, self.old_id)
+
+
+@contextmanager
+def scratch_index(git: Git, changes: Iterable[Change] = (), *, tree: str | None = None) -> Iterator[Git]:
+    """git with an index of its own, which holds the tree, if any, with these changes made."""
+    import tempfile  # It would add to the memory of every worker.
+
+    with tempfile.TemporaryDirectory() as scratch:
+        git = git._replace(index_file=f"{scratch}/index").configured("index.sparse=false")
+        if tree:
+            git("read-tree", "--no-sparse-checkout", tree)
+        stage(git, changes)
+        yield git
+
+
+def stage(git: Git, changes: Iterable[Change]) -> None:
+    if lines := [f"{each.new_mode} {each.new_id}\t{each.path}" for each in changes]:
+        git("update-index", "-z", "--index-info", input=nul_separated(lines))
+
+
+def snapshot(checkout: Git) -> str:
+    """The tree of all that git does not ignore in the user's checkout, as it is on disk."""
+    import shutil  # It would add to the memory of every worker.
+
+    root = checkout.folder
+    with scratch_index(checkout) as git:
+        # The real index knows the tracked files that are ignored, and spares hashing the unchanged ones.
+        with suppress(FileNotFoundError):
+            shutil.copy2(f"{checkout.own_folder()}/index", str(git.index_file))
+        # These two marks make git overlook a file's changes. A sparse checkout uses the second for absent files.
+        marks = [entry for entry in git.paths("ls-files", "-v") if entry[0] == "S" or entry[0].islower()]
+        if marked := [entry[2:] for entry in marks if os.path.lexists(f"{root}/{entry[2:]}")]:
+            for unmark in ("--no-assume-unchanged", "--no-skip-worktree"):
+                git("update-index", unmark, "-z", "--stdin", input=nul_separated(marked))
+        try:
+            git("add", "--all", "--sparse")
+        except GitError as error:
+            raise GitError(
+                f"{error}\nAdd that path to .gitignore or, if it is a repository with no commits, make a commit in it."
+            ) from None
+        return git("write-tree")
+
+
+def tree_of(git: Git, commit: str) -> str:
+    return git("rev-parse", f"{commit}^{{tree}}")
+
+
+def commit(git: Git, tree: str, *parents: str, message: str = "Work in progress") -> str:
+    """One of our own. `tree` may be a commit too."""
+    options = (word for parent in parents for word in ("-p", parent))
+    return git("commit-tree", "--no-gpg-sign", *options, f"{tree}^{{tree}}", input=message.encode(errors="replace"))
+
+
+def changes(git: Git, old: str, new: str) -> list[Change]:
+    fields = git.paths("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", old, new) if old != new else []
+    return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
+
+
+def changed_paths(git: Git, old: str, new: str) -> set[str]:
+    return {change.path for change in changes(git, old, new)}
+
+
+def filters(git: Git, paths: Iterable[str], *options: str) -> dict[str, str]:
+    """Those that go through a filter on their way into git, each with its name."""
+    fields = git.paths("check-attr", *options, "--stdin", "filter", input=nul_separated(paths))
+    named = zip(fields[::3], fields[2::3], strict=True)
+    return {path: name for path, name in named if name not in ("unspecified", "unset")}
+
+
+def patched(git: Git, tree: str, made: Iterable[Change]) -> str:
+    """The tree with these changes made."""
+    if not (made := list(made)):
+        return tree
+    with scratch_index(git, made, tree=tree) as scratch:
+        return scratch("write-tree")
+
+
+def with_files_of(git: Git, tree: str, other: str, paths: Container[str]) -> str:
+    """The tree with these paths as they are in the other."""
+    return patched(git, tree, (each for each in changes(git, tree, other) if each.path in paths))
+
+
+def rewound(git: Git, now: str, before: str, after: str) -> str:
+    """A tree that was cut off on its way from `before` to `after`, without those changes that it had got to."""
+    differing = changed_paths(git, after, now)
+    return patched(git, now, (each.undone for each in changes(git, before, after) if each.path not in differing))

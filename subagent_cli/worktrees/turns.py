@@ -1,0 +1,44 @@
+"""What is done with a worktree as its child begins to work, and as it ends a turn."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..core.calls import listed
+from ..core.errors import RunError
+from . import branch, sharing
+from .state import WorktreeState
+from .worktree import Work, Worktree
+
+
+def before_command(tree: Worktree) -> None:
+    """A child that has wrecked its git folder may still run commands."""
+    with suppress(RunError, OSError):
+        if tree.repository.is_sandboxed:
+            sharing.bring_in(tree.repository, tree.state().users_commits)
+        sharing.show_branches(tree.repository, tree.storage, tree.handle, tree.branch)
+
+
+def end_turn(tree: Worktree, work: Work, *, shows_commits: bool) -> None:
+    """Note what the reflog alone knows, since the child may erase that, and keep its commits from the user's gc."""
+    if not (history := work.history):
+        return
+    state, own = tree.state(), history.own_commits()
+    stands_on = set(history.footing(history.head)) if history.head else set()
+    borrowed = tree.storage.users_among(stands_on - {state.origin.start} - state.users_commits)
+    tree.storage.change(tree.handle, WorktreeState.end_turn, work.delta.base, own, borrowed)
+    known = state.users_commits | borrowed
+    if own or history.aside:
+        with suppress(RunError):
+            trees = (f"{commit}^{{tree}}" for commit in known)
+            tree.repository.make_whole(tree.repository.childs, {*tree.others(state) - {state.origin.start}, *trees})
+    if history.head:
+        sharing.bring_out(tree.repository, history.head, state.origin.start, known)
+    if shows_commits and (own or state.own_commits):
+        branch.show_commits(tree, work)
+
+
+def left_behind(work: Work) -> Iterator[str]:
+    """A warning, if the child has work that its files lack."""
+    if work.aside:
+        names = sorted(name.removeprefix("refs/heads/").replace("refs/stash", "its stash") for name in work.aside)
+        yield f"only its files count, and they lack the work that it has left in: {listed(names)}"

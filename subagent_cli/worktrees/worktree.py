@@ -1,0 +1,226 @@
+"""A child's worktree: making it, and telling what in it is the child's work."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..core.calls import listed as in_words
+from ..core.errors import RunError
+from ..pi.handshake import COMMIT_REF, SNAPSHOT_REF
+from ..store.files import entries
+from ..system.caller import Caller
+from ..workspace.git import Git
+from . import copies, sharing
+from .footing import find_footing
+from .history import History, read_history
+from .merging import lines_after
+from .repository import PrivateRepository
+from .scan import Files, Scan, listed, scan
+from .state import Command, Delta, Running, WorktreeState
+from .storage import Storage
+from .supplies import Supplies, by_products, leads_into, outputs_of, read_supplies, sift, write_supplies
+from .trees import changes, patched, scratch_index
+
+
+class Work(NamedTuple):
+    """What a child has made. Only `delta` can be applied or landed."""
+
+    delta: Delta
+    head: str | None = None
+    ignored: Files = {}
+    out_of_reach: Collection[str] = ()
+    """Its files in a submodule or a nested repository, and those that cannot be read."""
+    unclear: Collection[str] = ()
+    """The files in which its own changes cannot be told from the user's."""
+    half_done: str | None = None
+    """What it has begun with git, and not finished."""
+    history: History | None = None
+    """None if the worktree is packed or gone."""
+    is_plain: bool = True
+    """Its last commit and its files are enough to make the worktree again."""
+    supplied: Collection[str] = ()
+    """The files that git sees, and that are not its work."""
+
+    @property
+    def aside(self) -> Mapping[str, str]:
+        return self.history.aside if self.history else {}
+
+
+class Worktree:
+    """`ignored_folder` has the child's ignored files while the worktree is packed. `engine` is that of its sandbox."""
+
+    def __init__(
+        self, caller: Caller, handle: str, storage: Storage, path: str, ignored_folder: str, engine: str | None
+    ) -> None:
+        self.handle, self.storage, self.path, self.ignored_folder = handle, storage, path, ignored_folder
+        self.git = storage.git
+        """The user's checkout."""
+        self.branch = branch_for(handle)
+        self._home = os.path.dirname(os.path.dirname(path))
+        self.repository = PrivateRepository(caller, storage, path, support_of(path), engine)
+
+    @property
+    def exists(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def read(self) -> WorktreeState | None:
+        """None until it is made."""
+        return self.storage.read(self.handle)
+
+    def state(self) -> WorktreeState:
+        if not (state := self.read()):
+            raise RunError(
+                f"{self.handle} has no worktree yet; it gets one when it starts, after all that it builds on"
+            )
+        return state
+
+    def make(self, state: WorktreeState, head: str, tree: str, copied: Sequence[str]) -> None:
+        """The folder alone. What an earlier try left goes first."""
+        origin, repository = state.origin, self.repository
+        repository.remove()
+        refs = self.offer_refs(state)
+        repository.make(head, tree, self.branch, refs, state.users_commits, may_push=not origin.is_private)
+        sharing.note_head(repository, head)
+        if found := copies.copy(self.git, copied, self.path):
+            write_supplies(repository.support, Supplies(listed(self.path, found)))
+
+    def offer_refs(self, state: WorktreeState) -> dict[str, str]:
+        """Those that its git folder starts with."""
+        refs, links = sharing.users_refs(self.git, self.branch)
+        self.storage.offer(self.handle, refs, {*sharing.tips_of(refs), *state.users_commits})
+        return {**refs, **links, COMMIT_REF: state.origin.commit, SNAPSHOT_REF: state.origin.snapshot}
+
+    def work(self) -> Work:
+        if (state := self.state()).move:
+            raise RunError(
+                f"a `land --fix` of {self.handle} was cut off; run the same `subagent land --fix` again first"
+            )
+        try:
+            work = self.work_given(state)
+        except (RunError, OSError):
+            if not (now := self.state()).packed:
+                raise
+            return self.work_given(now)
+        # Without the lock, a reader may have seen a worktree that was being packed.
+        return work if state.packed or self.exists else self.work_given(self.state())
+
+    def work_given(self, state: WorktreeState) -> Work:
+        if state.packed:
+            return Work(state.packed.work, state.packed.head, listed(self.ignored_folder, entries(self.ignored_folder)))
+        if state.is_removed or not self.exists:
+            if not state.result:
+                raise RunError(f"the worktree of {self.handle} is gone from {self.path}")
+            return Work(state.result.work)
+        history, found = self.look(state)
+        supplies = read_supplies(self.repository.support)
+        tree, watched = found.tree, supplies.watched(self.path, found)
+        if state.running:
+            tree, watched = state.running.tree, supplies.before
+        base, unclear, is_plain = find_footing(self.git, history, state.origin, state.base, tree)
+        theirs = [*state.checkouts, os.path.dirname(self.storage.git_folder), self._home]
+        tree, supplied = sift(self.repository.files, state, supplies, base, tree, theirs)
+        childs = {
+            path: each for path, each in supplies.childs(watched).items() if not leads_into(self.path, path, theirs)
+        }
+        return Work(
+            Delta(base, tree),
+            history.head,
+            ignored={path: each for path, each in childs.items() if path in found.ignored or path in supplied},
+            out_of_reach=childs.keys() & found.out_of_reach.keys(),
+            unclear=unclear,
+            half_done=self._half_done(state, history, found, Delta(base, tree)),
+            history=history,
+            is_plain=is_plain,
+            supplied=supplied,
+        )
+
+    def look(self, state: WorktreeState) -> tuple[History, Scan]:
+        git, history = self.history(state)
+        start = state.origin.start
+        known = dict.fromkeys([start, *filter(None, [state.base, state.applied and state.applied.tree])])
+        head = history.head or state.base or start
+        return history, scan(self.repository, git, head, list(known), has_index=bool(history.head))
+
+    def history(self, state: WorktreeState) -> tuple[Git, History]:
+        """With the git that has it. From here on, we have each commit that it stands on."""
+        git, folder = sharing.leading(self.repository)
+        others = self.others(state)
+        history = read_history(git, folder, others, state.own_commits, state.former_heads)
+        wanted = {each for step in history.steps for each in history.footing(step.commit)}
+        if wanted := {*wanted, *filter(None, [history.head])} - others:
+            self.repository.take(git, sorted(wanted), others)
+        return git, history
+
+    def others(self, state: WorktreeState) -> set[str]:
+        """The tips of all that is not the child's."""
+        refs, _ = sharing.users_refs(self.git, self.branch)
+        tips = {*refs.values(), *self.storage.offered(self.handle).tips, *filter(None, [self.git.commit_of("HEAD")])}
+        return {*tips, *state.users_commits, state.origin.start}
+
+    def head(self) -> str | None:
+        """The child's last commit."""
+        state = self.state()
+        if self.exists and not (state.packed or state.is_removed):
+            with suppress(RunError, OSError):  # It may be packed at any moment.
+                return self.history(state)[1].head
+        return (packed := self.state().packed) and packed.head
+
+    def begin_command(self, kind: Command, command: str, cwd: str) -> None:
+        """From now to `end_command`, whatever changes is not the child's doing."""
+        self.end_command()
+        _, found = self.look(self.state())
+        supplies = read_supplies(support := self.repository.support)
+        write_supplies(support, supplies._replace(before=supplies.watched(self.path, found)))
+        running = Running(kind, found.tree, outputs_of(command, cwd, self.path))
+        self.storage.change(self.handle, WorktreeState.begin_command, running)
+
+    def end_command(self) -> list[str]:
+        """Also one that was killed. Returns the files of the child's that it has changed."""
+        if not ((state := self.read()) and (running := state.running)):
+            return []
+        _, found = self.look(state)
+        base = state.packed.work.base if state.packed else state.base or state.origin.start
+        made = list(by_products(self.git, running, base, found))
+        if state.packed:  # The set-up has run again, on the child's work.
+            with scratch_index(self.repository.files, tree=found.tree) as git:
+                overwritten = [each.change.undone for each in made if each.was_work]
+                if overwritten:
+                    git("read-tree", "--reset", "-u", patched(git, found.tree, overwritten))
+            made = [each for each in made if not each.was_work]
+        supplies = read_supplies(support := self.repository.support)
+        now = supplies.with_made(supplies.watched(self.path, found), running.outputs)
+        write_supplies(support, now._replace(before=supplies.before))
+        self.storage.change(self.handle, WorktreeState.end_command, made)
+        paths = {each.change.path for each in made}
+        return [each.change.path for each in self.state().by_products if each.was_work and each.change.path in paths]
+
+    def _half_done(self, state: WorktreeState, history: History, found: Scan, work: Delta) -> str | None:
+        if history.half_done:
+            return f"an unfinished {history.half_done}"
+        if found.unmerged:
+            return f"unresolved conflicts in: {in_words(found.unmerged)}"
+        if (history.has_merged or state.message) and (paths := _with_new_markers(self.git, work)):
+            return f"conflict markers in: {in_words(paths)}"
+        return None
+
+
+def _with_new_markers(git: Git, work: Delta) -> list[str]:
+    suspects = set(git.paths("diff-tree", "-r", "--name-only", "--no-textconv", "-G^(<{7}|>{7}) ", *work))
+    found = []
+    for change in changes(git, *work) if suspects else ():
+        if change.path in suspects:
+            added = lines_after(git, change) - lines_after(git, change.undone)
+            if any(line.startswith((b"<<<<<<< ", b">>>>>>> ")) for line in added):
+                found.append(change.path)
+    return found
+
+
+def branch_for(handle: str) -> str:
+    return f"subagent/{handle}"
+
+
+def support_of(path: str) -> str:
+    """It is beside the worktree and not in the run's folder, since both may outlive the run."""
+    folder, handle = os.path.split(path)
+    return f"{os.path.dirname(folder)}/support/{handle}"
