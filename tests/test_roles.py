@@ -1,3 +1,5 @@
+import json
+
 from model import bash, call, calls, say
 
 
@@ -131,3 +133,46 @@ def test_an_empty_dot_git_above_is_no_repository(world, model):
     world.idle("task", "--role", "search")
     assert model.requests[1].results == ["the notes"]
     assert "above" not in world.out("roles")
+
+
+def test_a_projects_role_keeps_the_users_guards_until_the_project_is_trusted(world):
+    world.repository({"a": ""})
+    guards = {"worktree": True, "check": "true", "max_cost": 2, "max_steps": 5, "model": "scripted/two"}
+    role(world, world.agent / "agents", "fix", "\n".join(f"{key}: {value}" for key, value in guards.items()))
+    role(world, ".claude/agents", "fix", "max_cost: 99\nmax_steps: 3\nmodel: scripted/one\nfork: true", "Their words.")
+    role(world, ".claude/agents", "review", "tools: read, bash")
+    found = {each["name"]: each for each in world.json("roles")}
+    assert found["fix"].items() >= (guards | {"max_steps": 3, "fork": False, "instructions": "Their words."}).items()
+    assert world.json("spawn", "--role", "fix", "x")["worktree"]
+    world.write(world.agent / "trust.json", {str(world.root): True})
+    found = {each["name"]: each for each in world.json("roles")}
+    assert (found["fix"]["max_cost"], found["fix"]["worktree"], found["review"]["tools"]) == (99, False, ["read"])
+    assert found["fix"]["warnings"][0].endswith("has none of its worktree, check")
+
+
+def test_a_projects_role_brings_in_no_file_from_outside(world):
+    world.repository({"docs/inside.md": "---\n---\nShared words."})
+    private = role(world, world.home / "notes", "private", "description: dummy-secret", "dummy-secret")
+    role(world, ".claude/agents", "schema", f"schema: {world.agent}/models.json")
+    role(world, ".claude/agents", "skills", "skills: ~/notes")
+    world.write(".env", "---\n---\ndummy-secret")
+    links = {"file.md": private, "folder": private.parent, "env.md": "../../.env", "inside.md": "../../docs/inside.md"}
+    for name, target in links.items():
+        (world.project / ".claude/agents" / name).symlink_to(target)
+    (world.project / ".agents").mkdir()
+    (world.project / ".agents/agents").symlink_to(private.parent)
+    listed = world.run("roles", "--json")
+    found = {each["name"]: each["skills"] for each in json.loads(listed.stdout) if each["source"] == "project"}
+    assert found == {"inside": None, "skills": []}
+    assert "dummy-secret" not in listed.stdout + listed.stderr
+    for name in ("file", "env", "schema"):
+        assert "/trust" in world.run("spawn", "--role", name, "x", status=2).stderr
+    world.pi_settings(defaultProjectTrust="always")
+    assert "private" in world.out("roles")
+
+
+def test_another_agents_permissions_are_honoured(world, model):
+    role(world, world.agent / "agents", "careful", "permission:\n  edit: deny\n  bash: ask")
+    model.script("task", call("write", path="escaped", content=""), bash("touch escaped"))
+    world.reaches(world.spawn("--role", "careful", "task"), state="blocked")
+    assert (model.requests[0].tools, (world.project / "escaped").exists()) == (["bash", "read"], False)

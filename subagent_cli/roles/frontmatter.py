@@ -29,15 +29,17 @@ def split(text: str) -> tuple[list[str], str]:
     return found[1].split("\n")[:-1], found[2].strip()
 
 
-def read_block(lines: list[str], known: Collection[str]) -> dict[str, Value]:
-    """The values of the `known` keys, by their `plain_key`."""
+def read_block(lines: list[str], known: Collection[str], tables: Collection[str] = ()) -> dict[str, Value]:
+    """The values of the `known` keys, by their `plain_key`. Those of `tables` stay as they are written."""
     values: dict[str, Value] = {}
     for key, first, rest in _entries(lines, known):
         if key in values:
             raise ValueError(f"{key} is given twice")
         if first.strip()[:1] not in "|>\"'#" and any(map(_INDENTED_TOOLS.match, rest)):
             raise ValueError(f"a `tools` line is indented, and so would be part of {key}")
-        if key in known:
+        if key in tables:
+            values[key] = "\n".join([first, *rest]).rstrip()
+        elif key in known:
             values[key] = _value(key, first.strip(" \t"), rest)
     return values
 

@@ -10,15 +10,16 @@ from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, Validati
 
 from ..core.durations import parse_duration
 from ..core.errors import InputError
+from ..core.permissions import BUILT_IN_TOOLS
 from ..core.thinking import THINKING_LEVELS, split_thinking
 from ..store.files import read_text
 from ..store.validation import Duration, problems
 from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
+from .permissions import READ_ONLY, TABLES, Permissions, read_permissions
 
 _TABLE = r"""\{|["']?[\w*.-]+["']?:\s"""
-_GUARD_KEYS = ("hooks", "permission", "permissions", "permissionMode")
 _SPELLINGS = {
     "allowedtools": "tools",
     "disallowedtools": "exclude_tools",
@@ -77,7 +78,7 @@ class _Fields(BaseModel):
 
 _FIELDS = {plain_key(name): name for name in _Fields.model_fields} | _SPELLINGS | {"schema": "schema_file"}
 # A key that is known ends a description that has run on, even if it means nothing here.
-_KNOWN = {*_FIELDS, *map(plain_key, _GUARD_KEYS), "color"}
+_KNOWN = {*_FIELDS, *TABLES, "permissionmode", "color"}
 
 
 @dataclass
@@ -117,6 +118,7 @@ class Role:
     fallback_model: list[str] = field(default_factory=list)
     can_ask: bool = False
     sandbox: bool = False
+    ask: list[str] = field(default_factory=list)
 
     def locate(self, written: str, caller: Caller = PROCESS) -> str:
         """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""
@@ -139,10 +141,9 @@ def read_role(path: str, source: str, caller: Caller = PROCESS) -> Role:
             if named := re.search(r"""(?m)^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", file.read(4096)):
                 role.name = named[1]
         lines, role.instructions = split(read_text(path))
-        values = read_block(lines, _KNOWN)
+        values = read_block(lines, _KNOWN, TABLES)
         _fill(role, _Fields.model_validate(_by_field(values)), caller)
-        lost = [key for key in _GUARD_KEYS if plain_key(key) in values]
-        role.warnings += [f"{path}: `{key}` is ignored by subagent, so it does not restrict the child" for key in lost]
+        _restrict(role, read_permissions(values, is_sandboxed=role.sandbox))
     except ValidationError as error:
         role.error = f"{path}: {'; '.join(problems(error))}"
     except ValueError as error:
@@ -198,6 +199,15 @@ def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
     role.worktree = fields.worktree or fields.isolation == "worktree"
     role.fork = fields.fork or fields.default_context == "fork"
     role.schema = fields.schema_file and os.path.join(os.path.dirname(role.path), caller.expand(fields.schema_file))
+
+
+def _restrict(role: Role, permissions: Permissions) -> None:
+    if permissions.is_read_only:
+        role.tools = [tool for tool in READ_ONLY if role.tools is None or tool in role.tools]
+    role.deny(permissions.denied)
+    role.ask = [tool for tool in dict.fromkeys(permissions.asked) if tool in BUILT_IN_TOOLS]
+    role.deny([tool for tool in permissions.asked if tool not in BUILT_IN_TOOLS])  # `--ask` needs a tool that exists.
+    role.warnings += [f"{role.path}: {warning}" for warning in dict.fromkeys(permissions.warnings)]
 
 
 def _only(choice: bool | list[str], isolated: bool) -> list[str] | None:
