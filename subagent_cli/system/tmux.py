@@ -7,18 +7,15 @@ import time
 from typing import NamedTuple
 
 from ..core.errors import InputError, RunError, SubagentError
+from . import tmux_environment
 from .caller import Caller
 
 INSTALL_TMUX = "install it with `apt install tmux` or `brew install tmux`"
 
-# A server that we start hands its environment to the user's later sessions, so keys must not be in it.
-_HARMLESS = {
-    "COLORTERM", "DISPLAY", "HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TERMINFO", "TERMINFO_DIRS",
-    "TMPDIR", "TMUX", "TMUX_TMPDIR", "TZ", "USER", "WAYLAND_DISPLAY",
-}  # fmt: skip
 _TIMEOUT = 10.0
 _ATTEMPTS = 8
-_PANE_FACTS = "#{pane_pid} #{pane_id} #{pane_tty} #{pid} #{exit-unattached} #{prefix} #{socket_path}"
+_FACTS = ("pane_pid", "pane_id", "pane_tty", "pid", "exit-unattached", "prefix", tmux_environment.MARK, "version")
+_PANE_FACTS = "".join(f"#{{{name}}} " for name in _FACTS) + "#{socket_path}"
 
 # `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
 _LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
@@ -42,7 +39,6 @@ def _call(
     caller: Caller, *arguments: str, socket: str | None = None, timeout: float = _TIMEOUT
 ) -> subprocess.CompletedProcess[str]:
     """libtmux takes neither an environment nor a timeout, so this uses `subprocess`."""
-    environment = {name: value for name, value in caller.env.items() if name in _HARMLESS or name[:3] in ("LC_", "XDG")}
     try:
         return subprocess.run(
             ["tmux", "-u", *(["-S", socket] if socket else []), *arguments],
@@ -50,7 +46,7 @@ def _call(
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",
-            env=environment,
+            env=tmux_environment.harmless(caller.env),
             cwd="/",
             timeout=timeout,
         )
@@ -77,23 +73,27 @@ def rename_window(caller: Caller, socket: str, pane: str, title: str) -> None:
 def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> Pane:
     """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive."""
     target = f"={session}:"
-    start = ["-n", window_name(title), "-P", "-F", _PANE_FACTS, "--", *command]
+    start = ["-n", "subagent", "-P", "-F", _PANE_FACTS, "--", *command]
     options = [
         *(";", "set", "-t", target, "destroy-unattached", "off"),
         *(";", "set-hook", "-t", target, "client-session-changed", _ON_VISIT.format(target=target)),
         *(";", "set", "-w", "-t", target, "remain-on-exit", "off"),
     ]
-    new_session = ["new-session", "-d", "-s", session, "-x", "160", "-y", "48"]
+    # The short name passes by the aliases of `tmux_environment`.
+    new_session = ["new-s", "-d", "-E", "-s", session, "-x", "160", "-y", "48"]
     opening = new_session
     for _ in range(_ATTEMPTS):
         result = _call(caller, *_LIFT, ";", *opening, *start, *options, ";", *_RESTORE)
         if result.returncode == 0 and result.stdout:
             facts = result.stdout.rstrip("\n").rpartition("\n")[2]
-            pid, id, terminal, server, exit_unattached, prefix_key, socket = facts.split(" ", 6)
+            pid, id, terminal, server, exit_unattached, prefix_key, is_ours, version, socket = facts.split(" ", 8)
             if exit_unattached in ("1", "on"):
                 raise InputError(
                     "tmux has `exit-unattached on`, which ends detached sessions; turn it off in tmux.conf"
                 )
+            # A server's command line is that of the call which started it, so the title comes in a second one.
+            sharing = [*tmux_environment.sharing(version), ";"] if is_ours else []
+            _call(caller, *sharing, "rename-window", "-t", id, "--", window_name(title), socket=socket)
             return Pane(int(pid), id, terminal, prefix_key, socket, server)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
