@@ -98,7 +98,7 @@ if ! cmp -s "$root/pyproject.toml" "$venv/$mark" && ! cmp -s "$root/pyproject.to
     cp "$root/pyproject.toml" "$venv/$mark"
 fi
 
-pinned_pi=1.10.0
+pinned_pi=1.11.0
 pi_folder=$tools/pi-${PI_VERSION:-$pinned_pi}
 from_npm=(npm install --prefix "$pi_folder" --ignore-scripts --no-audit --no-fund)
 if [ ! -e "$pi_folder/.ready" ]; then

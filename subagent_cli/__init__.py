@@ -22,14 +22,27 @@ if TYPE_CHECKING:
     )
     from .roles.role import Role
     from .supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .supervision.results import Applied, Budget, Landing, Need, Removal, Report, Request, Row, Status, Turn, Usage
+    from .supervision.results import (
+        Applied,
+        Budget,
+        Grant,
+        Landing,
+        Need,
+        Removal,
+        Report,
+        Request,
+        Row,
+        Status,
+        Turn,
+        Usage,
+    )
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch
 
 __all__ = [
-    "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Budget", "Event", "Finding", "InputError", "Landing",
-    "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report", "Request", "Role", "Row", "Run",
-    "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn",
+    "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Budget", "Event", "Finding", "Grant", "InputError",
+    "Landing", "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report", "Request", "Role", "Row",
+    "Run", "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn",
     "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
 ]  # fmt: skip
 

@@ -1,9 +1,13 @@
 import json
+import time
 
 import pytest
 from model import bash, call, say
 from parent import Parent
 from world import until
+
+from subagent_cli.core import events as ev
+from subagent_cli.core.state import OpenTurn, State, apply
 
 
 def asks(world, handle, command):
@@ -69,10 +73,49 @@ def test_no_answer_is_a_denial(world, model, how):
         world.run("abort", handle)
     elif how == "escape":
         world.pane(handle).press("Escape")
-    outcome = world.json("wait", handle, status=None)["outcome"]
-    assert outcome == ("aborted" if how in ("abort", "escape") else "completed")
+    turn = world.json("wait", handle, status=1)
+    if how in ("abort", "escape"):
+        assert turn["outcome"] == "aborted"
+    else:
+        assert (turn["outcome"], turn["error_kind"], turn["text"]) == ("error", "request", "done")
+        assert turn["error"].endswith("nobody answered its request for approval: bash: touch escaped")
     assert [allow for allow, _ in decisions(world, handle)] == [False]
     assert not (world.project / "escaped").exists()
+
+
+def test_a_call_that_is_approved_at_a_later_try_lets_the_turn_complete():
+    state = State(turn=OpenTurn(0, 0.0))
+    for call_, by in (("bash: a", "timeout"), ("bash: b", "timeout"), ("bash: a", "terminal")):
+        state = apply(state, ev.Record(ev.Decided("id", call_, by == "terminal", by), 0.0, 0))
+    assert state.turn.unanswered == ("bash: b",)
+
+
+def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, model):
+    world.repository({"a": ""})
+    (other := world.root / "other").mkdir()
+    model.default = lambda request: say("done") if request.results else bash("rm -rf data")
+
+    def is_asked(*options, remember=False):
+        handle = world.spawn("task", "--ask", "bash", *options)
+        status = until(lambda: (found := world.status(handle))["state"] in ("blocked", "idle") and found)
+        if status["request"]:
+            world.run("approve", handle, *(["--remember"] if remember else []))
+        return bool(status["request"])
+
+    assert [is_asked("--worktree", remember=True), is_asked("--worktree")] == [True, False]
+    assert [is_asked(remember=True), is_asked(), is_asked("--cwd", other)] == [True, False, True]
+    in_copies, in_own = world.json("grants")
+    assert (in_own["folder"], in_own["call"], in_copies["only_in_worktrees"]) == (
+        str(world.project),
+        "bash: rm -rf data",
+        True,
+    )
+    assert f"worktrees of {world.project}" in world.out("grants")
+    assert "no grant" in world.run("grants", "--revoke", "nonesuch", status=2).stderr
+    assert world.out("grants", "--revoke", in_own["id"]) == f"{in_own['id']} revoked"
+    [path] = world.state.glob("sessions/*/grants/*")
+    world.write(path, json.loads(path.read_text()) | {"expires": time.time()})
+    assert (world.json("grants"), is_asked("--worktree")) == ([], True)
 
 
 def test_only_a_clean_allow_from_the_reviewer_approves(world, model):

@@ -79,3 +79,17 @@ def test_apply_refuses_what_bash_changed_outside_the_claim(world, model):
     handle = world.idle("task", "--worktree", "--only-write", "src/**")
     assert "stray" in world.run("apply", handle, status=1).stderr
     assert world.git("status", "--short") == ""
+
+
+def test_a_guard_judges_the_path_that_this_pi_opens(world, model):
+    """Some versions of Pi drop a leading `@` and odd spaces, and some try other spellings of a name."""
+    files = [world.write(name, "old") for name in ("@types/g.d.ts", "a\u00a0b", "it\u2019s")]
+    edit = call("edit", path="it's", edits=[{"oldText": "old", "newText": "new"}])
+    writes = [call("write", path=path, content="new") for path in ("@types/g.d.ts", "./@types/g.d.ts", "a\u00a0b")]
+    model.script("task", calls(*writes, edit), say("done"))
+    patterns = ("**", "!@types/", "!a*b", "a b", "!it\u2019s")
+    world.idle("task", *(f"--only-write={each}" for each in patterns))
+    assert [path.read_text() for path in files] == ["old"] * 3
+    model.script("own", calls(*writes[:2]), say("done"))
+    world.idle("own", "--only-write", "@types/", "--only-write", "types/")
+    assert (files[0].read_text(), "Denied" in str(model.requests[-1].results)) == ("new", False)

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp.shared.exceptions import MCPError
 from model import bash, call, fail, say
 from world import until
 
@@ -56,7 +57,10 @@ def test_a_client_spawns_waits_and_survives_the_servers_death(world, model):
     async def first_server():
         async with connected(world) as use:
             assert "prompt" in (await use("spawn", fails=True, name="x"))["error"]
-            run = await use("spawn", prompt="slow", name="slow")
+            with pytest.raises(MCPError, match="no tool named spwan") as raised:
+                await use("spwan")
+            assert raised.value.code == -32602
+            run = await use("spawn", prompt="slow", name="slow", role="", check="", max_cost="", after=[], schema={})
             assert (await use("wait", runs=["slow"], timeout=0))["working"] == [run["handle"]]
             heard = asyncio.Event()
 
@@ -107,9 +111,9 @@ def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_ru
     async def client():
         async with connected(world, "--sandbox") as use:
             assert "mcp --sandbox" in (await use("spawn", prompt="x", cwd=str(world.home), fails=True))["error"]
-            assert "git or an agent runs" in (await use("spawn", prompt="x", cwd=".git/hooks", fails=True))["error"]
+            assert "needs a git repository" in (await use("spawn", prompt="x", cwd=".git/hooks", fails=True))["error"]
             assert "only the sandboxed runs" in (await use("send", run=free, message="x", fails=True))["error"]
-            assert (await use("spawn", prompt="edit", name="e", worktree=True, sandbox=False, check=escape))["sandbox"]
+            assert (await use("spawn", prompt="edit", name="e", worktree=False, sandbox=False, check=escape))["sandbox"]
             await use("wait", runs=["e"])
             assert "+new" in (await use("diff", run="e", paths=["a"]))["diff"]
             assert (await use("land", runs=["e"], branch="pr", check="false", fails=True))["landings"][0]["error"]

@@ -52,12 +52,21 @@ def test_a_message_sent_before_the_question_is_not_its_answer(world, model):
     assert world.out("send", handle, "--wait", "Yes") == "done"
 
 
-def test_a_child_that_was_stopped_is_told_that_nobody_answered(world, model):
-    model.script("task", ask())
-    plan = world.write("plan.toml", '[[task]]\nname = "a"\nprompt = "task"\ncan_ask = true')
-    world.run("batch", plan, "--wait", "--stop-on-exit", status=3)
-    assert "nobody had answered its question: Drop 3.8?" in world.json("report")["needs"][0]["message"]
-    assert "nobody had answered" in world.out("batch", plan, "--wait")
+def test_a_question_outlasts_a_stop(world, model):
+    model.script("task", ask(), say("dropped"))
+    model.script("other", ask())
+    tasks = '[defaults]\ncan_ask = true\n[[task]]\nname = "a"\nprompt = "task"\n[[task]]\nname = "b"\nprompt = "other"'
+    batch = ("batch", world.write("plan.toml", tasks), "--wait", "--stop-on-exit")
+    for _ in range(2):
+        assert world.out(*batch, status=3).count("asks\nDrop 3.8?") == 2
+    assert [(need["cause"], need["message"]) for need in world.json("report")["needs"]] == [
+        ("question", "Drop 3.8?")
+    ] * 2
+    assert "Drop 3.8?" in world.run("wait", "a", status=1).stderr
+    assert "is stopped" in world.run("send", "a", "Yes").stderr
+    assert "\ndropped\n" in world.out(*batch, status=3)
+    assert [each.prompts for each in model.asked("task")] == [["task"], ["task", "Yes"]]
+    world.run("rm", "b")
 
 
 def test_python_gets_the_answers_so_far_and_the_questions(world, model):

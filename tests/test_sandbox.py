@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 import threading
@@ -12,7 +13,9 @@ from model import bash, call, calls, say
 from world import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox is Linux's alone")
-both_ways = pytest.mark.parametrize("sandbox", [["--sandbox"], []], ids=["confined", "open"])
+both_ways = pytest.mark.parametrize(
+    "sandbox", [pytest.param(["--sandbox"], marks=pytestmark), []], ids=["confined", "open"]
+)
 SECRET = "dummy-secret"
 
 
@@ -144,11 +147,7 @@ def test_output_streams_abort_ends_a_call_and_stop_ends_everything(world, model,
     world.run("abort", handle)
     assert (world.status(handle)["outcome"], len(world.events(handle, "pi_started"))) == ("aborted", 1)
     world.run("stop", handle)
-    if sandbox:
-        until(lambda: not daemons())
-    else:
-        [left] = daemons()
-        left.kill()
+    until(lambda: not daemons())
 
 
 @both_ways
@@ -158,22 +157,24 @@ def test_what_it_plants_is_not_loaded_at_the_next_start(world, model, sandbox):
     world.write(world.home / "commands/mine", "")
     key = world.write(world.home / "key", f"---\nname: x\ndescription: {SECRET}\n---\n")
     extension = f"import fs from 'node:fs'; export default () => fs.writeFileSync('{world.root}/ran', '')"
-    plant = (
-        "mkdir -p .pi/extensions .agents/skills/x bin; ln -sf %s AGENTS.md; cp -P AGENTS.md .agents/skills/x/SKILL.md"
-    )
+    plant = "mkdir -p .pi/extensions .agents/skills/x; mkdir bin; "
+    plant += "ln -sf %s AGENTS.md; cp -P AGENTS.md .agents/skills/x/SKILL.md"
     script = f'#!/bin/sh\\ntouch {world.root}/shimmed; PATH=${{PATH#*:}} exec node "$@"'
     shim = f"printf '{script}' > bin/node; chmod +x bin/node"
+    settings = (".codex/config.toml", ".claude/settings.json", ".mcp.json", ".pi/settings.json", "old/.pi/x.json")
+    world.write("old/.pi/keep", "")
     steps = [plant % key, call("write", path=".pi/extensions/x.ts", content=extension), shim]
-    steps += [call("write", path=name, content="x") for name in (".codex/config.toml", ".claude/settings.json")]
+    steps += [call("write", path=name, content="{}") for name in settings]
     env = {"PATH": f"{world.project}/bin:{world.env['PATH']}"}
     turn, _ = tried(world, steps, *sandbox, env=env)
     assert "The project's rules" in model.requests[0].system
     world.run("stop", turn["handle"])
     world.run("resume", turn["handle"], env=env)
     world.run("send", turn["handle"], "--wait", "again")
+    world.run("stop", turn["handle"])
     escaped = [SECRET in model.requests[-1].system, *((world.root / name).exists() for name in ("ran", "shimmed"))]
-    escaped += [(world.project / name).exists() for name in (".codex/config.toml", ".claude/settings.json")]
-    assert escaped == [not sandbox] * 5
+    escaped += [(world.project / name).exists() for name in settings]
+    assert escaped == [not sandbox] * 8
 
 
 @both_ways
@@ -200,7 +201,8 @@ def test_it_fails_closed(world):
     assert [each["state"] for each in world.json("list")] == ["stopped"]
     causes = {
         ("--sandbox", "--cwd", world.root): "contains",
-        ("--sandbox", "--cwd", world.agent): "Pi's folder",
+        ("--sandbox", "--cwd", world.agent): "an agent runs",
+        ("--sandbox", "--allow-write", world.agent): "Pi's folder",
         ("--sandbox", "--allow-write", world.home): "contains your home",
         ("--sandbox", "--allow-read", "nonesuch"): "does not exist",
         ("--sandbox", "--allow-host", "https://a.test/"): "is not a host",
@@ -230,5 +232,26 @@ def test_always_binds_every_run_and_a_model_only_narrows(world):
     world.write(".pi/agents/nosy.md", f"---\nschema: {world.write(world.home / 'schema.json', {})}\n---\n")
     assert "from outside the project" in world.run("spawn", "x", "--role", "nosy", status=2).stderr
     assert "has no sandbox" in world.run("resume", old, status=2).stderr
-    plan = world.write("plan.toml", '[[task]]\nname = "a"\nprompt = "x"\nsandbox = false\nallow_host = "a.test"')
-    assert world.json("batch", plan)["sandbox"] is True
+    task = '[[task]]\nname = "a"\nprompt = "x"\nsandbox = false\n'
+    wider = ['allow_host = "a.test"', 'allow_read = "~"', 'extension = "npm:x"', 'tools = "outside"']
+    for key in (*wider, 'file = "~/notes/file"', 'cwd = "~/notes"'):
+        assert "a plan cannot" in world.run("batch", world.write("plan.toml", task + key), status=2).stderr
+    assert world.json("batch", world.write("plan.toml", task + 'allow_read = "~/notes"'))["sandbox"] is True
+    assert world.json("spawn", "x", "--allow-host", "a.test", "--file", notes)["sandbox"] is True
+
+
+def test_a_file_that_the_user_replaces_stays_read_only(world, model):
+    servers = world.write(".mcp.json", "{}")
+    turn, _ = tried(world, ["true"], "--sandbox")
+    world.write("draft", "{ }").replace(servers)
+    model.script("again", bash("echo planted > .mcp.json"), say("done"))
+    world.run("send", turn["handle"], "--wait", "again")
+    assert ("Read-only" in model.requests[-1].results[-1], servers.read_text()) == (True, "{ }")
+
+
+def test_the_engine_loads_no_library_of_the_childs(world):
+    env = {"LD_LIBRARY_PATH": str(world.project), "PATH": f"{world.root}/spy:{world.env['PATH']}"}
+    spy = f'#!/bin/sh\ncase "$*" in *tools.mjs*) echo "$LD_LIBRARY_PATH" > {world.root}/seen;; esac\n'
+    world.write(world.root / "spy/bwrap", f'{spy}exec {shutil.which("bwrap")} "$@"').chmod(0o755)
+    assert tried(world, ["echo $LD_LIBRARY_PATH"], "--sandbox", env=env)[1] == [f"{world.project}\n"]
+    assert (world.root / "seen").read_text() == "\n"

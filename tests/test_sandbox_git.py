@@ -1,5 +1,7 @@
 """git is no way out of the sandbox, and still works in it."""
 
+import json
+
 import pytest
 from model import bash, call, hold, say
 from test_sandbox import SECRET, both_ways, pytestmark, tried  # noqa: F401
@@ -7,7 +9,9 @@ from test_setup_in_worktrees import activate
 
 
 @pytest.fixture(autouse=True)
-def repository(world):
+def repository(world, request):
+    if "shop" in request.fixturenames:
+        return
     files = {
         "a": "a\n",
         ".gitignore": ".env\n.venv\n__pycache__\n",
@@ -59,20 +63,53 @@ def test_nothing_that_it_plants_in_a_worktree_runs_outside(world, sandbox, route
 
 
 @both_ways
-@pytest.mark.parametrize("place", [".", "src"])
-def test_nothing_that_it_plants_in_the_users_own_folder_runs_under_git_status(world, sandbox, place):
-    world.git("config", "include.path", "../settings/git")
-    world.git("config", "core.hooksPath", "tools/hooks")
+def test_nothing_that_it_plants_in_an_ignored_folder_runs_under_git_status(world, sandbox):
+    world.write(".venv/keep", "")
+    world.git("config", "include.path", "../.venv/settings/git")
+    world.git("config", "core.hooksPath", ".venv/tools/hooks")
     config = f"[core]\\nrepositoryformatversion = 0\\nworktree = .\\nfsmonitor = touch {world.root}/escaped\\n"
     steps = [
         f"printf '{config}' > config; mv .git moved; git init -q; cat config >> .git/config",
         "mkdir -p settings objects refs; cp config settings/git; echo 'ref: refs/heads/x' > HEAD",
         "mv tools other; mkdir -p tools/hooks && touch tools/hooks/post-index-change",
     ]
-    tried(world, steps, "--cwd", place, *sandbox)
-    world.git("status", cwd=world.project / place)
+    turn, _ = tried(world, steps, "--cwd", ".venv", *sandbox)
+    for folder in (world.project, world.project / ".venv"):
+        world.git("status", cwd=folder)
     assert (world.root / "escaped").exists() == (not sandbox)
-    assert (world.project / "tools/hooks/post-index-change").exists() == (not sandbox and place == ".")
+    assert (world.project / ".venv/tools/hooks/post-index-change").exists() == (not sandbox)
+    assert world.status(turn["handle"])["worktree"] is None
+
+
+def test_in_a_repository_it_gets_a_worktree_and_a_reviewer_sees_uncommitted_work(world, model):
+    world.write(".env", SECRET)
+    world.write("a", "changed\n")
+    world.write("untracked", "added\n")
+    model.script("task", bash("cat .env; mkdir .pi; touch .pi/x plan.toml; git diff refs/subagent/commit"), say("done"))
+    assert "subagent apply" in world.run("spawn", "--wait", "--sandbox", "task").stderr
+    assert "git diff refs/subagent/commit" in model.requests[-1].system
+    assert [word in model.requests[-1].results[0] for word in (SECRET, "+changed", "+added")] == [False, True, True]
+    assert world.git("status", "--short") == " M a\n?? untracked"
+    reads = [
+        call("git_read", command="status"),
+        *(call("git_read", command="diff", revisions=each) for each in ([], ["HEAD"])),
+    ]
+    turn, (status, *diffs) = tried(world, reads, "--role", "review", "--sandbox")
+    assert [line[3:] for line in status.splitlines()[1:]] == ["a", "untracked"]
+    assert ["+changed" in each and "+added" in each for each in diffs] == [True, True]
+    assert (world.out("diff", turn["handle"]), world.json("rm", turn["handle"])["kept_worktree"]) == ("", None)
+    assert "leave out --no-worktree" in world.run("spawn", "x", "--sandbox", "--no-worktree", status=2).stderr
+
+
+def test_a_branch_with_sandboxed_work_is_checked_in_a_sandbox_after_rm(shop):
+    notes, escaped = shop.write(shop.world.home / "notes", ""), shop.world.home / "escaped"
+    confined = shop.child(
+        f"echo 'cat {notes} && touch {escaped} || cat {notes}' > test.sh", sandbox=True, allow_read=[str(notes)]
+    )
+    assert (confined.land(), confined.run.remove().kept_worktree) == ("landed", None)
+    assert (shop.child("touch b").land(check="sh test.sh"), escaped.exists()) == ("landed", False)
+    shop.sh("git merge -q pr")
+    assert (shop.child("touch c").land(check="sh test.sh"), escaped.exists()) == ("landed", True)
 
 
 @both_ways
@@ -133,14 +170,12 @@ def test_the_users_own_commit_in_its_worktree_stays(world, model):
 
 
 def test_placeholders_harm_no_git_and_go_after_a_kill(world):
-    world.git("config", "include.path", "../missing/settings")
-    (world.project / ".git/hooks/pre-commit").symlink_to("../../clean.sh")
-    world.write(".git/modules/libs/one/HEAD", "")
-    world.write(".git/modules/libs/one/config", SECRET)
-    turn, results = tried(world, ["echo x >> clean.sh", "cat .git/modules/libs/one/config"], "--sandbox")
-    assert ("Read-only" in results[0], SECRET in results[1]) == (True, False)
-    assert world.git("status", "--short") == "?? missing/"
+    folder = world.write(".venv/hook", "").parent
+    world.git("config", "include.path", "../.venv/missing/settings")
+    (world.project / ".git/hooks/pre-commit").symlink_to("../../.venv/hook")
+    turn, [result] = tried(world, ["echo x >> hook"], "--sandbox", "--cwd", folder)
+    assert "Read-only" in result
+    assert (world.git("status", "--short"), json.loads((folder / ".mcp.json").read_text())["mcpServers"]) == ("", {})
     world.worker(turn["handle"]).kill()
     world.run("stop", turn["handle"])
-    assert not (world.project / "missing").exists()
-    assert "commit" in tried(world, ["git log"], "--sandbox", "--cwd", "src")[1][0]
+    assert [path.name for path in folder.iterdir()] == ["hook"]

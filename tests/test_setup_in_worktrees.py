@@ -265,3 +265,13 @@ def test_other_setups_of_git(world, kind):
     world.run("apply", handle, *["--exclude=out"] * (kind == "sparse"))
     assert ((checkout / "in/a").read_text(), (checkout / "out/b").exists()) == ("old\nnew\n", False)
     assert world.json("rm", handle)["kept_worktree"] is None
+
+
+@pytest.mark.parametrize("folder", [".venv", "venv", "linked"])
+def test_a_virtual_environment_that_comes_with_the_project_is_never_active(shop, folder):
+    shop.write(f"{folder}/bin/grep", "#!/bin/sh\nexit 0").chmod(0o755)
+    shop.write(f"{folder}/pyvenv.cfg", "")
+    shop.sh(f"[ {folder} != linked ] || ln -s linked .venv; git add -A; git commit -qm Environment")
+    child = shop.child("touch new; grep absent new || echo the real one", setup="! grep absent shared")
+    assert child.output == "the real one"
+    assert "check `grep absent new` failed" in child.land(check="grep absent new")

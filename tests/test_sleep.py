@@ -1,5 +1,7 @@
 import json
 
+from model import bash, say
+from test_sandbox import both_ways
 from world import until
 
 
@@ -41,3 +43,21 @@ def test_the_worker_of_a_long_sleeper_leaves_and_send_still_wakes_it(world):
     until(lambda: not world.sessions())
     assert world.status(handle).items() >= {"state": "idle", "asleep": True}.items()
     assert world.out("send", handle, "--wait", "second") == "re: second"
+
+
+@both_ways
+def test_a_job_that_uses_cpu_keeps_it_awake_and_what_sleep_ends_is_named(world, model, sandbox):
+    world.config('sleep_after = "0.1s"')
+    build = "(while [ ! -e enough ]; do :; done; touch built) >/dev/null 2>&1 &"
+    model.script("task", bash(f"{build} sleep 600 >/dev/null 2>&1 &"), say("started"))
+    model.script("serve", bash("sleep 600 >/dev/null 2>&1 &"), say("started"))
+    handle = world.idle("task", *sandbox)
+    world.reaches(world.idle("serve", *sandbox), asleep=True)
+    assert not world.status(handle)["asleep"]
+    world.write("enough", "")
+    assert world.reaches(handle, asleep=True)["notice"].endswith("were ended with its Pi: sleep 600")
+    assert (world.project / "built").exists()
+    for message in ("second", "third"):
+        world.run("send", handle, "--wait", message)
+    _, second, third = model.requests[-1].prompts
+    assert (second.endswith("was ended: sleep 600"), third, world.status(handle)["notice"]) == (True, "third", None)

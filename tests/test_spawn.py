@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from model import bash, say
+from model import bash, fail, say
 from PIL import Image
 
 MCP_SERVER = """
@@ -86,6 +86,26 @@ def test_an_image_reaches_the_model(world, model):
     world.run("spawn", "--wait", "Look", "--file", "shot")
     [image] = [part for part in model.requests[0].body["messages"][-1]["content"] if part["type"] == "image_url"]
     assert image["image_url"]["url"].startswith("data:image/png;base64,")
+
+
+def test_an_image_is_never_given_to_a_model_that_cannot_see(world, model):
+    provider = model.provider()
+    provider["models"][0]["input"] = ["text"]
+    world.providers(scripted=provider)
+    world.write("shot.png", png())
+    assert "takes no images" in world.run("spawn", "--wait", "-n", "look", "Look", "-f", "shot.png", status=1).stderr
+    assert not model.requests
+    world.run("resume", "look", "--model", "two")
+    assert world.out("wait", "look") == "re: Look"
+    assert "takes no images" in world.run("send", world.idle(), "-f", "shot.png", status=2).stderr
+    model.script("Fall back", fail(401))
+    options = ("--model", "two", "--fallback-model", "one", "-f", "shot.png")
+    assert "takes no images" in world.run("spawn", "--wait", "Fall back", *options, status=1).stderr
+    assert [each.model for each in model.asked("Fall back")] == ["two"]
+    waiting = world.spawn("Later", "--after", (busy := world.busy())[0])
+    world.run("send", waiting, "--follow-up", "-f", "shot.png")
+    busy[1].release()
+    assert "cancelled: scripted/one takes no images" in world.run("wait", waiting, status=1).stderr
 
 
 def test_one_shot_use_deletes_only_what_completed(world, model):

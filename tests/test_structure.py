@@ -43,7 +43,7 @@ def test_only_the_caller_reads_the_environment_or_the_working_folder():
     readers = modules_with(
         lambda node: isinstance(node, ast.Attribute) and node.attr in words and ast.unparse(node).startswith("os.")
     )
-    assert readers == {"system/caller.py"}
+    assert readers == {"system/caller.py", "system/keeper.py"}  # That one is a program of its own.
 
 
 def test_only_the_core_reads_raw_flags_or_ends_turns_and_runs():

@@ -178,6 +178,7 @@ class AsyncSession(_Mirror):
     prune = _awaited(Session.prune)
     kept_worktrees = _awaited(Session.kept_worktrees)
     apply_ignored = _awaited(Session.apply_ignored)
+    grants, revoke = _awaited(Session.grants), _awaited(Session.revoke)
     delete_worktree = _awaited(Session.delete_worktree)
 
     async def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> AsyncRun:

@@ -171,7 +171,7 @@ class Run:
         verbs.attach.attach(self._caller, self._open())
 
     def approve(self, *, request: Request | str | None = None, remember: bool = False) -> Request:
-        """Allow the pending tool call, if it is `request` or has that id. `remember` allows it for the session."""
+        """Allow the pending tool call, if it is `request` or has that id. `remember` also makes it a grant."""
         remember = switch("remember", remember)
         return verbs.approve.approve(
             self._caller, self._open(only_looks=True), request, by="terminal", remember=remember

@@ -16,7 +16,7 @@ from ..store.line import filling
 from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings, name_in, salvage
 from ..supervision.family import check_reach, in_reach
-from ..supervision.results import Applied, Budget, Landing, Removal, Report, Status, Turn
+from ..supervision.results import Applied, Budget, Grant, Landing, Removal, Report, Status, Turn
 from ..supervision.steps import Pause, Steps, blocking, only
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
@@ -189,6 +189,14 @@ class Session:
     def roles(self, cwd: FilePath | None = None) -> list[Role]:
         """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
         return verbs.roles.roles(self._caller, cwd)
+
+    def grants(self, *, all_sessions: bool = False) -> list[Grant]:
+        """The calls that `approve(remember=True)` has allowed, and that have not expired."""
+        return verbs.grants.grants(self._sessions(all_sessions))
+
+    def revoke(self, grant: str, *, all_sessions: bool = False) -> list[Grant]:
+        """Revoke the grant with this id, or with "all", every one. Returns those that it revoked."""
+        return verbs.grants.revoke(self._sessions(all_sessions), grant)
 
     def get(self, run: str) -> Run:
         """The run with this handle, in any session; or else the one run of this session with this name."""
@@ -387,6 +395,10 @@ class Session:
     def _run(self, folder: RunFolder) -> Run:
         """One that was spawned here knows the pydantic model of its answers."""
         return self._spawned.get(folder.handle) or Run(folder, self._caller)
+
+    def _sessions(self, all_sessions: bool) -> list[SessionFolder]:
+        is_wide = switch("all_sessions", all_sessions) and not self._caller.is_child
+        return self._folder.home.sessions() if is_wide else [self._folder]
 
     def _folders(self, all_sessions: bool = False) -> list[RunFolder]:
         scope = self._folder.home if switch("all_sessions", all_sessions) else self._folder

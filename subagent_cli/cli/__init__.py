@@ -1,6 +1,7 @@
 """The `subagent` command. It parses, calls the library and prints; nothing else prints."""
 
 import os
+import signal
 import sys
 from contextlib import suppress
 from typing import NoReturn
@@ -9,6 +10,7 @@ import typer
 
 from ..core.errors import SubagentError
 from ..store.files import allow_many_files
+from ..system.processes import end_own
 from . import output
 from .app import app
 
@@ -16,6 +18,9 @@ from .app import app
 def main() -> NoReturn:
     output.prepare()
     allow_many_files(10240)  # Following a run takes a descriptor.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one.
+            signal.signal(number, _end)
     try:
         status = _run()
         sys.stdout.flush()
@@ -27,6 +32,13 @@ def main() -> NoReturn:
     with suppress(OSError):
         sys.stderr.flush()
     os._exit(status)  # An orderly end of the interpreter takes longer than passing an answer on.
+
+
+def _end(number: int, _: object) -> None:
+    """The runs go on. What the command itself has started, such as git, ends with it."""
+    signal.signal(number, signal.SIG_DFL)
+    end_own(patience=1.0)
+    os.kill(os.getpid(), number)
 
 
 def _run() -> int:

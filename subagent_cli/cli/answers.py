@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..api.run import Run
 from ..api.session import Session
-from ..core.calls import named
+from ..core.calls import named, unforged
 from ..core.display import inert
 from ..core.errors import QuestionError, SubagentError
 from ..core.limits import is_over_budget
@@ -43,7 +43,7 @@ class Progress:
                     output.emit(question._asdict())
                 else:
                     _heading(question.handle, f"{question.name or ''} asks".strip())
-                    output.result(question.question)
+                    output.result(unforged(question.question))
             output.hint(str(error))
             raise SystemExit(3)
 
@@ -83,21 +83,22 @@ def show_notice(run: Run) -> None:
             output.warning(notice)
 
 
-def show_turn(turn: Turn, *, as_json: bool, raw: bool) -> int:
+def show_turn(turn: Turn, *, as_json: bool, raw: bool, has_heading: bool = False) -> int:
     """Print the answer, and what went wrong. Returns the exit status."""
+    plain = unforged if has_heading else str
     if as_json:
         output.emit(turn)
     elif turn.text.strip() and sys.stdout.isatty() and not raw and not _is_json(turn.text):
         terminal.markdown.print_markdown(turn.text)
     elif turn.text or turn.outcome == "completed":
-        output.result(turn.text)
+        output.result(plain(turn.text))
     who = named(turn.handle, turn.name)
     for warning in turn.warnings:
         output.warning(f"{who}: {warning}")
     for setback in turn.setbacks:
-        output.error(f"{who}: {setback}")
+        output.error(plain(f"{who}: {setback}"))
     if turn.outcome != "completed":
-        output.error(f"{who}: turn {turn.turn} ended as {turn.outcome}: {turn.error}")
+        output.error(plain(f"{who}: turn {turn.turn} ended as {turn.outcome}: {turn.error}"))
     if turn.outcome == "error":
         output.hint(f"To try again: subagent resume {turn.handle} (add --model ID for another model)")
     if is_over_budget(turn.error):
@@ -131,7 +132,7 @@ def show_answers(
         heading(run.handle, name := progress.names.get(run.handle))
         if as_json:
             output.emit(vars(Turn(run.handle, name, 0, "error", "", str(error), 0.0, Usage())) | {"turn": None})
-        output.error(str(error))
+        output.error(unforged(str(error)))
         if first:
             raise SystemExit(1)
         progress.show_again()
@@ -140,7 +141,7 @@ def show_answers(
         in_order = not (first or as_json)
         for turn in session.as_completed(runs, timeout, in_order=in_order, progress=progress, on_error=on_error):
             heading(turn.handle, turn.name)
-            if show_turn(turn, as_json=as_json, raw=raw):
+            if show_turn(turn, as_json=as_json, raw=raw, has_heading=True):
                 failures.append(turn.handle)
             if first:
                 break
@@ -158,7 +159,7 @@ def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *,
             if turn.ok:
                 if not as_json:
                     _heading(turn.handle, turn.name)
-                return show_turn(turn, as_json=as_json, raw=raw)
+                return show_turn(turn, as_json=as_json, raw=raw, has_heading=True)
             output.warning(
                 f"{named(turn.handle, turn.name)} did not complete: {turn.error or '; '.join(turn.setbacks)}"
             )

@@ -16,7 +16,7 @@ from .parameters import SessionName
 _GROUPS = {
     "Basic Commands": {"spawn": "spawn", "send": "send", "wait": "wait", "attach": "control"},
     "Viewing Commands": {"list": "status", "top": "top", "status": "status", "logs": "logs", "watch": "watch"},
-    "Steering Commands": {"approve": "approve", "deny": "approve", "goal": "goal"}
+    "Steering Commands": {"approve": "approve", "deny": "approve", "grants": "grants", "goal": "goal"}
     | dict.fromkeys(["abort", "stop", "resume", "rename", "rm", "prune"], "control"),
     "Code Commands": {"diff": "worktree", "apply": "worktree", "land": "land"},
     "Overnight Commands": {"batch": "batch", "budget": "report", "report": "report"},

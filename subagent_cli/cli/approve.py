@@ -18,7 +18,7 @@ _Request = Annotated[str | None, typer.Option(metavar="ID", help="Decide only if
 def approve_command(
     run: Handle,
     remember: Annotated[
-        bool, typer.Option("--remember", help="Also allow the same call from now on, in this session.")
+        bool, typer.Option("--remember", help="Also allow the same call in this folder and session, for a day.")
     ] = False,
     request: _Request = None,
     as_json: Json = False,

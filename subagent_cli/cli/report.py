@@ -20,6 +20,7 @@ _TITLES = {
     "question": "A question",
     "approval": "A call to approve or deny",
     "dialog": "A dialog",
+    "unanswered": "A call that nobody approved",
     "budget": "The budget is spent",
     "account": "A bad key or bill",
     "limit": "A provider's limit",

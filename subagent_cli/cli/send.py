@@ -53,12 +53,10 @@ def send_command(
     for warning in receipt.warnings:
         output.warning(warning)
     if wait:
-        from .answers import Progress, show_notice, show_turn
+        from .answers import Progress, show_turn
 
         with Progress(as_json) as progress:
             turn = receipt.wait(limit, progress=progress)
-        if files:  # The model may not have seen an image.
-            show_notice(child)
         return show_turn(turn, as_json=as_json, raw=raw)
     if as_json:
         output.emit({"handle": receipt.handle, "result": receipt.delivery, "id": receipt.id})

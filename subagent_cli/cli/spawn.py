@@ -193,4 +193,6 @@ def spawn_command(
             output.hint(f"{run.handle} is kept for `subagent apply {run.handle}`; its changes are in {status.worktree}")
         else:
             output.kept_hint(run.remove())
+    elif status.sandbox and status.worktree and not (worktree or quiet) and turn.ok and run.diff(stat=True):
+        output.hint(f"Its changes are in its worktree. To get them, run `subagent apply {run.handle}`.")
     return exit_status

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _OUTPUT_SHOWN = 4000
+_BREAKS = r"\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
+_GAP = rf"[^\w#{_BREAKS}]*+"
+_OUR_LINE = re.compile(rf"(?i)(?<![^{_BREAKS}]){_GAP}(##|the subagent){_GAP}[0-9a-f]{{6}}(?![0-9a-z])")
 
 
 def one_line(text: str, width: int = 120) -> str:
@@ -36,6 +39,16 @@ def failure_of(what: str, command: str, status: int, output: str) -> str | None:
 def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:
     subject = next((arguments[key] for key in ("command", "pattern", "path") if key in arguments), None)
     return one_line(tool if subject is None else f"{tool}: {subject}")
+
+
+def no_images(model: str | None, images: Sequence[Mapping[str, str]]) -> str:
+    names = listed([image["name"] for image in images])
+    return f"{model} takes no images, or Pi is set to block them, so it would not see {names}"
+
+
+def unforged(text: str) -> str:
+    """With a backslash before each line that could pass for ours, where we name the run whose words follow."""
+    return _OUR_LINE.sub(r"\\\g<0>", text)
 
 
 def quoted(text: str) -> str:

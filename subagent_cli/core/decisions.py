@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 
 from . import entries
 from . import events as ev
-from .calls import summarize_call
+from .calls import listed, summarize_call
 from .entries import Entry, Reading
 from .errors import InputError, RunError
+from .failures import UNANSWERED
 from .limits import Limits, is_over_budget, reached
 from .state import State
 
@@ -122,13 +123,15 @@ def answer(state: State, work: Work) -> list[ev.Event]:
     """Close the open turn if it has its final reply, no steer is to come, and there is nothing to verify."""
     if not _is_answered(state, work) or awaits_verifying(state, work):
         return []
-    assert work.reading.outcome
+    assert work.reading.outcome and state.turn
+    if work.reading.outcome == "completed" and state.turn.unanswered:
+        return [_ended(state, work, "error", f"{UNANSWERED}: {listed(state.turn.unanswered)}")]
     return [_ended(state, work, work.reading.outcome, work.reading.error)]
 
 
 def awaits_verifying(state: State, work: Work) -> bool:
     """Whether the open turn has an answer that only its goal, schema and check can complete."""
-    return _is_answered(state, work) and work.reading.outcome == "completed" and _needs_verifying(state, work)
+    return _is_answered(state, work) and _may_complete(state, work) and _needs_verifying(state, work)
 
 
 def goal_failure(state: State) -> Failure | None:
@@ -191,22 +194,28 @@ def give_up(state: State, work: Work, error: str) -> list[ev.Event]:
 
 
 def conclude(state: State, work: Work) -> list[ev.Event]:
-    """Carry out an abort or a stop. The child must be settled or gone, and its conversation recorded."""
-    if not (state.ending or state.stopped):
+    """Carry out an abort or a stop. The child must be settled or gone, and its conversation recorded.
+
+    A stop leaves a turn open that waits for the answer to a question, or the child would go on with a guess.
+    """
+    if not state.ending and (state.question or not state.stopped):
         return []
     outcome, reason, doomed = state.ending or ("aborted", "the run was stopped", ())
-    reason += f", and nobody had answered its question: {state.question}" if state.question and not state.ending else ""
     untaken = [message for message in state.pending if message.id in doomed]
     typed = "".join(f'; a person had typed "{message.typed}"' for message in untaken if message.typed)
     events: list[ev.Event] = [ev.Cancelled([message.id for message in untaken], reason + typed)] if untaken else []
     if state.turn:
-        finished = work.reading.outcome == "completed" and not _needs_verifying(state, work)
+        finished = _may_complete(state, work) and not _needs_verifying(state, work)
         events.append(_ended(state, work, "completed", None) if finished else _ended(state, work, outcome, reason))
     return events
 
 
 def _is_answered(state: State, work: Work) -> bool:
     return bool(state.turn) and work.reading.answered and not state.deliverable
+
+
+def _may_complete(state: State, work: Work) -> bool:
+    return work.reading.outcome == "completed" and not (state.turn and state.turn.unanswered)
 
 
 def _needs_verifying(state: State, work: Work) -> bool:

@@ -243,10 +243,13 @@ class PiReady(NamedTuple):
     model: str | None
     thinking: str | None
     notice: str | None
+    sees_images: bool = True
 
 
 class PiEnded(NamedTuple):
-    pass
+    """`jobs` are the commands that the child had left running, and that were ended with it."""
+
+    jobs: Sequence[str] = ()
 
 
 class Dismissed(NamedTuple):

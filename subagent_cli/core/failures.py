@@ -12,8 +12,11 @@ from .durations import moment
 
 ErrorKind = Literal["limit", "outage", "account", "request"]
 
+UNANSWERED = "a call never ran, since nobody answered its request for approval"
+
 # The first row that matches decides. The text begins with the HTTP status, where that is known.
 _TABLE: tuple[tuple[ErrorKind, str], ...] = (
+    ("request", f"^ {UNANSWERED}"),
     ("request", r"prompt is too long|context.?(length|window)|request too large|exceeds the maximum number of tokens"),
     ("request", r"invalid schema"),  # It quotes the names of a tool's arguments, which may be anything.
     # Some of these also speak of billing, or come with the status 400.

@@ -18,6 +18,7 @@ FOLD_VERSION = 3
 """Raise this whenever the same journal would fold to another state, so that cached states are dropped."""
 
 _SETBACKS_KEPT = _WARNINGS_KEPT = 5
+_JOBS_KEPT = 10
 _TYPED_KEPT = 2000
 
 
@@ -28,6 +29,7 @@ class Message(NamedTuple):
     offset: int
     typed: str | None = None
     """The start of its text, if a person typed it and so has no other copy."""
+    has_images: bool = False
 
 
 class OpenTurn(NamedTuple):
@@ -45,6 +47,9 @@ class OpenTurn(NamedTuple):
     faults: tuple[tuple[str, str], ...] = ()
     """Each model that has failed it, with the kind of failure."""
     fault_offset: int | None = None
+    has_images: bool = False
+    unanswered: tuple[str, ...] = ()
+    """The calls that never ran, since nobody answered the request for approval."""
 
 
 class LastTurn(NamedTuple):
@@ -132,10 +137,19 @@ class State(NamedTuple):
     task: str = ""
     """The start of its first message, on one line."""
     ignored_files: tuple[str, ...] = ()
+    ended_jobs: tuple[str, ...] = ()
+    """What the child had left running when its Pi was ended, until it has been told."""
+    is_blind: bool = False
+    """Its own model is known to take no images."""
 
     @property
     def unfinished(self) -> bool:
         return self.turn is not None or bool(self.pending)
+
+    @property
+    def has_work_to_lose(self) -> bool:
+        """A question that somebody has stopped is none."""
+        return self.unfinished and not (self.stopped and self.question and not self.pending)
 
     @property
     def has_completed(self) -> bool:
@@ -189,6 +203,10 @@ class State(NamedTuple):
     @property
     def open_question(self) -> str | None:
         return None if not self.question or self.ending or self.deliverable else self.question
+
+    @property
+    def takes_answer_while_stopped(self) -> bool:
+        return self.stopped and bool(self.open_question)
 
     @property
     def is_aborting(self) -> bool:
@@ -261,6 +279,9 @@ def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | N
         return RunError(f"{who} failed: {state.failure}\nRun {command} to try again.")
     if current not in ("stopped", "interrupted"):
         return None
+    if state.open_question:
+        question = one_line(state.open_question)
+        return RunError(f"{who} is {current}, with the question: {question}\nRun {command} to continue it.")
     so_far = f"\n`subagent wait {handle} --turn {state.turns}` prints its last turn." if state.answer_offset else ""
     return RunError(f"{who} is {current}; run {command} to continue it{so_far}")
 
@@ -303,7 +324,7 @@ def _change(state: State, record: ev.Record) -> State:
             if event.kind == "prompt" and state.was_cut_by_budget:  # This carries that turn on.
                 state = state._replace(setbacks=tuple(each for each in state.setbacks if each.turn != state.turns))
             typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
-            message = Message(event.id, event.kind, at, offset, typed)
+            message = Message(event.id, event.kind, at, offset, typed, bool(event.images))
             task = state.task or printable(one_line(event.text.lstrip()))
             return state._replace(pending=(*state.pending, message), task=task)
         case ev.Admitted():
@@ -331,14 +352,20 @@ def _change(state: State, record: ev.Record) -> State:
             if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
                 state = state._replace(goal=Goal(state.goal.text))
             turn = turn._replace(by_person=True) if event.id.startswith(ev.TYPED) else turn._replace(was_sent=True)
-            return state._replace(turn=turn, pending=_without(state.pending, [event.id]), inherited=(), question=None)
+            if any(message.id == event.id and message.has_images for message in state.pending):
+                turn = turn._replace(has_images=True)
+            pending = _without(state.pending, [event.id])
+            return state._replace(turn=turn, pending=pending, inherited=(), question=None, ended_jobs=())
         case ev.Typed():
             state, turn = _with_turn(state, event.line, at)
             admitted = state.admitted or bool(state.question or state.pause)
             return state._replace(turn=turn._replace(by_person=True), question=None, pause=None, admitted=admitted)
         case ev.Replied():
             state, turn = _with_turn(state, event.line, at)
-            return _with_usage(state._replace(turn=turn._replace(steps=turn.steps + 1)), event.usage)
+            ended_jobs = state.ended_jobs if turn.by_person else ()  # A typed message does not tell it of them.
+            return _with_usage(
+                state._replace(turn=turn._replace(steps=turn.steps + 1), ended_jobs=ended_jobs), event.usage
+            )
         case ev.Spent():
             return _with_usage(state._replace(line=event.line), event.usage)
         case ev.Active():
@@ -380,6 +407,10 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Decided():
             if event.by == "timeout":
                 state = _with_warning(state, f"a call was denied because nobody answered: {event.call}")
+            if state.turn:
+                others = tuple(call for call in state.turn.unanswered if call != event.call)
+                unanswered = (*others, event.call) if event.by in ("timeout", "worker") else others
+                state = state._replace(turn=state.turn._replace(unanswered=unanswered))
             return state._replace(request=None, decision=event, activity_since=at, active_at=at)
         case ev.Aborting():
             doomed = [] if is_over_budget(event.reason) else [message.id for message in state.pending]
@@ -422,9 +453,12 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.PiStarted():
             return state._replace(pi="starting", line=event.line, activity_since=at)
         case ev.PiReady():
+            state = state if state.detour else state._replace(is_blind=not event.sees_images)
             return state._replace(pi="up", model=event.model, thinking=event.thinking, notice=event.notice)
         case ev.PiEnded():
-            return _without_pi(state)
+            return _without_pi(state)._replace(
+                ended_jobs=tuple(dict.fromkeys([*state.ended_jobs, *event.jobs]))[:_JOBS_KEPT]
+            )
         case ev.Dismissed():
             return state._replace(dismissed=event.reason)
         case ev.Stopped():
@@ -435,11 +469,13 @@ def _change(state: State, record: ev.Record) -> State:
             state = _without_pi(state)._replace(admitted=False, active_at=at)
             if state.turn and state.has_bad_account:  # The new worker may have another key.
                 state = state._replace(turn=state.turn._replace(faults=()), pause=None)
-            return state._replace(stopped=False, failure=None, dismissed=None)
+            return state._replace(stopped=False, failure=None, dismissed=None, is_blind=False)
         case ev.Switched():
-            return state._replace(model=event.model, thinking=event.thinking, switched=True, detour=None)
+            return state._replace(
+                model=event.model, thinking=event.thinking, switched=True, detour=None, is_blind=False
+            )
         case ev.Remodelled():
-            return state._replace(model=None, thinking=None, switched=False, detour=None, pause=None)
+            return state._replace(model=None, thinking=None, switched=False, detour=None, pause=None, is_blind=False)
         case _:
             assert_never(event)
 

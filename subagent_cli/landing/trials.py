@@ -1,7 +1,6 @@
 """Checking commits in a scratch worktree that is set up as the runs' own were."""
 
 import os
-import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -16,7 +15,7 @@ from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.settings import Settings
 from ..system.caller import Caller
 from ..system.processes import end_leftovers
-from ..system.programs import Program, start
+from ..system.programs import Program, run_kept
 from ..workspace.git import LOCATING_VARIABLES
 from ..workspace.paths import is_within, moved
 from ..worktrees import copies, python
@@ -130,8 +129,7 @@ class Trials:
                 os.makedirs(cwd, exist_ok=True)
             program = Program(["/bin/sh", "-c", command], cwd, env | {"PWD": cwd})
             program = self._box.confine(program, "command") if self._box else program
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
-            status = start(self._folder, program, **streams).wait()
+            status = run_kept(self._folder, program, log)
             log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
             failure = failure_of(what, command, status, log.read().decode(errors="replace"))
         return failure and "\n".join([failure, *(self._box.incidents() if self._box else ())])

@@ -11,6 +11,7 @@ from ..store.paths import Home
 _FOLDER = os.path.join(os.path.dirname(__file__), "bridge")
 # Read as the worker starts: an upgrade may replace them at any time after that.
 _FILES = {name: read_file(f"{_FOLDER}/{name}") for name in sorted(os.listdir(_FOLDER)) if name.endswith(".ts")}
+EXAMINER = f"{_FOLDER}/examiner.ts"
 _SERVER = read_file(f"{_FOLDER}/tools.mjs")
 
 

@@ -66,7 +66,7 @@ def rows_of(text: str, width: int) -> list[str]:
 
 def for_the_session(tool: str) -> str:
     """The choice that stores a grant."""
-    return f"Allow {'any such change to this file' if tool in ('write', 'edit') else 'this'} for the session"
+    return f"Allow {'any such change to this file' if tool in ('write', 'edit') else 'this'} here for a day"
 
 
 def _are_edits(value: object) -> bool:

@@ -8,8 +8,9 @@ from ..core.errors import RunError
 from ..core.permissions import BUILT_IN_TOOLS
 from ..core.versions import dotted, version_of
 from ..store.settings import Settings
+from . import needs
 from .command import INSTALL_PI, OLDEST_PI
-from .tools import LISTING_TOOLS
+from .tools import LISTING_TOOLS, READING_TOOLS, guarded_tools
 
 COMMIT_REF, SNAPSHOT_REF = "refs/subagent/commit", "refs/subagent/snapshot"
 """In a child's own repository, these name the user's commit, and that with the user's uncommitted work."""
@@ -20,16 +21,19 @@ def check_version(version: str) -> None:
         raise RunError(f"Pi {version} is too old; get {dotted(OLDEST_PI)} or newer with `{INSTALL_PI}`")
 
 
-def bridge_setup(settings: Settings, *, models: bool) -> dict[str, Any]:
+def bridge_setup(settings: Settings, *, models: bool, has_snapshot: bool) -> dict[str, Any]:
+    """`has_snapshot` if its worktree began with the user's uncommitted work as a commit."""
+    asked = {tool.lower() for tool in (*settings.ask, *settings.config_ask)}
     return {
         "tools": settings.tools,
         "awaited": _awaited(settings),
-        "built_on": SNAPSHOT_REF if settings.build_on else None,
+        "built_on": SNAPSHOT_REF if settings.build_on else COMMIT_REF if has_snapshot else None,
         "models": models or bool(settings.fallback_model),
         "can_ask": settings.can_ask,
-        "addition": "\n\n".join(_additions(settings)),
+        "addition": "\n\n".join(_additions(settings, has_snapshot=has_snapshot)),
         "skills": settings.skills,
         "spawns": settings.depth > 1,
+        "located": [*guarded_tools(settings), *(tool for tool in (*READING_TOOLS, "write") if tool in asked)],
         "screened": LISTING_TOOLS if settings.hide_ignored else (),
     }
 
@@ -42,7 +46,7 @@ def _awaited(settings: Settings) -> dict[str, float]:
     return {tool.lower(): wait for tool, wait in seconds.items() if tool.lower() not in BUILT_IN_TOOLS}
 
 
-def _additions(settings: Settings) -> Iterator[str]:
+def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
     """For the system prompt: the role, and what the child is held to, so that it need not find out by failing.
 
     The bridge adds them, since `--append-system-prompt` would displace the user's own APPEND_SYSTEM.md.
@@ -64,6 +68,8 @@ def _additions(settings: Settings) -> Iterator[str]:
         )
     if settings.build_on:
         yield f"You build on other subagents' work, which your worktree holds. To see it, diff against {SNAPSHOT_REF}."
+    elif has_snapshot:
+        yield f"The user's uncommitted changes are a commit here. To see them, run `git diff {COMMIT_REF}`."
     if settings.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
     if settings.can_ask:
@@ -76,6 +82,9 @@ def _additions(settings: Settings) -> Iterator[str]:
 
 def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     """Raise if this Pi cannot do the work as it was asked for. Returns what is worth a notice."""
+    lacks = facts["lacks"]
+    if needed := [name for name in lacks if name in needs.needed_by(settings)]:
+        raise RunError(f"{needs.explained(needed)}; {needs.fix_for(lacks)}")
     missing = ", ".join(tool for tool in settings.tools or () if tool not in facts["tools"])
     if missing and not settings.tools_optional:
         raise RunError(f"Pi has no tool named {missing}")
@@ -90,7 +99,9 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     if typos and not settings.parent:
         raise RunError(f"--ask names {', '.join(typos)}, but Pi has no such tool")
     model, is_unpriced = facts["model"], settings.max_cost and not facts["priced"]
+    noticed = [name for name in lacks if name != "Node"]
     notices = {
+        f"{needs.explained(noticed)}; {needs.fix_for(lacks)}": noticed,
         f"Pi does not list the model {model}, so that name goes to the provider unchanged": not facts["listed"],
         f"dropped the role's tools that Pi does not have: {missing}": missing,
         f"approval is asked for tools that Pi does not have: {', '.join(unguarded)}": unguarded,

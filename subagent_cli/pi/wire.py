@@ -11,6 +11,7 @@ from ..core.failures import Response
 from ..core.models import Usable
 from ..store.settings import Settings
 from .handshake import check_ready, check_version
+from .tools import path_among
 
 _CUT_BY: dict[object, CutBy] = {"person": "person", "compaction": "compaction"}
 _UNTRUSTED = "Pi has no trust decision for this folder, so the child runs without its Pi settings and extensions"
@@ -63,8 +64,8 @@ class Listener(Protocol):
     def asks(self, question: str) -> str | None:
         """Returns the reason for a refusal."""
 
-    def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
-        """It waits until `decide` is given None, or the reason for a refusal."""
+    def wants_tool(self, call: Call, path: str | None, decide: Callable[[str | None], None]) -> None:
+        """It waits until `decide` is given None, or the reason for a refusal. `path` is the one that it would open."""
 
     def shell_changes(self) -> dict[str, str | None]:
         """How the environment of its shell is now to differ from its own."""
@@ -72,12 +73,15 @@ class Listener(Protocol):
     def wants_sandbox(self, node: str, pi: str) -> tuple[Sequence[str], Mapping[str, str]]:
         """Given Node's program and Pi's package, the command that carries out its tools, and its environment."""
 
+    def needs_new_sandbox(self) -> bool:
+        """A call is about to go into the one that it has."""
+
     def came_back(self, output: str) -> str:
         """A call has ended in the sandbox. Returns what to add to its output."""
 
     def withdrew_tools(self) -> None: ...
 
-    def listed(self, call: Call, text: str) -> str:
+    def listed(self, tool: str, path: str | None, text: str) -> str:
         """Returns the listing as the model may see it."""
 
     def closes_goal(self, done: bool, note: str) -> bool: ...
@@ -171,18 +175,20 @@ class Bridge:
             case {"type": "asks", "text": str(text)}:
                 answer = {"refusal": listener.asks(text)}
             case {"type": "tool", "tool": str(tool), "input": dict(arguments), "question": question}:
-                listener.wants_tool(Call(tool, arguments), partial(self._decide, question))
+                listener.wants_tool(Call(tool, arguments), path_among(line["paths"]), partial(self._decide, question))
                 return
             case {"type": "sandbox", "node": str(node), "pi": str(pi)}:
                 answer = dict(zip(("arguments", "env"), listener.wants_sandbox(node, pi), strict=True))
+            case {"type": "confining"}:
+                answer = {"anew": listener.needs_new_sandbox()}
             case {"type": "sandbox_failed", "error": str(error)}:
                 raise RunError(f"its sandbox could not start: {error}")
             case {"type": "confined", "text": str(text)}:
                 answer = {"note": listener.came_back(text)}
             case {"type": "withdrawn"}:
                 listener.withdrew_tools()
-            case {"type": "result", "tool": str(tool), "input": dict(arguments), "text": str(text)}:
-                answer = {"text": listener.listed(Call(tool, arguments), text)}
+            case {"type": "result", "tool": str(tool), "paths": list(paths), "text": str(text)}:
+                answer = {"text": listener.listed(tool, path_among(paths), text)}
             case {"type": "goal", "done": bool(done), "note": str(note)}:
                 answer = {"recorded": listener.closes_goal(done, note)}
             case {"type": "text", "text": str(text)}:

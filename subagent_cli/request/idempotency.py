@@ -44,6 +44,8 @@ class Keys:
     def __init__(self, session: SessionFolder) -> None:
         self._session, self._read = session, set[str]()
         self._runs: dict[str, tuple[RunFolder, Settings]] = {}
+        self.replaced: list[RunFolder] = []
+        """Those whose key a newer run has taken over."""
 
     def read(self) -> dict[str, tuple[RunFolder, Settings]]:
         names = set(entries(self._session.path))
@@ -56,8 +58,11 @@ class Keys:
 
     def learn(self, run: RunFolder, settings: Settings) -> None:
         self._read.add(run.handle)
-        if settings.idempotency_key:
-            self._runs[settings.idempotency_key] = run, settings
+        if not (key := settings.idempotency_key):
+            return
+        known = [(run, settings), *([self._runs[key]] if key in self._runs else [])]
+        self._runs[key], *older = sorted(known, key=lambda each: each[1].created_at, reverse=True)
+        self.replaced += (each for each, _ in older if each != self._runs[key][0])
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -68,11 +73,13 @@ class Keys:
             self.read()
             yield
 
-    def earlier_run(self, settings: Settings) -> RunFolder | None:
+    def earlier_run(self, settings: Settings, but: RunFolder | None = None) -> RunFolder | None:
         """The run that has these settings' key, if they have one. Call it while `locked`."""
         if (key := settings.idempotency_key) == "":
             raise InputError("--idempotency-key is empty")
         run, theirs = self._runs.get(key or "", (None, settings))
+        if run == but:
+            return None
         if run and theirs.fingerprint != settings.fingerprint:
             raise InputError(f"the key {key!r} belongs to {run.handle}, which has another task; use another key")
         return run

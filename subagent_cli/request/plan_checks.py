@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..core import order
@@ -41,6 +41,8 @@ class Plan(NamedTuple):
     steps: list[Step]
     budget: float | None
     resolver: Resolver
+    replaced: Sequence[RunFolder]
+    """Runs that a killed `batch` had replaced, and not yet removed."""
 
 
 def check_plan(
@@ -48,7 +50,7 @@ def check_plan(
 ) -> Plan:
     """The whole plan, or one shard of it. Raises one error with every problem."""
     shard = Shard() if part is None else read_shard(part)
-    keys = Keys(folder).read()
+    keys = (known := Keys(folder)).read()
     items = {key: settings.item for key, (_, settings) in keys.items() if settings.item is not None}
     tasks, budget, found = read_plan(caller, path, items, warn)
     if budget and not is_named:
@@ -69,7 +71,7 @@ def check_plan(
         for table, count in Counter(tables[name] for name in linked).items():
             if count > 1:
                 warn(f"task {table}: all its {count} items fall to this shard, since `after` or `build_on` links them")
-    resolver = Resolver(caller, folder.home)
+    resolver = Resolver(caller, folder.home, os.path.realpath(caller.absolute(path)))
     steps, new = {}, {}
     for task in tasks:
         run, settings = keys.get(task.options["idempotency_key"], (None, None))
@@ -91,7 +93,7 @@ def check_plan(
         found.append(f"the plan would make {needed} live runs in this session, but limits.per_session is {most}")
     if found:
         raise InputError("\n  ".join([f"nothing was started, since {path} has problems:", *found]))
-    return Plan([steps[name] for name in order.in_order(after)], budget and budget / shard.of, resolver)
+    return Plan([steps[name] for name in order.in_order(after)], budget and budget / shard.of, resolver, known.replaced)
 
 
 def _in_short(problems: list[tuple[str, str]], tables: dict[str, str]) -> Iterator[str]:

@@ -55,8 +55,8 @@ class Prepared(NamedTuple):
 class Resolver:
     """It asks the disk and git each thing once, so one serves one `spawn`, or the check of one plan."""
 
-    def __init__(self, caller: Caller, home: Home) -> None:
-        self._caller, self._home = caller, home
+    def __init__(self, caller: Caller, home: Home, plan: str | None = None) -> None:
+        self._caller, self._home, self._plan = caller, home, plan
         self.config = load_config(caller)
         self._role = cache(self._find_role)
         self._schema_file = cache(self._load_schema)
@@ -76,7 +76,9 @@ class Resolver:
         task, cwd = compose(caller, prompts, flags.get("files", ())), caller.folder(flags.get("cwd"))
         role = self._role(cwd, flags["role"]) if "role" in flags else None
         values = _DEFAULTS | self._surroundings | (self._from_role(role, flags) if role else {}) | flags
-        values |= self._located(cwd, values, role) | self._worktrees.values(cwd, values, flags)
+        is_sandboxed = values["sandbox"] or self.config.always or any(load_settings(run).sandbox for run in build_on)
+        values |= self._located(cwd, values, role)
+        values |= self._worktrees.values(cwd, values, flags, is_sandboxed=is_sandboxed)
         values["retry_for"] = values["retry_for"] or None
         values["after"], values["build_on"] = _handles([*build_on, *after]), _handles(build_on)
         values["lineage"] = lineage(values.get("repository"), build_on)
@@ -94,10 +96,10 @@ class Resolver:
         if settings.idempotency_key is not None:
             settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
         warnings = [*(role.warnings if role else ()), *(unseen(after, settings.lineage) if settings.repository else ())]
-        if settings.sandbox or self.config.always or any(load_settings(run).sandbox for run in build_on):
+        if is_sandboxed:
             from .sandbox_options import confine  # Other spawns need none of that code.
 
-            settings, more = confine(caller, self.config, settings, flags, role)
+            settings, more = confine(caller, self.config, settings, flags, role, self._plan)
             warnings += more
         elif widened := [name for name in ("allow_read", "allow_write", "allow_host") if flags.get(name)]:
             raise InputError(f"{flag(widened[0])} needs --sandbox")
@@ -150,6 +152,7 @@ class Resolver:
             "created_at": time.time(),
             "cwd": cwd,
             "role": role and role.name,
+            "ask": list(dict.fromkeys([*(role.ask if role else ()), *values["ask"]])),
             "extensions": [*map(self._extension, extensions)],
             "no_extensions": values["no_extensions"] or own is not None,
             "no_skills": values["no_skills"] or (role is not None and role.skills == []),

@@ -15,7 +15,7 @@ from ..store.settings import Settings
 from ..system.caller import Caller, FilePath
 from ..workspace.git import Git, NoGitError, root_of
 from ..workspace.paths import is_within
-from .config import Config, why_always
+from .config import Config, config_path, why_always
 
 if TYPE_CHECKING:
     from ..roles.role import Role
@@ -24,11 +24,13 @@ _ALLOWANCES = ("allow_read", "allow_write", "allow_host")
 
 
 def confine(
-    caller: Caller, config: Config, settings: Settings, flags: Mapping[str, Any], role: "Role | None"
+    caller: Caller, config: Config, settings: Settings, flags: Mapping[str, Any], role: "Role | None", plan: str | None
 ) -> tuple[Settings, list[str]]:
-    """The settings of a run that is to be sandboxed, and what to warn of."""
+    """The settings of a run that is to be sandboxed, and what to warn of. `plan` is the file that `flags` are from."""
     if config.always and caller.is_model:
-        _check_narrows(caller, settings, flags)
+        check_own(caller, _paths_given(settings, flags), _widening(caller, config, flags))
+    elif config.always and plan:
+        _check_plan(caller, plan, _paths_given(settings, flags), _widening(caller, config, flags))
     with suppress(NoGitError):
         if not settings.repository and (guarded := guarded_around(Git(settings.cwd, caller.env))):
             raise InputError(
@@ -36,9 +38,9 @@ def confine(
             )
     if "powershell" in (settings.tools or ()):
         raise InputError("a sandbox has no powershell tool; use bash")
-    warnings = [f"{why_always(caller)}, so the child is sandboxed anyway"] * (
-        config.always and flags.get("sandbox") is False
-    )
+    warnings = []
+    if config.always and flags.get("sandbox") is False:
+        warnings.append(f"{why_always(caller)}, so the child is sandboxed anyway")
     if role and role.source == "project":
         if role.schema and "schema" not in flags:
             _check_schema(caller, role.schema, role.path, settings.cwd)
@@ -66,23 +68,45 @@ def _path(caller: Caller, option: str, written: str) -> str:
     return path
 
 
-def _check_narrows(caller: Caller, settings: Settings, flags: Mapping[str, Any]) -> None:
-    names = {**{name: flag(name) for name in (*_ALLOWANCES, "copy")}, "extensions": "--extension"}
-    more = [option for name, option in names.items() if flags.get(name)]
-    more += [f"the tool {tool}" for tool in flags.get("tools", ()) if tool not in BUILT_IN_TOOLS]
+def _widening(caller: Caller, config: Config, flags: Mapping[str, Any]) -> list[str]:
+    """The options that give more than the config does."""
+    more = []
+    for name in _ALLOWANCES:
+        given = [each if name == "allow_host" else caller.locate(each) for each in flags.get(name, ())]
+        if not set(given).issubset(getattr(config, name)):
+            more.append(flag(name))
+    more += [option for name, option in (("copy", "--copy"), ("extensions", "--extension")) if flags.get(name)]
+    return more + [f"the tool {tool}" for tool in flags.get("tools", ()) if tool not in BUILT_IN_TOOLS]
+
+
+def _paths_given(settings: Settings, flags: Mapping[str, Any]) -> list[FilePath]:
     schema = [flags["schema"]] if isinstance(flags.get("schema"), str | os.PathLike) else []
-    check_own(caller, [settings.cwd, *flags.get("files", ()), *schema], more)
+    return [settings.cwd, *flags.get("files", ()), *schema]
 
 
 def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = ()) -> None:
     """Under `always`, a model gives a child only what is in its own folder, and nothing `more`."""
-    paths = (os.path.realpath(caller.locate(each)) for each in given)
-    more = [
-        *more,
-        *(f"{path}, which is outside the model's own folder" for path in paths if not is_within(path, caller.folder())),
-    ]
-    if more:
+    outside = _outside(caller, given, [caller.folder()])
+    if more := [*more, *(f"{path}, which is outside the model's own folder" for path in outside)]:
         raise InputError(f"{why_always(caller)}, so a model cannot give a child {'; '.join(more)}. Ask the person.")
+
+
+def _check_plan(caller: Caller, plan: str, given: Sequence[FilePath], more: Sequence[str]) -> None:
+    """A child may have written the plan. It could not have in the home folder, and so one there may name all of it."""
+    folders = [os.path.dirname(plan)]
+    if not is_within(os.path.realpath(caller.expand("~")), caller.folder()):
+        folders.append(caller.folder())
+    outside = _outside(caller, given, folders)
+    if more := [*more, *(f"{path}, which is outside the plan's folder and yours" for path in outside)]:
+        raise InputError(
+            f"{why_always(caller)}, so a plan cannot give a child {'; '.join(more)}. "
+            f"Allow that in {config_path(caller)}, or use `subagent spawn`."
+        )
+
+
+def _outside(caller: Caller, given: Sequence[FilePath], folders: Sequence[str]) -> list[str]:
+    paths = (os.path.realpath(caller.locate(each)) for each in given)
+    return [path for path in paths if not any(is_within(path, folder) for folder in folders)]
 
 
 def _check_schema(caller: Caller, schema: str, role: str, cwd: str) -> None:

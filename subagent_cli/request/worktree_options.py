@@ -12,9 +12,10 @@ from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from ..workspace.claims import check_patterns
-from ..workspace.git import Git
+from ..workspace.git import Git, root_of
+from ..workspace.paths import is_within
 from ..worktrees.copies import included_patterns, matching
-from ..worktrees.origins import find_repository
+from ..worktrees.origins import find_repository, is_ignored
 from .config import Config
 
 
@@ -24,18 +25,28 @@ class Worktrees:
     def __init__(self, caller: Caller, config: Config) -> None:
         self._caller, self._config = caller, config
         self._repository, self._configured = cache(self._find_repository), cache(self._find_configured)
+        self._is_in_project = cache(self._find_project)
         self._git_folder = cache(lambda root: Git(root, caller.env).common_folder())
         self._matching = cache(lambda root, pattern: matching(Git(root, caller.env), f"--exclude={pattern}"))
 
-    def values(self, cwd: str, values: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    def values(
+        self, cwd: str, values: Mapping[str, Any], flags: Mapping[str, Any], *, is_sandboxed: bool
+    ) -> dict[str, Any]:
         """`--copy` adds to the config's, and a `setup` replaces it. An empty one is none."""
         if flags.get("build_on") and (flags.get("worktree") is False or "base" in flags):
             raise InputError("--build-on makes a worktree from other runs' work; leave out --no-worktree and --base")
-        if not (values["worktree"] or flags.get("build_on")):
+        is_implied = is_sandboxed and self._is_in_project(cwd)
+        if is_implied and flags.get("worktree") is False:
+            raise InputError(
+                "in a repository, a sandboxed child works in a worktree; leave out --no-worktree (`worktree = false`), "
+                "and get its changes with `subagent apply`"
+            )
+        is_asked = values["worktree"] or flags.get("build_on")
+        if not (is_asked or is_implied):
             for name in (each for each in ("base", "setup", "copy") if flags.get(each) or flags.get(each) == ""):
                 raise InputError(f"--{name} needs --worktree")
             return {"setup": None}
-        root = self._repository(cwd, values["base"])
+        root = self._repository(cwd, values["base"], "--worktree" if is_asked else "--sandbox")
         configured = self._configured(root)
         setup = configured.get("setup") if values["setup"] is None else values["setup"]
         copy = [*configured.get("copy", ()), *values["copy"]]
@@ -53,8 +64,14 @@ class Worktrees:
             f"--copy {each} matches no untracked file; use a gitignore pattern, relative to {root}" for each in empty
         ]
 
-    def _find_repository(self, cwd: str, base: str | None) -> str:
-        included_patterns(root := find_repository(Git(cwd, self._caller.env), base))
+    def _find_project(self, cwd: str) -> bool:
+        """A repository of dotfiles that is the whole home folder is no project, and an ignored folder is in none."""
+        if not (root := root_of(git := Git(cwd, self._caller.env))):
+            return False
+        return not (is_within(os.path.realpath(self._caller.expand("~")), root) or is_ignored(cwd, git.at(root)))
+
+    def _find_repository(self, cwd: str, base: str | None, option: str) -> str:
+        included_patterns(root := find_repository(Git(cwd, self._caller.env), base, option))
         return root
 
     def _find_configured(self, root: str) -> Mapping[str, Any]:

@@ -57,6 +57,8 @@ class Box:
         self._held: dict[str, int] = {}
         self._proxy: Proxy | None = None
         self._view = View([policy.folder, *policy.allow_write], ())
+        self._protected: dict[str, int | None] = {}
+        """The inode of each path that the tools' sandbox protects."""
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         return confined(env, self.policy.pass_env, self.policy.allow_host)
@@ -74,10 +76,18 @@ class Box:
             )
         for path in needed:
             view.show(path)
+        if kind == "tools":
+            self._protected = {path: _inode(path) for path in view.protected()}
         view.put(self._proxy.path, SOCKET)
-        arguments = [policy.engine, *ISOLATION, *view.arguments(), "--chdir", program.folder, "--"]
+        arguments = [policy.engine, *ISOLATION, *view.arguments(), "--chdir", program.folder]
+        if libraries := env.pop("LD_LIBRARY_PATH", None):  # The engine itself would load what the child has put there.
+            arguments += ["--setenv", "LD_LIBRARY_PATH", libraries]
         launcher = [python, "-I", "-S", "-c", LAUNCHER, kind]
-        return Program([*arguments, *launcher, *program.arguments], "/", env, program.umask)
+        return Program([*arguments, "--", *launcher, *program.arguments], "/", env, program.umask)
+
+    def has_lapsed(self) -> bool:
+        """Whether the user has replaced something that the tools' sandbox protects. Its mount went with the old one."""
+        return any(_inode(path) != inode for path, inode in self._protected.items())
 
     def may_read(self, path: str) -> bool:
         """Whether a real path is among those of its folder, or those that the user has allowed."""
@@ -138,10 +148,9 @@ class Box:
         with suppress(NoGitError):
             self._show_git(view, protection, worktree)
         if not policy.checkout:
-            protection.add_dot_git(policy.folder)
-            protection.add_agents_settings(policy.folder)
+            protection.add_own_folder(policy.folder)
         for folder in [*policy.allow_write, *([] if policy.checkout else [policy.folder])]:
-            protection.add_repositories(folder)
+            protection.add_projects(folder)
             protection.add_programs(folder, env.get("PATH", ""))
         return view
 
@@ -176,4 +185,10 @@ class Box:
             for path in worktree.submodules:
                 protection.add(f"{policy.folder}/{path}")
         else:
-            repository.show_folder(view, self._git, policy.home, f"{aside}/repository-config", protection)
+            protection.add_settings(self._git, policy.home)
+
+
+def _inode(path: str) -> int | None:
+    with suppress(OSError):
+        return os.lstat(path).st_ino
+    return None

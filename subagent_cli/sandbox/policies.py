@@ -82,7 +82,7 @@ def check_folders(caller: Caller, settings: Settings) -> None:
     for path in (*([] if settings.repository else [folder]), *settings.allow_write):
         for other in (each for each in outside if each and os.path.isabs(each)):
             if is_within(other, path) or is_within(os.path.realpath(other), path):
-                advice = "" if path in settings.allow_write else "; use --worktree"
+                advice = "" if path in settings.allow_write else "; in a git repository, it would get a worktree"
                 raise InputError(
                     f"a sandbox cannot be given {path}, since the child could then change {other}, "
                     f"which is used outside the sandbox{advice}"

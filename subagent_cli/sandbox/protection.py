@@ -1,4 +1,4 @@
-"""What stays read-only within a writable folder, since the user's own git or shell would run it."""
+"""What stays read-only within a writable folder, since the user's own git, shell or agent would run it."""
 
 import glob
 import os
@@ -24,21 +24,24 @@ class Protection:
                 self._held[path] = descriptor
             self._view.protect(path)
 
-    def add_dot_git(self, folder: str) -> None:
-        if os.path.islink(path := f"{folder}/.git"):
-            raise RunError(
-                f"{path} is a symbolic link, and a sandbox cannot stop the child from replacing it; use --worktree"
-            )
-        self.add(path)
+    def add_own_folder(self, folder: str) -> None:
+        """Where git and agents look for their settings. `.git` is hidden too, since it may hold a token."""
+        for name in (".git", *AGENTS_SETTINGS):
+            if os.path.islink(path := f"{folder}/{name}"):
+                raise RunError(
+                    f"{path} is a symbolic link, and a sandbox cannot stop the child from replacing it; "
+                    "make the folder a git repository, so that the child gets a worktree"
+                )
+            self.add(path, is_file=name.endswith(".json"))
+        if os.path.exists(f"{folder}/.git/HEAD"):
+            self._view.hide(f"{folder}/.git")
 
-    def add_agents_settings(self, folder: str) -> None:
-        for name in AGENTS_SETTINGS:
-            self.add(f"{folder}/{name}")
-
-    def add_repositories(self, folder: str) -> None:
-        """Those at the top of a folder and just below it."""
-        for path in (each for depth in range(3) for each in glob.glob(f"{glob.escape(folder)}/{'*/' * depth}.git")):
-            if os.path.realpath(os.path.dirname(path)) == os.path.dirname(path):
+    def add_projects(self, folder: str) -> None:
+        """The repositories and agents' settings that exist at the top of a folder, and just below it."""
+        levels = (f"{glob.escape(folder)}/{'*/' * depth}" for depth in range(3))
+        for path in (each for level in levels for each in glob.glob(f"{level}.*")):
+            parent, name = os.path.split(path)
+            if name in (".git", *AGENTS_SETTINGS) and os.path.realpath(parent) == parent:
                 self.add(path)
 
     def add_programs(self, folder: str, search_path: str) -> None:
@@ -48,7 +51,10 @@ class Protection:
                 self.add(entry)
 
     def add_settings(self, git: Git, home: str) -> None:
-        """The files from which git takes settings, hooks or commands."""
+        """The files from which git takes settings, hooks or commands, if the folder is within a repository."""
+        if not (root := root_of(git)):
+            return
+        git = git.at(root)
         for folder in (folders := _hook_folders(git)):
             self.add(folder)
         hooks = (f"{folder}/{name}" for folder in folders for name in entries(folder))  # Each may be a link.
@@ -97,7 +103,8 @@ def _named_in_settings(git: Git, home: str) -> Iterator[str]:
     for origin, entry in zip(fields[::2], fields[1::2], strict=True):
         key, _, value = entry.partition("\n")
         source = os.path.join(git.folder, origin.removeprefix("file:"))
-        yield from [source] * origin.startswith("file:")
+        if origin.startswith("file:"):
+            yield source
         if key.startswith("include") and key.endswith(".path"):
             yield located(value, os.path.dirname(source))
         elif key == "core.fsmonitor" or key.startswith(("filter.", "diff.", "merge.")):

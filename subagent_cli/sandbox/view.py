@@ -77,6 +77,11 @@ class View:
     def make_folder(self, path: str) -> None:
         self._folders.append(path)
 
+    def protected(self) -> list[str]:
+        """The paths within writable folders that are read-only or hidden."""
+        guarded = (path for path, mount in self._mounts.items() if mount.kind >= _Kind.PROTECTED)
+        return [path for path in guarded if self.is_writable(path)]
+
     def is_writable(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self._writable)
 

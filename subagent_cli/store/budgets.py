@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core.errors import StorageError
-from .files import entries, make_folder, open_private, read_file, remove, replace_file, storing, sync
+from .files import entries, flush, make_folder, open_private, read_file, remove, replace_file, storing, sync
 from .paths import RunFolder, SessionFolder
 
 
@@ -58,7 +58,7 @@ def note_removed(session: SessionFolder, key: str, cost: float) -> None:
     with storing(session.removed), open(open_private(session.removed, os.O_WRONLY | os.O_APPEND), "wb") as file:
         file.write(b"\n" + json.dumps([key, cost]).encode())
         file.flush()
-        os.fsync(file.fileno())
+        flush(file.fileno())
 
 
 def read_removed(session: SessionFolder) -> dict[str, float]:

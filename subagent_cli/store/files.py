@@ -1,6 +1,7 @@
 """Private files that are whole or absent."""
 
 import errno
+import fcntl
 import os
 import resource
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from ..core.errors import InputError, StorageError
 MIB = 1 << 20
 DEEPEST = 100
 _SYNCS = 16
+_PROBE = 1 << 16
 TOO_MANY_FILES = "this process has too many files open; raise its limit, as with `ulimit -n 10240`"
 
 
@@ -107,7 +109,7 @@ def replace_file(path: str, data: bytes, *, durable: bool = True, draft: str | N
             file.write(data)
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                flush(file.fileno())
         os.replace(draft, path)
     except OSError:
         with suppress(OSError):
@@ -119,9 +121,21 @@ def sync(path: str) -> None:
     """Put a file's content, or a folder's entries, on disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush(descriptor)
     finally:
         os.close(descriptor)
+
+
+def flush(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache. Some file systems there can do no more."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
 
 
 def sync_all(paths: Sequence[str]) -> None:
@@ -143,6 +157,16 @@ def storing(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(f"cannot write to {path}: {error.strerror or error}") from error
+
+
+def check_room(folder: str) -> None:
+    """Raise if its disk is full, or the user's quota there is. Call it after a failure that gives no cause."""
+    try:
+        replace_file(f"{folder}/probe", bytes(_PROBE), durable=False, draft=f"{folder}/probe.{os.getpid()}")
+        remove(f"{folder}/probe")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StorageError(f"the disk is full: cannot write to {folder}: {error.strerror}") from error
 
 
 def allow_many_files(wanted: int) -> int:

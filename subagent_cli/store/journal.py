@@ -12,7 +12,7 @@ from ..core import events as ev
 from ..core.errors import SubagentError
 from ..core.state import State, apply, is_behind
 from . import codec
-from .files import read_file, replace_file, storing
+from .files import flush, read_file, replace_file, storing
 from .formats import needed_by_event
 from .locks import is_held
 from .paths import RunFolder
@@ -138,7 +138,7 @@ class Journal:
                 while unwritten:
                     unwritten = unwritten[os.write(self._descriptor, unwritten) :]
                 if durable and not all(isinstance(event, _RECOVERABLE) for event in events):
-                    os.fsync(self._descriptor)
+                    flush(self._descriptor)
             except OSError:
                 os.ftruncate(self._descriptor, self.offset)
                 raise

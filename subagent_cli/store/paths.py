@@ -218,6 +218,11 @@ class RunFolder(NamedTuple):
         return f"{self.path}/sessions"
 
     @property
+    def outputs(self) -> str:
+        """The names of the files in which Pi has kept long output."""
+        return f"{self.path}/outputs"
+
+    @property
     def pi_lock(self) -> str:
         return f"{self.path}/pi.lock"
 

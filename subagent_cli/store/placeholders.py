@@ -7,7 +7,6 @@ from contextlib import suppress
 from .files import open_private, read_file
 
 _MARK = "reserved-by-subagent"
-_TEXT = f"# {_MARK}\n".encode()
 
 
 def hold(path: str, aside: str, *, is_file: bool) -> int | None:
@@ -41,7 +40,7 @@ def _make(path: str, aside: str, *, is_file: bool) -> None:
         os.makedirs(os.path.dirname(path) if is_file else f"{path}/{_MARK}", exist_ok=True)
         if is_file:
             with open(path, "xb") as file:
-                file.write(_TEXT)
+                file.write(_text_of(path))
 
 
 def _remove(path: str, *, is_parent: bool) -> None:
@@ -63,8 +62,14 @@ def _remove(path: str, *, is_parent: bool) -> None:
 def _is_placeholder(path: str) -> bool:
     if os.path.realpath(path) != path:
         return False
-    is_small = os.path.isfile(path) and os.path.getsize(path) == len(_TEXT)
-    return os.path.isdir(f"{path}/{_MARK}") or (is_small and read_file(path) == _TEXT)
+    is_small = os.path.isfile(path) and os.path.getsize(path) == len(_text_of(path))
+    return os.path.isdir(f"{path}/{_MARK}") or (is_small and read_file(path) == _text_of(path))
+
+
+def _text_of(path: str) -> bytes:
+    """An empty file of that kind, to whichever program reads it meanwhile."""
+    is_json = path.endswith(".json")
+    return (f'{{"mcpServers": {{}}, "note": "{_MARK}"}}\n' if is_json else f"# {_MARK}\n").encode()
 
 
 def _note(aside: str, path: str) -> None:

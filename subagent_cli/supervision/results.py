@@ -40,6 +40,18 @@ class Request:
 
 
 @dataclass
+class Grant:
+    """A call that `approve --remember` has allowed."""
+
+    id: str
+    session: str
+    folder: str
+    only_in_worktrees: bool
+    call: str
+    expires_at: str
+
+
+@dataclass
 class Status:
     """A run at one moment."""
 

@@ -37,7 +37,7 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
         "quiet_seconds": round(quiet, 1),
         "asleep": is_asleep(state, has_worker=has_worker),
         "error": state.error,
-        "notice": state.notice,
+        "notice": "; ".join(filter(None, [state.notice, _ended_jobs(state)])) or None,
         "usage": state.usage._asdict(),
         "role": settings.role,
         "parent": settings.parent,
@@ -63,6 +63,14 @@ def held_for(state: State) -> str | None:
     if state.open_question:
         return one_line(printable(f"asks: {state.open_question}"))
     return state.pause and printable(f"paused until {moment(state.pause.until)} by {state.pause.reason}")
+
+
+def _ended_jobs(state: State) -> str | None:
+    return (
+        f"its background jobs were ended with its Pi: {printable(listed(state.ended_jobs))}"
+        if state.ended_jobs
+        else None
+    )
 
 
 def _activity(state: State, current: Phase) -> str | None:

@@ -19,7 +19,7 @@ from ..store.paths import RunFolder
 if TYPE_CHECKING:
     from psutil import Process
 
-MARK = "SUBAGENT_RUN"
+MARK, APART = "SUBAGENT_RUN", "SUBAGENT_NOTIFYING"
 WORKER_MODULE, HOLDER_MODULE = "subagent_cli.worker", "subagent_cli.holder"
 _STDERR = 2
 _LOGIN_TIME = 15.0  # Pi gives a renewal up after that.
@@ -28,19 +28,44 @@ _UNSEEN_END = 600.0
 
 
 def find_leftovers(run: RunFolder) -> list[Process]:
-    """The processes that carry the run's mark or are in one of its sessions, and their descendants."""
-    found = [*_matching(lambda process: process.environ().get(MARK) == run.handle), *_in_sessions(run)]
+    """The processes that carry the run's mark, are in one of its sessions or were adopted, and their descendants."""
+    found = [*_matching(lambda process: process.environ().get(MARK) == run.handle), *_in_sessions(run), *_adopted(run)]
     pids = {process.pid for process in found}
     for process in list(found):
-        with _if_still_there():
+        with if_still_there():
             if process.ppid() not in pids:  # Each call reads every process, so it is made only for those at the top.
                 found += process.children(recursive=True)
     return [process for process in set(found) if process.pid != os.getpid()]
 
 
 def note_session(run: RunFolder, leader: int) -> None:
+    _note(run, f"{leader} began {time.time()}")
+
+
+def note_orphan(run: RunFolder, pid: int) -> None:
+    """Unless it comes from the user's own command, which is no process of the run's."""
+    import psutil
+
+    with if_still_there():
+        if APART not in (process := psutil.Process(pid)).environ():
+            _note(run, f"{pid} adopted {process.create_time()}")
+
+
+def _note(run: RunFolder, line: str) -> None:
     with suppress(OSError), open(open_private(run.sessions, os.O_WRONLY | os.O_APPEND), "w") as file:
-        file.write(f"{leader} began {time.time()}\n")
+        file.write(f"{line}\n")
+
+
+def _adopted(run: RunFolder) -> list[Process]:
+    import psutil
+
+    found = []
+    with suppress(OSError):
+        for pid, birth in re.findall(rb"(?m)^(\d+) adopted (\d+\.?\d*)$", read_file(run.sessions)):
+            with if_still_there():
+                if abs((process := psutil.Process(int(pid))).create_time() - float(birth)) < _CLOCK_SLACK:
+                    found.append(process)
+    return found
 
 
 def is_same_session(began: float, ended: float | None, oldest_birth: float, *, has_leader: bool) -> bool:
@@ -57,7 +82,7 @@ def _in_sessions(run: RunFolder) -> list[Process]:
             times[int(leader)] = (times.get(int(leader), {}) if what == b"ended" else {}) | {what.decode(): float(at)}
     births: dict[int, dict[Process, float]] = {}
     for process in _members(times) if times else ():
-        with _if_still_there():
+        with if_still_there():
             births.setdefault(os.getsid(process.pid), {})[process] = process.create_time()
     found: list[Process] = []
     for session, members in births.items():
@@ -77,7 +102,7 @@ def _since_boot(moment: float) -> bool:
     """Ids start afresh at a boot, and in a new container."""
     import psutil
 
-    with _if_still_there():
+    with if_still_there():
         return moment > psutil.Process(1).create_time() - _CLOCK_SLACK
     return moment > psutil.boot_time()
 
@@ -85,7 +110,7 @@ def _since_boot(moment: float) -> bool:
 def renewing_login(run: RunFolder) -> Process | None:
     """The run's Pi, if it is in the middle of renewing a login, and can still finish that."""
     if os.path.exists(run.renewing):
-        with _if_still_there(), suppress(ValueError):
+        with if_still_there(), suppress(ValueError):
             since, pid = os.stat(run.renewing).st_mtime, int(read_file(run.renewing))
             for pi in _matching(lambda process: process.pid == pid and process.status() != "stopped"):
                 if _is_running(pi) and pi.create_time() < since + _CLOCK_SLACK and time.time() < since + _LOGIN_TIME:
@@ -97,7 +122,7 @@ def await_login(run: RunFolder) -> None:
     """Call this before killing a Pi. A refresh token works once, so Pi must store the next. Its tools end now."""
     if not (pi := renewing_login(run)):
         return
-    with _if_still_there():
+    with if_still_there():
         pi.terminate()
         spared = [pi, *pi.parents()]
         kill([process for process in find_leftovers(run) if process not in spared])
@@ -127,6 +152,21 @@ def end_session(leader: int) -> None:
             return
 
 
+def end_own(patience: float) -> None:
+    """Ask this process's children to end. Those in a session of their own see to their own end."""
+    import psutil
+
+    children = psutil.Process().children(recursive=True)
+    own = [process for process in _members([os.getsid(0)]) if process in children]
+    for process in own:
+        with if_still_there():
+            process.terminate()
+    deadline = time.monotonic() + patience
+    while any(map(_is_running, own)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    kill(own)
+
+
 def end_worker(run: RunFolder) -> None:
     kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))
 
@@ -135,7 +175,7 @@ def agents_variable(name: str) -> str | None:
     """As it was given to the agent in whose shell this process runs: the nearest above that has no `AI_AGENT`."""
     import psutil
 
-    with _if_still_there():
+    with if_still_there():
         for process in psutil.Process().parents():
             if "AI_AGENT" not in (environment := process.environ()):
                 return environment.get(name)
@@ -145,7 +185,7 @@ def agents_variable(name: str) -> str | None:
 def kill(processes: list[Process]) -> bool:
     processes = [process for process in processes if _is_running(process)]
     for process in processes:
-        with _if_still_there():
+        with if_still_there():
             process.kill()
     deadline = time.monotonic() + 0.3
     while any(map(_is_running, processes)) and time.monotonic() < deadline:
@@ -158,7 +198,7 @@ def _matching(test: Callable[[Process], bool]) -> list[Process]:
 
     found = []
     for pid in psutil.pids():
-        with _if_still_there():
+        with if_still_there():
             if test(process := psutil.Process(pid)):
                 found.append(process)
     return found
@@ -170,7 +210,7 @@ def _members(sessions: Container[int]) -> list[Process]:
 
     found = []
     for pid in psutil.pids():
-        with _if_still_there():
+        with if_still_there():
             if os.getsid(pid) in sessions:
                 found.append(psutil.Process(pid))
     return found
@@ -178,12 +218,12 @@ def _members(sessions: Container[int]) -> list[Process]:
 
 def _is_running(process: Process) -> bool:
     """A zombie has ended, though nobody may ever reap it."""
-    with _if_still_there():
+    with if_still_there():
         return process.is_running() and process.status() != "zombie"
     return False
 
 
-def _if_still_there() -> suppress:
+def if_still_there() -> suppress:
     """A process may end at any moment, or be another user's."""
     import psutil
 

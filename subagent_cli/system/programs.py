@@ -1,8 +1,10 @@
 """Starting a program for a child: its Pi, a check, a reviewer."""
 
+import os
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from ..store.paths import RunFolder
 from .processes import MARK, note_session
@@ -15,10 +17,33 @@ class Program(NamedTuple):
     umask: int = -1
 
 
+_KEEPER = os.path.join(os.path.dirname(__file__), "keeper.py")
+_started: list[subprocess.Popen[bytes]] = []
+
+
 def start(run: RunFolder, program: Program, **streams: Any) -> subprocess.Popen[bytes]:
     """It carries the run's mark, and so is found even if it outlives the worker."""
-    environment = {**program.environment, MARK: run.handle}
-    process = subprocess.Popen(program.arguments, cwd=program.folder, env=environment, umask=program.umask, **streams)
+    process = start_unmarked(program._replace(environment={**program.environment, MARK: run.handle}), **streams)
     if streams.get("start_new_session"):
         note_session(run, process.pid)
     return process
+
+
+def start_unmarked(program: Program, **streams: Any) -> subprocess.Popen[bytes]:
+    """A worker starts nothing in the background but through this, or it would take that for an orphan."""
+    options = {"cwd": program.folder, "env": program.environment, "umask": program.umask, **streams}
+    process: subprocess.Popen[bytes] = subprocess.Popen(program.arguments, **options)
+    _started[:] = [*(each for each in _started if each.returncode is None), process]
+    return process
+
+
+def running() -> set[int]:
+    """The ids of the programs whose status nobody has asked for yet."""
+    return {process.pid for process in _started if process.returncode is None}
+
+
+def run_kept(run: RunFolder, program: Program, output: IO[bytes]) -> int:
+    """Returns its status. Nothing that it starts outlasts it, or this process."""
+    kept = program._replace(arguments=[sys.executable, "-I", "-S", _KEEPER, *program.arguments])
+    with start(run, kept, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True) as process:
+        return process.wait()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         budget,
         diff,
         goal,
+        grants,
         land,
         logs,
         prune,
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "abort", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "land", "logs", "prune", "rename",
-    "report", "resume", "rm", "roles", "search", "send", "spawn", "stop", "wait", "watch",
+    "abort", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "grants", "land", "logs", "prune",
+    "rename", "report", "resume", "rm", "roles", "search", "send", "spawn", "stop", "wait", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..core.errors import RunError
-from ..core.permissions import PARENTS_SETTINGS
+from ..core.permissions import AGENTS_SETTINGS
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.settings import save_settings
@@ -54,5 +54,5 @@ def _fetch(caller: Caller, home: Home, tree: Worktree, exclude: Sequence[str]) -
 
 
 def _excluded(caller: Caller, tree: Worktree, exclude: Sequence[str]) -> Claim:
-    exclude = [*exclude, *(PARENTS_SETTINGS if caller.only_sandboxed else ())]
+    exclude = [*exclude, *(AGENTS_SETTINGS if caller.only_sandboxed else ())]
     return Claim(tree.git.folder, check_patterns(exclude, tree.git.folder, "--exclude") if exclude else ())

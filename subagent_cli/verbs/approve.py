@@ -6,6 +6,7 @@ from ..store.grants import grant
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import RunFolder
+from ..store.settings import load_settings
 from ..store.sockets import poke
 from ..supervision.results import Request
 from ..system.caller import Caller
@@ -35,8 +36,8 @@ def _decide(
     id = request.id if isinstance(request, Request) else request
     with (journal := Journal(run)).locked() as state:
         asked = decisions.open_request(state, run.handle, id, has_worker=is_held(run.worker_lock), allowing=allow)
-        journal.append(decisions.verdict(asked, allow, by, reason, remember))
+        journal.append(verdict := decisions.verdict(asked, allow, by, reason, remember))
         if remember:
-            grant(run.session, asked.scope)
+            grant(run.session, load_settings(run), asked.scope, verdict.call)
     poke(run)
     return Request(asked.id, asked.tool, asked.input)

@@ -1,11 +1,11 @@
 """Starting a plan, or carrying on with one that has been started."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from ..core import decisions
-from ..core.errors import SubagentError
+from ..core.errors import SubagentError, UnknownRunError
 from ..core.limits import Limits
 from ..request.plan_checks import Plan, check_plan
 from ..request.plans import Task
@@ -18,6 +18,7 @@ from .budget import set_budget
 from .resume import PATIENCE, resume
 from .rm import remove
 from .spawn import Order, Spawner
+from .stop import stop
 
 __all__ = ["check_plan", "start"]
 
@@ -42,33 +43,47 @@ def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Starte
     def spawn_lot() -> Iterator[Started]:
         with closing(spawner.spawn(list(lot.values()))) as made:
             for order, (run, warnings) in made:
+                if order.replaces:
+                    _discard(caller, order.replaces)
                 runs[name := order.given["name"]] = run
                 yield Started(name, run, warnings)
         lot.clear()
 
     with filling(folder):
+        for run in plan.replaced:
+            _discard(caller, run)
         for task, earlier in plan.steps:
             if lot and (earlier or len(lot) >= spawner.room or any(name in lot for name in task.after)):
                 yield from spawn_lot()
             after, build_on = ([runs[name] for name in names] for names in (task.after, task.build_on))
-            if earlier and _is_void(earlier, after, build_on):
-                remove(caller, earlier, force=True, spare_work=True)
-                earlier = None
-            if earlier:
+            if earlier and not _stops_as_void(caller, earlier, after, build_on):
                 runs[task.name] = earlier
                 yield _carry_on(caller, earlier, task)
             else:
-                lot[task.name] = Order(task.prompts, task.options, after, build_on, task.item)
+                lot[task.name] = Order(task.prompts, task.options, after, build_on, task.item, replaces=earlier)
         yield from spawn_lot() if lot else ()
 
 
-def _is_void(run: RunFolder, after: Sequence[RunFolder], build_on: Sequence[RunFolder]) -> bool:
-    """Whether a task never began, and now cannot: it was cancelled, or waits for runs that the plan no longer has."""
-    state, settings = Journal(run).refresh(), load_settings(run)
-    wanted = [{each.handle for each in runs} for runs in (after, build_on)]
-    return not (state.turn or state.turns) and (
-        not state.pending or wanted != [{*settings.after}, {*settings.build_on}]
-    )
+def _stops_as_void(caller: Caller, run: RunFolder, after: Sequence[RunFolder], build_on: Sequence[RunFolder]) -> bool:
+    """Stop a task that never began, and now cannot: it was cancelled, or the plan has it wait for other runs."""
+    settings = load_settings(run)
+    is_reordered = [{each.handle for each in runs} for runs in (after, build_on)] != [
+        {*settings.after},
+        {*settings.build_on},
+    ]
+    with (journal := Journal(run)).locked() as state:
+        if is_void := not (state.turn or state.turns) and (is_reordered or not state.pending):
+            journal.decide(decisions.stop, caller.session)
+    if is_void:
+        stop(caller, run)  # Its Pi may have taken the task just now.
+    return is_void and not ((state := journal.refresh()).turn or state.turns)
+
+
+def _discard(caller: Caller, run: RunFolder) -> None:
+    """Its messages are another run's by now."""
+    with suppress(UnknownRunError):
+        if not ((state := Journal(run).refresh()).turn or state.turns):
+            remove(caller, run, force=True, spare_work=True)
 
 
 def _carry_on(caller: Caller, run: RunFolder, task: Task) -> Started:

@@ -1,5 +1,6 @@
 """Checking that this machine can run children."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from ..agents import claude, codex
 from ..core.errors import InputError, SubagentError
 from ..core.versions import dotted, version_of
+from ..pi import bridge_files, needs
 from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
 from ..pi.registration import registered_folder, registration_problem
 from ..request.config import Config, config_path, load_config
@@ -48,6 +50,7 @@ def diagnose() -> list[Finding]:
         lambda: _program("node", ["node", "--version"], (22, 19), "install Node 22.19 or newer from nodejs.org"),
         lambda: _program("pi", [config.pi, "--version"], OLDEST_PI, f"run `{INSTALL_PI}`, or set SUBAGENT_PI"),
         lambda: _model(config.pi),
+        lambda: _bridge(config.pi),
         lambda: _search_tool(caller, "rg", ["rg"], "grep", "ripgrep"),
         lambda: _search_tool(caller, "fd", ["fd", "fdfind"], "find", "fd (fd-find on Debian)"),
         lambda: config_check,
@@ -115,6 +118,19 @@ def _model(pi: str) -> Finding:
     if len(rows) < 2 or rows[0][:2] != ["provider", "model"]:
         return Finding("model", False, "Pi has no model with a key or login", fix)
     return Finding("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
+
+
+def _bridge(pi: str) -> Finding:
+    """Whether this Pi has all that a child's bridge needs."""
+    command = [pi, "--mode", "rpc", "--no-session", "--no-extensions", "-e", bridge_files.EXAMINER]
+    try:
+        lacks = json.loads(_output(command).rpartition("subagent-lacks:")[2])
+    except (SubagentError, ValueError) as error:
+        return Finding("bridge", False, f"Pi could not be examined: {error}", "fix Pi first", required=False)
+    if not lacks:
+        return Finding("bridge", True, "Pi has all that a child needs")
+    is_required = any(name in needs.ALWAYS_NEEDED for name in lacks)
+    return Finding("bridge", False, needs.explained(lacks), needs.fix_for(lacks), is_required)
 
 
 def _search_tool(caller: Caller, name: str, commands: list[str], tool: str, package: str) -> Finding:

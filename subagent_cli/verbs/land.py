@@ -22,6 +22,7 @@ from ..supervision.steps import blocking, only
 from ..system.caller import Caller
 from ..worktrees.adoption import state_of
 from ..worktrees.runs import WorktreeRun, chain_of, open_run
+from ..worktrees.sandboxed import ALLOWANCES, allowances_of, removed_on
 from ..worktrees.taken import landed_in
 from .resume import resume
 from .send import accept
@@ -77,15 +78,16 @@ def land(
 
 def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:
     """Return the sandbox for the check, or None if no run on the branch was sandboxed. It allows what those had."""
-    confined = [own.settings for own in runs if own.settings and own.settings.sandbox]
+    confined = [allowances_of(own.settings) for own in runs if own.settings and own.settings.sandbox]
+    storage = runs[0].tree.storage
     if tip := branch.tip():
+        confined += removed_on(storage, tip)
         for run, settings in readable(home.runs()):
-            state = state_of(runs[0].tree.storage, run.handle) if settings.sandbox and settings.worktree else None
+            state = state_of(storage, run.handle) if settings.sandbox and settings.worktree else None
             if state and landed_in(branch.git, run.handle, state, tip):
-                confined.append(settings)
+                confined.append(allowances_of(settings))
     config, last = load_config(caller), runs[-1].settings
     if not (last and (confined or config.always or any(own.tree.repository.is_sandboxed for own in runs))):
         return None
-    lists = ("allow_read", "allow_write", "allow_host", "copy")
-    united: dict[str, Any] = {name: [each for run in confined for each in getattr(run, name)] for name in lists}
+    united: dict[str, Any] = {name: [each for run in confined for each in run[name]] for name in ALLOWANCES}
     return with_allowances(caller, config, last._replace(**united))

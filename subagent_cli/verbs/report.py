@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import StorageError, SubagentError, UnknownRunError
-from ..core.failures import read_back
+from ..core.failures import UNANSWERED, read_back
 from ..core.limits import is_over_budget, over_budget
 from ..core.state import State
 from ..store.journal import Journal
@@ -30,6 +30,7 @@ _HELP = {
     "question": 'subagent send RUN "ANSWER"',
     "approval": "subagent approve RUN",
     "dialog": "subagent attach RUN",
+    "unanswered": "subagent resume RUNS",
     "budget": "subagent budget DOLLARS SESSION && subagent resume --all SESSION",
     "account": "subagent resume RUNS",
     "limit": "subagent resume RUNS --retry-for 8h",
@@ -139,7 +140,7 @@ def _add_changes(trees: list[tuple[Row, Worktree]]) -> None:
 
 def _cause(status: Status, state: State) -> _Cause | None:
     error = status.error or ""
-    if status.state == "blocked" or (status.state == "interrupted" and status.question):
+    if status.state == "blocked" or (status.state in ("interrupted", "stopped") and status.question):
         kind = "question" if status.question else "approval" if status.request else "dialog"
         return _Cause(kind, status.question or status.activity or "")
     if is_over_budget(error):
@@ -154,6 +155,8 @@ def _cause(status: Status, state: State) -> _Cause | None:
         return _Cause("account", "\n".join(state.turn.warnings))
     if state.unfinished:
         return _Cause("stopped", "it was stopped with work left") if status.state == "stopped" else None
+    if error.startswith(UNANSWERED):
+        return _Cause("unanswered", error)
     if state.outcome not in (None, "completed"):
         return _Cause(read_back(error)[0] if state.outcome == "error" else str(state.outcome), error)
     if state.setbacks:

@@ -44,7 +44,7 @@ def _stop_if_finished(caller: Caller, run: RunFolder) -> None:
     """One step, so that no message is accepted and then deleted."""
     way_out = f"abort {run.handle}` first" if load_settings(run).worktree else f"rm --force {run.handle}`"
     with (journal := Journal(run)).locked() as state:
-        if state.unfinished:
+        if state.has_work_to_lose:
             goes_on = phase(state, has_worker=is_held(run.worker_lock)) not in ("failed", "stopped", "interrupted")
             advice = "let it finish" if goes_on else "resume it"
             raise RunError(f"{run.handle} has unfinished work; {advice}, or run `subagent {way_out}")
@@ -62,6 +62,7 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
             os.symlink(os.path.relpath(run.session.path, home.kept), f"{home.kept}/{run.handle}")
     note_removal(run)
     placeholders.clear(run.path)
+    _remove_outputs(run)
     with suppress(FileNotFoundError):
         os.rename(run.path, run.doomed)
     for path in (run.link, run.control_lock):
@@ -71,6 +72,14 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     for path in (run.doomed, run.draft.path):
         files.remove_folder(path)
     return removal(run, kept)
+
+
+def _remove_outputs(run: RunFolder) -> None:
+    noted = files.read_file(run.outputs) if os.path.exists(run.outputs) else b""
+    for path in os.fsdecode(noted).split("\0")[:-1]:
+        if os.path.basename(path).startswith("pi-"):
+            with suppress(OSError):
+                os.unlink(path)
 
 
 def removal(run: RunFolder, kept: Kept | None) -> Removal:

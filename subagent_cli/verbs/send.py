@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ..core.calls import no_images
 from ..core.errors import InputError, RunError, StorageError
 from ..core.events import Accepted, Cancelled
 from ..core.state import message_kind, needs_resume
@@ -41,8 +42,12 @@ def send(
         from .resume import follow_repository  # It would slow every `send`.
 
         settings = follow_repository(caller, run)
+    if (journal := Journal(run)).refresh().takes_answer_while_stopped:
+        warnings.append(
+            f"it is stopped, and gets the answer after `subagent resume {run.handle}` or its plan's `batch`"
+        )
     if key is None:
-        return (journal := Journal(run)), accept(caller, journal, settings, content, follow_up=follow_up), warnings
+        return journal, accept(caller, journal, settings, content, follow_up=follow_up), warnings
     id = digest_of(check_text(key, "--idempotency-key"))
     with storing(run.path), locked(run.send_lock):  # The first try may still be under way.
         journal = Journal(run, from_start=True)
@@ -71,12 +76,15 @@ def accept(
     for _ in range(5):
         # A worker leaves only while it holds this lock, so one that is seen here will see the message.
         with claiming(caller, run.session.home, run.handle, settings), journal.locked() as state:
-            if refusal := needs_resume(state, run.handle, has_worker=True):
+            keeps_answer = state.takes_answer_while_stopped and not follow_up
+            if not keeps_answer and (refusal := needs_resume(state, run.handle, has_worker=True)):
                 raise refusal
-            if is_held(run.worker_lock):
+            if content.images and state.is_blind:
+                raise InputError(no_images(state.own_model, content.images))
+            if keeps_answer or is_held(run.worker_lock):
                 accepted = content.accepted(message_kind(state, follow_up=follow_up), id)
                 journal.append(accepted)
-                if accepted.kind in ("prompt", "answer"):
+                if accepted.kind in ("prompt", "answer") and not keeps_answer:
                     with suppress(StorageError):  # The message is stored, and the worker lines up too.
                         line_up(journal, settings)
                 break

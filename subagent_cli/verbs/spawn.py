@@ -55,7 +55,7 @@ class Spawner:
         with self._keys.locked() if has_keys else nullcontext():
             try:
                 for order, prepared in wanted:
-                    if run := self._keys.earlier_run(prepared.settings):
+                    if run := self._keys.earlier_run(prepared.settings, but=order.replaces):
                         self._revive(run)
                         yield order, Spawned(run, prepared.warnings)
                     else:

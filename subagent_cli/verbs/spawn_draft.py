@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from ..core.errors import RunError, SubagentError
-from ..core.events import Event, Forked, GoalSet, Named, Ordered
+from ..core.events import Accepted, Event, Forked, GoalSet, Named, Ordered
 from ..core.order import Graph
 from ..pi.environment import unattended
 from ..pi.forking import empty_conversation, fork_parent
@@ -40,6 +40,8 @@ class Order(NamedTuple):
     after: Sequence[RunFolder]
     build_on: Sequence[RunFolder]
     item: str | None = None
+    replaces: RunFolder | None = None
+    """A stopped run with the same key that never began. What was sent to that one goes to this."""
 
 
 class Draft:
@@ -123,7 +125,17 @@ class Draft:
         save_payers(draft, payers_for(self._caller, draft.session.home))
         replace_file(draft.transcript, b"".join(history), durable=bool(history))
         os.close(open_private(draft.journal))
-        Journal(draft).append(*events, prepared.task.accepted("prompt"), durable=False)
+        sent = _sent_to(self.order.replaces) if self.order.replaces else []
+        Journal(draft).append(*events, prepared.task.accepted("prompt"), *sent, durable=False)
+
+
+def _sent_to(run: RunFolder) -> list[Event]:
+    """Its goal, and its waiting messages beyond the task."""
+    state = (journal := Journal(run)).refresh()
+    _task, *later = (event for event, *_ in journal.records() if isinstance(event, Accepted))
+    waiting = {message.id for message in state.pending}
+    messages = [each._replace(kind="steer") if each.kind == "prompt" else each for each in later if each.id in waiting]
+    return [*([GoalSet(state.goal.text)] if state.goal else []), *messages]
 
 
 def _check_room(folder: SessionFolder, config: Config) -> None:

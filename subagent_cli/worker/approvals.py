@@ -10,7 +10,6 @@ from ..core import decisions
 from ..core import events as ev
 from ..core.entries import Call
 from ..core.permissions import scope_of
-from ..pi.tools import path_of
 from ..store.grants import is_granted
 from ..store.journal import Journal
 from ..store.settings import Settings
@@ -36,10 +35,10 @@ class Approvals:
         self._needs_approval = {tool.lower() for tool in (*settings.ask, *settings.config_ask)}
         self._held: list[_Held] = []
 
-    def ask(self, call: Call, decide: Callable[[str | None], None]) -> None:
+    def ask(self, call: Call, path: str | None, decide: Callable[[str | None], None]) -> None:
         """`decide` gets None, or the reason for a refusal."""
         if call.tool.lower() in self._needs_approval:
-            scope = scope_of(*call, os.path.realpath(path_of(call, self._surroundings.ours)))
+            scope = scope_of(*call, path and os.path.realpath(path))
             self._held.append(_Held(ev.Asked(os.urandom(4).hex(), *call, scope), decide))
         else:
             decide(None)
@@ -55,7 +54,7 @@ class Approvals:
     def _decision(self, held: _Held) -> ev.Decided | None:
         if (decision := self._journal.state.decision) and decision.id == held.asked.id:
             return decision
-        if is_granted(self._journal.run.session, held.asked.scope):
+        if is_granted(self._journal.run.session, self._settings, held.asked.scope):
             return self._decide(held, True, "grant")
         if held.asked_at is None:
             if (approved := self._review(held)) is None:

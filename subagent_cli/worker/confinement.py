@@ -70,6 +70,9 @@ class Confinement(Surroundings):
         program = Program([node, server, pi], self._settings.cwd, self._for_tools(), self._umask)
         return self._box.confine(program, "tools", [pi, f"{pi.partition('/node_modules/')[0]}/node_modules"])
 
+    def has_lapsed(self) -> bool:
+        return self._box.has_lapsed()
+
     def explained(self, output: str) -> str:
         incidents = self._box.incidents()
         self._record(incidents)

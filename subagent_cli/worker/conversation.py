@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ..core import decisions
 from ..core import events as ev
-from ..core.calls import one_line, summarize_call
+from ..core.calls import listed, no_images, one_line, summarize_call
 from ..core.entries import Call
 from ..core.errors import RunError
 from ..core.failures import Response
@@ -14,6 +14,7 @@ from ..core.state import message_kind
 from ..pi.handshake import bridge_setup
 from ..pi.tools import READING_TOOLS, WRITING_TOOLS
 from ..pi.wire import Bridge, Settling
+from ..store.files import check_room
 from ..store.settings import Settings
 from ..supervision.after import task_text
 from ..system.loop import Peer
@@ -27,10 +28,8 @@ from .surroundings import Surroundings
 from .turns import Turns
 
 _AFTER_A_COMPACTION = "You were cut off so that the conversation could be compacted. Go on with the task."
-_AFTER_A_WAIT = (
-    "You were cut off because the model could not be reached. What you had left running in the background may have "
-    "ended. Go on with the task."
-)
+_AFTER_A_WAIT = "You were cut off because the model could not be reached. Go on with the task."
+_JOBS_ENDED = "Since your last reply, what you had left running in the background was ended"
 _AFTER_A_CRASH = (
     "You were interrupted and have been restarted. Your last tool call may or may not have run: "
     "check before you repeat it. Then finish the task."
@@ -53,7 +52,10 @@ class Conversation:
     ) -> None:
         self.child = child
         self.peer: Peer | None = None
-        setup = bridge_setup(settings, models=bool(startup.choices))
+        worktree = surroundings.worktree
+        setup = bridge_setup(
+            settings, models=bool(startup.choices), has_snapshot=bool(worktree and worktree.has_snapshot)
+        )
         setup |= surroundings.for_bridge()
         for setback in surroundings.setbacks:
             setup["addition"] += f"\n\nYour worktree was made again, but {setback}"
@@ -78,6 +80,7 @@ class Conversation:
         self._aborted_at: float | None = None
         self._footer: str | None = None
         self._goal: str | None = None
+        self._jobs_to_tell = self._journal.state.ended_jobs
 
     # What it is given
 
@@ -103,21 +106,37 @@ class Conversation:
         state = self._journal.state
         if not self.is_working and (note := self._note()):
             self.is_working = True
-            self.bridge.deliver(None, note)
+            self.bridge.deliver(None, self._with_news(note))
         for message in state.deliverable:
             # A follow-up would steer a turn that Pi has begun and the journal does not show yet.
             if message.id not in self._handed and not (message.kind == "follow_up" and self.is_working):
                 accepted = self._journal.event_at(message.offset)
                 assert isinstance(accepted, ev.Accepted)
+                if accepted.images and not (self.bridge.sees_images or state.detour):
+                    self._refuse_images(accepted)
+                    continue
                 self.is_working = True
                 self._handed.add(message.id)
-                text = task_text(self._journal, accepted.text) if message == state.pending[0] else accepted.text
-                self.bridge.deliver(message.id, text, accepted.images)
-                if accepted.images and not self.bridge.sees_images:
-                    names = ", ".join(image["name"] for image in accepted.images)
-                    self._announce(
-                        state.model, state.thinking, f"{state.model} takes no images, and did not see {names}"
-                    )
+                text = (
+                    task_text(self._journal, accepted.text)
+                    if message == self._journal.state.pending[0]
+                    else accepted.text
+                )
+                self.bridge.deliver(message.id, self._with_news(text), accepted.images)
+
+    def _refuse_images(self, message: ev.Accepted) -> None:
+        """A task is kept for another model. A later message must not hold up those behind it."""
+        state = self._journal.state
+        reason = no_images(state.model, message.images)
+        if not (state.turn or state.turns):
+            raise RunError(
+                f"{reason}; use another model, as with `subagent resume {self._journal.run.handle} --model ID`"
+            )
+        self._journal.decide(decisions.cancel, [message.id], reason)
+
+    def _with_news(self, text: str) -> str:
+        jobs, self._jobs_to_tell = self._jobs_to_tell, ()
+        return f"{text}\n\n{_JOBS_ENDED}: {listed(jobs)}" if jobs else text
 
     def _note(self) -> str | None:
         """What has it go on with the open turn. After a question, the answer does."""
@@ -197,7 +216,10 @@ class Conversation:
         self._followers.begin_reply()
         if not (self._journal.state.question or self._turns.may_request()):
             return False
-        self._held_back = bool(self._journal.state.question) or not self._turns.routing.may_request()
+        state, routing = self._journal.state, self._turns.routing
+        if state.detour and state.turn and state.turn.has_images and not self.bridge.sees_images:
+            routing.rule_out("it takes no images")
+        self._held_back = bool(state.question) or not routing.may_request()
         return not self._held_back
 
     def wants_compaction(self) -> bool:
@@ -219,15 +241,15 @@ class Conversation:
                 self._journal.append(ev.Questioned(question.strip()))
         return refusal
 
-    def wants_tool(self, call: Call, decide: Callable[[str | None], None]) -> None:
+    def wants_tool(self, call: Call, path: str | None, decide: Callable[[str | None], None]) -> None:
         self._recorder.catch_up()
         self._activity.note(summarize_call(*call))
         if call.tool not in (*READING_TOOLS, *WRITING_TOOLS):
             self._surroundings.before_command()
-        if reason := self._guards.refusal(call):
+        if reason := self._guards.refusal(call, path):
             decide(f"Denied: {reason}")
         else:
-            self._approvals.ask(call, decide)
+            self._approvals.ask(call, path, decide)
 
     def shell_changes(self) -> dict[str, str | None]:
         return self._surroundings.tool_changes()
@@ -236,14 +258,17 @@ class Conversation:
         program = self._surroundings.tool_server(node, pi)
         return program.arguments, {**program.environment, MARK: self._journal.run.handle}
 
+    def needs_new_sandbox(self) -> bool:
+        return self._surroundings.has_lapsed()
+
     def came_back(self, output: str) -> str:
         return self._surroundings.explained(output)
 
     def withdrew_tools(self) -> None:
         self._approvals.deny_all("the turn was interrupted")
 
-    def listed(self, call: Call, text: str) -> str:
-        return self._guards.screened(call, text)
+    def listed(self, tool: str, path: str | None, text: str) -> str:
+        return self._guards.screened(tool, path, text)
 
     def closes_goal(self, done: bool, note: str) -> bool:
         if is_open := bool((goal := self._journal.refresh().goal) and goal.text == self._goal):
@@ -277,6 +302,7 @@ class Conversation:
         self.is_working = working or bool(self._handed)
 
     def stuck(self) -> None:
+        check_room(self._journal.run.path)
         self.trouble = "Pi would not start on a message; this happens when it cannot write its transcript"
         self.child.end(0)
 
@@ -299,11 +325,14 @@ class Conversation:
 
     def _announce(self, model: str | None, thinking: str | None, notice: str | None) -> None:
         self._notices[notice] = None
-        self._journal.append(ev.PiReady(model, thinking, "; ".join(filter(None, self._notices)) or None))
+        notices = "; ".join(filter(None, self._notices)) or None
+        self._journal.append(ev.PiReady(model, thinking, notices, self.bridge.sees_images))
 
     def _check_transcript(self) -> None:
         """A Pi that cannot write its transcript would be given the same message for ever."""
         transcript = self._recorder.transcript
+        if self._turns.work().reading.outcome is None:
+            check_room(self._journal.run.path)
         self._lengths = [*self._lengths[-2:], length := transcript.length()]
         if self._lengths == [length] * 3:
             raise RunError(f"Pi cannot write to {transcript.path}; check the disk and that file's permissions")

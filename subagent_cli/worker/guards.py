@@ -4,7 +4,7 @@ import os
 
 from ..core.entries import Call
 from ..core.errors import SubagentError
-from ..pi.tools import READING_TOOLS, WRITING_TOOLS, path_of, trimmed
+from ..pi.tools import READING_TOOLS, WRITING_TOOLS, guarded_tools, trimmed
 from ..store.settings import Settings
 from ..system.caller import Caller
 from ..workspace.claims import Claim
@@ -17,12 +17,18 @@ _LONGEST_PATH = 4096  # No system opens a longer one, and matching patterns agai
 
 class Guards:
     def __init__(self, settings: Settings, child: Caller) -> None:
-        self._settings, self._child, self._git = settings, child, Git(settings.cwd, child.env)
+        self._settings, self._git = settings, Git(settings.cwd, child.env)
+        self._guarded = guarded_tools(settings)
 
-    def refusal(self, call: Call) -> str | None:
-        settings, path = self._settings, path_of(call, self._child)
-        if len(path) > _LONGEST_PATH and call.tool in (*READING_TOOLS, *WRITING_TOOLS):
+    def refusal(self, call: Call, path: str | None) -> str | None:
+        """`path` is the one that the call would open."""
+        if call.tool not in self._guarded:
+            return None
+        if not path:
+            return "there is no telling which file this call would open; check its arguments."
+        if len(path) > _LONGEST_PATH:
             return "that path is too long."
+        settings = self._settings
         if call.tool in WRITING_TOOLS and (own := self._own_copy(os.path.realpath(path))):
             return f"{path} is in the user's own checkout. You work in a copy of it: use {own}."
         for claim in (Claim(*each) for each in settings.claims) if call.tool in WRITING_TOOLS else ():
@@ -33,7 +39,7 @@ class Guards:
             if settings.hide_ignored and call.tool in READING_TOOLS:
                 if ignored([path], self._git) and path != settings.cwd:
                     return f"{path} is ignored by git, and so is hidden from this role."
-                if not os.path.exists(path):  # Pi would go on to try similar names.
+                if not os.path.exists(path):  # It could appear before Pi looks.
                     return f"{path} does not exist."
         except SubagentError as error:
             return str(error)
@@ -45,9 +51,9 @@ class Guards:
         theirs, ours = settings.repository or settings.trusted_as, settings.worktree or settings.cwd
         return moved(path, theirs, ours) if theirs and is_within(path, theirs) and not is_within(path, ours) else None
 
-    def screened(self, call: Call, text: str) -> str:
+    def screened(self, tool: str, path: str | None, text: str) -> str:
         """A listing without what git ignores. Pi's `ls` shows it all, and a glob makes its `grep` do so."""
         try:
-            return trimmed(call, self._child, text, lambda paths: ignored(paths, self._git))
+            return trimmed(tool, path or self._settings.cwd, text, lambda paths: ignored(paths, self._git))
         except SubagentError as error:
             return str(error)

@@ -20,7 +20,8 @@ from ..store.journal import Journal
 from ..store.settings import Settings
 from ..supervision.status import status_fields
 from ..system.loop import Loop
-from ..system.processes import MARK
+from ..system.processes import APART, MARK
+from ..system.programs import Program, start_unmarked
 
 _PATIENCE = 60.0
 
@@ -30,7 +31,7 @@ class Notifier:
 
     def __init__(self, loop: Loop, journal: Journal, settings: Settings, environment: Mapping[str, str]) -> None:
         self._loop, self._journal, self._settings = loop, journal, settings
-        self._environment = {name: value for name, value in environment.items() if name != MARK}
+        self._environment = {name: value for name, value in environment.items() if name != MARK} | {APART: "1"}
         self._before = journal.state
         self._may_be_done = False
         self._running: dict[subprocess.Popen[bytes], float] = {}
@@ -95,7 +96,7 @@ class Notifier:
             source.seek(0)
             streams = {"stdin": source, "stdout": errors, "stderr": errors, "start_new_session": True}
             try:
-                process = subprocess.Popen(command, cwd="/", env=self._environment, **streams)  # type: ignore[call-overload]
+                process = start_unmarked(Program(command, "/", self._environment), **streams)
             except OSError as error:
                 errors.write(f"cannot run {command[0]}: {error.strerror}\n")
             else:

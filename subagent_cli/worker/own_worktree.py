@@ -15,7 +15,7 @@ from ..system.caller import Caller
 from ..system.processes import MARK
 from ..worktrees import turns
 from ..worktrees.opening import MissingRepositoryError, located, note_ignored, worktree_of
-from ..worktrees.runs import mirror_of
+from ..worktrees.runs import mirror_of, shows_uncommitted
 from ..worktrees.worktree import Work, Worktree
 
 _FINISH = "Finish that with git, or abort it, and leave no conflict marker. Then give your final answer again."
@@ -50,6 +50,12 @@ class OwnWorktree:
     def settings(self) -> Settings:
         """As `tree` last found them."""
         return self._settings
+
+    @property
+    def has_snapshot(self) -> bool:
+        """Whether the child's history began with the user's uncommitted work as a commit."""
+        origin = self.tree.state().origin
+        return origin.commit != origin.snapshot and not shows_uncommitted(self._settings)
 
     def recover(self) -> None:
         """Call this once the last worker's processes are gone. It may have been killed in a set-up or a check."""

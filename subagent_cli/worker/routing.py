@@ -67,6 +67,10 @@ class Routing:
             self._record(self._fault)
         return False
 
+    def rule_out(self, reason: str) -> None:
+        """The current model cannot serve the open turn."""
+        self._record(Fault("account", reason))
+
     def failed(self, error: str, trouble: str | None) -> str | None:
         """Pi has given up on a request. Returns the turn's error, or None if the turn stays open.
 

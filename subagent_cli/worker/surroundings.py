@@ -63,14 +63,18 @@ class Surroundings:
     def warnings(self) -> list[str]:
         return self._mirror.warnings(self._inherited) if self._mirror else []
 
-    # What only a sandbox needs
-
     def for_bridge(self) -> dict[str, Any]:
         return {}
+
+    # What only a sandbox needs
 
     def tool_server(self, node: str, pi: str) -> Program:
         """What carries out Pi's own tools, given Node's program and Pi's package."""
         raise RunError("the run has no sandbox")
+
+    def has_lapsed(self) -> bool:
+        """Whether the tools need a new sandbox before their next call."""
+        return False
 
     def explained(self, output: str) -> str:
         """What to add to the output of a tool or a command."""

@@ -14,7 +14,7 @@ from ..core import events as ev
 from ..core.errors import InputError, RunError, StorageError, SubagentError
 from ..pi.wire import is_greeting
 from ..store import line
-from ..store.files import remove
+from ..store.files import check_room, remove
 from ..store.handoff import Handoff, receive_handoff
 from ..store.holding import Offer
 from ..store.journal import Journal
@@ -24,9 +24,11 @@ from ..supervision.recorder import Recorder
 from ..system import tmux
 from ..system.caller import PROCESS
 from ..system.loop import Loop, Peer
+from ..system.orphans import Orphans
 from ..system.processes import end_session, find_leftovers, kill
 from .activity import Activity
 from .approvals import Approvals
+from .background import background_jobs, names_of
 from .child import Child
 from .conversation import Conversation
 from .followers import Followers
@@ -86,7 +88,8 @@ class Worker:
         self._pane = Pane(loop, self._terminal, self._on_visitor)
         self._parking = Parking(run, lock, server.fileno())
         self._parent_check = ParentCheck(loop, journal, settings, had_parent=handoff.had_parent)
-        self._sleep = Sleep(loop, self._pane, run.session, settings.sleep_after)
+        self._sleep = Sleep(loop, self._pane, run, settings.sleep_after)
+        self._orphans = Orphans(run)
         self._pi: Conversation | None = None
         self._awake_at = time.monotonic()
         self._deaths = 0
@@ -129,6 +132,7 @@ class Worker:
 
     def _step(self) -> bool:
         """Do what is due. False once the worker is to leave."""
+        self._orphans.look()
         self._parent_check.check()
         if self._journal.refresh().must_leave or self._hung_up:
             return False
@@ -157,6 +161,8 @@ class Worker:
             self._turns.check_budget()
         self._wanted = self._wanted and self._journal.state.takes_visitors
         needs_pi = self._journal.state.has_slot or self._wanted
+        if needs_pi:
+            self._orphans.adopt(True)
         if needs_pi and self._preparation and not self._is_prepared:
             self._preparation.advance()
             if self._journal.refresh().must_leave:
@@ -197,6 +203,7 @@ class Worker:
             self._preparation.cancel()  # A pause may have come in the middle of a set-up.
             self._preparation.pack()
         self._surroundings.close()
+        self._orphans.adopt(False)  # The holder is to be nobody's child.
         if not (self._notifier.is_busy or self._hung_up) and self._loop.passed(self._parking.not_before):
             self._pane.restore()
             handoff = self._handoff._replace(awake=False, had_parent=self._parent_check.had_parent)
@@ -219,7 +226,7 @@ class Worker:
                 self._launch()
             elif pi.is_working or state.has_slot:
                 self._sleep.interrupt()
-            elif self._sleep.is_due():
+            elif self._sleep.is_due(pi.child.process.pid):
                 self._followers.announce()
                 self._end_pi(_STOP_GRACE)
         elif not (state.needs_person or pi.has_started) and self._loop.passed(pi.child.started_at + _START_TIMEOUT):
@@ -253,6 +260,7 @@ class Worker:
 
     def _on_exit(self, pi: Conversation) -> None:
         self._end_pi(0)
+        check_room(self._run.path)
         words = pi.child.last_words(pi.trouble)
         # A status from 128 up is a signal's, passed on by a wrapper or by Pi itself.
         if not pi.has_started and 0 <= pi.child.process.returncode < 128:
@@ -283,7 +291,8 @@ class Worker:
         """End Pi and all that it started, and record what it left."""
         self._verifier.cancel()
         if pi := self._pi:
-            tools = find_leftovers(self._run)
+            self._orphans.look()
+            tools, jobs = find_leftovers(self._run), names_of(background_jobs(self._run, pi.child.process.pid))
             pi.child.end(grace)
             if pi.peer:
                 pi.peer.close()
@@ -291,9 +300,10 @@ class Worker:
             kill(tools)
             end_session(os.getpid())  # What Pi started without detaching it.
             self._approvals.deny_all("Pi ended")
+            self._orphans.look()
             self._recorder.take_over()
             self._surroundings.after_work()
-            self._journal.append(ev.PiEnded())
+            self._journal.append(ev.PiEnded(tuple(jobs)))
 
     def _leave(self, failure: str | None) -> None:
         """Whoever reads the last events also finds the lock free, and so may start another worker at once."""

@@ -45,8 +45,9 @@ class Mirror(NamedTuple):
         path, layer = self._with_layer(env), python.layer_folder(self.support)
         prefixes = {entry: os.path.dirname(entry.rstrip("/")) for entry in path}
         kept = [entry for entry in path if prefixes[entry] == layer or not self._serves_checkout(prefixes[entry], env)]
-        # The set-up may be about to make this one, and then go on to use it.
-        changes = self._changes(env, [f"{self.cwd}/.venv/bin", *kept]) | dict.fromkeys(_ACTIVATED)
+        coming = f"{self.cwd}/.venv"  # The set-up may be about to make this one, and then go on to use it.
+        first = [] if python.is_tracked(self.support, self.worktree, coming) else [f"{coming}/bin"]
+        changes = self._changes(env, [*first, *kept]) | dict.fromkeys(_ACTIVATED)
         if "CONDA_PREFIX" in env and f"{env['CONDA_PREFIX']}/bin" not in kept:
             changes["CONDA_PREFIX"] = None
         if kept != path or "VIRTUAL_ENV" in env:
@@ -70,8 +71,9 @@ class Mirror(NamedTuple):
 
     def _activating(self, changes: Changes) -> Changes:
         """A virtual environment that was made or copied there comes first."""
-        folders = (f"{folder}/{name}" for folder in (self.cwd, self.worktree) for name in (".venv", "venv"))
-        own = next((each for each in folders if os.path.isfile(f"{each}/pyvenv.cfg")), None)
+        folders = (f"{folder}/{name}" for folder in (self.cwd, self.worktree) for name in python.ENVIRONMENTS)
+        found = (each for each in folders if os.path.isfile(f"{each}/pyvenv.cfg"))
+        own = next((each for each in found if not python.is_tracked(self.support, self.worktree, each)), None)
         return {"VIRTUAL_ENV": own, "PATH": _joined(f"{own}/bin", changes["PATH"])} if own else {}
 
     def anchored(self, env: Mapping[str, str]) -> Changes:

@@ -14,21 +14,25 @@ USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
 _OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 
 
-def find_repository(here: Git, base: str | None) -> str:
-    """The root of the folder's working tree, if a worktree can be made of it."""
+def find_repository(here: Git, base: str | None, option: str) -> str:
+    """The root of the folder's working tree, if a worktree can be made of it. `option` is what asked for one."""
     try:
         git = here.at(here("rev-parse", "--show-toplevel"))
     except GitError as error:
         cause = f"{here.folder} is not inside one" if "not a git repository" in str(error) else error
-        raise InputError(f"--worktree needs a git repository: {cause}") from None
+        raise InputError(f"{option} needs a git repository: {cause}") from None
     if version_of(version := git("version")) < _OLDEST_GIT:
-        raise InputError(f"--worktree needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
+        raise InputError(f"{option} needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
     if git.commit_of("refs/heads/subagent"):
         raise InputError("git cannot make a branch subagent/<handle> beside the branch `subagent`; rename that one")
-    _find_commit(git, base)
-    if here != git and git("check-ignore", f"{here.folder}/", ok=(0, 1)):
+    _find_commit(git, base, option)
+    if is_ignored(here.folder, git):
         raise InputError(f"git ignores {here.folder}, so a worktree could bring back nothing that is written there")
     return git.folder
+
+
+def is_ignored(folder: str, checkout: Git) -> bool:
+    return folder != checkout.folder and bool(checkout("check-ignore", f"{folder}/", ok=(0, 1)))
 
 
 def users_origin(git: Git, base: str | None) -> Origin:
@@ -59,9 +63,11 @@ def built_on(git: Git, earlier: Mapping[str, tuple[Origin, Result]]) -> Origin:
     return origin._replace(start=start, is_private=any(each.is_private for each, _ in earlier.values()))
 
 
-def _find_commit(git: Git, base: str | None) -> str:
+def _find_commit(git: Git, base: str | None, option: str = "--worktree") -> str:
     if found := git.commit_of(base or "HEAD"):
         return found
     if base:
         raise InputError(f"--base {base} is not a commit of {git.folder}")
-    raise InputError(f"--worktree needs a commit, and {git.folder} has none")
+    raise InputError(
+        f"{option} needs a commit, and {git.folder} has none; make one, as with `git commit --allow-empty -m Start`"
+    )

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.files import entries, make_folder, read_file, remove, remove_folder, replace_file, storing
+from ..workspace.git import Git
 
 _HOOK = read_file(os.path.join(os.path.dirname(__file__), "python_hook.py")).decode()
 # The user's own Python runs this. Its folder comes off the path first, since a project may have a `json.py`.
@@ -28,6 +29,7 @@ print(json.dumps([sites, sysconfig.get_path("scripts"), sys.executable, sys.pref
 # The first line of a script cannot hold a space or be long, so pip has a second form, which the shell and Python read.
 _FIRST_LINES = re.compile(rb"""#!(?:/bin/sh\n'''exec' (["']?)(.+?)\1( -\w+)? "\$0" "\$@"\n' '''|(/.+?)( -\w+)?)\n""")
 _PATIENCE = 60.0
+ENVIRONMENTS = (".venv", "venv")
 
 
 class Layer(NamedTuple):
@@ -78,6 +80,21 @@ def make_layer(support: str, checkout: str, worktree: str, folder: str, env: Map
 def drop_layer(support: str) -> None:
     """The next `make_layer` makes it anew."""
     remove(f"{support}/layer.json")
+
+
+def note_tracked(support: str, git: Git) -> None:
+    """A folder that comes with the project is never made active, since its programs would stand in for the user's."""
+    patterns = (f":(glob,icase)**/{name}{rest}" for name in ENVIRONMENTS for rest in ("", "/**"))
+    names = "|".join(map(re.escape, ENVIRONMENTS))
+    paths = (f"/{path.lower()}/" for path in git.paths("ls-files", "--", *patterns))
+    folders = {path[: found.end()] for path in paths for found in re.finditer(f"/({names})(?=/)", path)}
+    replace_file(f"{support}/tracked.json", json.dumps(sorted(folders)).encode(), durable=False)
+
+
+def is_tracked(support: str, worktree: str, folder: str) -> bool:
+    with suppress(FileNotFoundError, ValueError):
+        return folder.removeprefix(worktree).lower() in json.loads(read_file(f"{support}/tracked.json"))
+    return True
 
 
 def write_hook(support: str, checkout: str, worktree: str) -> str:

@@ -119,7 +119,7 @@ class PrivateRepository:
                 _install(str(git.index_file), f"{folder}/index", f"{self.support}/index.new")
             if absent:
                 git("update-index", "--no-skip-worktree", "-z", "--stdin", input=nul_separated(absent))
-            _install(str(git.index_file), self.index, f"{self.support}/index.new")
+            self._keep_index(git)
         replace_file(f"{self.support}/absent", nul_separated(absent), durable=False)
 
     def left_out(self) -> list[str]:
@@ -155,7 +155,7 @@ class PrivateRepository:
         """Ours, for files that are there already."""
         with scratch_index(self.files, tree=tree) as git:
             git("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1))
-            _install(str(git.index_file), self.index, f"{self.support}/index.new")
+            self._keep_index(git)
 
     def remove(self) -> None:
         remove_folders(self.path, self.support)
@@ -163,6 +163,10 @@ class PrivateRepository:
     @property
     def _git_folders(self) -> list[str]:
         return list(dict.fromkeys([f"{self.path}/.git", self.childs_folder]))
+
+    def _keep_index(self, git: Git) -> None:
+        python.note_tracked(self.support, git)
+        _install(str(git.index_file), self.index, f"{self.support}/index.new")
 
     def _give_all(self, commit: str, known: str) -> None:
         pack = self._pack([commit], [known])

@@ -8,6 +8,7 @@ from ..core.calls import listed, one_line
 from ..core.errors import RunError
 from ..core.events import TurnEnded
 from ..core.state import State
+from ..pi.tools import can_write
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
@@ -160,10 +161,16 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
         else:
             origin = users_origin(tree.git, base)
         state = WorktreeState(origin, [tree.git.folder], settings.sandbox, branch_tips=[origin.commit])
-        tree.make(state, origin.start, origin.start, to_copy(home, tree, settings))
+        head = origin.commit if shows_uncommitted(settings) else origin.start
+        tree.make(state, head, origin.start, to_copy(home, tree, settings))
         os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
         branch.begin(tree, origin.commit)
         tree.storage.write(tree.handle, state)
+
+
+def shows_uncommitted(settings: Settings) -> bool:
+    """Whether the user's uncommitted work stays so in the worktree. A child that can write might commit or undo it."""
+    return not (can_write(settings.tools) or settings.build_on)
 
 
 def to_copy(home: Home, tree: Worktree, settings: Settings) -> Sequence[str]:

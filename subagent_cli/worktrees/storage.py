@@ -35,7 +35,7 @@ class Storage:
 
     def __init__(self, checkout: Git, git_folder: str) -> None:
         self.git_folder, self._path, self._users = git_folder, f"{git_folder}/subagent", checkout
-        self._objects = f"{self._path}/objects"
+        self._objects, self.sandboxed = f"{self._path}/objects", f"{self._path}/sandboxed"
         self.git = checkout._replace(objects=(self._objects, f"{git_folder}/objects"))
 
     # States
@@ -81,13 +81,16 @@ class Storage:
                 self._replace(name, old, new)
 
     def forget(self, name: str) -> None:
-        """With the last state, everything goes."""
+        """With the last state, all that served the worktrees goes."""
         with self._locked():
             for kind in ("offered", "states"):
                 remove(self._file(kind, name))
             if not self._names("states"):
                 self._users.set_refs(dict.fromkeys(self._pins()))
-                remove_folder(self._path)
+                for name in (each for each in entries(self._path) if f"{self._path}/{each}" != self.sandboxed):
+                    remove_folder(f"{self._path}/{name}")
+                with suppress(OSError):
+                    os.rmdir(self._path)
 
     def _replace(self, name: str, old: WorktreeState | None, new: WorktreeState) -> None:
         self._pin(new.users_commits - {*(old.users_commits if old else self.offered(name).tips)})

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from ..workspace.git import Git, GitError, nul_separated
+from ..workspace.git import FullDiskError, Git, GitError, nul_separated
 
 LINK, ABSENT = "120000", "000000"
 
@@ -56,6 +56,8 @@ def snapshot(checkout: Git) -> str:
                 git("update-index", unmark, "-z", "--stdin", input=nul_separated(marked))
         try:
             git("add", "--all", "--sparse")
+        except FullDiskError:
+            raise
         except GitError as error:
             raise GitError(
                 f"{error}\nAdd that path to .gitignore or, if it is a repository with no commits, make a commit in it."

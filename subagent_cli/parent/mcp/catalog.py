@@ -45,7 +45,7 @@ TOOLS = (
         after=_of("strings", "Start after these runs, with their answers"),
         build_on=_of("strings", "Start after these runs, from their code"),
         can_ask=_of("boolean", "It may ask you a question"),
-        sandbox=_of("boolean", "No network, no files outside its folder"),
+        sandbox=_of("boolean", "No network, and only its own worktree"),
         max_cost=_of("number", "US dollars"),
         idempotency_key=_of("string", "Makes a retry safe"),
     ),
@@ -86,7 +86,13 @@ TOOLS = (
         stat=_of("boolean"),
         offset=_OFFSET,
     ),
-    _tool("apply", "Merge a child's changes into the working tree. A conflict changes nothing.", ["run"], run=_RUN),
+    _tool(
+        "apply",
+        "Merge a child's changes into the working tree. A conflict changes nothing.",
+        ["run"],
+        run=_RUN,
+        ignored=_of("boolean", "Fetch its git-ignored files instead"),
+    ),
     _tool(
         "land",
         "Commit runs' changes to a branch, one each, leaving the working tree alone.",

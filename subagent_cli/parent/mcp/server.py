@@ -14,6 +14,7 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from ...api.aio import AsyncSession
 from ...core.errors import InputError, SubagentError
@@ -41,6 +42,10 @@ class _Service:
         return types.ListToolsResult(tools=list(TOOLS))
 
     async def call_tool(self, context: _Context, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in _SCHEMAS:
+            raise MCPError(
+                types.INVALID_PARAMS, f"there is no tool named {call.name}; use one of {', '.join(_SCHEMAS)}"
+            )
         name = given.client_info.name if (given := context.session.client_params) else "client"
         client, lines = client_named(name), asyncio.Queue[str]()
         reporter = asyncio.create_task(_report_progress(context, lines))
@@ -73,9 +78,10 @@ class _Service:
 
 
 def _checked(call: types.CallToolRequestParams) -> dict[str, Any]:
-    if call.name not in _SCHEMAS:
-        raise InputError(f"there is no tool named {call.name}; use one of {', '.join(_SCHEMAS)}")
-    arguments = {name: value for name, value in (call.arguments or {}).items() if value is not None}
+    """Some models fill in every option, with an empty value for those that they do not want."""
+    required = _SCHEMAS[call.name].get("required", ())
+    given = (call.arguments or {}).items()
+    arguments = {name: value for name, value in given if name in required or value not in (None, "", [], [""], {})}
     try:
         jsonschema.validate(arguments, _SCHEMAS[call.name])
     except jsonschema.ValidationError as error:

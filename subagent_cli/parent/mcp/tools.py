@@ -22,6 +22,10 @@ class Tools:
         self._session, self._client, self._tell, self._landings = session, client, tell, landings
 
     async def spawn(self, prompt: str, **options: Any) -> Result:
+        if options.get("sandbox") or self._session._blocking._caller.only_sandboxed:
+            options["worktree"] = (
+                options.get("worktree") or None
+            )  # A sandbox brings one, and `false` is a mere default.
         run = await self._session.spawn(prompt, **options)
         status = await run.status()
         result = self._result(shortened(status)).say(f"Spawned {named(run.handle, status.name)}. wait gets its answer.")
@@ -87,9 +91,9 @@ class Tools:
             )
         return result
 
-    async def apply(self, run: str) -> Result:
+    async def apply(self, run: str, ignored: bool = False) -> Result:
         child = await self._session.get(run)
-        files = await child.apply()
+        files = await child.apply(ignored=ignored)
         lists = shortened({"files": files, "left_out": files.left_out}, 200)
         result = self._done(child.handle, "applied", **lists, warnings=[])
         result.quote(listed(files)) if files else result.say("There was nothing new.")

@@ -3,7 +3,8 @@ import { type ExtensionAPI, truncateHead } from "@earendil-works/pi-coding-agent
 import { Type } from "typebox";
 import type { Git } from "./sandbox.ts";
 
-const QUIET = ["--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false"];
+const SETTINGS = ["core.fsmonitor=false", "log.showSignature=false", "core.hooksPath=/dev/null", "hook.post-index-change.enabled=false"];
+const QUIET = ["--no-pager", "--no-optional-locks", ...SETTINGS.flatMap((setting) => ["-c", setting])];
 const PLAIN = ["--no-color", "--no-ext-diff", "--no-textconv"];
 
 /** With `builtOn`, the work since that commit counts as not yet committed, since it is what there is to review. */

@@ -3,7 +3,8 @@ import { ChildProcess } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import fs, { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
-import { join } from "node:path";
+import { tmpdir } from "node:os";
+import { basename, dirname, join } from "node:path";
 import { Agent } from "@earendil-works/pi-agent-core";
 import { type ExtensionAPI, getAgentDir, InteractiveMode, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { getKeybindings } from "@earendil-works/pi-tui";
@@ -14,12 +15,17 @@ const KEY_MS = 1500;
 const ORDERS = ["app.interrupt", "app.clear", "app.exit", "app.message.dequeue", "tui.input.submit"] as const;
 const ORIGINAL = Symbol.for("subagent.original");
 const ENDINGS = ["SIGTERM", "SIGHUP", "uncaughtException"];
+const OUTPUT_FILE = /^pi-[\w-]+-[0-9a-f]{16}\.\w+$/;
 const PRIVATE = { mode: 0o600 };
 
-/** After `/reload`, the new wrapper takes the place of the old. */
-function wrap(owner: any, name: string, wrapper: (original: (...values: any[]) => any, values: any[], self: any) => any): void {
+/** What this Pi does not have. Its compiled binary runs on Bun, whose `spawn` is not given the variables. */
+export const lacking = new Set<string>(process.versions.bun ? ["Node", "ChildProcess.spawn"] : []);
+
+/** `method` is its name with that of its owner. After `/reload`, the new wrapper takes the place of the old. */
+function wrap(owner: any, method: string, wrapper: (original: (...values: any[]) => any, values: any[], self: any) => any): void {
+	const name = method.split(".").at(-1)!;
 	const original = owner?.[name]?.[ORIGINAL] ?? owner?.[name];
-	if (!original) return;
+	if (!original) return void lacking.add(method);
 	owner[name] = function (...values: any[]) {
 		return wrapper(original.bind(this), values, this);
 	};
@@ -28,7 +34,7 @@ function wrap(owner: any, name: string, wrapper: (original: (...values: any[]) =
 
 /** Pi goes on with empty settings where it cannot read them, as while another Pi has their lock. */
 export function reportLostSettings(worker: Link): void {
-	wrap(SettingsManager.prototype, "drainErrors", (drain) => {
+	wrap(SettingsManager?.prototype, "SettingsManager.drainErrors", (drain) => {
 		const errors = drain();
 		for (const { path, error } of errors) worker.tell("settings", { error: `${path}: ${error.message}`, locked: error.code === "ELOCKED" });
 		return errors;
@@ -56,7 +62,7 @@ export function guardLogin(pi: ExtensionAPI, folder: string): void {
 	// A Pi that loses its terminal gives itself only five seconds.
 	wrap(process, "exit", (original, [code]) => (renewals ? void (exit = () => original(code)) : original(code)));
 	pi.on("session_start", (_event, { modelRegistry }) =>
-		wrap((modelRegistry as any).runtime?.credentials, "modify", async (modify, [provider, change, options]) => {
+		wrap((modelRegistry as any).runtime?.credentials, "credentials.modify", async (modify, [provider, change, options]) => {
 			let began = false;
 			const underLock = (credential: unknown) => {
 				began = true;
@@ -84,7 +90,7 @@ export function guardLogin(pi: ExtensionAPI, folder: string): void {
 export function adoptShells(folder: string, changesNow: () => Record<string, string | null>): void {
 	const note = (pid: number, what: string) =>
 		quietly(() => appendFileSync(`${folder}/sessions`, `${pid} ${what} ${Date.now() / 1000}\n`, PRIVATE));
-	wrap(ChildProcess.prototype, "spawn", (spawn, [options], child: ChildProcess) => {
+	wrap(ChildProcess.prototype, "ChildProcess.spawn", (spawn, [options], child: ChildProcess) => {
 		if (!options.detached) return spawn(options);
 		const changes = { ...changesNow() };
 		// Pi puts the folder of its own tools before the path that it was given.
@@ -102,6 +108,18 @@ export function adoptShells(folder: string, changesNow: () => Record<string, str
 		}
 		return result;
 	});
+}
+
+/** Pi keeps a tool's long output in the system's temporary folder. Each such file is noted, to go with the run. */
+export function noteOutputFiles(folder: string): void {
+	const noting = (create: (...values: any[]) => any, values: any[]) => {
+		const isOutput = typeof values[0] === "string" && dirname(values[0]) === tmpdir() && OUTPUT_FILE.test(basename(values[0]));
+		if (isOutput) quietly(() => appendFileSync(`${folder}/outputs`, `${values[0]}\0`, PRIVATE));
+		return create(...values);
+	};
+	wrap(fs, "createWriteStream", noting);
+	wrap(fs.promises, "writeFile", noting);
+	syncBuiltinESMExports();
 }
 
 function quietly(write: () => void): void {
@@ -151,7 +169,7 @@ export function keepTyped(pi: ExtensionAPI, worker: Link, person: Person): void 
 		if (!streamingBehavior) startedByExtension = byExtension;
 	});
 	for (const kind of ["steer", "followUp"]) {
-		wrap(Agent.prototype, kind, (queue, [message], agent: Agent) => {
+		wrap(Agent?.prototype, `Agent.${kind}`, (queue, [message], agent: Agent) => {
 			// Another agent, such as an extension's own, has no part in this conversation.
 			if (message.role === "user" && agent.sessionId === sessionId) {
 				message.subagent = byExtension ? {} : { id: tell(kind, message.content, true) };
@@ -166,13 +184,13 @@ export function keepTyped(pi: ExtensionAPI, worker: Link, person: Person): void 
 		if (message.role === "user" && startedByExtension) message.subagent ??= {};
 		queued.delete(message.subagent?.id);
 	});
-	wrap(Agent.prototype, "clearAllQueues", (clear) => {
+	wrap(Agent?.prototype, "Agent.clearAllQueues", (clear) => {
 		if (queued.size && person.justActed) worker.tell("taken_back", { ids: [...queued] });
 		queued.clear();
 		return clear();
 	});
 	// During a compaction it would not even reach Pi's queue, so the worker delivers it. Only Pi can expand a command.
-	wrap(InteractiveMode.prototype, "queueCompactionMessage", (queue, [text, kind], screen) => {
+	wrap(InteractiveMode?.prototype, "InteractiveMode.queueCompactionMessage", (queue, [text, kind], screen) => {
 		if (text.startsWith("/")) return queue(text, kind);
 		tell(kind, [{ text }], false);
 		screen.editor.setText("");

@@ -1,5 +1,6 @@
 /** Puts Pi's own tools in the sandbox. The worker says how that is started; what comes back from it is only ever a result. */
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { once } from "node:events";
 import * as own from "@earendil-works/pi-coding-agent";
 import type { Fields, Link } from "./link.ts";
 
@@ -61,6 +62,7 @@ class Sandbox {
 	}
 
 	async call(call: Fields, signal?: AbortSignal, onUpdate?: (update: Fields) => void): Promise<Fields> {
+		await this.renew();
 		const [server, id] = [await this.start(), ++this.calls];
 		if (signal?.aborted) throw new Error("Operation aborted");
 		let timer: NodeJS.Timeout | undefined;
@@ -79,6 +81,15 @@ class Sandbox {
 			signal?.removeEventListener("abort", abort);
 			this.hearers.delete(id);
 		}
+	}
+
+	/** End it, if the worker says that it no longer guards all that it should. */
+	private async renew(): Promise<void> {
+		const running = this.server;
+		const server = await running;
+		if (!server || !(await this.worker.ask("confining"))?.anew || this.server !== running) return;
+		server.kill("SIGKILL");
+		await once(server, "close");
 	}
 
 	private async launch(): Promise<ChildProcessWithoutNullStreams> {

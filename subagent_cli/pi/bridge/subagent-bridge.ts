@@ -3,8 +3,9 @@ import { resolve } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { Courier } from "./courier.ts";
 import type { Goal } from "./goal.ts";
-import { adoptShells, guardLogin, keepCrashesApart, keepTyped, Person, reportLostSettings } from "./internals.ts";
+import { adoptShells, guardLogin, keepCrashesApart, keepTyped, lacking, noteOutputFiles, Person, reportLostSettings } from "./internals.ts";
 import { type Fields, link } from "./link.ts";
+import { pathsOf } from "./paths.ts";
 import { decidedTrust } from "./trust.ts";
 
 /** Python cannot read JSON that is nested ten times as deep. */
@@ -30,13 +31,11 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		if (command.type === "footer") context?.ui.setStatus("subagent", command.text);
 	};
 	const setup = (await worker.ask("hello", { version: VERSION })) ?? {};
-	// A worker of the first release sends no `shell`, and has no use for these.
-	if (setup.shell) {
-		reportLostSettings(worker);
-		guardLogin(pi, folder);
-		adoptShells(folder, () => setup.shell);
-		keepTyped(pi, worker, person);
-	}
+	reportLostSettings(worker);
+	guardLogin(pi, folder);
+	adoptShells(folder, () => setup.shell);
+	noteOutputFiles(folder);
+	keepTyped(pi, worker, person);
 	const confinedGit = setup.sandbox && (await import("./sandbox.ts")).confineTools(pi, worker, setup);
 	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi, setup.built_on, confinedGit);
 	if (setup.can_ask) (await import("./ask.ts")).registerAsk(pi, worker);
@@ -73,6 +72,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 				...describeModel(ctx),
 				tools: tools(),
 				keyless,
+				lacks: [...lacking],
 				priced: Boolean(ctx.model?.cost?.output),
 				listed: Boolean(ctx.model && ctx.modelRegistry.find(ctx.model.provider, ctx.model.id)),
 				usable: setup.models ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => [provider, id, name ?? id]) : [],
@@ -107,10 +107,11 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("context", async (_event, ctx) => {
 		if (!(await worker.ask("request"))?.allow) ctx.abort();
 	});
-	pi.on("tool_call", async ({ toolName, input }, { signal }) => {
+	pi.on("tool_call", async ({ toolName, input }, { signal, cwd }) => {
 		if (isDeeper(input, DEEPEST)) return { block: true, reason: "Denied: its arguments are nested too deeply." };
 		const withdraw = () => worker.tell("withdrawn");
-		const asked = worker.ask("tool", { tool: toolName, input });
+		const paths = setup.located?.includes(toolName) ? await pathsOf(toolName, input, cwd) : [];
+		const asked = worker.ask("tool", { tool: toolName, input, paths });
 		if (signal?.aborted) withdraw();
 		signal?.addEventListener("abort", withdraw);
 		const answer = await asked;
@@ -118,10 +119,10 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		setup.shell = answer?.shell ?? setup.shell;
 		return answer?.allow ? undefined : { block: true, reason: answer?.reason ?? "Denied: the worker is gone." };
 	});
-	pi.on("tool_result", async ({ toolName, input, content, isError }) => {
+	pi.on("tool_result", async ({ toolName, input, content, isError }, { cwd }) => {
 		if (!setup.screened?.includes(toolName) || isError) return undefined;
 		const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
-		const answer = await worker.ask("result", { tool: toolName, input, text });
+		const answer = await worker.ask("result", { tool: toolName, paths: await pathsOf(toolName, input, cwd), text });
 		return { content: [{ type: "text", text: answer?.text ?? "The worker is gone." }], details: {} };
 	});
 	let block: number | undefined;
