@@ -29,7 +29,7 @@ def test_its_stash_config_hooks_and_branches_are_its_own(shop, sandbox):
     assert shop.sh("git log -1 --format='%ae %s' pr") == "user@localhost New"
     assert child.run.remove().kept_worktree is None
     assert shop.sh("git for-each-ref --format='%(refname:short)'").split() == ["main", "other", "pr", "stash"]
-    assert not (shop.folder / ".git/subagent").exists()
+    assert [path.name for path in shop.folder.glob(".git/subagent/*")] == (["sandboxed"] if sandbox else [])
 
 
 def test_two_children_that_stash_keep_their_own(shop):
@@ -214,3 +214,20 @@ def test_no_hook_of_the_users_config_runs_in_our_commands(shop):
     child = shop.child("touch new")
     assert (child.land(check="true"), child.run.apply(), child.run.remove().kept_worktree) == ("landed", ["new"], None)
     assert not hooked.exists()
+
+
+def test_linked_hooks_and_relative_remotes_work_there(shop):
+    shop.write("tools/hook", '#!/bin/sh\n. "$(dirname "$(readlink -f "$0")")/helper"').chmod(0o755)
+    shop.write("tools/helper", "echo hooked")
+    shop.sh(f"{COMMIT} Tools; git clone -q --bare . ../up; git remote add origin ../up; mkdir .git/hooks/more")
+    shop.sh("ln -s ../../tools/hook .git/hooks/pre-commit; ln -s nowhere .git/hooks/more/gone")
+    shop.world.env["PATH"] = shop.full_path
+    assert shop.child(f"touch a; {COMMIT} A; git fetch -q").output == "hooked"
+
+
+def test_the_user_can_push_a_childs_branch_that_has_lfs_files(shop):
+    shop.world.env["PATH"] = shop.full_path
+    shop.sh(f"git lfs install; git lfs track '*.bin'; {COMMIT} LFS; git init -q --bare ../up")
+    child = shop.child(f"echo 1 > a.bin; {COMMIT} One; echo 2 > a.bin; {COMMIT} Two")
+    shop.sh("git remote add origin file://$PWD/../up; git push -q --all origin")
+    assert shop.changed(new=f"subagent/{child.handle}") == ["A a.bin"]

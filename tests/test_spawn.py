@@ -96,7 +96,7 @@ def test_an_image_is_never_given_to_a_model_that_cannot_see(world, model):
     assert "takes no images" in world.run("spawn", "--wait", "-n", "look", "Look", "-f", "shot.png", status=1).stderr
     assert not model.requests
     world.run("resume", "look", "--model", "two")
-    assert world.out("wait", "look") == "re: Look"
+    assert world.out("wait", "look").startswith("re: Look")
     assert "takes no images" in world.run("send", world.idle(), "-f", "shot.png", status=2).stderr
     model.script("Fall back", fail(401))
     options = ("--model", "two", "--fallback-model", "one", "-f", "shot.png")

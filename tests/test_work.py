@@ -1,12 +1,14 @@
 """Only the child's work lands, and all of it. No work is deleted unasked."""
 
 import os
+from unittest import mock
 
 import pytest
 from shop import COMMIT, LINES
 from test_own_git import either_way
 
 from subagent_cli import RunError
+from subagent_cli.landing import fix
 from subagent_cli.worktrees.ignored_files import named
 from subagent_cli.worktrees.supplies import outputs_of
 
@@ -67,6 +69,85 @@ def test_what_it_fetches_itself_is_not_its_work(shop):
     for pull in ("git pull -q --rebase origin main", f"git pull -q --no-rebase --no-edit {upstream}"):
         child = shop.child(f"touch mine; {COMMIT} Mine; {pull}; ls theirs")
         assert (child.output, child.run.diff(stat=True).count(b"|")) == ("theirs", 1)
+    shop.sh(f"git -C {upstream} update-ref refs/pull/7/head main; git -C {upstream} reset -q --hard main~")
+    in_one = shop.child("git fetch -q origin pull/7/head:pr7; git switch -q pr7; git fetch -q origin; touch mine")
+    in_two = shop.child("git fetch -q origin pull/7/head; git merge -q FETCH_HEAD; touch mine")
+    in_two.turn("git fetch -q origin")
+    assert [each.run.diff(stat=True).count(b"|") for each in (in_one, in_two)] == [1, 1]
+
+
+def test_another_projects_history_that_it_brings_in_is_its_work(shop):
+    shop.write("credentials.json", "SECRET")
+    for number in range(4):  # Which of two commits sorts first is chance.
+        shop.sh(f"git init -q ../t{number}; cd ../t{number}; echo {number} > template; {COMMIT} Template")
+        child = shop.child(f"git pull -q --no-rebase --no-edit --allow-unrelated-histories {shop.world.root}/t{number}")
+        assert (child.land(f"pr{number}"), shop.changed(new=f"pr{number}")) == ("landed", ["A template"])
+
+
+@pytest.mark.parametrize("fetch", ["--depth 1 origin side; git checkout -q", "--unshallow origin side; git merge -q"])
+def test_a_shallow_fetch_harms_neither_the_run_nor_the_users_repository(shop, fetch):
+    shop.sh(f"git switch -qc side; touch a; {COMMIT} A; touch b; {COMMIT} B; git switch -q main; touch c; {COMMIT} C")
+    shop.sh("cd ..; mv project up; git clone -q --depth 1 file://$PWD/up project")
+    child = shop.child(f"git fetch -q {fetch} FETCH_HEAD; ls b; touch mine; {COMMIT} Mine")
+    if "merge" in fetch:
+        assert "cannot be told from yours in: a, b" in child.land()
+    else:
+        assert (child.output, child.land(), shop.changed()) == ("b", "landed", ["A mine"])
+    shop.sh("git fsck; git log --all")
+
+
+@pytest.mark.parametrize("aside", ["git branch backup; git commit -q --amend -m Again", "echo x >> a; git stash -q"])
+def test_what_it_takes_back_lands_whatever_else_it_has_put_aside(shop, aside):
+    child = shop.child(f"echo 1 > a; echo 1 > b; {COMMIT} Both; {aside}")
+    child.land()
+    child.turn(f"git rm -q b; {COMMIT} Less")
+    assert (child.land(), shop.changed()) == ("landed", ["A a"])
+    child.turn("echo more >> shared")
+    child.land()
+    child.turn("git stash -q")
+    assert child.land() == "already landed"
+
+
+def test_a_commit_on_a_detached_head_is_kept_and_a_siblings_branch_is_not_its_work(shop):
+    shop.write("untracked", "")
+    first = shop.child(f"git checkout -q --detach; touch a; {COMMIT} A; git checkout -q -; touch b; {COMMIT} B")
+    second = shop.child("touch c")
+    assert ("left in: the commit" in first.warnings[0], first.land(), second.land()) == (True, "landed", "landed")
+    first.turn(f"touch d; {COMMIT} D")
+    first.land()
+    assert [bool(each.run.remove().kept_worktree) for each in (first, second)] == [True, False]
+
+
+def sent_back(shop, command):
+    """A child that has had to resolve a conflict with this command, and what became of its landing."""
+    shop.write("credentials.json", "SECRET\n")
+    child = shop.child(f"git switch -qc own; {EDIT}; touch new; {COMMIT} Mine")
+    shop.sh("git switch -qc pr; sed -i.log 's/^line 3$/user/' shared; git commit -qam Theirs; git switch -q main")
+    deliver = fix.deliver
+    with mock.patch.object(fix, "deliver", lambda _, *rest: (deliver(mock.Mock(), *rest), child.turn(command))):
+        return child, child.land(fix=True)
+
+
+def test_a_branch_from_before_a_fix_brings_none_of_the_users_files_along(shop):
+    _, result = sent_back(shop, "git checkout -qf own; git merge -q --no-edit -X ours pr")
+    assert (result, "SECRET" in shop.sh("git log --branches -p")) == ("landed", False)
+    assert shop.changed() == ["A new", "M shared"]
+
+
+def test_files_from_before_a_fix_bring_none_of_the_users_along(shop):
+    _, result = sent_back(shop, f"git checkout -q own -- .; {COMMIT} Again")
+    assert (
+        "cannot be told from yours in: credentials.json" in result,
+        "SECRET" in shop.sh("git log --branches -p"),
+    ) == (True, False)
+
+
+def test_a_fix_that_drops_the_work_is_no_success_and_can_be_undone(shop):
+    child, result = sent_back(shop, "git reset -q --hard")
+    assert "nothing is left" in result
+    assert not child.pack()
+    child.turn("git checkout -q refs/subagent/sent-back -- .; sed -i.log '/^[<=>]/d' shared; rm *.log")
+    assert (child.land(), shop.changed()) == ("landed", ["A new", "M shared"])
 
 
 def test_where_its_changes_cannot_be_told_from_the_users_nothing_is_guessed(shop):
@@ -100,6 +181,7 @@ CONFLICT = f"git switch -qc side; echo a > shared; {COMMIT} A; git switch -q -; 
         ("git merge side", "an unfinished merge", f"echo b > shared; {COMMIT} Both"),
         ("git cherry-pick side", "an unfinished cherry-pick", "git cherry-pick --abort"),
         ("git bisect start HEAD main", "an unfinished bisection", "git bisect reset"),
+        (f"git merge --squash side; {COMMIT} Port", "conflict markers in: shared", "echo b > shared"),
         ("git merge --squash side", "unresolved conflicts in: shared", "git reset --hard"),
         (f"git merge side; {COMMIT} Merged", "conflict markers in: shared", "echo b > shared"),
     ],
@@ -119,7 +201,9 @@ def test_a_file_about_conflict_markers_is_work(shop):
 
 @either_way
 def test_what_a_check_makes_is_not_work(shop, sandbox):
-    check = "mkdir -p __pycache__; touch __pycache__/m.pyc; env > check.txt; echo checked >> shared; echo x > out.log"
+    check = (
+        "mkdir -p __pycache__; touch __pycache__/m.pyc; KEY=1 env > check.txt; echo checked >> shared; echo x > out.log"
+    )
     check += "; git init -q scratch; touch outside"
     child = shop.child(sandbox=sandbox, only_write=["m.py", "shared", ".gitignore"])
     child.turn("echo 1 > m.py; env > check.txt", check=check)
@@ -129,7 +213,23 @@ def test_what_a_check_makes_is_not_work(shop, sandbox):
     )
     assert (child.land(), shop.changed()) == ("landed", ["D .gitignore", "A m.py"])
     assert shop.changed("main", f"subagent/{child.handle}") == ["D .gitignore", "A m.py"]
+    assert ("check.txt" in str(child.warnings), bool(child.run.remove().kept_worktree)) == (True, True)
+
+
+def test_a_file_that_a_check_leaves_as_the_child_made_it_is_the_childs(shop):
+    child = shop.child()
+    child.turn("echo schema > made; echo '<h1>' > page", check=r"echo schema > made; grep -q \<h1\> page")
+    assert (child.land(), shop.changed(), child.warnings) == ("landed", ["A made", "A page"], ())
+    child.turn("true", check="env > out")
     assert child.run.remove().kept_worktree is None
+
+
+def test_a_set_ups_change_never_takes_the_users_later_commit_back(shop):
+    child = shop.child()
+    child.set_up("echo local > shared")
+    shop.sh(f"echo later > shared; {COMMIT} Later")
+    child.turn("git checkout shared; git merge -q main; echo local > shared; touch mine")
+    assert (child.land(), shop.changed()) == ("landed", ["A mine"])
 
 
 def test_a_check_takes_nothing_of_the_childs_away(shop):
@@ -138,6 +238,8 @@ def test_a_check_takes_nothing_of_the_childs_away(shop):
     assert "will not land: a, b" in child.warnings[0]
     assert (child.land(), shop.sh("git show pr:a pr:b").split()) == ("landed", ["mine", "mine"])
     assert child.run.status().ignored_files == ["scores.log"]
+    child.turn("echo x >> a", check="true")
+    assert (child.land(), shop.sh("git show pr:a").split()) == ("landed", ["mine", "x"])
 
 
 def test_what_a_set_up_makes_is_not_work_unless_the_child_changes_it(shop):
@@ -153,6 +255,9 @@ def test_a_checks_files_in_a_submodule_block_nothing_and_the_childs_do(shop):
     child = shop.child()
     child.turn("git submodule -q update --init; touch new", check="touch lib/built")
     assert child.land() == "landed"
+    shop.sh(f"cd {lib}; touch next; {COMMIT} Next; cd {shop.folder}/lib; git pull -q; cd ..; {COMMIT} Bump")
+    child.turn("git merge -q main; touch newer")
+    assert child.run.apply() == ["new", "newer"]
     child.turn("echo more >> lib/shared")
     assert "lib/shared" in child.land()
     assert child.run.remove().kept_worktree

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from ..core.errors import RunError
 from ..core.events import Accepted, Taken
 from ..core.limits import reached
+from ..pi.handshake import SENT_BACK_REF
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..supervision.spending import Purse
@@ -19,7 +20,8 @@ UNMARKED = " git could not mark the conflict in {paths}: you have your own versi
 REPAIR = "Fix the cause, not the check, and keep what the branch already had."
 _BROUGHT_UP = (
     "Your work could not land on the branch {branch}. Your worktree now holds that branch, with your changes on top, "
-    "uncommitted.\n\nThe reason: {cause}\n\n{advice} Then give your final answer again."
+    f"uncommitted. If you lose them, `git checkout {SENT_BACK_REF} -- .` brings them back."
+    "\n\nThe reason: {cause}\n\n{advice} Then give your final answer again."
 )
 
 

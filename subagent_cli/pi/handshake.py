@@ -14,6 +14,8 @@ from .tools import LISTING_TOOLS, READING_TOOLS, guarded_tools
 
 COMMIT_REF, SNAPSHOT_REF = "refs/subagent/commit", "refs/subagent/snapshot"
 """In a child's own repository, these name the user's commit, and that with the user's uncommitted work."""
+SENT_BACK_REF = "refs/subagent/sent-back"
+"""This names its work as `land --fix` gave it back."""
 
 
 def check_version(version: str) -> None:

@@ -61,7 +61,7 @@ class OwnWorktree:
         """Call this once the last worker's processes are gone. It may have been killed in a set-up or a check."""
         try:
             if (state := self.tree.read()) and not state.packed and self.tree.exists:
-                self._end_command()
+                self._end_command(was_killed=True)
         except RunError:
             if self._journal.state.unfinished:
                 raise
@@ -113,8 +113,8 @@ class OwnWorktree:
         if self._journal.state.turn and not work.half_done:
             self._journal.append(*map(ev.Warned, turns.left_behind(work)))
 
-    def _end_command(self) -> None:
+    def _end_command(self, *, was_killed: bool = False) -> None:
         with storing((tree := self.tree).path):
-            changed = tree.end_command()
+            changed = tree.end_command(was_killed=was_killed)
         if changed and self._journal.state.turn:
             self._journal.append(ev.Warned(f"the check's own changes will not land: {listed(changed)}"))

@@ -20,6 +20,7 @@ _HOOKS = ("reference-transaction", "post-index-change", "post-checkout", "pre-au
 _SETTINGS = (
     *("core.hooksPath=/dev/null", *(f"hook.{event}.enabled=false" for event in _HOOKS)),
     *("core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false", "submodule.recurse=false"),
+    "advice.graftFileDeprecated=false",
     *("log.showSignature=false", "i18n.logOutputEncoding=UTF-8", "i18n.commitEncoding=UTF-8"),
     *("core.filesRefLockTimeout=5000", "core.packedRefsTimeout=5000"),  # The user's `git gc` locks refs for a moment.
     "checkout.workers=8",  # A checkout mostly waits for the disk, so it gains from more workers than there are cores.
@@ -60,6 +61,8 @@ class Git(NamedTuple):
     sandbox: Sequence[str] = ()
     """The command that confines it."""
     as_user: bool = False
+    roots: str | None = None
+    """A file of the commits that are to count as having no parent."""
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self.env)
@@ -101,6 +104,8 @@ class Git(NamedTuple):
         environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
         if not self.as_user:
             environment |= _IDENTITY
+        if self.roots:
+            environment["GIT_GRAFT_FILE"] = self.roots
         if self.index_file:
             environment["GIT_INDEX_FILE"] = self.index_file
         if self.objects:

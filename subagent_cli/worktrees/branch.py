@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ..workspace.git import one_a_line
+from . import lfs
 from .merging import merge
 from .state import Delta, WorktreeState
 from .supplies import read_supplies
@@ -15,11 +16,12 @@ def show_commits(tree: Worktree, work: Work) -> None:
     state, own = tree.state(), work.history.own_commits() if work.history else set()
     if not (own and work.head):
         move(tree, state.origin.commit)
-    elif not state.origin.is_private and not _has_supplies(tree, state, work, own):
+    elif _may_share(tree, work.head) and not _has_more_than_work(tree, state, work, own):
         move(tree, work.head)
     else:
         message = own_messages(tree, work.head, [work.delta.base]) or f"The work of {tree.handle}"
-        squashed, _ = as_one_commit(tree, work.delta, message)
+        base, files = work.delta
+        squashed, _ = as_one_commit(tree, Delta(base, with_files_of(tree.git, files, base, work.unclear)), message)
         if not (old := tip(tree)) or changes(tree.git, old, squashed):
             move(tree, squashed)
 
@@ -27,7 +29,7 @@ def show_commits(tree: Worktree, work: Work) -> None:
 def as_one_commit(tree: Worktree, work: Delta, message: str) -> tuple[str, bool]:
     """With whether it holds all the work. A change that needs the user's uncommitted work is left out."""
     git, origin = tree.git, tree.state().origin
-    if not origin.is_private:
+    if _may_share(tree, work.base):
         return commit(git, work.tree, work.base, message=message), True
     merged = merge(git, work.base, origin.commit, work.tree)
     left_out = {*merged.conflicts, *merged.dropped}
@@ -83,8 +85,15 @@ def _look(tree: Worktree) -> tuple[str | None, bool]:
     return old or None, not old or ((not state or old in state.branch_tips) and not checked_out)
 
 
-def _has_supplies(tree: Worktree, state: WorktreeState, work: Work, commits: Iterable[str]) -> bool:
+def _may_share(tree: Worktree, commit: str) -> bool:
+    state = tree.state()
+    return not state.origin.is_private and tree.storage.is_whole(commit, state.users_commits)
+
+
+def _has_more_than_work(tree: Worktree, state: WorktreeState, work: Work, commits: Iterable[str]) -> bool:
+    """Of a file in LFS, the user's repository gets only the last contents."""
     supplies = read_supplies(tree.repository.support)
     foreign = {*work.supplied, *supplies.copied, *supplies.made, *(each.change.path for each in state.by_products)}
     options = ("-r", "-m", "--root", "--name-only", "--no-commit-id", "--stdin")
-    return bool(foreign) and not foreign.isdisjoint(tree.git.paths("diff-tree", *options, input=one_a_line(commits)))
+    touched = tree.git.paths("diff-tree", *options, input=one_a_line(commits))
+    return not foreign.isdisjoint(touched) or lfs.has_any(tree.git, work.delta.tree, touched)

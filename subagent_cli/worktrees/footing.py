@@ -8,14 +8,15 @@ reflog, and then the files themselves decide.
 import re
 from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..workspace.git import Git
 from .git_folder import START
 from .history import History, Step
 from .merging import joined, lines_after, merge
-from .state import Origin
-from .trees import changed_paths, changes, commit, patched, tree_of
+from .state import Origin, WorktreeState
+from .trees import Change, changed_paths, changes, commit, patched, tree_of
 
 _TAKES_FILES = re.compile(r"checkout:|(?:merge|pull|commit|cherry-pick|revert|am|rebase)\b(?!.*'ours' strategy)")
 _REBASES = re.compile(r"[^:]*\(start\):")
@@ -40,37 +41,56 @@ class Choice(NamedTuple):
     """Here the file is that very version."""
 
 
-def find_footing(git: Git, history: History, origin: Origin, last_base: str | None, tree: str) -> Footing:
-    joined_up = cache(lambda commits: _joined_up(git, commits))
+def find_footing(git: Git, history: History, state: WorktreeState, tree: str) -> Footing:
+    origin = state.origin
+    now, candidates, is_on_it = _follow(git, history, origin, state.base)
+    has_start = now == origin.start or git.descends(now, origin.start)
+    if not has_start:  # It may have brought the files along in its stash.
+        candidates |= {joined(git, now, origin.start).tree, merge(git, origin.commit, now, origin.start).tree}
+    if candidates:
+        candidates.discard(tree_of(git, now))
+    base, unclear = _choose(git, origin, now, candidates, tree) if candidates else (now, set[str]())
+    for each in (origin, *state.former_origins):
+        unclear |= _leaking(git, each, base, tree, wholly=True)
+    if history.head and len(commits := history.footing(history.head)) > 1 and _is_shallow(git):
+        # With the history cut off, there is no telling what these have brought along.
+        for other in (each for each in commits if not git("merge-base", each, now, ok=(0, 1))):
+            unclear |= changed_paths(git, base, other) & changed_paths(git, base, tree)
+    is_plain = has_start and is_on_it and not unclear
+    if base == now or not changes(git, now, base):
+        return Footing(now, unclear, is_plain)
+    return Footing(commit(git, base, now), unclear, is_plain=False)
+
+
+def _follow(git: Git, history: History, origin: Origin, last_base: str | None) -> tuple[str, set[str], bool]:
+    """The last footing of HEAD, the other trees that the files may stand on, and whether HEAD is on that footing."""
+    joined_up = cache(lambda commits: _joined_up(git, commits, origin.commit))
     steps = [*history.steps]
     if not (steps and steps[0].action == START):
         steps = [Step(origin.start, START), Step(last_base or origin.start, ""), *(Step(each[0], "") for each in steps)]
     if history.head and history.head != steps[-1].commit:
         steps.append(Step(history.head, ""))
     # An amended commit holds all that the one before did.
-    amended = {new.commit: old.commit for old, new in zip(steps, steps[1:]) if new.action.startswith("commit (amend)")}  # noqa: B905, RUF007
-    now, others = origin.start, set[str]()
+    amended = {new.commit: old.commit for old, new in pairwise(steps) if new.action.startswith("commit (amend)")}
+    now, candidates = origin.start, set[str]()
     for step in steps:
         if not (commits := history.footing(step.commit, amended)):  # A history of its own still has the files.
             continue
         if (new := joined_up(commits)) != now:
-            others = set() if step.action == START else _carried(git, others, now, new, step.action)
+            candidates = set() if step.action == START else _carried(git, candidates, now, new, step.action)
             now = new
-    has_start = now == origin.start or git.descends(now, origin.start)
-    if not has_start:  # It may have brought the files along in its stash.
-        others |= {joined(git, now, origin.start).tree, merge(git, origin.commit, now, origin.start).tree}
-    is_plain = has_start and bool(history.head) and history.footing(steps[-1].commit) == commits
-    if not (others := others - {tree_of(git, now)} if others else others):
-        return Footing(now, is_plain=is_plain)
-    choice = nearest(git, tree, [now, *sorted(others)])
+    return now, candidates, bool(history.head) and history.footing(steps[-1].commit) == commits
+
+
+def _choose(git: Git, origin: Origin, now: str, candidates: Collection[str], tree: str) -> tuple[str, set[str]]:
+    """The tree that the files stand on, and those files for which that is unclear."""
+    choice = nearest(git, tree, [now, *sorted(candidates)])
     # A file that is just as the child was given it cannot undo anything, unless others have changed it since.
     given = changed_paths(git, git("merge-base", now, origin.start, ok=(0, 1)) or now, origin.start)
-    harmless = choice.exact & (given | (choice.exact - changed_paths(git, now, tree)))
-    unclear = (choice.doubtful - harmless) | _leaking(git, origin, choice.tree, tree)
-    base = patched(git, choice.tree, (each for each in changes(git, choice.tree, now) if each.path in unclear))
-    if not changes(git, now, base):
-        return Footing(now, unclear, is_plain and not unclear)
-    return Footing(commit(git, base, now), unclear, is_plain=False)
+    untouched = choice.exact - changed_paths(git, now, tree)
+    harmless = (choice.exact & given) | untouched
+    unclear = (choice.doubtful - harmless) | _leaking(git, origin, choice.tree, tree, wholly=False)
+    return patched(git, choice.tree, (each for each in changes(git, choice.tree, now) if each.path in unclear)), unclear
 
 
 def nearest(git: Git, tree: str, candidates: Sequence[str]) -> Choice:
@@ -94,21 +114,34 @@ def nearest(git: Git, tree: str, candidates: Sequence[str]) -> Choice:
     return Choice(patched(git, first, chosen), doubtful, exact)
 
 
-def _carried(git: Git, others: Collection[str], old: str, new: str, action: str) -> set[str]:
+def _carried(git: Git, candidates: Collection[str], old: str, new: str, action: str) -> set[str]:
     """HEAD has gone from one footing to another. Returns the trees, beside the new one, that the files may stand on."""
     if _REBASES.match(action):
         fork = git("merge-base", old, new, ok=(0, 1)) or old
-        return {merge(git, fork, new, each).tree for each in (old, *others)}
-    moved_along = {merge(git, old, new, each).tree for each in others}
-    return moved_along if _TAKES_FILES.match(action) else {tree_of(git, old), *others, *moved_along}
+        return {merge(git, fork, new, each).tree for each in (old, *candidates)}
+    moved_along = {merge(git, old, new, each).tree for each in candidates}
+    return moved_along if _TAKES_FILES.match(action) else {tree_of(git, old), *candidates, *moved_along}
 
 
-def _joined_up(git: Git, commits: Collection[str]) -> str:
-    """One commit with all that these have. Where they conflict, it has the markers."""
-    first, *rest = sorted(git("merge-base", "--independent", *commits).split() if len(commits) > 1 else commits)
+def _joined_up(git: Git, commits: Collection[str], users: str) -> str:
+    """One commit with all that these have. Where they conflict, it has the markers.
+
+    Another project's history, such as a template's or a subtree's, is left out: to bring that in is work.
+    """
+    found = sorted(git("merge-base", "--independent", *commits).split() if len(commits) > 1 else commits)
+    if len(found) > 1 and not _is_shallow(git):
+        root = git("rev-list", "--first-parent", "--max-parents=0", users)
+        found = [each for each in found if git.descends(each, root)] or found
+    elif len(found) > 1:
+        found = [each for each in found if git("merge-base", each, users, ok=(0, 1))] or found
+    first, *rest = found
     for other in rest:
         first = commit(git, joined(git, first, other).tree, first, other, message="Merge")
     return first
+
+
+def _is_shallow(git: Git) -> bool:
+    return git("rev-parse", "--is-shallow-repository") == "true"
 
 
 def _distances(git: Git, old: str, new: str, paths: Collection[str]) -> dict[str, int]:
@@ -117,12 +150,18 @@ def _distances(git: Git, old: str, new: str, paths: Collection[str]) -> dict[str
     return {path: 1 if added == "-" else 1 + int(added) + int(gone) for added, gone, path in counted if path in paths}
 
 
-def _leaking(git: Git, origin: Origin, base: str, tree: str) -> set[str]:
-    """The files in which a line of the user's uncommitted work would pass for the child's."""
+def _leaking(git: Git, origin: Origin, base: str, tree: str, *, wholly: bool) -> set[str]:
+    """The files in which a line of the user's uncommitted work, or `wholly` every line, would pass for the child's."""
+    if origin.commit == origin.snapshot or base == origin.snapshot:
+        return set()
     made, found = {each.path: each for each in changes(git, base, tree)}, set()
-    for users in changes(git, origin.commit, origin.snapshot):
-        if childs := made.get(users.path):
-            added = [lines_after(git, each) - lines_after(git, each.undone) for each in (users, childs)]
-            if any(line.strip() for line in added[0] & added[1]):
-                found.add(users.path)
+    for change in changes(git, origin.commit, origin.snapshot):
+        if change.path in made:
+            users, childs = (_added_lines(git, each) for each in (change, made[change.path]))
+            if users & childs and (users <= childs or not wholly):
+                found.add(change.path)
     return found
+
+
+def _added_lines(git: Git, change: Change) -> set[bytes]:
+    return {line for line in lines_after(git, change) - lines_after(git, change.undone) if line.strip()}

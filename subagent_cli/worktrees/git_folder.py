@@ -4,7 +4,6 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from ..sandbox.repository import SHOWN_SETTINGS
 from ..store.files import entries, read_file
@@ -37,8 +36,6 @@ class Template:
         self, folder: str, head: str, branch: str | None, refs: Mapping[str, str], *, may_push: bool, confined: bool
     ) -> None:
         """A `confined` child gets none of the user's hooks and keys, and no setting that may hold a token."""
-        import shutil  # It would add to the memory of every worker.
-
         config = [*self._settings(confined=confined), *_OURS.items(), *({} if may_push else _NO_PUSH).items()]
         version = "1" if "extensions.objectformat" in dict(config) else "0"
         own = {f"refs/heads/{branch}": head} if branch else {}
@@ -63,9 +60,7 @@ class Template:
             hooks = (name for name in entries(f"{self._common}/hooks") if not name.endswith(".sample"))
             copies |= {f"hooks/{name}": self._common for name in hooks} | {"git-crypt": self._own}
         for name, source in copies.items():
-            with suppress(FileNotFoundError):
-                copy = shutil.copytree if os.path.isdir(f"{source}/{name}") else shutil.copy
-                copy(f"{source}/{name}", f"{folder}/{name}")
+            _copy(f"{source}/{name}", f"{folder}/{name}")
 
     def _settings(self, *, confined: bool) -> Iterator[tuple[str, str]]:
         """The repository's own, and those that the user's global config gives only to that place."""
@@ -77,7 +72,8 @@ class Template:
                 continue
             is_own = scope in ("local", "worktree") or (everywhere is not None and (key, value) not in everywhere)
             if re.fullmatch(rf"{SHOWN_SETTINGS}|filter\.lfs\..*", key) if confined else is_own:
-                yield key, value
+                is_relative = re.fullmatch(r"remote\..*\.(push)?url", key) and value.startswith(("./", "../"))
+                yield key, os.path.join(self._checkout.folder, value) if is_relative else value
 
     def _exclude_files(self) -> list[str]:
         env = self._checkout.env
@@ -85,3 +81,17 @@ class Template:
         named = {key: value for _, key, value in self._config}.get("core.excludesfile", usual)
         paths = (re.sub("^~(?=/)", lambda _: env.get("HOME", ""), named), f"{self._common}/info/exclude")
         return [path for path in paths if os.path.isabs(path) and os.path.isfile(path)]
+
+
+def _copy(source: str, target: str) -> None:
+    """A hook that is a link may look for its helpers beside what it leads to."""
+    import shutil  # It would add to the memory of every worker.
+
+    if os.path.islink(source) and "/hooks/" in source:
+        os.symlink(os.path.realpath(source), target)
+    elif os.path.isdir(source):
+        os.mkdir(target)
+        for name in entries(source):
+            _copy(f"{source}/{name}", f"{target}/{name}")
+    elif os.path.isfile(source):
+        shutil.copy(source, target)

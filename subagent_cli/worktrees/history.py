@@ -3,8 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
+from ..store.files import MIB, read_file, replace_file
 from ..workspace.git import Git, one_a_line
 from .git_folder import START
 
@@ -21,6 +24,7 @@ _MAKES_COMMIT = re.compile(
     r"(?:commit|am|revert|cherry-pick(?!: fast-forward$))\b"
     r"|[^:]*\((?:pick|continue|reword|edit|squash|fixup|merge)\):|.*: Merge made by "
 )
+_LEAVES_DETACHED = re.compile(r"checkout: moving from [0-9a-f]{40,} to ")
 
 
 class Step(NamedTuple):
@@ -38,8 +42,12 @@ class History(NamedTuple):
     parents: Mapping[str, Sequence[str]]
     """Of each commit that is its own."""
     aside: Mapping[str, str]
-    """Its stash, and those of its branches that have commits which HEAD lacks."""
+    """Its stash, and its branches and detached heads that have commits which HEAD lacks."""
     half_done: str | None
+    left_paths: Collection[str] = ()
+    """The files that it has changed in what is aside, and not since."""
+    has_resolved: bool = False
+    """Its index has had a conflict."""
 
     def own_commits(self) -> set[str]:
         """Those that HEAD has."""
@@ -53,7 +61,8 @@ class History(NamedTuple):
     @property
     def has_merged(self) -> bool:
         """Whether it has done anything that could have written conflict markers. A stash shows as a reset."""
-        return any(not re.match(rf"{START}|commit( \(amend\))?:|checkout:", step.action) for step in self.steps)
+        plain = rf"{START}|commit( \(amend\))?:|checkout:"
+        return self.has_resolved or not all(re.match(plain, step.action) for step in self.steps)
 
 
 def read_history(
@@ -69,17 +78,38 @@ def read_history(
     listed = git("for-each-ref", "--format=%(refname) %(objectname)", ok=(0, 128))
     refs = dict(line.split(" ") for line in _lines(listed))
     tips = {name: tip for name, tip in refs.items() if name.startswith(("refs/heads/", "refs/stash"))}
+    for before, step in pairwise(steps):
+        if _LEAVES_DETACHED.match(step.action):
+            tips[f"the commit {before.commit[:10]}"] = before.commit
     parents = {}
     if unknown := {*filter(None, [head]), *tips.values(), *(step.commit for step in steps)}.difference(others):
         fetched = [tip for name, tip in refs.items() if name.startswith(("refs/remotes/", "refs/tags/"))]
-        known = [f"^{each}" for each in (*others, *fetched, *filter(None, [git.commit_of("FETCH_HEAD")]))]
+        fetched += git("log", "-g", "--branches", "--grep-reflog=^fetch", "--format=%H", ok=(0, 128)).split()
+        known = [f"^{each}" for each in (*others, *fetched)]
         parents = _parents(git, [*unknown, *carried, *known])
     if made := {*own, *(step.commit for step in steps if _MAKES_COMMIT.match(step.action))} - parents.keys():
         parents |= _parents(git, made, "--no-walk")
     kept = _reached(parents, [*filter(None, [head]), *carried])
     aside = {name: tip for name, tip in tips.items() if tip in parents and tip not in kept}
     last_start = max((place for place, step in enumerate(steps) if step.action == START), default=0)
-    return History(head, steps[last_start:], parents, aside, half_done(folder))
+    history = History(head, steps[last_start:], parents, aside, half_done(folder))
+    if aside:
+        stashes = git("rev-list", "--walk-reflogs", "refs/stash", "--", ok=(0, 128)).split()
+        left = _touched(git, [*aside.values(), *stashes, *(f"^{each}" for each in (*others, *kept))])
+        since = history.own_commits() - _reached(parents, aside.values())
+        history = history._replace(left_paths=left - _touched(git, since, "--no-walk"))
+    return history._replace(has_resolved=bool(git("ls-files", "--resolve-undo", ok=(0, 128))))
+
+
+def note_fetched(folder: str, support: str) -> set[str]:
+    """All the commits that `FETCH_HEAD` has named when it was looked at. The next fetch overwrites that."""
+    path = f"{support}/fetched"
+    known = set(read_file(path).decode().split()) if os.path.exists(path) else set()
+    with suppress(OSError), open(os.open(f"{folder}/FETCH_HEAD", os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if new := {id.decode() for id in re.findall(rb"(?m)^([0-9a-f]{40,64})\t", file.read(MIB) or b"")} - known:
+            known |= new
+            replace_file(path, one_a_line(known), durable=False, draft=f"{path}.{os.getpid()}")
+    return known
 
 
 def half_done(folder: str) -> str | None:
@@ -89,6 +119,13 @@ def half_done(folder: str) -> str | None:
 def _parents(git: Git, revisions: Iterable[str], *options: str) -> dict[str, Sequence[str]]:
     listed = git("rev-list", "--parents", "--ignore-missing", *options, "--stdin", input=one_a_line(revisions))
     return {commit: parents for commit, *parents in map(str.split, _lines(listed))}
+
+
+def _touched(git: Git, revisions: Collection[str], *options: str) -> set[str]:
+    if not revisions:
+        return set()
+    options = (*options, "--ignore-missing", "--format=", "--name-only", "--no-renames", "--diff-merges=first-parent")
+    return {path.strip("\n") for path in git.paths("log", *options, "--root", "--stdin", input=one_a_line(revisions))}
 
 
 def _reached(parents: Mapping[str, Sequence[str]], tips: Iterable[str]) -> set[str]:

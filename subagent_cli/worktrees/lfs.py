@@ -54,6 +54,14 @@ def with_contents(git: Git, tree: str, made: Iterable[Change]) -> str:
     return patched(git, tree, real)
 
 
+def has_any(git: Git, tree: str, paths: Collection[str]) -> bool:
+    """Whether this tree's attributes put one of these in LFS."""
+    if not folder_of(git):
+        return False
+    with scratch_index(git, tree=tree) as scratch:
+        return bool(_in_lfs(scratch, paths))
+
+
 def _in_lfs(git: Git, paths: Collection[str]) -> list[str]:
     """The index counts too, since the user's files may not have the child's `git lfs track` yet."""
     found = filters(git, paths) | filters(git, paths, "--cached")

@@ -3,12 +3,13 @@
 import os
 
 from ..core.calls import listed
+from ..pi.handshake import SENT_BACK_REF
 from . import sharing
 from .merging import merge
 from .state import Delta, Move, WorktreeState
 from .supplies import disown
 from .taken import landed_in
-from .trees import ABSENT, changed_paths, patched, rewound
+from .trees import ABSENT, changed_paths, commit, patched, rewound
 from .worktree import Work, Worktree
 
 
@@ -17,19 +18,22 @@ def move(tree: Worktree, due: Move) -> None:
     git, state = tree.git, tree.state()
     work = tree.work_given(state)
     files = merge(git, due.before, due.after, rewound(git, work.delta.tree, due.before, due.after)).tree
+    sent_back = commit(git, files, due.onto, message="The work that was sent back")
     if not state.packed:
         repository = tree.repository
         differing = changed_paths(git, work.delta.tree, files)
         if any(os.path.basename(path) == ".gitignore" for path in differing):
             disown(repository.support, work.ignored)
         # What a set-up has changed stays, unless the branch has another version.
-        changed = (each.change for each in state.by_products if each.change.old_mode != ABSENT)
+        changed = (each.change for each in state.by_products if each.change.old_mode != ABSENT and not each.was_work)
         kept = [each for each in changed if each.path in work.supplied and each.path not in differing]
         repository.lay_out(due.onto, patched(git, work.delta.tree, kept), patched(git, files, kept), staged=False)
         repository.start_anew(due.onto, tree.branch, {due.commit})
+        repository.give(repository.childs, sent_back, {due.commit})
+        repository.childs.set_refs({SENT_BACK_REF: sent_back})
         sharing.note_head(repository, due.onto)
     count = len(changed_paths(git, due.onto, files))
-    tree.storage.change(tree.handle, WorktreeState.arrive, Delta(due.onto, files), count, work.head)
+    tree.storage.change(tree.handle, WorktreeState.arrive, Delta(due.onto, files), count, work.head, sent_back)
 
 
 def lacking(tree: Worktree, work: Work, target: str, files: str) -> str | None:

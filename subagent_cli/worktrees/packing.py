@@ -9,7 +9,7 @@ from ..store.files import remove_folder
 from . import branch, ignored_files
 from .state import Delta, Packed, WorktreeState
 from .trees import ABSENT, changed_paths, changes, filters, with_files_of
-from .worktree import Work, Worktree
+from .worktree import Work, Worktree, has_lost_its_work
 
 _READY = "ready"
 
@@ -92,7 +92,9 @@ def rescue(tree: Worktree, unpacked: Packed | None = None) -> str | None:
 
 def _is_whole(tree: Worktree, work: Work) -> bool:
     """A clean filter may hide part of a file from git, such as a notebook's outputs."""
-    if work.aside or work.half_done or work.out_of_reach or not work.is_plain:
+    if work.aside or work.half_done or work.out_of_reach or work.withheld or not work.is_plain:
+        return False
+    if has_lost_its_work(tree, work):
         return False
     git = tree.repository.files._replace(index_file=tree.repository.index)
     ready = f"{tree.repository.support}/{_READY}"

@@ -21,7 +21,7 @@ from .runs import WorktreeRun
 from .state import WorktreeState
 from .taken import base_after, is_all_taken
 from .trees import commit
-from .worktree import Work, Worktree, branch_for, support_of
+from .worktree import Work, Worktree, branch_for, has_lost_its_work, support_of
 
 UNAPPLIED = "which may hold changes that were never applied"
 
@@ -125,7 +125,8 @@ def _to_keep(run: RunFolder, tree: Worktree, *, force: bool) -> Kept | None:
         if not (state.packed or tree.exists):
             return None if branch.tip(tree) in (None, state.origin.commit) else whole._replace(worktree=None)
         work = tree.work()
-        has_changes = _has_more_than_files(state, work) or not is_all_taken(tree, state, work)
+        has_more = _has_more_than_files(state, work) or has_lost_its_work(tree, work)
+        has_changes = has_more or not is_all_taken(tree, state, work)
         ignored = ignored_files.named(ignored_files.unfetched(tree, state, work))
     except (SubagentError, OSError):
         return whole
@@ -138,7 +139,8 @@ def _to_keep(run: RunFolder, tree: Worktree, *, force: bool) -> Kept | None:
 
 def _has_more_than_files(state: WorktreeState, work: Work) -> bool:
     """What was written since a check was cut off may be a person's."""
-    return bool(work.aside or work.half_done or work.out_of_reach or (state.running and not state.packed))
+    is_cut_off = state.running and not state.packed
+    return bool(work.aside or work.half_done or work.out_of_reach or work.withheld or is_cut_off)
 
 
 def _without_repository(run: RunFolder, settings: Settings, *, force: bool) -> Kept | None:

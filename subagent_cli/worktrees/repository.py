@@ -18,7 +18,7 @@ from ..workspace.git import Git, config_matching, nul_separated, one_a_line, sub
 from . import lfs, mirror, python
 from .git_folder import START, Template
 from .storage import Storage, range_of
-from .trees import ABSENT, changes, commit, scratch_index, stage
+from .trees import ABSENT, Change, changes, commit, scratch_index, stage
 
 
 class PrivateRepository:
@@ -122,6 +122,14 @@ class PrivateRepository:
             self._keep_index(git)
         replace_file(f"{self.support}/absent", nul_separated(absent), durable=False)
 
+    def put_back(self, wanted: Sequence[Change]) -> None:
+        """Write these files as the changes leave them, and no others."""
+        with scratch_index(self.files, wanted) as git:
+            git("checkout-index", "--force", "--all")
+        for path in (f"{self.path}/{each.path}" for each in wanted if each.new_mode == ABSENT):
+            if os.path.realpath(os.path.dirname(path)) == os.path.dirname(path) and not os.path.isdir(path):
+                remove(path)
+
     def left_out(self) -> list[str]:
         """The files that the user's sparse checkout kept us from writing."""
         with suppress(FileNotFoundError):
@@ -145,6 +153,10 @@ class PrivateRepository:
         """Copy commits out of one of its git folders. Each object is hashed anew, so none can pass for another."""
         pack = git.run("pack-objects", "-q", "--revs", "--stdout", input=_ranges(git, commits, known)).stdout
         self._storage.git("unpack-objects", "-q", *(["--strict"] if self.is_sandboxed else []), input=pack)
+        if any(os.path.lexists(f"{folder}/shallow") for folder in (self.childs_folder, self._storage.git_folder)):
+            listed = git("rev-list", "--parents", "--stdin", input=_ranges(git, commits, known)).splitlines()
+            parents = {commit: set(above) for commit, *above in map(str.split, listed)}
+            self._storage.cut_off([each for each, above in parents.items() if not (above and above <= parents.keys())])
 
     def make_whole(self, git: Git, known: Collection[str]) -> None:
         """Give a git folder its own copy of each object that it needs, and that the `known` commits do not have."""

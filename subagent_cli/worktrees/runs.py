@@ -8,6 +8,7 @@ from ..core.calls import listed, one_line
 from ..core.errors import RunError
 from ..core.events import TurnEnded
 from ..core.state import State
+from ..pi.handshake import SENT_BACK_REF
 from ..pi.tools import can_write
 from ..store.files import storing
 from ..store.journal import Journal
@@ -24,7 +25,7 @@ from .opening import exclusive, located, without_run, worktree_of
 from .origins import built_on, users_origin
 from .state import Origin, Result, WorktreeState
 from .trees import Change, changes, commit
-from .worktree import Work, Worktree, branch_for, support_of
+from .worktree import Work, Worktree, branch_for, has_lost_its_work, support_of
 
 _SUBJECT, _BODY = 72, 4000
 
@@ -99,8 +100,10 @@ class WorktreeRun(NamedTuple):
             if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
                 return f"{tree.handle} may write only {', '.join(claim.patterns)}, but changed: {listed(outside)}"
         moved_on = {each.path for each in made if SUBMODULE in (each.old_mode, each.new_mode)}
-        if inner := ignored_files.named([*moved_on, *work.out_of_reach]):
-            return f"no commit can hold its submodules, nested repositories or unreadable files: {listed(inner)}"
+        if inner := [*moved_on, *work.out_of_reach]:
+            return turns.out_of_reach(inner)
+        if has_lost_its_work(tree, work):
+            return f"nothing is left of the work that was sent back to it; that is in {SENT_BACK_REF} of its worktree"
         if unclear := [each.path for each in made if each.path in work.unclear]:
             return (
                 f"{tree.handle} moved in history, so its changes cannot be told from yours in: {listed(unclear)}\n"

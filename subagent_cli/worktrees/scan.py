@@ -11,7 +11,7 @@ from ..workspace.git import SUBMODULE, Git, GitError, nul_separated
 from .caches import caches_around, is_cache
 from .repository import PrivateRepository
 from .state import Signature
-from .trees import ABSENT, changes, scratch_index
+from .trees import ABSENT, changed_paths, changes, patched, scratch_index
 
 Files = Mapping[str, Signature]
 """Paths from the top of a worktree. A cache stands as one, with a slash at its end."""
@@ -56,6 +56,8 @@ def scan(repository: PrivateRepository, childs: Git, head: str, known: Sequence[
         dropped = {each.path for other in known for each in changes(git, other, tree) if each.new_mode == ABSENT}
         if untracked := {path for path in dropped if _is_file(f"{root}/{path}")} - closed:
             tree = _add(git, untracked)
+        if any(os.path.isdir(f"{root}/{path}") for path in differing):
+            tree = _without_stale_submodules(git, head, known[0], tree)
         ignored = (ignored - untracked) | {
             *git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
         }
@@ -121,6 +123,15 @@ def _add(git: Git, paths: Collection[str]) -> str:
     if paths:
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=nul_separated(sorted(paths)))
     return git("write-tree")
+
+
+def _without_stale_submodules(git: Git, head: str, start: str, tree: str) -> str:
+    """A merge moves a submodule's entry, and leaves its folder where it was."""
+    moved = [each for each in changes(git, head, tree) if each.old_mode == each.new_mode == SUBMODULE]
+    if not moved:
+        return tree
+    new = changed_paths(git, start, tree)
+    return patched(git, tree, (each.undone for each in moved if each.path not in new))
 
 
 def _in_submodules(repository: PrivateRepository, git: Git, tree: str) -> Iterator[str]:

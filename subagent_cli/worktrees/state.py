@@ -67,11 +67,16 @@ class Running(NamedTuple):
 
 
 class ByProduct(NamedTuple):
-    """What a set-up or a check did to a file. `was_work` if the child had changed that file."""
+    """What a set-up or a check did to a file. `was_work` if the child had changed that file too."""
 
     change: Change
     kind: Command
     was_work: bool = False
+
+    @property
+    def is_output(self) -> bool:
+        """A check writes the whole file."""
+        return self.kind == "check" and self.change.old_mode == ABSENT
 
 
 class Move(NamedTuple):
@@ -120,6 +125,10 @@ class WorktreeState(NamedTuple):
     """The commit message of work that has been sent back."""
     first_commit: str | None = None
     """The user's commit that it was made from, if it has been moved since."""
+    former_origins: Sequence[Origin] = ()
+    """Those from before each move. The child may still have branches that stand on them."""
+    sent_back: str | None = None
+    """The work as the last move left it, until that has landed."""
 
     @property
     def users_commits(self) -> set[str]:
@@ -131,7 +140,8 @@ class WorktreeState(NamedTuple):
         landed = [*self.landings.values(), *filter(None, [self.landed])]
         holders = [*landed, *filter(None, [self.result, self.packed])]
         deltas = [*(each.work for each in holders), *filter(None, [self.applied, self.applying])]
-        ids = [self.origin.start, self.origin.snapshot, self.base, self.first_commit]
+        ids = [self.origin.start, self.origin.snapshot, self.base, self.first_commit, self.sent_back]
+        ids += [id for origin in self.former_origins for id in (origin.snapshot, origin.start)]
         ids += [id for delta in deltas for id in delta]
         ids += [each.change.old_id for each in self.by_products if each.change.old_mode != ABSENT]
         ids += [
@@ -156,10 +166,11 @@ class WorktreeState(NamedTuple):
         known = {each.change.path: each for each in self.by_products}
         for new in made:
             path, old = new.change.path, known.get(new.change.path)
-            is_remade = old and old.kind == new.kind == "check" and old.change.old_mode == ABSENT
+            is_remade = old and old.is_output and new.kind == "check"
             if old and (is_remade or old.change.new_id == new.change.old_id):
                 change = new.change._replace(old_mode=old.change.old_mode, old_id=old.change.old_id)
-                known[path] = old._replace(change=change)
+                was_work = old.was_work or (bool(is_remade) and old.change.new_id != new.change.old_id)
+                known[path] = ByProduct(change, old.kind, was_work)
             else:
                 known[path] = new
         return self._replace(running=None, by_products=list(known.values()))
@@ -190,18 +201,21 @@ class WorktreeState(NamedTuple):
         return self._replace(landings={lasting_name: landed, **self.landings, landed.commit: landed})
 
     def end_landing(self, landed: Landed) -> "WorktreeState":
-        return self._replace(landed=landed, message=None)
+        return self._replace(landed=landed, message=None, sent_back=None)
 
     def send_back(self, move: Move, message: str) -> "WorktreeState":
         return self._replace(move=move, message=message)
 
-    def arrive(self, work: Delta, files_changed: int, former_head: str | None) -> "WorktreeState":
+    def arrive(self, work: Delta, files_changed: int, former_head: str | None, sent_back: str) -> "WorktreeState":
         """The files have been moved. What was applied or landed before is part of the new start."""
         assert self.move
         commit, onto = self.move.commit, self.move.onto
         return self._replace(
             origin=Origin(commit, commit, onto, self.origin.is_private),
             first_commit=self.first_commit or self.origin.commit,
+            former_origins=[*self.former_origins, self.origin],
+            sent_back=sent_back,
+            by_products=[each for each in self.by_products if not each.was_work or each.is_output],
             borrowed=sorted(self.users_commits),
             base=None,
             former_heads=[*self.former_heads, *filter(None, [former_head])],
@@ -253,6 +267,7 @@ def decoded(fields: Mapping[str, Any]) -> WorktreeState:
     raw: Any = WorktreeState(**fields)
     state: WorktreeState = raw._replace(
         origin=Origin(**raw.origin),
+        former_origins=[Origin(**each) for each in raw.former_origins],
         running=plain(Running, raw.running),
         by_products=[ByProduct(**each | {"change": Change(**each["change"])}) for each in raw.by_products],
         applied=plain(Delta, raw.applied),

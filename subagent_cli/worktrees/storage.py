@@ -4,8 +4,10 @@ Our objects are kept apart from the user's. So no push can send them, and no `gi
 the user's repository gets are pins, which keep the user's own commits for as long as a worktree needs them.
 """
 
+import glob
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +21,7 @@ from ..workspace.git import Git, one_a_line
 from .state import WorktreeState, decoded, encoded
 
 _Facts = ParamSpec("_Facts")
-_PINS = "refs/subagent/pins/"
+_PINS, _KEEP = "refs/subagent/pins/", b"subagent\n"
 _IN_USE = 24 * 3600  # A newer object may belong to a command that is still running.
 
 
@@ -36,7 +38,8 @@ class Storage:
     def __init__(self, checkout: Git, git_folder: str) -> None:
         self.git_folder, self._path, self._users = git_folder, f"{git_folder}/subagent", checkout
         self._objects, self.sandboxed = f"{self._path}/objects", f"{self._path}/sandboxed"
-        self.git = checkout._replace(objects=(self._objects, f"{git_folder}/objects"))
+        self._roots = f"{self._path}/roots"
+        self.git = checkout._replace(objects=(self._objects, f"{git_folder}/objects"), roots=self._roots)
 
     # States
 
@@ -45,6 +48,7 @@ class Storage:
 
     def reserve(self, name: str) -> None:
         """Make the folder, and have it stay until this name is forgotten."""
+        self.cut_off()
         with self._locked():
             for folder in ("objects/pack", "states", "offered"):
                 make_folder(f"{self._path}/{folder}")
@@ -87,6 +91,7 @@ class Storage:
                 remove(self._file(kind, name))
             if not self._names("states"):
                 self._users.set_refs(dict.fromkeys(self._pins()))
+                remove(self._roots)
                 for name in (each for each in entries(self._path) if f"{self._path}/{each}" != self.sandboxed):
                     remove_folder(f"{self._path}/{name}")
                 with suppress(OSError):
@@ -148,7 +153,7 @@ class Storage:
             keep = f"{target}/pack-{name}.keep"
             if name:
                 os.makedirs(target, exist_ok=True)
-                replace_file(keep, b"subagent\n", durable=False, draft=f"{draft}/keep")
+                replace_file(keep, _KEEP, durable=False, draft=f"{draft}/keep")
                 for ending in ("pack", "idx"):
                     shutil.move(f"{draft}/pack-{name}.{ending}", f"{target}/pack-{name}.{ending}")
             remove_folder(draft)
@@ -156,6 +161,28 @@ class Storage:
             yield
         finally:
             remove(keep)
+
+    def cut_off(self, commits: Collection[str] = ()) -> None:
+        """Have those commits count as first ones whose parents we lack, as after a shallow fetch, and no others."""
+        if commits or self._cut():
+            with self._locked():
+                roots = [id for id in {*commits, *self._cut()} if not all(map(self._has_object, self._parents(id)))]
+                replace_file(self._roots, one_a_line(sorted(roots)))
+
+    def is_whole(self, commit: str, known: Iterable[str]) -> bool:
+        """Whether the user's repository could be given its history."""
+        cut = self._cut()
+        return not cut or cut.isdisjoint(self.git("rev-list", "--stdin", input=range_of([commit], known)).split())
+
+    def _cut(self) -> set[str]:
+        return set(read_file(self._roots).decode().split()) if os.path.exists(self._roots) else set()
+
+    def _parents(self, commit: str) -> list[str]:
+        header = self.git("cat-file", "commit", commit, ok=(0, 128)).partition("\n\n")[0]
+        return re.findall(r"(?m)^parent (\w+)$", header)
+
+    def _has_object(self, id: str) -> bool:
+        return not self.git.run("cat-file", "-e", id, ok=(0, 1, 128)).returncode
 
     def collect(self) -> None:
         """Delete the pins and the objects that no worktree needs any more."""
@@ -165,6 +192,10 @@ class Storage:
             pinned.update(tip for name in self._names("offered") for tip in self.offered(name).tips)
             needed = {id for state in states for id in self._needed_by(state.objects, state.users_commits)}
             self._users.set_refs({pin: None for pin in self._pins() if pin.removeprefix(_PINS) not in pinned})
+            for keep in glob.glob(f"{glob.escape(self.git_folder)}/objects/pack/*.keep"):
+                with suppress(FileNotFoundError):  # A kill has left it.
+                    if read_file(keep) == _KEEP and os.stat(keep).st_mtime + _IN_USE < time.time():
+                        remove(keep)
             for folder in (each for each in entries(self._objects) if len(each) == 2):
                 for id in (folder + rest for rest in entries(f"{self._objects}/{folder}")):
                     with suppress(FileNotFoundError):

@@ -35,8 +35,8 @@ class Supplies(NamedTuple):
         }
 
     def with_made(self, now: Files, outputs: Collection[str]) -> "Supplies":
-        """A file of the child's stays the child's, unless it is one of the command's `outputs`."""
-        childs = self.childs(self.before).keys() - outputs
+        """A file of the child's stays the child's, unless the command has written it as one of its `outputs`."""
+        childs = self.childs(self.before).keys() - {path for path in outputs if now.get(path) != self.before.get(path)}
         return Supplies(self.copied, {path: each for path, each in now.items() if path not in childs})
 
     def watched(self, root: str, found: Scan) -> Files:
@@ -74,13 +74,12 @@ def outputs_of(command: str, cwd: str, root: str) -> list[str]:
 def by_products(git: Git, running: Running, base: str, now: Scan) -> Iterator[ByProduct]:
     """What a command has done to the files that git can see."""
     work = {each.path: each for each in changes(git, base, running.tree)}
-    outputs = [
-        each for each in changes(git, base, now.tree) if each.old_mode == ABSENT and each.path in running.outputs
-    ]
     for change in changes(git, running.tree, now.tree):
-        if not any(change.path == each.path for each in outputs):
-            yield ByProduct(change, running.kind, was_work=change.path in work)
-    yield from (ByProduct(change, running.kind) for change in outputs)
+        childs = work.get(change.path)
+        if childs and childs.old_mode == ABSENT != change.new_mode and change.path in running.outputs:
+            yield ByProduct(change._replace(old_mode=ABSENT, old_id=childs.old_id), running.kind, was_work=True)
+        else:
+            yield ByProduct(change, running.kind, was_work=bool(childs))
 
 
 class Sifted(NamedTuple):
@@ -125,4 +124,4 @@ def _undoing(root: str, known: Iterable[ByProduct], made: dict[str, Change]) -> 
         else:
             is_as_left = was_work and change.new_mode == ABSENT and not os.path.lexists(f"{root}/{change.path}")
         if is_as_left:
-            yield change.undone
+            yield change.undone if was_work or not now else now.undone

@@ -31,12 +31,15 @@ def base_after(git: Git, taken: Delta | None, work: Work) -> str:
     """
     if not taken:
         return work.delta.base
-    base, tree, has_left = work.delta.base, taken.tree, bool(work.aside)
+    base, tree = work.delta.base, taken.tree
     if taken.base != base:
         carried = merge(git, taken.base, base, taken.tree)
         tree = with_files_of(git, carried.tree, base, carried.conflicts)
-        has_left = has_left or bool(git("rev-list", "-1", "--no-merges", taken.base, f"^{base}"))
-    return nearest(git, work.delta.tree, [base, tree]).tree if has_left else tree
+        if git("rev-list", "-1", "--no-merges", taken.base, f"^{base}"):  # It has gone back in history.
+            return nearest(git, work.delta.tree, [base, tree]).tree
+    if left := work.history and work.history.left_paths:
+        return with_files_of(git, tree, nearest(git, work.delta.tree, [base, tree]).tree, left)
+    return tree
 
 
 def note_landing(tree: Worktree, landed: Landed) -> None:

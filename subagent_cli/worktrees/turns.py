@@ -1,11 +1,13 @@
 """What is done with a worktree as its child begins to work, and as it ends a turn."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..core.calls import listed
 from ..core.errors import RunError
-from . import branch, sharing
+from . import branch, ignored_files, sharing
+from .history import note_fetched
 from .state import WorktreeState
 from .worktree import Work, Worktree
 
@@ -15,6 +17,7 @@ def before_command(tree: Worktree) -> None:
     with suppress(RunError, OSError):
         if tree.repository.is_sandboxed:
             sharing.bring_in(tree.repository, tree.state().users_commits)
+        note_fetched(tree.repository.childs_folder, tree.repository.support)
         sharing.show_branches(tree.repository, tree.storage, tree.handle, tree.branch)
 
 
@@ -37,8 +40,20 @@ def end_turn(tree: Worktree, work: Work, *, shows_commits: bool) -> None:
         branch.show_commits(tree, work)
 
 
+def out_of_reach(paths: Iterable[str]) -> str:
+    names = ignored_files.named([re.sub(r"(?<=/\.git)/.*", "", path) for path in paths])
+    advice = (
+        "; if a nested repository is a mistake, have it delete that .git"
+        if any("/.git" in each for each in names)
+        else ""
+    )
+    return f"no commit can hold its submodules, nested repositories or unreadable files: {listed(names)}{advice}"
+
+
 def left_behind(work: Work) -> Iterator[str]:
-    """A warning, if the child has work that its files lack."""
+    """Warnings, if the child has work that will not land."""
+    if work.out_of_reach:
+        yield out_of_reach(work.out_of_reach)
     if work.aside:
         names = sorted(name.removeprefix("refs/heads/").replace("refs/stash", "its stash") for name in work.aside)
         yield f"only its files count, and they lack the work that it has left in: {listed(names)}"

@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 from ..core.calls import listed as in_words
 from ..core.errors import RunError
-from ..pi.handshake import COMMIT_REF, SNAPSHOT_REF
+from ..pi.handshake import COMMIT_REF, SENT_BACK_REF, SNAPSHOT_REF
 from ..store.files import entries
 from ..system.caller import Caller
 from ..workspace.git import Git
 from . import copies, sharing
 from .footing import find_footing
-from .history import History, read_history
+from .history import History, note_fetched, read_history
 from .merging import lines_after
 from .repository import PrivateRepository
 from .scan import Files, Scan, listed, scan
 from .state import Command, Delta, Running, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, by_products, leads_into, outputs_of, read_supplies, sift, write_supplies
-from .trees import changes, patched, scratch_index
+from .trees import changes
 
 
 class Work(NamedTuple):
@@ -41,6 +41,8 @@ class Work(NamedTuple):
     """Its last commit and its files are enough to make the worktree again."""
     supplied: Collection[str] = ()
     """The files that git sees, and that are not its work."""
+    withheld: Collection[str] = ()
+    """Those of them that it has committed, and that a check overwrites."""
 
     @property
     def aside(self) -> Mapping[str, str]:
@@ -89,7 +91,8 @@ class Worktree:
         """Those that its git folder starts with."""
         refs, links = sharing.users_refs(self.git, self.branch)
         self.storage.offer(self.handle, refs, {*sharing.tips_of(refs), *state.users_commits})
-        return {**refs, **links, COMMIT_REF: state.origin.commit, SNAPSHOT_REF: state.origin.snapshot}
+        ours = {COMMIT_REF: state.origin.commit, SNAPSHOT_REF: state.origin.snapshot, SENT_BACK_REF: state.sent_back}
+        return {**refs, **links, **{name: tip for name, tip in ours.items() if tip}}
 
     def work(self) -> Work:
         if (state := self.state()).move:
@@ -117,7 +120,7 @@ class Worktree:
         tree, watched = found.tree, supplies.watched(self.path, found)
         if state.running:
             tree, watched = state.running.tree, supplies.before
-        base, unclear, is_plain = find_footing(self.git, history, state.origin, state.base, tree)
+        base, unclear, is_plain = find_footing(self.git, history, state, tree)
         theirs = [*state.checkouts, os.path.dirname(self.storage.git_folder), self._home]
         tree, supplied = sift(self.repository.files, state, supplies, base, tree, theirs)
         childs = {
@@ -133,6 +136,7 @@ class Worktree:
             history=history,
             is_plain=is_plain,
             supplied=supplied,
+            withheld=self._withheld(state, history, supplied),
         )
 
     def look(self, state: WorktreeState) -> tuple[History, Scan]:
@@ -144,9 +148,11 @@ class Worktree:
 
     def history(self, state: WorktreeState) -> tuple[Git, History]:
         """With the git that has it. From here on, we have each commit that it stands on."""
+        self.storage.cut_off()  # The user may have fetched what was missing.
         git, folder = sharing.leading(self.repository)
         others = self.others(state)
-        history = read_history(git, folder, others, state.own_commits, state.former_heads)
+        fetched = note_fetched(folder, self.repository.support)
+        history = read_history(git, folder, {*others, *fetched}, state.own_commits, state.former_heads)
         wanted = {each for step in history.steps for each in history.footing(step.commit)}
         if wanted := {*wanted, *filter(None, [history.head])} - others:
             self.repository.take(git, sorted(wanted), others)
@@ -155,8 +161,9 @@ class Worktree:
     def others(self, state: WorktreeState) -> set[str]:
         """The tips of all that is not the child's."""
         refs, _ = sharing.users_refs(self.git, self.branch)
-        tips = {*refs.values(), *self.storage.offered(self.handle).tips, *filter(None, [self.git.commit_of("HEAD")])}
-        return {*tips, *state.users_commits, state.origin.start}
+        offered = self.storage.offered(self.handle)
+        tips = {*refs.values(), *offered.refs.values(), *offered.tips, *filter(None, [self.git.commit_of("HEAD")])}
+        return {*tips, *state.users_commits, *(origin.start for origin in (state.origin, *state.former_origins))}
 
     def head(self) -> str | None:
         """The child's last commit."""
@@ -168,32 +175,45 @@ class Worktree:
 
     def begin_command(self, kind: Command, command: str, cwd: str) -> None:
         """From now to `end_command`, whatever changes is not the child's doing."""
-        self.end_command()
+        self.end_command(was_killed=True)
         _, found = self.look(self.state())
         supplies = read_supplies(support := self.repository.support)
         write_supplies(support, supplies._replace(before=supplies.watched(self.path, found)))
-        running = Running(kind, found.tree, outputs_of(command, cwd, self.path))
+        running = Running(kind, found.tree, outputs_of(command, cwd, self.path) if kind == "check" else ())
         self.storage.change(self.handle, WorktreeState.begin_command, running)
 
-    def end_command(self) -> list[str]:
-        """Also one that was killed. Returns the files of the child's that it has changed."""
+    def end_command(self, *, was_killed: bool = False) -> list[str]:
+        """Returns the files of the child's that it has changed. They are put back, unless a check writes them whole.
+
+        After a kill they stay as they are, since a person may have written in them meanwhile.
+        """
         if not ((state := self.read()) and (running := state.running)):
             return []
         _, found = self.look(state)
         base = state.packed.work.base if state.packed else state.base or state.origin.start
         made = list(by_products(self.git, running, base, found))
-        if state.packed:  # The set-up has run again, on the child's work.
-            with scratch_index(self.repository.files, tree=found.tree) as git:
-                overwritten = [each.change.undone for each in made if each.was_work]
-                if overwritten:
-                    git("read-tree", "--reset", "-u", patched(git, found.tree, overwritten))
-            made = [each for each in made if not each.was_work]
+        touched = [each.change.path for each in made if each.was_work]
+        outputs = {each.change.path for each in (*state.by_products, *made) if each.is_output}
+        overwritten = [each for each in made if each.was_work and each.change.path not in outputs]
+        if overwritten and (state.packed or not was_killed):
+            self.repository.put_back([each.change.undone for each in overwritten])
+            made = [each for each in made if each not in overwritten]
         supplies = read_supplies(support := self.repository.support)
         now = supplies.with_made(supplies.watched(self.path, found), running.outputs)
         write_supplies(support, now._replace(before=supplies.before))
         self.storage.change(self.handle, WorktreeState.end_command, made)
-        paths = {each.change.path for each in made}
-        return [each.change.path for each in self.state().by_products if each.was_work and each.change.path in paths]
+        return [path for path in touched if path not in outputs] + sorted(
+            self._shared_outputs(self.state()) & {*touched}
+        )
+
+    def _shared_outputs(self, state: WorktreeState) -> set[str]:
+        """The files that a check writes whole, and that the child has written too."""
+        return {each.change.path for each in state.by_products if each.is_output and each.was_work}
+
+    def _withheld(self, state: WorktreeState, history: History, supplied: Collection[str]) -> list[str]:
+        if not (history.head and (shared := self._shared_outputs(state).intersection(supplied))):
+            return []
+        return sorted(shared.intersection(self.git.paths("ls-tree", "-r", "--name-only", history.head)))
 
     def _half_done(self, state: WorktreeState, history: History, found: Scan, work: Delta) -> str | None:
         if history.half_done:
@@ -203,6 +223,11 @@ class Worktree:
         if (history.has_merged or state.message) and (paths := _with_new_markers(self.git, work)):
             return f"conflict markers in: {in_words(paths)}"
         return None
+
+
+def has_lost_its_work(tree: Worktree, work: Work) -> bool:
+    """A child that is sent back has its work uncommitted, and one `git reset --hard` drops it."""
+    return bool(tree.state().sent_back) and not changes(tree.git, *work.delta)
 
 
 def _with_new_markers(git: Git, work: Delta) -> list[str]:
