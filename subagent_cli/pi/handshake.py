@@ -86,7 +86,7 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     """Raise if this Pi cannot do the work as it was asked for. Returns what is worth a notice."""
     lacks = facts["lacks"]
     if needed := [name for name in lacks if name in needs.needed_by(settings)]:
-        raise RunError(f"{needs.explained(needed)}; {needs.fix_for(lacks)}")
+        raise RunError(f"{needs.explained(needed)}; {needs.fix_for(lacks)}, and spawn the task again")
     missing = ", ".join(tool for tool in settings.tools or () if tool not in facts["tools"])
     if missing and not settings.tools_optional:
         raise RunError(f"Pi has no tool named {missing}")
