@@ -1,5 +1,6 @@
 import json
 import time
+from functools import reduce
 
 import pytest
 from model import bash, call, say
@@ -7,7 +8,8 @@ from parent import Parent
 from world import until
 
 from subagent_cli.core import events as ev
-from subagent_cli.core.state import OpenTurn, State, apply
+from subagent_cli.core.decisions import verdict
+from subagent_cli.core.state import State, apply
 
 
 def asks(world, handle, command):
@@ -83,11 +85,18 @@ def test_no_answer_is_a_denial(world, model, how):
     assert not (world.project / "escaped").exists()
 
 
-def test_a_call_that_is_approved_at_a_later_try_lets_the_turn_complete():
-    state = State(turn=OpenTurn(0, 0.0))
-    for call_, by in (("bash: a", "timeout"), ("bash: b", "timeout"), ("bash: a", "terminal")):
-        state = apply(state, ev.Record(ev.Decided("id", call_, by == "terminal", by), 0.0, 0))
-    assert state.turn.unanswered == ("bash: b",)
+def test_only_a_decision_on_the_very_call_or_new_work_ends_its_being_unanswered():
+    def after(state, *events):
+        return reduce(apply, (ev.Record(event, 0.0, 0) for event in events), state)
+
+    def edit(text, by):
+        return verdict(ev.Asked("id", "edit", {"path": "f", "text": text}, ""), by == "terminal", by)
+
+    state = after(State(), edit("a", "timeout"), edit("b", "terminal"))
+    assert [call_ for _, call_ in state.unanswered] == ["edit: f"]
+    assert after(state, ev.Accepted("m", "prompt", "", is_retry=True), ev.Taken("m", 1)).unanswered
+    assert not after(state, ev.Accepted("m", "prompt", ""), ev.Taken("m", 1)).unanswered
+    assert not after(state, edit("a", "terminal")).unanswered
 
 
 def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, model):

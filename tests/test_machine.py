@@ -73,6 +73,8 @@ def test_a_server_that_we_start_holds_no_task_or_key_and_gives_the_user_their_ow
     assert "of-the-spawn" not in world.tmux("show-environment", "-g")
     assert world.tmux("display", "-p", "-t", f"=pi-subagent-{handle}:", "#W") == "private words"
     world.env |= {"A_KEY": "mine", "Z_KEY": "mine too"}
+    world.tmux("new", "-d", "-s", "mine", "sleep 600")
+    assert "KEY" not in world.tmux("show", "-t", "=mine:", "update-environment") != ""
     world.tmux("new", "-d", "echo $A_KEY $Z_KEY $SOME_KEY > draft; mv draft seen")
     assert until((seen := world.project / "seen").exists) and seen.read_text() == "mine mine too\n"
 

@@ -92,6 +92,7 @@ def read(tmp_path, block):
             {"exclude_tools": ["bash"], "ask": ["edit", "write"]},
         ),
         ('tools: read, bash\npermission:\n  "*": deny\n  read: allow', {"tools": ["read"]}),
+        ("readonly: true\ntools: read, edit", {"tools": ["read"]}),
         ("permission: deny", {"tools": []}),
         ("permission: allow\npermissionMode: acceptEdits", {"tools": None, "exclude_tools": [], "warnings": []}),
         ("permissions:\n  allow: [Read]\n  deny:\n  - Bash(rm -rf:*)\n  - Write", {"exclude_tools": ["bash", "write"]}),

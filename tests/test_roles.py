@@ -176,3 +176,12 @@ def test_another_agents_permissions_are_honoured(world, model):
     model.script("task", call("write", path="escaped", content=""), bash("touch escaped"))
     world.reaches(world.spawn("--role", "careful", "task"), state="blocked")
     assert (model.requests[0].tools, (world.project / "escaped").exists()) == (["bash", "read"], False)
+
+
+def test_an_untrusted_projects_instructions_are_no_link_to_a_file_of_the_users(world, model):
+    (world.project / "AGENTS.md").symlink_to(world.write(world.home / "private.md", "dummy-secret"))
+    world.repository({})
+    assert "not trusted" in world.run("spawn", "--wait", "x").stderr
+    world.git("rm", "--cached", "AGENTS.md")
+    world.idle()
+    assert ["dummy-secret" in each.system for each in model.requests] == [False, True]

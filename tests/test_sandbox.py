@@ -240,9 +240,12 @@ def test_always_binds_every_run_and_a_model_only_narrows(world):
     assert world.json("spawn", "x", "--allow-host", "a.test", "--file", notes)["sandbox"] is True
 
 
-def test_a_file_that_the_user_replaces_stays_read_only(world, model):
+def test_settings_stay_read_only_behind_a_link_and_when_the_user_replaces_them(world, model):
     servers = world.write(".mcp.json", "{}")
-    turn, _ = tried(world, ["true"], "--sandbox")
+    world.write("own/keep", "")
+    world.write(".pi/settings.json", {}).with_name("extensions").symlink_to("../own")
+    turn, [linked] = tried(world, ["touch .pi/extensions/x.ts"], "--sandbox")
+    assert "Read-only" in linked
     world.write("draft", "{ }").replace(servers)
     model.script("again", bash("echo planted > .mcp.json"), say("done"))
     world.run("send", turn["handle"], "--wait", "again")

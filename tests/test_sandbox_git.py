@@ -98,7 +98,16 @@ def test_in_a_repository_it_gets_a_worktree_and_a_reviewer_sees_uncommitted_work
     assert [line[3:] for line in status.splitlines()[1:]] == ["a", "untracked"]
     assert ["+changed" in each and "+added" in each for each in diffs] == [True, True]
     assert (world.out("diff", turn["handle"]), world.json("rm", turn["handle"])["kept_worktree"]) == ("", None)
+    assert "+changed" in tried(world, ["git diff HEAD"], "--tools", "read,bash", "--sandbox")[1][0]
     assert "leave out --no-worktree" in world.run("spawn", "x", "--sandbox", "--no-worktree", status=2).stderr
+
+
+def test_under_always_a_plan_reaches_nothing_that_git_ignores(world):
+    world.config("[sandbox]\nalways = true")
+    world.write(".venv/key", SECRET)
+    for key in ('file = ".venv/key"', 'file = ".git/config"', 'cwd = ".venv"'):
+        plan = world.write("plan.toml", f'[[task]]\nname = "a"\nprompt = "x"\n{key}')
+        assert "which git ignores" in world.run("batch", plan, status=2).stderr
 
 
 def test_a_branch_with_sandboxed_work_is_checked_in_a_sandbox_after_rm(shop):
@@ -108,6 +117,11 @@ def test_a_branch_with_sandboxed_work_is_checked_in_a_sandbox_after_rm(shop):
     )
     assert (confined.land(), confined.run.remove().kept_worktree) == ("landed", None)
     assert (shop.child("touch b").land(check="sh test.sh"), escaped.exists()) == ("landed", False)
+    shop.sh("git branch reworded $(git commit-tree -p main -m Other pr^{tree})")
+    assert (shop.child("touch d", base="reworded").land("new", check="sh test.sh"), escaped.exists()) == (
+        "landed",
+        False,
+    )
     shop.sh("git merge -q pr")
     assert (shop.child("touch c").land(check="sh test.sh"), escaped.exists()) == ("landed", True)
 

@@ -275,3 +275,6 @@ def test_a_virtual_environment_that_comes_with_the_project_is_never_active(shop,
     child = shop.child("touch new; grep absent new || echo the real one", setup="! grep absent shared")
     assert child.output == "the real one"
     assert "check `grep absent new` failed" in child.land(check="grep absent new")
+    child = shop.child("git checkout -q main", base="main~")
+    child.turn("grep absent shared || echo the real one")
+    assert child.output == "the real one"

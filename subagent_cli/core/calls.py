@@ -7,7 +7,7 @@ from typing import Any
 _OUTPUT_SHOWN = 4000
 _BREAKS = r"\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
 _GAP = rf"[^\w#{_BREAKS}]*+"
-_OUR_LINE = re.compile(rf"(?i)(?<![^{_BREAKS}]){_GAP}(##|the subagent){_GAP}[0-9a-f]{{6}}(?![0-9a-z])")
+_OUR_LINE = re.compile(rf"(?<![^{_BREAKS}]){_GAP}(##|The subagent){_GAP}[0-9a-f]{{6}}(?!\w)")
 
 
 def one_line(text: str, width: int = 120) -> str:

@@ -4,6 +4,7 @@
 returns none, so it is safe to ask again.
 """
 
+import json
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from .errors import InputError, RunError
 from .failures import UNANSWERED
 from .limits import Limits, is_over_budget, reached
 from .state import State
+from .values import digest_of
 
 GOAL_TOOL, ASK_TOOL = "subagent_goal", "subagent_ask"
 _LONGEST_QUESTION = 4000
@@ -108,7 +110,8 @@ def open_request(state: State, handle: str, id: str | None, *, has_worker: bool,
 
 
 def verdict(asked: ev.Asked, allow: bool, by: str, reason: str | None = None, remember: bool = False) -> ev.Decided:
-    return ev.Decided(asked.id, summarize_call(asked.tool, asked.input), allow, by, reason, remember)
+    digest = digest_of(json.dumps([asked.tool, asked.input], sort_keys=True))
+    return ev.Decided(asked.id, summarize_call(asked.tool, asked.input), allow, by, reason, remember, digest)
 
 
 def drop_request(state: State) -> list[ev.Event]:
@@ -123,9 +126,9 @@ def answer(state: State, work: Work) -> list[ev.Event]:
     """Close the open turn if it has its final reply, no steer is to come, and there is nothing to verify."""
     if not _is_answered(state, work) or awaits_verifying(state, work):
         return []
-    assert work.reading.outcome and state.turn
-    if work.reading.outcome == "completed" and state.turn.unanswered:
-        return [_ended(state, work, "error", f"{UNANSWERED}: {listed(state.turn.unanswered)}")]
+    assert work.reading.outcome
+    if work.reading.outcome == "completed" and state.unanswered:
+        return [_ended(state, work, "error", f"{UNANSWERED}: {listed([call for _, call in state.unanswered])}")]
     return [_ended(state, work, work.reading.outcome, work.reading.error)]
 
 
@@ -215,7 +218,7 @@ def _is_answered(state: State, work: Work) -> bool:
 
 
 def _may_complete(state: State, work: Work) -> bool:
-    return work.reading.outcome == "completed" and not (state.turn and state.turn.unanswered)
+    return work.reading.outcome == "completed" and not state.unanswered
 
 
 def _needs_verifying(state: State, work: Work) -> bool:
@@ -233,6 +236,10 @@ def _ended(state: State, work: Work, outcome: ev.Outcome, error: str | None) -> 
 
 def abort(state: State, by: str | None, reason: str = "`subagent abort` was run") -> list[ev.Event]:
     return [ev.Aborting("aborted", reason, by)] if state.unfinished else []
+
+
+def replace(state: State, by: str | None) -> list[ev.Event]:
+    return [ev.Stopped(by, is_replaced=True)]
 
 
 def stop(state: State, by: str | None, *, cancel: str | None = None) -> list[ev.Event]:
@@ -295,7 +302,7 @@ def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> l
     """Reopen a run whose old worker has gone. That worker's last turn may only just have ended in an error."""
     events: list[ev.Event] = [ev.Resumed(), *([ev.Remodelled()] if remodelled else [])]
     if (retry or state.outcome == "error") if not state.unfinished else state.was_cut_by_budget:
-        events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.turn_error)))
+        events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.turn_error), is_retry=True))
     return events
 
 

@@ -35,6 +35,8 @@ class Accepted(NamedTuple):
     kind: MessageKind
     text: str
     images: Sequence[dict[str, str]] = ()
+    is_retry: bool = False
+    """`resume` has written it, to carry on with the last turn's work."""
 
 
 class Admitted(NamedTuple):
@@ -129,6 +131,8 @@ class Decided(NamedTuple):
     by: str
     reason: str | None = None
     remember: bool = False
+    digest: str = ""
+    """Of the whole call, of which `call` is only a summary."""
 
 
 class Questioned(NamedTuple):
@@ -260,6 +264,8 @@ class Dismissed(NamedTuple):
 
 class Stopped(NamedTuple):
     by: str | None = None
+    is_replaced: bool = False
+    """Its plan is spawning the task anew."""
 
 
 class Failed(NamedTuple):

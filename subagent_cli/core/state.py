@@ -30,6 +30,7 @@ class Message(NamedTuple):
     typed: str | None = None
     """The start of its text, if a person typed it and so has no other copy."""
     has_images: bool = False
+    is_retry: bool = False
 
 
 class OpenTurn(NamedTuple):
@@ -48,8 +49,6 @@ class OpenTurn(NamedTuple):
     """Each model that has failed it, with the kind of failure."""
     fault_offset: int | None = None
     has_images: bool = False
-    unanswered: tuple[str, ...] = ()
-    """The calls that never ran, since nobody answered the request for approval."""
 
 
 class LastTurn(NamedTuple):
@@ -141,6 +140,9 @@ class State(NamedTuple):
     """What the child had left running when its Pi was ended, until it has been told."""
     is_blind: bool = False
     """Its own model is known to take no images."""
+    unanswered: tuple[tuple[str, str], ...] = ()
+    """The digest and the summary of each call that never ran, since nobody answered the request for approval."""
+    is_replaced: bool = False
 
     @property
     def unfinished(self) -> bool:
@@ -279,6 +281,8 @@ def needs_resume(state: State, handle: str, *, has_worker: bool) -> RunError | N
         return RunError(f"{who} failed: {state.failure}\nRun {command} to try again.")
     if current not in ("stopped", "interrupted"):
         return None
+    if state.is_replaced and current == "stopped":
+        return RunError(f"{who} was spawned anew by its plan, with its messages; run `subagent wait {state.name}`")
     if state.open_question:
         question = one_line(state.open_question)
         return RunError(f"{who} is {current}, with the question: {question}\nRun {command} to continue it.")
@@ -324,7 +328,7 @@ def _change(state: State, record: ev.Record) -> State:
             if event.kind == "prompt" and state.was_cut_by_budget:  # This carries that turn on.
                 state = state._replace(setbacks=tuple(each for each in state.setbacks if each.turn != state.turns))
             typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
-            message = Message(event.id, event.kind, at, offset, typed, bool(event.images))
+            message = Message(event.id, event.kind, at, offset, typed, bool(event.images), event.is_retry)
             task = state.task or printable(one_line(event.text.lstrip()))
             return state._replace(pending=(*state.pending, message), task=task)
         case ev.Admitted():
@@ -348,6 +352,8 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Forked():
             return state._replace(line=event.line)
         case ev.Taken():
+            if not (state.turn or any(message.id == event.id and message.is_retry for message in state.pending)):
+                state = state._replace(unanswered=())
             state, turn = _with_turn(state, event.line, at)
             if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
                 state = state._replace(goal=Goal(state.goal.text))
@@ -357,6 +363,7 @@ def _change(state: State, record: ev.Record) -> State:
             pending = _without(state.pending, [event.id])
             return state._replace(turn=turn, pending=pending, inherited=(), question=None, ended_jobs=())
         case ev.Typed():
+            state = state if state.turn else state._replace(unanswered=())
             state, turn = _with_turn(state, event.line, at)
             admitted = state.admitted or bool(state.question or state.pause)
             return state._replace(turn=turn._replace(by_person=True), question=None, pause=None, admitted=admitted)
@@ -407,10 +414,9 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Decided():
             if event.by == "timeout":
                 state = _with_warning(state, f"a call was denied because nobody answered: {event.call}")
-            if state.turn:
-                others = tuple(call for call in state.turn.unanswered if call != event.call)
-                unanswered = (*others, event.call) if event.by in ("timeout", "worker") else others
-                state = state._replace(turn=state.turn._replace(unanswered=unanswered))
+            others = tuple(each for each in state.unanswered if each[0] != event.digest)
+            is_unanswered = event.digest and event.by in ("timeout", "worker")
+            state = state._replace(unanswered=(*others, (event.digest, event.call)) if is_unanswered else others)
             return state._replace(request=None, decision=event, activity_since=at, active_at=at)
         case ev.Aborting():
             doomed = [] if is_over_budget(event.reason) else [message.id for message in state.pending]
@@ -462,7 +468,7 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Dismissed():
             return state._replace(dismissed=event.reason)
         case ev.Stopped():
-            return state._replace(stopped=True, active_at=at)
+            return state._replace(stopped=True, is_replaced=event.is_replaced, active_at=at)
         case ev.Failed():
             return _on_own_model(_without_pi(state))._replace(failure=event.error, active_at=at)
         case ev.Resumed():

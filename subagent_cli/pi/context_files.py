@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ..store.files import MIB
+from ..workspace.git import Git, root_of
+from ..workspace.paths import is_within
 
 _NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 
@@ -21,3 +23,16 @@ def context_files(agent_folder: str, cwd: str, may_read: Callable[[str], bool]) 
                 if is_allowed and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     yield {"path": path, "content": file.read(MIB).decode("utf-8-sig", errors="replace")}
                     break
+
+
+def leading_out(git: Git) -> list[str]:
+    """Those that the project tracks as links to anything but its own Markdown files."""
+    parts = git.folder.split("/")
+    paths = (f"{'/'.join(parts[:end])}/{name}" for end in range(1, len(parts) + 1) for name in _NAMES)
+    if not ((links := [*filter(os.path.islink, paths)]) and (root := root_of(git))):
+        return []
+    tracked = {f"{root}/{path}" for path in git.at(root).paths("ls-files")}
+    targets = {link: os.path.realpath(link) for link in links if link in tracked}
+    return [
+        link for link, target in targets.items() if not (is_within(target, root) and target.lower().endswith(".md"))
+    ]

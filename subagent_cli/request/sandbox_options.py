@@ -1,7 +1,7 @@
 """The options of a sandbox, and who may widen one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from ..sandbox.protection import guarded_around
 from ..store.settings import Settings
 from ..system.caller import Caller, FilePath
 from ..workspace.git import Git, NoGitError, root_of
+from ..workspace.ignored import ignored
 from ..workspace.paths import is_within
 from .config import Config, config_path, why_always
 
@@ -86,8 +87,7 @@ def _paths_given(settings: Settings, flags: Mapping[str, Any]) -> list[FilePath]
 
 def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = ()) -> None:
     """Under `always`, a model gives a child only what is in its own folder, and nothing `more`."""
-    outside = _outside(caller, given, [caller.folder()])
-    if more := [*more, *(f"{path}, which is outside the model's own folder" for path in outside)]:
+    if more := [*more, *_out_of_bounds(caller, given, [caller.folder()], "the model's own folder")]:
         raise InputError(f"{why_always(caller)}, so a model cannot give a child {'; '.join(more)}. Ask the person.")
 
 
@@ -96,17 +96,26 @@ def _check_plan(caller: Caller, plan: str, given: Sequence[FilePath], more: Sequ
     folders = [os.path.dirname(plan)]
     if not is_within(os.path.realpath(caller.expand("~")), caller.folder()):
         folders.append(caller.folder())
-    outside = _outside(caller, given, folders)
-    if more := [*more, *(f"{path}, which is outside the plan's folder and yours" for path in outside)]:
+    if more := [*more, *_out_of_bounds(caller, given, folders, "the plan's folder and yours")]:
         raise InputError(
             f"{why_always(caller)}, so a plan cannot give a child {'; '.join(more)}. "
             f"Allow that in {config_path(caller)}, or use `subagent spawn`."
         )
 
 
-def _outside(caller: Caller, given: Sequence[FilePath], folders: Sequence[str]) -> list[str]:
-    paths = (os.path.realpath(caller.locate(each)) for each in given)
-    return [path for path in paths if not any(is_within(path, folder) for folder in folders)]
+def _out_of_bounds(caller: Caller, given: Sequence[FilePath], folders: Sequence[str], bounds: str) -> Iterator[str]:
+    for path in (os.path.realpath(caller.locate(each)) for each in given):
+        if not any(is_within(path, folder) for folder in folders):
+            yield f"{path}, which is outside {bounds}"
+        elif path != caller.folder() and _is_kept_from_worktrees(caller, path):
+            yield f"{path}, which git ignores"
+
+
+def _is_kept_from_worktrees(caller: Caller, path: str) -> bool:
+    root = root_of(Git(caller.folder(), caller.env))
+    if not (root and is_within(path, root)) or is_within(os.path.realpath(caller.expand("~")), root):
+        return False
+    return ".git" in os.path.relpath(path, root).split("/") or bool(ignored([path], Git(root, caller.env)))
 
 
 def _check_schema(caller: Caller, schema: str, role: str, cwd: str) -> None:

@@ -9,6 +9,7 @@ from .frontmatter import Value
 
 TABLES = ("permission", "permissions", "hooks")
 """The keys whose values are read as they are written."""
+READ_ONLY_KEYS = {"permissionmode": "plan", "readonly": "true", "sandboxmode": "read-only"}
 READ_ONLY = ("read", "grep", "find", "ls", "git_read")
 _VERDICTS = ("allow", "ask", "deny")
 _IN_WORD = r"""(?:\([^)\n]*\)|:(?![\s{\["']|$)|[^\s{}\[\],:])+"""
@@ -29,7 +30,8 @@ class Permissions(NamedTuple):
 
 def read_permissions(values: Mapping[str, Value], *, is_sandboxed: bool) -> Permissions:
     """Pi can only give a whole tool, so the strictest rule for any use of it holds for all."""
-    found = Permissions([], [], str(values.get("permissionmode", "")).lower() == "plan", [])
+    is_read_only = any(str(values.get(key, "")).lower() == word for key, word in READ_ONLY_KEYS.items())
+    found = Permissions([], [], is_read_only, [])
     rules = [rule for key in TABLES[:2] for rule in _rules(key, str(values.get(key, "")))]
     named = {name.lower() for name, *_ in rules}
     for name, verdict, is_scoped in (rule for rule in rules if rule[1] != "allow"):

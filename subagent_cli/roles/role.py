@@ -17,7 +17,7 @@ from ..store.validation import Duration, problems
 from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
-from .permissions import READ_ONLY, TABLES, Permissions, read_permissions
+from .permissions import READ_ONLY, READ_ONLY_KEYS, TABLES, Permissions, read_permissions
 
 _TABLE = r"""\{|["']?[\w*.-]+["']?:\s"""
 _SPELLINGS = {
@@ -78,7 +78,7 @@ class _Fields(BaseModel):
 
 _FIELDS = {plain_key(name): name for name in _Fields.model_fields} | _SPELLINGS | {"schema": "schema_file"}
 # A key that is known ends a description that has run on, even if it means nothing here.
-_KNOWN = {*_FIELDS, *TABLES, "permissionmode", "color"}
+_KNOWN = {*_FIELDS, *TABLES, *READ_ONLY_KEYS, "color"}
 
 
 @dataclass

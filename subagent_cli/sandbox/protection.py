@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..core.errors import RunError
 from ..core.permissions import AGENTS_SETTINGS
+from ..pi.packages import loaded_paths
 from ..store import placeholders
 from ..store.files import entries
 from ..workspace.git import Git, nearest_dot_git, root_of
@@ -33,6 +34,11 @@ class Protection:
                     "make the folder a git repository, so that the child gets a worktree"
                 )
             self.add(path, is_file=name.endswith(".json"))
+        inner = (f"{glob.escape(folder)}/{name}/{'*/' * depth}*" for name in AGENTS_SETTINGS for depth in range(3))
+        links = (path for pattern in inner for path in glob.glob(pattern) if os.path.islink(path))
+        for path in (*links, *loaded_paths(f"{folder}/.pi", os.path.normpath)):
+            if os.path.exists(path) or os.path.islink(path):
+                self.add(path)
         if os.path.exists(f"{folder}/.git/HEAD"):
             self._view.hide(f"{folder}/.git")
 

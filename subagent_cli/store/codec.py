@@ -71,7 +71,6 @@ def decode_state(data: bytes) -> tuple[State, int, Seal | None] | None:
     if turn := raw.turn and OpenTurn(*raw.turn):
         faults = tuple((model, kind) for model, kind in turn.faults)
         turn = turn._replace(usage=Tally._make(turn.usage), warnings=tuple(turn.warnings), faults=faults)
-        turn = turn._replace(unanswered=tuple(turn.unanswered))
     return (
         raw._replace(
             pending=tuple(Message(*message) for message in raw.pending),
@@ -84,6 +83,7 @@ def decode_state(data: bytes) -> tuple[State, int, Seal | None] | None:
             awaits=tuple(raw.awaits),
             inherited=tuple(raw.inherited),
             ignored_files=tuple(raw.ignored_files),
+            unanswered=tuple((digest, call) for digest, call in raw.unanswered),
             ended_jobs=tuple(raw.ended_jobs),
             goal=raw.goal and Goal(*raw.goal),
             request=raw.request and ev.Asked(*raw.request),

@@ -56,7 +56,13 @@ EVENTS: dict[type, tuple[str, int]] = {
 }
 """Each event's stored name, and the version that added it."""
 
-LATER_FIELDS: dict[type, dict[str, int]] = {ev.PiEnded: {"jobs": 3}, ev.PiReady: {"sees_images": 3}}
+LATER_FIELDS: dict[type, dict[str, int]] = {
+    ev.PiEnded: {"jobs": 3},
+    ev.PiReady: {"sees_images": 3},
+    ev.Accepted: {"is_retry": 3},
+    ev.Decided: {"digest": 3},
+    ev.Stopped: {"is_replaced": 3},
+}
 """Fields that a later version added to an event. At its default, such a field is not stored, and needs nothing."""
 
 LATER_SETTINGS = dict.fromkeys(

@@ -92,13 +92,18 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
                     "tmux has `exit-unattached on`, which ends detached sessions; turn it off in tmux.conf"
                 )
             # A server's command line is that of the call which started it, so the title comes in a second one.
-            sharing = [*tmux_environment.sharing(version), ";"] if is_ours else []
+            sharing = _sharing(caller, socket, session, version) if is_ours else []
             _call(caller, *sharing, "rename-window", "-t", id, "--", window_name(title), socket=socket)
             return Pane(int(pid), id, terminal, prefix_key, socket, server)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
         time.sleep(0.02)  # The server may be leaving with its last session.
     raise RunError(f"tmux could not start a session: {result.stderr.strip()}")
+
+
+def _sharing(caller: Caller, socket: str, session: str, version: str) -> list[str]:
+    names = _call(caller, "show", "-gv", "update-environment", socket=socket).stdout.split()
+    return tmux_environment.sharing(version, session, " ".join(name for name in names if name != "*"))
 
 
 def end_session(caller: Caller, socket: str, session: str) -> None:

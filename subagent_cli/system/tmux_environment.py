@@ -27,11 +27,20 @@ def harmless(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name in _HARMLESS or name[:3] in ("LC_", "XDG")} | {MARK: "1"}
 
 
-def sharing(version: str) -> list[str]:
-    """The commands for a server that we have started."""
-    commands = ["set-environment", "-gu", MARK, ";", "set", "-g", f"update-environment[{_FREE_INDEX}]", "*"]
+def sharing(version: str, session: str, updated: str) -> list[str]:
+    """The commands for a server that we have started with this session. `updated` is its `update-environment`.
+
+    tmux also uses that list when a client attaches, so each session gets the old one back once it is made.
+    """
+    commands = [
+        ["set-environment", "-gu", MARK],
+        ["set", "-g", "@subagent-updated", updated],
+        ["set", "-t", f"={session}:", "update-environment", updated],
+        ["set-hook", "-g", f"session-created[{_FREE_INDEX}]", "set -F update-environment '#{@subagent-updated}'"],
+        ["set", "-g", f"update-environment[{_FREE_INDEX}]", "*"],
+    ]
     if version_of(version) < _MATCHES_ALL:
         for index, name in enumerate(("new", "new-session"), _FREE_INDEX):
             alias = f"{name}=run-shell '{{ {_LIST_NAMES}; }} 2>/dev/null; true' ; new-s"
-            commands += [";", "set", "-s", f"command-alias[{index}]", alias]
-    return commands
+            commands.append(["set", "-s", f"command-alias[{index}]", alias])
+    return [word for command in commands for word in (*command, ";")]

@@ -48,7 +48,8 @@ def apply_kept(caller: Caller, home: Home, path: str, *, exclude: Sequence[str])
 
 
 def _fetch(caller: Caller, home: Home, tree: Worktree, exclude: Sequence[str]) -> Applied:
-    excluded = _excluded(caller, tree, exclude)
+    """No diff has shown these files, so a sandboxed child's settings for an agent are left out."""
+    excluded = _excluded(caller, tree, [*exclude, *(AGENTS_SETTINGS if tree.repository.is_sandboxed else ())])
     with exclusive(home, tree.git):
         return Applied(*ignored_files.fetch(tree, lambda path: excluded.covers(f"{tree.git.folder}/{path}")))
 

@@ -73,7 +73,7 @@ def _stops_as_void(caller: Caller, run: RunFolder, after: Sequence[RunFolder], b
     ]
     with (journal := Journal(run)).locked() as state:
         if is_void := not (state.turn or state.turns) and (is_reordered or not state.pending):
-            journal.decide(decisions.stop, caller.session)
+            journal.decide(decisions.replace, caller.session)
     if is_void:
         stop(caller, run)  # Its Pi may have taken the task just now.
     return is_void and not ((state := journal.refresh()).turn or state.turns)

@@ -20,10 +20,8 @@ from ..store.settings import Settings, load_settings, readable
 from ..supervision.results import Landing
 from ..supervision.steps import blocking, only
 from ..system.caller import Caller
-from ..worktrees.adoption import state_of
 from ..worktrees.runs import WorktreeRun, chain_of, open_run
-from ..worktrees.sandboxed import ALLOWANCES, allowances_of, removed_on
-from ..worktrees.taken import landed_in
+from ..worktrees.sandboxed import ALLOWANCES, allowances_of, held_by
 from .resume import resume
 from .send import accept
 from .wait import Wait, until_answered
@@ -79,13 +77,12 @@ def land(
 def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:
     """Return the sandbox for the check, or None if no run on the branch was sandboxed. It allows what those had."""
     confined = [allowances_of(own.settings) for own in runs if own.settings and own.settings.sandbox]
-    storage = runs[0].tree.storage
-    if tip := branch.tip():
-        confined += removed_on(storage, tip)
-        for run, settings in readable(home.runs()):
-            state = state_of(storage, run.handle) if settings.sandbox and settings.worktree else None
-            if state and landed_in(branch.git, run.handle, state, tip):
-                confined.append(allowances_of(settings))
+    live = {run.handle: settings for run, settings in readable(home.runs()) if settings.sandbox and settings.worktree}
+    for own in runs:
+        live.pop(own.tree.handle, None)
+    origins = {state.origin.commit for own in runs if (state := own.tree.read())}
+    for start in [tip] if (tip := branch.tip()) else origins:
+        confined += held_by(runs[0].tree.storage, start, live)
     config, last = load_config(caller), runs[-1].settings
     if not (last and (confined or config.always or any(own.tree.repository.is_sandboxed for own in runs))):
         return None

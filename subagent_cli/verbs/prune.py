@@ -29,7 +29,7 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
     def is_stale() -> bool:
         load_settings(run)
         state, has_worker = Journal(run).snapshot()
-        return not has_worker and not state.has_work_to_lose and state.active_at + age <= time.time()
+        return not has_worker and not state.unfinished and state.active_at + age <= time.time()
 
     with suppress(UnknownRunError):
         if is_stale():

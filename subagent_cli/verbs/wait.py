@@ -11,7 +11,7 @@ from ..core.durations import format_duration
 from ..core.errors import InputError, Question, QuestionError, RunError, StorageError, SubagentError, WaitTimeoutError
 from ..core.state import State, needs_resume
 from ..store.bell import ring
-from ..store.files import enough_files
+from ..store.files import check_room, enough_files
 from ..store.journal import Journal
 from ..store.locks import locked
 from ..store.paths import RunFolder
@@ -75,6 +75,8 @@ class Wait:
             if turn := self.on_record(record):
                 return turn
         if not has_worker and not feed.expect(self.run):
+            if self.journal.state.is_active:
+                check_room(self.run.path)  # A worker that had no room could not record that either.
             raise needs_resume(self.journal.state, self.run.handle, has_worker=False) or RunError(
                 f"{self.run.handle} is not running, and has no message left to answer"
             )

@@ -70,6 +70,8 @@ class OwnWorktree:
         """The child, a check or a set-up is about to run one."""
         self._reviewed = None
         turns.before_command(self.tree)
+        if self.mirror.environments():
+            turns.note_checkout(self.tree)
         if warning := self.mirror.make_python(self.caller.env):
             self._journal.append(ev.Warned(warning))
 

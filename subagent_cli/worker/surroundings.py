@@ -8,13 +8,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import RunError
+from ..pi.context_files import leading_out
 from ..pi.environment import TOOL_CHANGES, changed, pi_environment
+from ..pi.trust import is_trusted
 from ..store.handoff import Handoff
 from ..store.journal import Journal
 from ..store.settings import Settings
 from ..system.caller import Caller
 from ..system.processes import MARK
 from ..system.programs import Program
+from ..workspace.git import Git
 
 if TYPE_CHECKING:
     from .own_worktree import OwnWorktree
@@ -25,7 +28,7 @@ class Surroundings:
         run = journal.run
         self._cwd, self._umask, self.worktree = settings.cwd, handoff.umask, worktree
         self._mirror = worktree.mirror if worktree else None
-        self._users = handoff.environment
+        self._users, self._origin = handoff.environment, settings.trusted_as or settings.cwd
         self.setbacks: list[str] = []
         """What went wrong when the worktree was made again, until a turn has that as warnings."""
         self._inherited = pi_environment(run, settings, handoff.environment)
@@ -61,10 +64,18 @@ class Surroundings:
         return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
 
     def warnings(self) -> list[str]:
-        return self._mirror.warnings(self._inherited) if self._mirror else []
+        withheld = [
+            f"{path} is a link out of a project that you have not trusted, so the child is not given it"
+            for path in self._withheld()
+        ]
+        return [*withheld, *(self._mirror.warnings(self._inherited) if self._mirror else ())]
 
     def for_bridge(self) -> dict[str, Any]:
-        return {}
+        return {"withheld": self._withheld()}
+
+    def _withheld(self) -> list[str]:
+        links = leading_out(Git(self._cwd, self.ours.env))
+        return links if links and not is_trusted(self.ours, self._origin) else []
 
     # What only a sandbox needs
 

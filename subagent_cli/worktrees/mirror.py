@@ -69,11 +69,16 @@ class Mirror(NamedTuple):
             path.insert(path.index(layer.over) if layer.over in path else 0, f"{python.layer_folder(self.support)}/bin")
         return path
 
+    def environments(self) -> list[str]:
+        """The virtual environments that lie where tools look for one."""
+        folders = (f"{folder}/{name}" for folder in (self.cwd, self.worktree) for name in python.ENVIRONMENTS)
+        return [each for each in folders if os.path.isfile(f"{each}/pyvenv.cfg")]
+
     def _activating(self, changes: Changes) -> Changes:
         """A virtual environment that was made or copied there comes first."""
-        folders = (f"{folder}/{name}" for folder in (self.cwd, self.worktree) for name in python.ENVIRONMENTS)
-        found = (each for each in folders if os.path.isfile(f"{each}/pyvenv.cfg"))
-        own = next((each for each in found if not python.is_tracked(self.support, self.worktree, each)), None)
+        own = next(
+            (each for each in self.environments() if not python.is_tracked(self.support, self.worktree, each)), None
+        )
         return {"VIRTUAL_ENV": own, "PATH": _joined(f"{own}/bin", changes["PATH"])} if own else {}
 
     def anchored(self, env: Mapping[str, str]) -> Changes:

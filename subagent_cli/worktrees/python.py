@@ -10,7 +10,7 @@ import re
 import shlex
 import subprocess
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -82,13 +82,14 @@ def drop_layer(support: str) -> None:
     remove(f"{support}/layer.json")
 
 
-def note_tracked(support: str, git: Git) -> None:
+def note_tracked(support: str, git: Git, spared: Callable[[str], bool] = lambda _: False) -> None:
     """A folder that comes with the project is never made active, since its programs would stand in for the user's."""
     patterns = (f":(glob,icase)**/{name}{rest}" for name in ENVIRONMENTS for rest in ("", "/**"))
     names = "|".join(map(re.escape, ENVIRONMENTS))
     paths = (f"/{path.lower()}/" for path in git.paths("ls-files", "--", *patterns))
     folders = {path[: found.end()] for path in paths for found in re.finditer(f"/({names})(?=/)", path)}
-    replace_file(f"{support}/tracked.json", json.dumps(sorted(folders)).encode(), durable=False)
+    tracked = [folder for folder in sorted(folders) if not spared(folder[1:])]
+    replace_file(f"{support}/tracked.json", json.dumps(tracked).encode(), durable=False)
 
 
 def is_tracked(support: str, worktree: str, folder: str) -> bool:

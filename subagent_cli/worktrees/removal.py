@@ -58,13 +58,12 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
         if (state := tree.read()) and state.packed and not force:
             packing.rescue(tree)
         kept = _to_keep(run, tree, force=force)
-        is_built_on = _is_built_on(run.session.home, run.handle)
-        if state and settings.sandbox and (state.landings or state.first_commit or is_built_on):
-            sandboxed.remember(tree.storage, run.handle, settings)
         # Work that fell short goes with its worktree, if there is a completed result from before it.
-        if state and is_built_on and (kept or not (own.fell_short and state.result)):
+        if state and _is_built_on(run.session.home, run.handle) and (kept or not (own.fell_short and state.result)):
             with suppress(SubagentError):  # Those that build on it will say what they lack.
                 own.keep_result()
+        if state and settings.sandbox:
+            sandboxed.remember(tree.storage, run.handle, settings, tree.state())
         if not kept:
             _remove(tree)
         elif state and state.packed:

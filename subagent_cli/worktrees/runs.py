@@ -9,7 +9,7 @@ from ..core.errors import RunError
 from ..core.events import TurnEnded
 from ..core.state import State
 from ..pi.handshake import SENT_BACK_REF
-from ..pi.tools import can_write
+from ..pi.tools import WRITING_TOOLS
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
@@ -172,8 +172,9 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
 
 
 def shows_uncommitted(settings: Settings) -> bool:
-    """Whether the user's uncommitted work stays so in the worktree. A child that can write might commit or undo it."""
-    return not (can_write(settings.tools) or settings.build_on)
+    """Whether the user's uncommitted work stays so in the worktree. A child that edits might commit or undo it."""
+    edits = settings.tools is None or not set(settings.tools).isdisjoint(WRITING_TOOLS)
+    return not ((edits and not set(settings.exclude_tools).issuperset(WRITING_TOOLS)) or settings.build_on)
 
 
 def to_copy(home: Home, tree: Worktree, settings: Settings) -> Sequence[str]:

@@ -1,14 +1,16 @@
 """What is done with a worktree as its child begins to work, and as it ends a turn."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..core.calls import listed
 from ..core.errors import RunError
-from . import branch, ignored_files, sharing
+from . import branch, ignored_files, python, sharing
 from .history import note_fetched
 from .state import WorktreeState
+from .supplies import read_supplies
 from .worktree import Work, Worktree
 
 
@@ -19,6 +21,17 @@ def before_command(tree: Worktree) -> None:
             sharing.bring_in(tree.repository, tree.state().users_commits)
         note_fetched(tree.repository.childs_folder, tree.repository.support)
         sharing.show_branches(tree.repository, tree.storage, tree.handle, tree.branch)
+
+
+def note_checkout(tree: Worktree) -> None:
+    """The child may have checked out a branch that tracks a virtual environment."""
+    repository = tree.repository
+    with suppress(RunError, OSError):
+        index, note = (
+            os.stat(path) for path in (f"{repository.childs_folder}/index", f"{repository.support}/tracked.json")
+        )
+        if index.st_mtime_ns >= note.st_mtime_ns:
+            python.note_tracked(repository.support, repository.childs, read_supplies(repository.support).has_folder_of)
 
 
 def end_turn(tree: Worktree, work: Work, *, shows_commits: bool) -> None:

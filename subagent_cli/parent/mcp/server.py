@@ -81,7 +81,7 @@ def _checked(call: types.CallToolRequestParams) -> dict[str, Any]:
     """Some models fill in every option, with an empty value for those that they do not want."""
     required = _SCHEMAS[call.name].get("required", ())
     given = (call.arguments or {}).items()
-    arguments = {name: value for name, value in given if name in required or value not in (None, "", [], [""], {})}
+    arguments = {name: value for name, value in given if name in required or not _is_empty(name, value)}
     try:
         jsonschema.validate(arguments, _SCHEMAS[call.name])
     except jsonschema.ValidationError as error:
@@ -89,6 +89,10 @@ def _checked(call: types.CallToolRequestParams) -> dict[str, Any]:
     for name in (each for each in ("cwd", "files", "paths") if "\\u0000" in json.dumps(arguments.get(each))):
         raise InputError(f"{name}: a path cannot hold a NUL character")
     return arguments
+
+
+def _is_empty(name: str, value: object) -> bool:
+    return (not value and name not in ("timeout", "tail")) or value in (None, "", [""])
 
 
 async def _report_progress(context: _Context, lines: asyncio.Queue[str]) -> None:

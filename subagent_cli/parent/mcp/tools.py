@@ -22,10 +22,6 @@ class Tools:
         self._session, self._client, self._tell, self._landings = session, client, tell, landings
 
     async def spawn(self, prompt: str, **options: Any) -> Result:
-        if options.get("sandbox") or self._session._blocking._caller.only_sandboxed:
-            options["worktree"] = (
-                options.get("worktree") or None
-            )  # A sandbox brings one, and `false` is a mere default.
         run = await self._session.spawn(prompt, **options)
         status = await run.status()
         result = self._result(shortened(status)).say(f"Spawned {named(run.handle, status.name)}. wait gets its answer.")

@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import fs, { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { tmpdir } from "node:os";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { Agent } from "@earendil-works/pi-agent-core";
 import { type ExtensionAPI, getAgentDir, InteractiveMode, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { getKeybindings } from "@earendil-works/pi-tui";
@@ -113,7 +113,7 @@ export function adoptShells(folder: string, changesNow: () => Record<string, str
 /** Pi keeps a tool's long output in the system's temporary folder. Each such file is noted, to go with the run. */
 export function noteOutputFiles(folder: string): void {
 	const noting = (create: (...values: any[]) => any, values: any[]) => {
-		const isOutput = typeof values[0] === "string" && dirname(values[0]) === tmpdir() && OUTPUT_FILE.test(basename(values[0]));
+		const isOutput = typeof values[0] === "string" && dirname(values[0]) === resolve(tmpdir()) && OUTPUT_FILE.test(basename(values[0]));
 		if (isOutput) quietly(() => appendFileSync(`${folder}/outputs`, `${values[0]}\0`, PRIVATE));
 		return create(...values);
 	};

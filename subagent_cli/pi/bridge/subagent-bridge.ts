@@ -98,6 +98,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		const wanted = (name: string, path: string) =>
 			setup.skills?.some((each: string) => each === name || path.startsWith(resolve(each))) ?? true;
 		prompt.skills = prompt.skills.filter(({ name, filePath }) => (name === "subagent" ? setup.spawns : wanted(name, filePath)));
+		prompt.contextFiles = prompt.contextFiles.filter(({ path }) => !setup.withheld?.includes(path));
 		if (!setup.sandbox) return;
 		prompt.contextFiles = setup.sandbox.context;
 		prompt.skills = prompt.skills.filter(({ filePath }) => setup.sandbox.readable.some((each: string) => filePath.startsWith(each)));
