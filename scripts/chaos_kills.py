@@ -48,9 +48,9 @@ def kind_of(process: psutil.Process) -> str:
         return "watcher"
     if name.startswith("tmux"):
         return "tmux server" if os.getsid(process.pid) == process.pid else "tmux client"
-    if "subagent_cli.worker" in words:
+    if "subagent_cli.runtime.worker" in words:
         return "waiting shell" if words[0] == "/bin/sh" else "worker"
-    if "subagent_cli.holder" in words:
+    if "subagent_cli.runtime.holder" in words:
         return "holder"
     if name == "pi" and not (parent and parent.name() == "pi"):
         return "pi"

@@ -20,22 +20,9 @@ if TYPE_CHECKING:
         UnknownRunError,
         WaitTimeoutError,
     )
+    from .results.log_events import Event, Message, Text, ToolCall, ToolResult
+    from .results.types import Applied, Budget, Grant, Landing, Need, Removal, Report, Request, Row, Status, Turn, Usage
     from .roles.role import Role
-    from .supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .supervision.results import (
-        Applied,
-        Budget,
-        Grant,
-        Landing,
-        Need,
-        Removal,
-        Report,
-        Request,
-        Row,
-        Status,
-        Turn,
-        Usage,
-    )
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch
 
@@ -48,7 +35,7 @@ __all__ = [
 
 # The worker and each command import this package, and load only what they use.
 _MODULES = (
-    "core.errors", "supervision.results", "supervision.log_events", "api.run", "api.session", "verbs.watch",
+    "core.errors", "results.types", "results.log_events", "api.run", "api.session", "verbs.watch",
     "verbs.doctor", "roles.role", "api.aio",
 )  # fmt: skip
 

@@ -7,7 +7,7 @@ import subprocess
 from model import bash, say
 from world import json_lines, until
 
-from subagent_cli.core.versions import version_of
+from subagent_cli.core.values import version_of
 
 
 class Parent:

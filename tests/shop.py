@@ -8,16 +8,17 @@ from pathlib import Path
 
 from subagent_cli import Session
 from subagent_cli.core import events as ev
+from subagent_cli.core.settings import Sandbox, Settings, WorktreeSettings, filled
 from subagent_cli.core.usage import Tally
 from subagent_cli.pi.environment import changed, unattended
+from subagent_cli.runtime.worker.own_worktree import OwnWorktree
 from subagent_cli.sandbox.box import Box
 from subagent_cli.sandbox.policies import policy_of
 from subagent_cli.store.journal import Journal
-from subagent_cli.store.settings import Settings, load_settings, save_settings
+from subagent_cli.store.settings import load_settings, save_settings
 from subagent_cli.system.caller import Caller
+from subagent_cli.system.git import Git
 from subagent_cli.system.programs import Program
-from subagent_cli.worker.own_worktree import OwnWorktree
-from subagent_cli.workspace.git import Git
 from subagent_cli.worktrees import packing, runs
 
 GITS = {"git": None} | ({"newest-git": path} if (path := os.environ.get("SUBAGENT_TEST_NEWEST_GIT")) else {})
@@ -76,19 +77,17 @@ class Child:
         self.shop, caller = shop, Caller(str(shop.folder), shop.world.env, "shop")
         self._folder = folder = caller.home.session("shop").reserve()
         git = Git(str(shop.folder), caller.env)
-        given |= {"bwrap": caller.which("bwrap")} if given.get("sandbox") else {}
-        places = {
-            "repository": git.folder,
-            "git_folder": git.common_folder(),
-            "branch": git("branch", "--show-current"),
-        }
-        settings = runs.in_worktree(folder, Settings("shop", time.time(), git.folder, "pi", **places, **given))
+        given |= {"session": "shop", "created_at": time.time(), "cwd": git.folder, "pi": "pi"}
+        given["branch"] = git("branch", "--show-current")
+        given["worktree"] = filled(WorktreeSettings(git.folder, git.common_folder()), given)
+        given["sandbox"] = filled(Sandbox(caller.which("bwrap")), given) if given.get("sandbox") else None
+        settings = runs.moved_into_worktree(folder, Settings.of(given))
         os.mkdir(folder.path)
         save_settings(folder, settings)
         Path(folder.journal).touch()
         Path(folder.transcript).touch()
         runs.create(caller, folder, settings, base)
-        self.handle, self.path, self.output = folder.handle, Path(settings.worktree), ""
+        self.handle, self.path, self.output = folder.handle, Path(settings.root), ""
 
     @property
     def run(self):
@@ -111,7 +110,7 @@ class Child:
         own.before_judging()
         journal.append(ev.TurnEnded(journal.state.turns + 1, "completed", "Done", None, 0, Tally()))
         self.warnings = journal.state.last.warnings
-        return failure and failure.cause
+        return failure and failure.reason
 
     def set_up(self, command):
         own = self._own()

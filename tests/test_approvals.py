@@ -9,7 +9,8 @@ from world import until
 
 from subagent_cli.core import events as ev
 from subagent_cli.core.decisions import verdict
-from subagent_cli.core.state import State, apply
+from subagent_cli.core.fold import apply
+from subagent_cli.core.state import State
 
 
 def asks(world, handle, command):

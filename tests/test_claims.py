@@ -3,7 +3,7 @@ import os
 import pytest
 from model import bash, call, calls, say
 
-from subagent_cli.workspace.claims import Claim
+from subagent_cli.system.claims import Claim
 
 
 @pytest.mark.parametrize(

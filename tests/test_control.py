@@ -55,7 +55,8 @@ def test_stop_leaves_no_process_and_keeps_messages(world, model):
     assert "--force" in world.run("rm", handle, status=1).stderr
     world.run("resume", handle)
     assert world.out("wait", handle, "--turn", "3") == "re: later"
-    assert world.delivered(handle) == ["task", "steer", "later"]
+    told = "steer\n\nSince your last reply, what you had left running in the background was ended: sleep 600"
+    assert world.delivered(handle) == ["task", told, "later"]
 
 
 def test_stop_ends_a_hung_pi_and_a_hung_worker(world):

@@ -3,9 +3,13 @@
 import pytest
 
 from subagent_cli.core import events as ev
-from subagent_cli.core.failures import Fault, Response, explained, fault_of, kind_of, read_back
+from subagent_cli.core.failures import Cause, Fault, Response, fault_of, kind_of
+from subagent_cli.core.fold import apply
+from subagent_cli.core.limits import Limits, over_budget, reached
 from subagent_cli.core.routes import Hold, Pause, choose, pause_after
-from subagent_cli.core.state import Detour, OpenTurn, State, apply
+from subagent_cli.core.state import Detour, Model, OpenTurn, Pauses, State
+from subagent_cli.core.usage import Tally
+from subagent_cli.store import upgrade
 
 NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
@@ -62,9 +66,8 @@ MESSAGES = {
 
 
 @pytest.mark.parametrize(("kind", "message"), [(kind, each) for kind, group in MESSAGES.items() for each in group])
-def test_the_kind_of_a_failure_is_also_read_back_from_its_error(kind, message):
+def test_the_kind_of_a_failure(kind, message):
     assert kind_of(message) == kind
-    assert read_back(explained(fault_of(message, Response(), NOW), "advice"))[0] == kind
 
 
 @pytest.mark.parametrize(
@@ -90,9 +93,20 @@ def test_the_reset_time(message, response, seconds):
     assert fault_of(message, response, NOW).retry_at == (seconds and NOW + seconds)
 
 
-def test_an_error_holds_the_reset_time_and_what_only_the_status_told():
-    assert read_back(explained(Fault("limit", "no", NOW), "advice")) == ("limit", "2027-01-15T08:00:00Z")
-    assert read_back(explained(fault_of("no", Response(403), NOW), "advice")) == ("account", None)
+@pytest.mark.parametrize(
+    "cause",
+    [
+        Fault("limit", "no [really]", NOW).cause(),
+        Fault("outage", "503").cause(has_waited=True),
+        Cause("no", "account"),
+        Cause("400 no such field [x]", "request"),
+        reached(Limits(max_steps=1), Tally(), steps=1),
+        over_budget(2.5),
+    ],
+)
+def test_a_cause_that_a_release_stored_as_a_sentence_opens_as_data(cause):
+    opened = upgrade.event({"event": "turn_ended", "outcome": "error", "error": str(cause)})["cause"]
+    assert (str(opened), opened.kind, opened.retry_at, opened.limit) == (str(cause), *cause[1:3], cause.limit)
 
 
 def test_the_delay_grows_only_with_tries_that_came_after_a_pause():
@@ -114,7 +128,7 @@ def test_only_paused_time_counts_against_retry_for():
         (ev.Unpaused(), 12),
         (ev.Paused(0, ""), 99),
     ]
-    waited = [(state := apply(state, (event, at, 0))).paused_for(100) for event, at in steps]
+    waited = [(state := apply(state, (event, at, 0))).pauses.seconds(100) for event, at in steps]
     assert waited == [0, 90, 2, 3]
 
 
@@ -131,9 +145,9 @@ def test_choosing_a_model():
     assert chosen({"a": late, "b": soon}) == Hold("b", soon, False)
     assert chosen({"a": over, "b": soon}, on_trial="a") == Hold("a", over, False)
     # After a laptop's sleep, the time is spent, and yet the model is tried once more.
-    waited = State(paused_since=NOW - 61)
+    waited = State(pauses=Pauses(since=NOW - 61))
     assert (chosen({"a": soon, "b": soon}, state=waited).is_over, chosen({"a": over}, state=waited)) == (True, "a")
-    on_b = State(detour=Detour("b", None, "a", None))
+    on_b = State(model=Model(detour=Detour("b", None, "a", None)))
     assert (chosen({}, state=on_b), chosen({}, state=on_b._replace(turn=OpenTurn(0, 0)))) == ("a", "b")
     assert chosen({"b": soon}, state=after(a="account")) == Hold("b", soon, False)
     assert chosen({}, state=after(a="account", b="account")) is None

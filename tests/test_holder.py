@@ -20,7 +20,7 @@ def one_slot(world):
 
 
 def holders(world):
-    return [each for each in world.processes() if "subagent_cli.holder" in command_line(each)]
+    return [each for each in world.processes() if "subagent_cli.runtime.holder" in command_line(each)]
 
 
 def held(world, *arguments, **options):

@@ -11,7 +11,7 @@ from test_worktrees import tree
 from world import until
 
 from subagent_cli import InputError, Session
-from subagent_cli.request.items import name_for
+from subagent_cli.plans.items import name_for
 
 AWKWARD = ["src/[id].py", "src/a b;$(touch pwned).py", "src/deep/é.py", "top.py"]
 

@@ -7,11 +7,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from subagent_cli.core import decisions, entries, routes
 from subagent_cli.core import events as ev
 from subagent_cli.core.admission import Place, to_admit
-from subagent_cli.core.decisions import Failure, Passed, Work
+from subagent_cli.core.decisions import Passed, Refused, Work
 from subagent_cli.core.errors import InputError
-from subagent_cli.core.failures import Fault
+from subagent_cli.core.failures import Cause, Fault
+from subagent_cli.core.fold import apply
 from subagent_cli.core.limits import Limits
-from subagent_cli.core.state import State, apply, message_kind, needs_resume, phase
+from subagent_cli.core.state import State, message_kind, needs_resume, phase
 from subagent_cli.core.usage import Tally
 from subagent_cli.store import codec
 
@@ -54,13 +55,13 @@ class Lifecycle(RuleBasedStateMachine):
                 assert self.rejections <= MAX_FIXES
             case ev.TurnEnded():
                 assert event.turn == self.state.turns + 1
-                assert (event.outcome == "completed") == (event.error is None)
+                assert (event.outcome == "completed") == (event.cause is None)
                 if event.outcome == "completed":
                     last = next(each for each in reversed(self.conversation) if each[:2] != ("", "final"))
                     assert isinstance(last, entries.Reply) and last.end == "final" and event.text.endswith(last.text)
                     assert self.passed or not (self.was_sent and self.has_checks), "it was not verified"
                     assert not (self.was_sent and self.state.goal and self.state.goal.status != "done")
-                    assert self.state.stopped or not self.state.deliverable, "it passed over a steer"
+                    assert self.state.standing.stopped or not self.state.deliverable, "it passed over a steer"
                 self.was_sent, self.rejections = False, 0
 
     def decide(self, rule, *facts, **more):
@@ -105,7 +106,7 @@ class Lifecycle(RuleBasedStateMachine):
     def settle(self, cut_by):
         self.decide(decisions.settle, self.work, cut_by)
         if self.work.reading.was_refused and not cut_by:
-            self.decide(decisions.give_up, self.work, "refused")
+            self.decide(decisions.give_up, self.work, Cause("refused"))
         waits = self.state.deliverable or self.state.question or decisions.awaits_verifying(self.state, self.work)
         if self.state.turn and not waits:
             assert self.work.reading.reminder or cut_by in ("compaction", "worker"), "it would hang"
@@ -121,13 +122,13 @@ class Lifecycle(RuleBasedStateMachine):
     @rule(fallback=st.sampled_from([None, "other"]), held=st.booleans())
     def route(self, fallback, held):
         if held:
-            self.decide(routes.hold, routes.Hold("own", routes.Pause(9.0, Fault("limit", "429")), False))
+            self.decide(routes.pause, routes.Hold("own", routes.Pause(9.0, Fault("limit", "429")), False), {}, 0.0)
         else:
             self.decide(routes.go_on, fallback)
 
     @invariant()
     def only_work_that_goes_on_is_paused_or_asking(self):
-        assert not self.state.pause or self.state.is_active
+        assert not self.state.pauses.current or self.state.is_active
         assert not self.state.question or self.state.turn
 
     @rule()
@@ -135,7 +136,7 @@ class Lifecycle(RuleBasedStateMachine):
         self.decide(decisions.answer, self.work)
 
     @precondition(lambda self: self.state.turn and self.work.reading.outcome == "completed")
-    @rule(finding=st.sampled_from([Passed(), Failure("wrong", "fix it"), Failure("hopeless", None)]))
+    @rule(finding=st.sampled_from([Passed(), Refused("wrong", "fix it"), Refused("hopeless", None)]))
     def finish_verifying(self, finding):
         self.passed = isinstance(finding, Passed)
         self.decide(decisions.judge, self.work, finding, MAX_FIXES)
@@ -152,9 +153,9 @@ class Lifecycle(RuleBasedStateMachine):
         assert phase(self.state, has_worker=True) == "stopped"
         assert decisions.stop(self.state, "someone") == []
 
-    @rule(failure=st.sampled_from([None, "Pi died"]))
+    @rule(failure=st.sampled_from([None, Cause("Pi died")]))
     def the_worker_leaves(self, failure):
-        ordered = self.state.stopped or self.state.ending
+        ordered = self.state.ending or (self.state.standing.stopped and not self.state.question)
         self.decide(decisions.leave, self.work, failure)
         assert not (ordered and (self.state.turn or self.state.ending))
         assert not failure or phase(self.state, has_worker=False) in ("failed", "stopped")
@@ -165,9 +166,9 @@ class Lifecycle(RuleBasedStateMachine):
         try:
             retry = decisions.tries_again(self.state, "", self.limits, limits, whatever_fell_short=again)
         except InputError:
-            assert self.state.outcome == "over_limit" and not raised
+            assert self.state.last.outcome == "over_limit" and not raised
             return
-        assert not retry or raised or self.state.outcome not in ("over_limit", "completed")
+        assert not retry or raised or self.state.last.outcome not in ("over_limit", "completed")
         self.limits = limits
         self.decide(decisions.conclude, self.work)
         self.decide(decisions.resume, f"m{self.offset}", retry=retry, remodelled=False)
@@ -190,7 +191,7 @@ class Lifecycle(RuleBasedStateMachine):
     @rule()
     def take_over(self):
         self.decide(decisions.drop_request)
-        assert not self.state.request
+        assert not self.state.approvals.request
 
     @invariant()
     def no_message_is_lost_or_reordered(self):
@@ -205,7 +206,7 @@ class Lifecycle(RuleBasedStateMachine):
     @invariant()
     def the_cache_holds_the_whole_state(self):
         assert self.state.usage.output == sum(isinstance(each, entries.Reply) for each in self.conversation)
-        assert codec.decode_state(codec.encode_state(self.state, self.offset))[:2] == (self.state, self.offset)
+        assert codec.decode_cache(codec.encode_cache(cached := codec.Cached(self.state, self.offset, 0, 0))) == cached
 
 
 def test_only_deaths_in_a_row_with_work_open_fail_a_run():

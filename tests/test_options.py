@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections import ChainMap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -19,7 +21,14 @@ from subagent_cli.system.caller import Caller
 @pytest.fixture
 def resolve(world):
     caller = Caller(str(world.project), world.env, "session")
-    return lambda **options: Resolver(caller, caller.home).prepare(["task"], options).settings
+
+    def resolve(**options):
+        """The settings, with the fields of their groups beside the others."""
+        settings = Resolver(caller, caller.home).prepare(["task"], options).settings
+        groups = [each._asdict() for each in settings if isinstance(each, tuple)]
+        return SimpleNamespace(**ChainMap(settings._asdict(), *groups))
+
+    return resolve
 
 
 @pytest.mark.parametrize(

@@ -36,5 +36,5 @@ def test_quick_commands_and_the_worker_load_no_heavy_library(world):
         imported = set(re.findall(r"\| +(\w+)", log))
         assert "typer" in imported
         assert not imported & heavy
-    code = "import sys, subagent_cli.worker.worker; print(*sys.modules)"
+    code = "import sys, subagent_cli.runtime.worker.worker; print(*sys.modules)"
     assert not set(subprocess.check_output([sys.executable, "-c", code], text=True).split()) & (heavy | {"typer"})

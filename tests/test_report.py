@@ -93,14 +93,14 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, model):
     model.script("forged", call("subagent_ask", question=HOSTILE))
     world.run("spawn", HOSTILE, "--name", "[n](http://a.b) | `x`", "--can-ask", "--wait", status=3)
     model.script("denied", bash("true"), say("did without"))
-    assert (
-        "denied because nobody answered: bash: true" in world.run("spawn", "denied", "--ask", "bash", "--wait").stderr
-    )
+    denied = world.run("spawn", "denied", "--ask", "bash", "--wait", status=1)
+    assert "nobody answered its request for approval: bash: true" in denied.stderr
     world.run("stop", "key2")
 
     report = world.json("report")
     assert [(need["cause"], len(need["runs"])) for need in report["needs"]] == [
         ("question", 1),
+        ("unanswered", 1),
         ("account", 2),
         ("warning", 1),
     ]

@@ -18,7 +18,7 @@ DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
 
 def fits(schema, answer):
     job = json.dumps([load_schema(PROCESS, schema), json.dumps(answer)]).encode()
-    result = subprocess.run([sys.executable, "-m", "subagent_cli.worker.conform"], input=job, capture_output=True)
+    result = subprocess.run([sys.executable, "-m", "subagent_cli.system.validator"], input=job, capture_output=True)
     return {0: True, 3: False}[result.returncode]
 
 

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 from model import bash
-from test_spawn import png
 from world import until
 
 from subagent_cli.core.models import Choice, Usable, find_model
@@ -110,13 +109,6 @@ def test_a_tool_that_is_registered_late_is_waited_for(world, model):
     for arguments in (["--tools", "read,lateTool", "--ask", "lateTool"], ["--role", "late"]):
         assert world.status(world.idle("x", *arguments))["notice"] is None
         assert model.requests[-1].tools == ["lateTool", "read"]
-
-
-def test_an_image_that_the_model_cannot_see_gets_a_notice(world, model):
-    (provider := model.provider())["models"][0]["input"] = ["text"]
-    world.providers(scripted=provider)
-    assert "did not see" in world.run("spawn", "--wait", "Look", "--file", world.write("shot.png", png())).stderr
-    assert "shot.png" in world.json("list")[0]["notice"]
 
 
 def test_tools_and_checks_get_no_editor_prompt_or_identity(world, model):

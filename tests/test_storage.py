@@ -5,19 +5,18 @@ import os
 import shutil
 from pathlib import Path
 from typing import get_args
-from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from world import json_lines
 
-from subagent_cli.core.events import Event, Named, Stopped
+from subagent_cli.core.events import Event, Named
+from subagent_cli.core.settings import Sandbox, Settings, WorktreeSettings
 from subagent_cli.pi.transcript import Transcript
-from subagent_cli.store import formats
+from subagent_cli.store.codec import FORMAT, encode_event, encoded
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
-from subagent_cli.store.settings import NewerFormatError, Settings, load_settings, save_settings
 
 STORED = Path(__file__).parent / "stored"
 REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -37,7 +36,7 @@ def run(tmp_path):
     return next(run for run in Home(str(tmp_path / "state")).runs() if Journal(run).refresh().name == "answered")
 
 
-@pytest.mark.parametrize("version", range(1, formats.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_each_format_opens_whole_and_carries_on(world, model, version):
     unpack(world.state, world.root, version)
     world.env["SUBAGENT_SESSION"] = "Old Session"
@@ -110,34 +109,12 @@ def test_a_newer_format_is_refused_by_name_and_left_untouched(world, run):
     assert {path: path.read_bytes() for path in Path(run.path).iterdir()} == before
 
 
-def test_format_1_has_no_event_field_or_setting_beyond_those_that_were_released():
+def test_what_is_stored_has_the_shape_of_its_format():
+    """Names and defaults are stored. Once the format is released, a change here needs a new one, and its upgrade."""
     events = {
-        name: [field for field in kind._fields if field not in formats.LATER_FIELDS.get(kind, ())]
-        for kind, (name, version) in formats.EVENTS.items()
-        if version == 1
+        json.loads(encode_event(kind(*[None] * len(kind._fields)), 0))["event"]: kind._fields
+        for kind in get_args(Event)
     }
-    keys = [key for key in Settings._fields if key not in formats.LATER_SETTINGS]
-    assert {"events": events, "settings": keys} == json.loads((STORED / "format-1.json").read_text())
-    assert formats.EVENTS.keys() == set(get_args(Event))
-
-
-def test_a_run_is_in_the_lowest_format_that_holds_it_and_never_goes_back(run, monkeypatch):
-    def stored():
-        return json.loads(Path(run.settings).read_text())["format"]
-
-    monkeypatch.setitem(formats.LATER_FIELDS, Stopped, {"by": 99})
-    monkeypatch.setitem(formats.LATER_SETTINGS, "check", 2)
-    with mock.patch("subagent_cli.store.settings.FORMAT", 99):
-        settings, reader = load_settings(run), Journal(run)
-        save_settings(run, settings)
-        Journal(run).append(Stopped())
-        assert (stored(), "by" in json_lines(Path(run.journal))[-1]) == (1, False)
-        save_settings(run, settings._replace(check="true"))
-        assert stored() == 2
-        Journal(run).append(Stopped("someone"))
-        save_settings(run, settings)
-        assert stored() == 99
-    with open(run.journal, "a") as journal:
-        journal.write('{"event": "from_a_later_release", "at": 0}\n')
-    with pytest.raises(NewerFormatError, match="upgrade"):
-        reader.refresh()
+    settings = Settings("", 0, "", "", worktree=WorktreeSettings(""), sandbox=Sandbox())
+    shape = json.loads(json.dumps({"events": events, "settings": encoded(settings)}))
+    assert shape == json.loads((STORED / f"format-{FORMAT}/shape.json").read_text())

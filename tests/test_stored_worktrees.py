@@ -12,7 +12,7 @@ from test_storage import STORED
 from test_upgrade import Installation
 
 from subagent_cli import Session
-from subagent_cli.store.formats import FORMAT
+from subagent_cli.store.codec import FORMAT
 from subagent_cli.worktrees import adoption
 
 

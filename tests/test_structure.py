@@ -1,15 +1,9 @@
 """The rules of docs/architecture.md that import-linter cannot see."""
 
 import ast
-import inspect
-import typing
 from pathlib import Path
 
 import subagent_cli
-from subagent_cli.cli.spawn import spawn_command
-from subagent_cli.request.options import OPTIONS, LimitOptions, SpawnOptions
-from subagent_cli.roles.role import Role
-from subagent_cli.store.settings import Settings
 
 PACKAGE = Path(subagent_cli.__file__).parent
 MODULES = {str(path.relative_to(PACKAGE)): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
@@ -34,7 +28,7 @@ def test_few_of_our_imports_stand_inside_functions_and_a_worker_makes_none_late(
         if isinstance(node, ast.ImportFrom) and node.level
     ]
     assert 0 < len(late) <= 35
-    above_the_worker = ("cli/", "api/", "verbs/", "request/", "__main__.py", "worker/__main__.py")
+    above_the_worker = ("cli/", "api/", "verbs/", "request/", "__main__.py", "runtime/worker/__main__.py")
     assert [name for name in late if not name.startswith(above_the_worker)] == []
 
 
@@ -47,11 +41,11 @@ def test_only_the_caller_reads_the_environment_or_the_working_folder():
 
 
 def test_only_the_core_reads_raw_flags_or_ends_turns_and_runs():
-    flags = ("stopped", "failure", "dismissed", "ending", "admitted", "switched")
+    flags = ("stopped", "failure", "dismissed", "ending", "admitted", "is_switched")
     readers = modules_with(
         lambda node: isinstance(node, ast.Attribute) and node.attr in flags and ast.unparse(node.value) != "listener"
     )
-    assert readers == {"core/state.py", "core/decisions.py", "store/codec.py"}
+    assert readers == {"core/state.py", "core/decisions.py", "core/fold.py"}
     events = ("TurnEnded", "Stopped", "Failed", "Aborting", "Dismissed", "Rejected")
     makers = modules_with(lambda node: isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in events)
     assert makers == {"core/decisions.py"}
@@ -61,13 +55,3 @@ def test_one_module_owns_each_of_libtmux_and_filelock():
     for library, owner in (("libtmux", "system/tmux.py"), ("filelock", "store/locks.py")):
         found = modules_with(lambda node: isinstance(node, ast.Import | ast.ImportFrom) and imports(node, library))  # noqa: B023
         assert found == {owner}
-
-
-def test_the_typed_signatures_agree_with_the_table_of_options():
-    assert typing.get_type_hints(SpawnOptions).keys() == OPTIONS.keys()
-    assert typing.get_type_hints(LimitOptions).keys() == {n for n, each in OPTIONS.items() if each.nested == "at_most"}
-    own = {"words", "prompt", "wait", "rm", "timeout", "quiet", "raw", "as_json", "session", "no_notify"}
-    assert inspect.signature(spawn_command).parameters.keys() - own == OPTIONS.keys() - {"notify"}
-    for name, option in OPTIONS.items():
-        assert not option.role or name in Role.__dataclass_fields__
-        assert option.nested == "own" or name in Settings._fields

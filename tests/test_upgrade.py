@@ -13,7 +13,7 @@ from model import bash, call, hold, say
 from world import SUBAGENT, is_alive, until
 
 ROOT = Path(__file__).parent.parent
-RELEASE = (ROOT / "tests/released.txt").read_text().partition("\nrelease ")[2].split()[0]
+RELEASE = "f8cf196"
 
 
 class Installation:
@@ -83,19 +83,6 @@ def test_live_workers_of_the_release_take_todays_commands_and_lose_nothing(world
     assert (world.out("wait", verified), len(model.asked("verified"))) == ("[1]", 1)
 
 
-def test_the_release_opens_a_run_that_needs_nothing_newer_and_leaves_the_others_alone(world):
-    handle = world.idle("task", "--name", "plain", "--role", "explore", "--model", "two", "--check", "true")
-    world.repository({"a": ""})
-    newer = world.idle("task", "--worktree", "--setup", "true")
-    world.run("stop", handle, newer)
-    Installation(world).put_released()
-    for command in (["status"], ["wait"], ["rm", "--force"]):
-        assert "upgrade subagent" in world.run(*command, newer, status=1).stderr
-    assert world.out("wait", "plain") == "re: task"
-    world.run("resume", "plain")
-    assert world.out("send", "plain", "--wait", "more") == "re: more"
-
-
 def test_a_malformed_line_on_the_socket_fails_nothing(world):
     handle, reply = world.busy()
     lines = ["{}", "[]", "3", "null", "nonsense", '{"type": "follow"}', '{"type": []}', '{"type": "hello"}', "[" * 9999]
@@ -109,7 +96,7 @@ def test_a_malformed_line_on_the_socket_fails_nothing(world):
 
 def test_a_worker_that_fails_keeps_its_traceback(world):
     (installation := Installation(world)).put_todays()
-    with (installation.package / "worker/conversation.py").open("a") as source:
+    with (installation.package / "runtime/worker/conversation.py").open("a") as source:
         source.write("Conversation.wants_request = lambda self: 1 / 0\n")
     handle = world.spawn("task")
     log = world.folder(handle) / "worker.log"

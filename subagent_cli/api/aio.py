@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from ..supervision.results import Landing, Turn
+from ..results.types import Landing, Turn
 from ..system.caller import FilePath
 from .run import Receipt, Run
 from .session import Session
@@ -18,7 +18,7 @@ from .stepping import Stream, on_the_loop
 if TYPE_CHECKING:
     from ..core.errors import SubagentError
     from ..request.options import SpawnOptions
-    from ..supervision.log_events import Event
+    from ..results.log_events import Event
     from ..verbs.wait import Progress
     from ..verbs.watch import Change
 

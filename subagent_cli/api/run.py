@@ -10,19 +10,19 @@ from ..core.durations import parse_duration
 from ..core.errors import SubagentError
 from ..core.events import Accepted, MessageKind
 from ..core.values import paths, switch
+from ..results.types import Applied, Delivery, Removal, Request, Status, Turn, status_of
+from ..session.family import check_reach
+from ..session.steps import Steps, blocking, only
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
-from ..supervision.family import check_reach
-from ..supervision.results import Applied, Delivery, Removal, Request, Status, Turn, status_of
-from ..supervision.steps import Steps, blocking, only
 from ..system.caller import Caller, FilePath
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from ..request.options import ResumeOptions
-    from ..supervision.log_events import Event
+    from ..results.log_events import Event
     from ..verbs.wait import Progress
 
 _Result = TypeVar("_Result")

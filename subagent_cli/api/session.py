@@ -11,19 +11,19 @@ from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, QuestionError, StorageError, SubagentError, UnknownRunError
 from ..core.values import check_text, dollars, paths, switch, whole
+from ..results.types import Applied, Budget, Grant, Landing, Removal, Report, Status, Turn
+from ..session.family import check_reach, in_reach
+from ..session.steps import Pause, Steps, blocking, only
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings, name_in, salvage
-from ..supervision.family import check_reach, in_reach
-from ..supervision.results import Applied, Budget, Grant, Landing, Removal, Report, Status, Turn
-from ..supervision.steps import Pause, Steps, blocking, only
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
 
 if TYPE_CHECKING:
+    from ..plans.checks import Plan
     from ..request.options import ResumeOptions, SpawnOptions
-    from ..request.plan_checks import Plan
     from ..roles.role import Role
     from ..verbs.wait import Progress
     from ..verbs.watch import Change, Watch

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 from ..core.errors import InputError
-from ..supervision.steps import Pause, Steps
+from ..session.steps import Pause, Steps
 
 _Item = TypeVar("_Item")
 _LOOKERS = ThreadPoolExecutor(4, "subagent-wait")  # Apart from the verbs' threads, so that no `stop` holds up a wait.

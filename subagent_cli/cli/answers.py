@@ -11,8 +11,7 @@ from ..api.session import Session
 from ..core.calls import named, unforged
 from ..core.display import inert
 from ..core.errors import QuestionError, SubagentError
-from ..core.limits import is_over_budget
-from ..supervision.results import Status, Turn, Usage
+from ..results.types import Status, Turn, Usage
 from . import output, terminal
 
 if TYPE_CHECKING:
@@ -101,7 +100,7 @@ def show_turn(turn: Turn, *, as_json: bool, raw: bool, has_heading: bool = False
         output.error(plain(f"{who}: turn {turn.turn} ended as {turn.outcome}: {turn.error}"))
     if turn.outcome == "error":
         output.hint(f"To try again: subagent resume {turn.handle} (add --model ID for another model)")
-    if is_over_budget(turn.error):
+    if turn.cause == "budget":
         output.hint("To carry on, set a higher `subagent budget`, then run `subagent resume --all`.")
     elif turn.outcome == "over_limit":
         output.hint(f"To carry on, run `subagent resume {turn.handle}` with a higher value for that limit.")

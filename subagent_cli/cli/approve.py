@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..api.session import Session
-from ..supervision.results import Request
+from ..results.types import Request
 from . import output, terminal
 from .control import report
 from .finding import find

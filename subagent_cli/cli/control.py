@@ -2,30 +2,26 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from ..api.run import Run, each_at_once
 from ..api.session import Session
 from ..core.errors import InputError, SubagentError
-from ..supervision.results import Removal
+from ..request.options import ResumeOptions
+from ..results.types import Removal
 from ..system.processes import renewing_login
 from . import output
 from .finding import find
+from .flags import with_flags
 from .parameters import (
     All,
     AllSessions,
-    Fallbacks,
     Handle,
     Handles,
     Json,
-    MaxCost,
-    MaxSteps,
-    MaxTime,
-    MaxTotalTokens,
     Rebind,
-    RetryFor,
     SessionName,
     all_runs,
 )
@@ -97,21 +93,17 @@ def stop_command(
     return many.status
 
 
+@with_flags(ResumeOptions)
 def resume_command(
     runs: Handles = None,
     everything: Annotated[bool, typer.Option("--all", help="Every run that failed or was interrupted.")] = False,
     model: Annotated[str | None, typer.Option(metavar="ID", help="Move it to another model.")] = None,
     provider: Annotated[str | None, typer.Option(metavar="NAME", help="Move it to another provider.")] = None,
     thinking: Annotated[str | None, typer.Option(metavar="LEVEL", help="Change its thinking level.")] = None,
-    max_cost: MaxCost = None,
-    max_total_tokens: MaxTotalTokens = None,
-    max_time: MaxTime = None,
-    max_steps: MaxSteps = None,
-    retry_for: RetryFor = None,
-    fallback_model: Fallbacks = None,
     rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,
+    **options: Unpack[ResumeOptions],
 ) -> int:
     """Continue runs that were stopped, interrupted or ended in an error.
 
@@ -128,16 +120,11 @@ def resume_command(
     resumed = owner.resume(
         None if everything else children,
         on_error=many.complain,
-        retry_for=retry_for,
-        fallback_model=fallback_model,
         provider=provider,
         model=model,
         thinking=thinking,
-        max_cost=max_cost,
-        max_total_tokens=max_total_tokens,
-        max_time=max_time,
-        max_steps=max_steps,
         rebind=rebind,
+        **options,
     )
     for child in resumed:
         report(child, "resumed", as_json)

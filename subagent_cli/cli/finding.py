@@ -9,7 +9,7 @@ from ..api.session import Session
 from ..core.calls import one_line
 from ..core.display import inert
 from ..core.errors import InputError, UnknownRunError
-from ..supervision.results import Status
+from ..results.types import Status
 from ..system.caller import PROCESS
 from . import output
 

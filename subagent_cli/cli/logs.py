@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from ..api.session import Session
-from ..supervision.log_events import NAMES
-from ..supervision.narration import Narrator
-from ..supervision.steps import blocking
+from ..results.log_events import NAMES
+from ..results.narration import Narrator
+from ..session.steps import blocking
 from . import output, terminal
 from .finding import find
 from .parameters import Handle, Json, Raw, SessionName

@@ -12,8 +12,8 @@ from typing import TextIO
 from ..core.calls import named
 from ..core.display import cents, exact_dollars, shown
 from ..core.errors import InputError, SubagentError, WaitTimeoutError
+from ..results.types import Removal, Request, Status
 from ..store.journal import Journal
-from ..supervision.results import Removal, Request, Status
 from ..system.caller import PROCESS
 
 STATE_COLOURS = {

@@ -42,18 +42,6 @@ Rebind = Annotated[bool, typer.Option("--rebind", help="Go ahead although the fo
 All = Annotated[bool, typer.Option("--all", help="Every run of this session.")]
 
 
-def _limit(metavar: str, help: str) -> object:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Limits")
-
-
-MaxCost = Annotated[float | None, _limit("DOLLARS", "The most that the whole run may spend.")]
-MaxTotalTokens = Annotated[int | None, _limit("N", "The most tokens for the whole run, input and cached included.")]
-MaxTime = Annotated[str | None, _limit("DURATION", "The longest that one turn may work, such as 20m.")]
-MaxSteps = Annotated[int | None, _limit("N", "The most requests to the model in one turn.")]
-RetryFor = Annotated[str | None, _limit("DURATION", "How long to wait out a provider's rate limit or outage.")]
-Fallbacks = Annotated[list[str] | None, _limit("ID", "A model to switch to if the provider fails. Repeatable.")]
-
-
 def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
     """What `--all` means."""
     if names:

@@ -12,7 +12,7 @@ from ..api.session import Session
 from ..core.calls import printable
 from ..core.durations import format_duration
 from ..core.errors import InputError
-from ..supervision.results import Report, Row
+from ..results.types import Report, Row
 from . import output, terminal
 from .parameters import Json, SessionName
 

@@ -10,7 +10,7 @@ from ..api.session import Session
 from ..core.display import inert
 from ..core.errors import InputError
 from ..core.events import Outcome
-from ..supervision.results import Status
+from ..results.types import Status
 from . import output, terminal
 from .finding import find
 from .parameters import AllSessions, Handle, Json, SessionName

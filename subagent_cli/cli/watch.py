@@ -11,7 +11,7 @@ import typer
 
 from ..api.session import Session
 from ..core.display import inert
-from ..supervision.results import Status, Turn
+from ..results.types import Status, Turn
 from ..verbs.watch import Change
 from . import output
 from .finding import find

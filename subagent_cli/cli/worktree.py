@@ -9,7 +9,7 @@ import typer
 from ..api.session import Session
 from ..core.calls import listed
 from ..core.display import inert
-from ..supervision.results import Removal
+from ..results.types import Removal
 from . import output, terminal
 from .control import report
 from .finding import find

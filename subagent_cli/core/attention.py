@@ -1,9 +1,13 @@
 """Which runs a person should look at first."""
 
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
+from typing import Literal, NamedTuple
 
+from .calls import summarize_call
+from .durations import moment
 from .events import Outcome
-from .state import Phase
+from .state import Phase, State, phase
 
 
 class Urgency(IntEnum):
@@ -29,3 +33,34 @@ def urgency(state: Phase, outcome: Outcome | None) -> Urgency:
     if state == "idle" and outcome not in (None, "completed", "aborted"):
         return Urgency.FAILED
     return _BY_STATE.get(state, Urgency.RESTING)
+
+
+class Notice(NamedTuple):
+    event: Literal["blocked", "failed", "paused", "done"]
+    text: str
+
+
+def notices(before: State, state: State, handle: str) -> Iterator[Notice]:
+    """What has come about between two states. A pause is told once, and only of a turn that has begun."""
+    who = f"{state.name} ({handle})" if state.name else handle
+    if state.turns > before.turns and state.last.outcome not in ("completed", "aborted"):
+        yield Notice("failed", f"{who} ended as {state.last.outcome}: {state.last.cause}")
+    if phase(state, has_worker=True) == "failed" != phase(before, has_worker=True):
+        yield Notice("failed", f"{who} failed: {state.cause}")
+    if state.pauses.current and state.turn and not before.pauses.since:
+        yield Notice(
+            "paused", f"{who} is paused until {moment(state.pauses.current.until)} by {state.pauses.current.reason}"
+        )
+    if state.open_question and state.open_question != before.open_question:
+        yield Notice("blocked", f"{who} asks: {state.open_question}")
+    if state.approvals.request and state.approvals.request != before.approvals.request:
+        yield Notice(
+            "blocked",
+            f"{who} asks to run {summarize_call(state.approvals.request.tool, state.approvals.request.input)}",
+        )
+    if state.process.dialog and state.process.dialog != before.process.dialog:
+        yield Notice("blocked", f"{who} waits at a dialog: {state.process.dialog}")
+
+
+def summary(session: str, fates: Mapping[str, int]) -> str:
+    return f"{session} is done: {', '.join(f'{count} {fate}' for fate, count in sorted(fates.items()))}"

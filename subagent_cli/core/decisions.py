@@ -13,9 +13,9 @@ from . import events as ev
 from .calls import listed, summarize_call
 from .entries import Entry, Reading
 from .errors import InputError, RunError
-from .failures import UNANSWERED
-from .limits import Limits, is_over_budget, reached
-from .state import State
+from .failures import Cause, kind_of
+from .limits import Limits, reached
+from .state import Ending, State
 from .values import digest_of
 
 GOAL_TOOL, ASK_TOOL = "subagent_goal", "subagent_ask"
@@ -35,10 +35,10 @@ class Work(NamedTuple):
     has_checks: bool = False
 
 
-class Failure(NamedTuple):
+class Refused(NamedTuple):
     """Why an answer is not accepted. Without `advice`, another try would not help."""
 
-    cause: str
+    reason: str
     advice: str | None
 
 
@@ -75,9 +75,14 @@ def cancel(state: State, ids: Collection[str], reason: str) -> list[ev.Event]:
     return [ev.Cancelled(waiting, reason)] if waiting else []
 
 
-def check_limits(state: State, limits: Limits, seconds: float, over_budget: str | None = None) -> list[ev.Event]:
-    reason = reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0) or over_budget
-    return [ev.Aborting("over_limit", reason)] if reason and state.unfinished and not state.ending else []
+def take_back(state: State, ids: Collection[str]) -> list[ev.Event]:
+    waiting = [message.id for message in state.pending if message.id in ids]
+    return [ev.TakenBack(waiting)] if waiting else []
+
+
+def check_limits(state: State, limits: Limits, seconds: float, over_budget: Cause | None = None) -> list[ev.Event]:
+    cause = reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0) or over_budget
+    return [ev.Aborting("over_limit", cause)] if cause and state.unfinished and not state.ending else []
 
 
 def may_request(state: State, limits: Limits, seconds: float) -> bool:
@@ -88,19 +93,19 @@ def question_refusal(state: State, text: str) -> str | None:
     """Why the child cannot ask this now. A message that was sent before a question must not pass for its answer."""
     if not text.strip() or len(text) + len(state.question or "") > _LONGEST_QUESTION:
         return f"A question must have from 1 to {_LONGEST_QUESTION} characters."
-    if not state.turn or state.ending or state.stopped:
+    if not state.turn or state.ending or state.standing.stopped:
         return "Your turn is ending."
     return "A new message has come for you. Read it, and ask again if you still need to." if state.deliverable else None
 
 
 def open_request(state: State, handle: str, id: str | None, *, has_worker: bool, allowing: bool) -> ev.Asked:
     """The request with this id, or with None, whichever is pending. Raises if it cannot be decided now."""
-    asked = state.request if has_worker and not (state.ending or state.stopped) else None
+    asked = state.approvals.request if has_worker and not (state.ending or state.standing.stopped) else None
     if id and (not asked or asked.id != id):
         raise RunError(f"the request {id} of {handle} is no longer pending")
     if not asked:
         raise RunError(f"{handle} has no pending request")
-    if allowing and not id and state.decision and state.decision.by == "timeout":
+    if allowing and not id and state.approvals.decision and state.approvals.decision.by == "timeout":
         call = summarize_call(asked.tool, asked.input)
         raise RunError(
             f"the last request of {handle} timed out, and it now asks to run {call}\n"
@@ -116,7 +121,11 @@ def verdict(asked: ev.Asked, allow: bool, by: str, reason: str | None = None, re
 
 def drop_request(state: State) -> list[ev.Event]:
     """The worker that held a call is gone."""
-    return [verdict(state.request, False, "worker", "the run was interrupted")] if state.request else []
+    return (
+        [verdict(state.approvals.request, False, "worker", "the run was interrupted")]
+        if state.approvals.request
+        else []
+    )
 
 
 # The end of a turn
@@ -127,9 +136,11 @@ def answer(state: State, work: Work) -> list[ev.Event]:
     if not _is_answered(state, work) or awaits_verifying(state, work):
         return []
     assert work.reading.outcome
-    if work.reading.outcome == "completed" and state.unanswered:
-        return [_ended(state, work, "error", f"{UNANSWERED}: {listed([call for _, call in state.unanswered])}")]
-    return [_ended(state, work, work.reading.outcome, work.reading.error)]
+    if work.reading.outcome == "completed" and (unanswered := state.approvals.unanswered):
+        calls = listed([each.call for each in unanswered])
+        cause = Cause(f"a call never ran, since nobody answered its request for approval: {calls}", "unanswered")
+        return [_ended(state, work, "error", cause)]
+    return [_ended(state, work, work.reading.outcome, Cause(work.reading.error) if work.reading.error else None)]
 
 
 def awaits_verifying(state: State, work: Work) -> bool:
@@ -137,27 +148,27 @@ def awaits_verifying(state: State, work: Work) -> bool:
     return _is_answered(state, work) and _may_complete(state, work) and _needs_verifying(state, work)
 
 
-def goal_failure(state: State) -> Failure | None:
+def goal_failure(state: State) -> Refused | None:
     if not (goal := state.goal) or goal.status == "done":
         return None
     if goal.status == "given_up":
-        return Failure(f"the goal was given up: {goal.note}", None)
+        return Refused(f"the goal was given up: {goal.note}", None)
     advice = f"Work on until it is met, and say so with `{GOAL_TOOL}`; or say there why it cannot be."
-    return Failure(f"the goal is still open: {goal.text}", advice)
+    return Refused(f"the goal is still open: {goal.text}", advice)
 
 
-def judge(state: State, work: Work, finding: Passed | Failure, max_fixes: int) -> list[ev.Event]:
+def judge(state: State, work: Work, finding: Passed | Refused, max_fixes: int) -> list[ev.Event]:
     """Act on what verifying found, unless a steer or an abort has overtaken it. A goal may have been set meanwhile."""
     if not state.turn or state.ending or not _is_answered(state, work):
         return []
     finding = goal_failure(state) or finding
     if isinstance(finding, Passed):
         ended = _ended(state, work, "completed", None)
-        checked = [ev.Active(ev.CHECK_PASSED + finding.check, ended.seconds)] if finding.check else []
+        checked = [ev.CheckPassed(finding.check)] if finding.check else []
         return [*checked, ended if finding.json is None else ended._replace(text=finding.json, is_json=True)]
     if finding.advice and state.turn.fixes < max_fixes:
-        return [ev.Rejected(len(work.reading.replies), f"Not done yet: {finding.cause}\n\n{finding.advice}")]
-    return [_ended(state, work, "check_failed", finding.cause)]
+        return [ev.Rejected(len(work.reading.replies), f"Not done yet: {finding.reason}\n\n{finding.advice}")]
+    return [_ended(state, work, "check_failed", Cause(finding.reason))]
 
 
 def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str | None = None) -> list[ev.Event]:
@@ -167,18 +178,19 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
     `give_up`, and one that the worker held back is made later.
     """
     reading = work.reading
-    if state.ending or state.stopped:
+    if state.ending or state.standing.stopped:
         return conclude(state, work)
     if not state.turn:
         return []
     if cut_by == "person":
-        return [_ended(state, work, "aborted", "it was interrupted in its pane by a person")._replace(by_person=True)]
+        cause = Cause("it was interrupted in its pane by a person")
+        return [_ended(state, work, "aborted", cause)._replace(by_person=True)]
     if reading.answered:
         return answer(state, work)
     if cut_by == "worker" or (not cut_by and (state.question or reading.was_refused)):
         return []
     if cut_by == "extension":
-        return [_ended(state, work, "aborted", "one of Pi's extensions aborted it")]
+        return [_ended(state, work, "aborted", Cause("one of Pi's extensions aborted it"))]
     may_go_on = reading.outcome != "error" and reading.idle_notes < _IDLE_NOTES_ALLOWED
     if reading.reminder or (cut_by == "compaction" and may_go_on):
         return []
@@ -188,12 +200,13 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
         else "Pi ended the turn without a final reply"
     )
     error = "; ".join(filter(None, [reading.error or otherwise, trouble]))
-    return [_ended(state, work, reading.outcome or "error", error)]
+    kind = kind_of(error) if reading.was_refused or trouble else "request"
+    return [_ended(state, work, reading.outcome or "error", Cause(error, kind))]
 
 
-def give_up(state: State, work: Work, error: str) -> list[ev.Event]:
+def give_up(state: State, work: Work, cause: Cause) -> list[ev.Event]:
     """No model will finish the open turn."""
-    return conclude(state, work) or ([_ended(state, work, "error", error)] if state.turn else [])
+    return conclude(state, work) or ([_ended(state, work, "error", cause)] if state.turn else [])
 
 
 def conclude(state: State, work: Work) -> list[ev.Event]:
@@ -201,15 +214,15 @@ def conclude(state: State, work: Work) -> list[ev.Event]:
 
     A stop leaves a turn open that waits for the answer to a question, or the child would go on with a guess.
     """
-    if not state.ending and (state.question or not state.stopped):
+    if not state.ending and (state.question or not state.standing.stopped):
         return []
-    outcome, reason, doomed = state.ending or ("aborted", "the run was stopped", ())
+    outcome, cause, doomed = state.ending or Ending("aborted", Cause("the run was stopped"), ())
     untaken = [message for message in state.pending if message.id in doomed]
     typed = "".join(f'; a person had typed "{message.typed}"' for message in untaken if message.typed)
-    events: list[ev.Event] = [ev.Cancelled([message.id for message in untaken], reason + typed)] if untaken else []
+    events: list[ev.Event] = [ev.Cancelled([message.id for message in untaken], f"{cause}{typed}")] if untaken else []
     if state.turn:
         finished = _may_complete(state, work) and not _needs_verifying(state, work)
-        events.append(_ended(state, work, "completed", None) if finished else _ended(state, work, outcome, reason))
+        events.append(_ended(state, work, "completed", None) if finished else _ended(state, work, outcome, cause))
     return events
 
 
@@ -218,24 +231,24 @@ def _is_answered(state: State, work: Work) -> bool:
 
 
 def _may_complete(state: State, work: Work) -> bool:
-    return work.reading.outcome == "completed" and not state.unanswered
+    return work.reading.outcome == "completed" and not state.approvals.unanswered
 
 
 def _needs_verifying(state: State, work: Work) -> bool:
     return bool(state.turn and state.turn.was_sent and (work.has_checks or goal_failure(state)))
 
 
-def _ended(state: State, work: Work, outcome: ev.Outcome, error: str | None) -> ev.TurnEnded:
+def _ended(state: State, work: Work, outcome: ev.Outcome, cause: Cause | None) -> ev.TurnEnded:
     assert state.turn
     seconds, turn = round(max(work.seconds, state.turn.worked), 3), state.turn
-    return ev.TurnEnded(state.turns + 1, outcome, work.reading.text, error, seconds, turn.usage, turn.by_person)
+    return ev.TurnEnded(state.turns + 1, outcome, work.reading.text, cause, seconds, turn.usage, turn.by_person)
 
 
 # Aborts, stops and deaths
 
 
 def abort(state: State, by: str | None, reason: str = "`subagent abort` was run") -> list[ev.Event]:
-    return [ev.Aborting("aborted", reason, by)] if state.unfinished else []
+    return [ev.Aborting("aborted", Cause(reason), by)] if state.unfinished else []
 
 
 def replace(state: State, by: str | None) -> list[ev.Event]:
@@ -245,17 +258,17 @@ def replace(state: State, by: str | None) -> list[ev.Event]:
 def stop(state: State, by: str | None, *, cancel: str | None = None) -> list[ev.Event]:
     """With a reason to `cancel`, the waiting messages are cancelled, not kept."""
     aborting = abort(state, by, cancel) if cancel else []
-    return [*aborting, ev.Stopped(by)] if aborting or not state.stopped else []
+    return [*aborting, ev.Stopped(by)] if aborting or not state.standing.stopped else []
 
 
 def take_up(state: State, tmux_socket: str) -> list[ev.Event]:
     """A worker or a waiting shell has a pane. This must not undo a dismissal that came while it started."""
-    return [] if state.dismissed else [ev.WorkerStarted(tmux_socket)]
+    return [] if state.standing.dismissed else [ev.WorkerStarted(tmux_socket)]
 
 
 def dismiss(state: State, reason: str) -> list[ev.Event]:
     """Have the worker leave, with the open turn left open."""
-    return [] if state.stopped else [ev.Dismissed(reason)]
+    return [] if state.standing.stopped else [ev.Dismissed(reason)]
 
 
 def death(state: State, earlier: int, *, progressed: bool, last_words: str) -> tuple[int, str | None]:
@@ -266,34 +279,35 @@ def death(state: State, earlier: int, *, progressed: bool, last_words: str) -> t
     return deaths, f"Pi died {deaths} times in a row: {last_words}" if deaths >= _DEATHS_ALLOWED else None
 
 
-def leave(state: State, work: Work, failure: str | None) -> list[ev.Event]:
+def leave(state: State, work: Work, failure: Cause | None) -> list[ev.Event]:
     """A worker's last events. A run that was stopped reads so, whatever went wrong on the way."""
-    return [*conclude(state, work), *([ev.Failed(failure)] if failure and not state.stopped else [])]
+    return [*conclude(state, work), *([ev.Failed(failure)] if failure and not state.standing.stopped else [])]
 
 
 # Carrying on
 
 
 def tries_again(
-    state: State, handle: str, old: Limits, new: Limits, *, whatever_fell_short: bool, over_budget: str | None = None
+    state: State, handle: str, old: Limits, new: Limits, *, whatever_fell_short: bool, over_budget: Cause | None = None
 ) -> bool:
     """Whether `resume` gives an idle run its last turn again.
 
     One that hit a limit goes on only when a limit is raised, so that resuming in a loop cannot run up a bill.
     """
-    if over_budget and is_over_budget(state.error) and not state.stopped:
+    if over_budget and state.is_over_budget and not state.standing.stopped:
         raise InputError(
             f"{handle} cannot carry on: {over_budget}; a person can raise the budget with `subagent budget DOLLARS`"
         )
-    if state.unfinished or state.outcome in ("completed", None):
+    if state.unfinished or state.last.outcome in ("completed", None):
         return False
-    if state.outcome != "over_limit":
-        return whatever_fell_short or state.outcome == "error"
+    if state.last.outcome != "over_limit":
+        return whatever_fell_short or state.last.outcome == "error"
+    is_budget = bool(state.last.cause and state.last.cause.kind == "budget")
     raised = any(before and after and after > before for before, after in zip(old, new, strict=True))
-    raised |= is_over_budget(state.turn_error) and not over_budget
-    if state.stopped and not raised:
+    raised |= is_budget and not over_budget
+    if state.standing.stopped and not raised:
         return False
-    if reason := reached(new, state.usage) or (None if raised else state.turn_error):
+    if reason := reached(new, state.usage) or (None if raised else state.last.cause):
         raise InputError(f"{handle} cannot carry on: {reason}; pass a higher limit to `subagent resume {handle}`")
     return True
 
@@ -301,21 +315,21 @@ def tries_again(
 def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> list[ev.Event]:
     """Reopen a run whose old worker has gone. That worker's last turn may only just have ended in an error."""
     events: list[ev.Event] = [ev.Resumed(), *([ev.Remodelled()] if remodelled else [])]
-    if (retry or state.outcome == "error") if not state.unfinished else state.was_cut_by_budget:
-        events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.turn_error), is_retry=True))
+    if (retry or state.last.outcome == "error") if not state.unfinished else state.was_cut_by_budget:
+        events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.last.cause), is_retry=True))
     return events
 
 
 def needs_resuming(state: State, *, has_worker: bool, changed: bool, raised: bool) -> bool:
     """Whether `resume --all` takes this run. It was given `changed` settings, and among them a `raised` limit."""
-    if state.stopped:
+    if state.standing.stopped:
         return False
     if state.unfinished:
-        is_held = (state.pause and state.has_bad_account) or (changed and (state.pause or state.awaits))
-        return bool(state.failure or not is_served(state, has_worker=has_worker) or is_held)
-    if state.outcome == "over_limit":
-        return raised or is_over_budget(state.turn_error)
-    return state.outcome == "error"
+        is_held = state.is_paused_by_account or (changed and (state.pauses.current or state.order.awaits))
+        return bool(state.standing.failure or not is_served(state, has_worker=has_worker) or is_held)
+    if state.last.outcome == "over_limit":
+        return raised or state.is_over_budget
+    return state.last.outcome == "error"
 
 
 def is_served(state: State, *, has_worker: bool) -> bool:
@@ -325,24 +339,24 @@ def is_served(state: State, *, has_worker: bool) -> bool:
 
 def comes_back(state: State, *, has_worker: bool, is_recent: bool) -> bool:
     """Whether a returning parent gives it a new worker."""
-    if state.stopped or is_served(state, has_worker=has_worker):
+    if state.standing.stopped or is_served(state, has_worker=has_worker):
         return False
     return has_worker or state.unfinished or is_recent
 
 
 def fell_short(state: State, *, has_worker: bool) -> bool:
     """Whether a plan that is run again resumes this task."""
-    return not (has_worker and not state.stopped) if state.unfinished else state.outcome != "completed"
+    return not (has_worker and not state.standing.stopped) if state.unfinished else state.last.outcome != "completed"
 
 
 def was_never_launched(state: State, *, has_worker: bool) -> bool:
     """Its `spawn` was killed halfway."""
-    return not (has_worker or state.tmux_socket or state.stopped)
+    return not (has_worker or state.process.tmux_socket or state.standing.stopped)
 
 
 def shortfall(state: State) -> str | None:
     """Why the runs that are `--after` this one cannot start. An interrupted one is waited for: it may be resumed."""
-    if state.has_completed or (state.unfinished and not (state.stopped or state.failure)):
+    if state.has_completed or (state.unfinished and not (state.standing.stopped or state.standing.failure)):
         return None
-    cause = state.failure or "; ".join(setback.cause for setback in state.setbacks)
-    return "was stopped" if state.stopped else f"failed: {cause}"
+    cause = state.standing.failure or "; ".join(setback.text for setback in state.setbacks)
+    return "was stopped" if state.standing.stopped else f"failed: {cause}"

@@ -1,4 +1,4 @@
-"""What can happen to a run. These are the lines of its journal, so their fields are a stored format.
+"""What can happen to a run. These are the lines of its journal, so their names and fields are a stored format.
 
 They are named tuples because defining a frozen dataclass costs five times as much, at every command's start.
 Unlike tuples, two of different kinds are never equal, and none is false.
@@ -8,7 +8,7 @@ Unlike tuples, two of different kinds are never equal, and none is false.
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from .failures import ErrorKind
+from .failures import Cause, ErrorKind
 from .usage import Tally
 
 Outcome = Literal["completed", "error", "aborted", "truncated", "over_limit", "check_failed"]
@@ -16,10 +16,6 @@ MessageKind = Literal["prompt", "steer", "follow_up", "answer"]
 
 PERSON = "(person)"
 """The session in whose name `top` acts. In the parent's own, a stop would count as its model's doing."""
-PARENT_LEFT = "its parent left"
-TAKEN_BACK = "the person who typed it took it back into the editor"
-CHECK_PASSED = "check passed: "
-"""How the last activity of a turn starts if its check passed. As an activity, that needs no newer format."""
 TYPED = "typed-"
 """How the id of a message starts if a person typed it while the child was working."""
 
@@ -200,7 +196,7 @@ class Aborting(NamedTuple):
     """The open turn is to end like this, and the messages now waiting are to be cancelled."""
 
     outcome: Outcome
-    reason: str
+    cause: Cause
     by: str | None = None
 
 
@@ -209,11 +205,21 @@ class Cancelled(NamedTuple):
     reason: str
 
 
+class TakenBack(NamedTuple):
+    """The person who typed these messages has taken them back into the editor."""
+
+    ids: Sequence[str]
+
+
+class CheckPassed(NamedTuple):
+    command: str
+
+
 class TurnEnded(NamedTuple):
     turn: int
     outcome: Outcome
     text: str
-    error: str | None
+    cause: Cause | None
     seconds: float
     usage: Tally
     by_person: bool = False
@@ -269,7 +275,7 @@ class Stopped(NamedTuple):
 
 
 class Failed(NamedTuple):
-    error: str
+    cause: Cause
 
 
 class Resumed(NamedTuple):
@@ -316,6 +322,8 @@ Event = (
     | Rejected
     | Aborting
     | Cancelled
+    | TakenBack
+    | CheckPassed
     | TurnEnded
     | Collected
     | Told

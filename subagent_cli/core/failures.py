@@ -1,22 +1,18 @@
-"""Why a model request failed, and when it is worth another try.
-
-A turn stores only its error's text, so that any release can read it. `explained` puts all that is known into that text,
-and `read_back` finds it there.
-"""
+"""Why a turn or a run fell short. For a failed request, also when it is worth another try."""
 
 import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from .durations import moment
+from .errors import RunError
 
 ErrorKind = Literal["limit", "outage", "account", "request"]
-
-UNANSWERED = "a call never ran, since nobody answered its request for approval"
+"""The ways in which a request to a model fails."""
+CauseKind = Literal[ErrorKind, "unanswered", "budget", "over_limit", "held_back", "other"]
 
 # The first row that matches decides. The text begins with the HTTP status, where that is known.
 _TABLE: tuple[tuple[ErrorKind, str], ...] = (
-    ("request", f"^ {UNANSWERED}"),
     ("request", r"prompt is too long|context.?(length|window)|request too large|exceeds the maximum number of tokens"),
     ("request", r"invalid schema"),  # It quotes the names of a tool's arguments, which may be anything.
     # Some of these also speak of billing, or come with the status 400.
@@ -34,6 +30,8 @@ _TABLE: tuple[tuple[ErrorKind, str], ...] = (
     ("outage", r"finish_reason: error|retry your|try (your request )?again"),
 )
 _NAMES = {"limit": "a provider's limit", "outage": "an outage", "account": "a bad key or bill"}
+_HAS_WAITED = "the run has waited for as long as --retry-for allows"
+_MAY_WAIT = "use --retry-for to wait until it is over"
 _UNITS = {"ms": 0.001, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|[dhms])[a-z]*"
 _DELAY = rf"(?i)(?:(?:try again|retry|resets?) (?:in|after)|retryDelay|server requested)\W{{1,8}}((?:{_AMOUNT},? ?)+)"
@@ -48,10 +46,40 @@ class Response(NamedTuple):
     resets_at: float | None = None
 
 
+class Cause(NamedTuple):
+    """Rules look at its kind and its other facts, and never at its words."""
+
+    message: str
+    kind: CauseKind = "other"
+    retry_at: float | None = None
+    has_waited: bool | None = None
+    """Whether the run has waited for the provider for as long as it may. None where waiting was not in question."""
+    limit: str | None = None
+    """The option whose limit was reached."""
+
+    @property
+    def error_kind(self) -> ErrorKind:
+        """Of a turn that ended as an error."""
+        return self.kind if self.kind in ("limit", "outage", "account") else "request"
+
+    def __str__(self) -> str:
+        if self.kind in ("limit", "outage") and self.has_waited is not None:
+            until = f" until {moment(self.retry_at)}" if self.retry_at else ""
+            return f"{self.message} [{_NAMES[self.kind]}{until}; {_HAS_WAITED if self.has_waited else _MAY_WAIT}]"
+        if self.kind == "account" and kind_of(self.message) != "account":
+            return f"{self.message} [{_NAMES['account']}]"
+        return self.message
+
+
 class Fault(NamedTuple):
+    """A request has failed."""
+
     kind: ErrorKind
     message: str
     retry_at: float | None = None
+
+    def cause(self, *, has_waited: bool = False) -> Cause:
+        return Cause(self.message, self.kind, self.retry_at, has_waited)
 
     @property
     def passes(self) -> bool:
@@ -95,17 +123,9 @@ def _date(text: str | None) -> float | None:
     return mktime_tz(parts) if (parts := parsedate_tz(text)) and parts[0] < 10_000 else None
 
 
-def explained(fault: Fault, advice: str) -> str:
-    """`advice` is for a failure that passes."""
-    if fault.kind == "request" or not (fault.passes or kind_of(fault.message) != fault.kind):
-        return fault.message
-    reset = f" until {moment(fault.retry_at)}" if fault.retry_at else ""
-    return f"{fault.message} [{_NAMES[fault.kind]}{reset}{f'; {advice}' if fault.passes else ''}]"
+class FailureError(RunError):
+    """The run fails with this cause."""
 
-
-def read_back(error: str) -> tuple[ErrorKind, str | None]:
-    """The kind of a turn's error, and when it ends."""
-    for kind in ("limit", "outage", "account"):
-        if found := re.search(rf" \[{_NAMES[kind]}(?: until ([\d:TZ-]+))?[^\[\]]*\]$", error):
-            return kind, found[1]
-    return kind_of(error), None
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(str(cause))
+        self.cause = cause

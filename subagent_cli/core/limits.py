@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
+from .failures import Cause
 from .usage import Tally
-
-_BUDGET = "the session's budget of $"
 
 
 class Limits(NamedTuple):
@@ -20,18 +19,16 @@ def flag(limit: str) -> str:
     return f"--{limit.replace('_', '-')}"
 
 
-def reached(limits: Limits, usage: Tally, seconds: float = 0.0, steps: int = 0) -> str | None:
+def reached(limits: Limits, usage: Tally, seconds: float = 0.0, steps: int = 0) -> Cause | None:
     """Why no further model request may be made, if that is so."""
     used = (usage.cost, usage.total_tokens, seconds, steps)
     for name, limit, amount in zip(Limits._fields, limits, used, strict=True):
         if limit is not None and amount >= limit:
-            return f"it reached {flag(name)} {limit:.12g}{'s' * (name == 'max_time')}"
+            unit = "s" if name == "max_time" else ""
+            return Cause(f"it reached {flag(name)} {limit:.12g}{unit}", "over_limit", limit=name)
     return None
 
 
-def over_budget(dollars: float, payer: str) -> str:
-    return f"{_BUDGET}{dollars:.12g} is spent" + (f", in the session {payer} that spawned it" if payer else "")
-
-
-def is_over_budget(error: str | None) -> bool:
-    return bool(error and error.startswith(_BUDGET))
+def over_budget(dollars: float, payer: str = "") -> Cause:
+    where = f", in the session {payer} that spawned it" if payer else ""
+    return Cause(f"the session's budget of ${dollars:.12g} is spent{where}", "budget")

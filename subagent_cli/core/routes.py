@@ -42,46 +42,52 @@ def choose(
     pauses: Mapping[str, Pause],
     now: float,
     retry_for: float | None,
-    on_trial: Collection[str] = (),
+    being_tried: Collection[str] = (),
 ) -> str | Hold | None:
-    """None if every model has failed for good. `on_trial` are those that another run is trying first.
+    """None if every model has failed for good. `being_tried` are those that another run is trying first.
 
     An open turn keeps its model for as long as it can. Without `retry_for`, a pause only puts a model last.
     """
-    order = dict.fromkeys([state.detour.model, *models] if state.turn and state.detour else models)
+    order = dict.fromkeys([state.model.detour.model, *models] if state.turn and state.model.detour else models)
     faults = state.turn.faults if state.turn else ()
     spent = {model for model, kind in faults if kind == "account" or not retry_for}
     left = [model for model in order if model not in spent]
     free = [model for model in left if model not in pauses or pauses[model].until <= now]
     if not (retry_for and left):
         return next(iter([*free, *left]), None)
-    if ready := [model for model in free if model not in on_trial]:
+    if ready := [model for model in free if model not in being_tried]:
         return ready[0]
     soonest = min(left, key=lambda model: pauses[model].until)
-    return Hold(soonest, pauses[soonest], not free and state.paused_for(now) >= retry_for)
+    return Hold(soonest, pauses[soonest], not free and state.pauses.seconds(now) >= retry_for)
 
 
 def known_models(state: State, asked: str | None, fallbacks: Collection[str] | None) -> list[str] | None:
     """Its own and then its fallbacks, once all their full names are known."""
-    own = state.own_model or (asked if asked and "/" in asked else None)
+    own = state.model.own or (asked if asked and "/" in asked else None)
     return [own, *fallbacks] if own and fallbacks is not None else None
 
 
-def stands(state: State, pauses: Mapping[str, Pause]) -> bool:
-    """Whether its session still has the pause that it waits for."""
-    return any(state.pause and each.until == state.pause.until for each in pauses.values())
+def pause(state: State, choice: str | Hold | None, pauses: Mapping[str, Pause], now: float) -> list[ev.Event]:
+    """Pause a run that must wait, and let any other go on. With no `choice`, a pause lasts while the session has it."""
+    current = state.pauses.current
+    if isinstance(choice, Hold) and not choice.is_over:
+        paused = ev.Paused(choice.pause.until, one_line(f"{choice.model}: {choice.pause.fault.message}", 300))
+        return [paused] if state.is_active and not state.is_aborting and paused != current else []
+    if not current:
+        return []
+    stands = current.until > now and any(each.until == current.until for each in pauses.values())
+    return [] if stands and choice is None else [ev.Unpaused()]
 
 
-def hold(state: State, held: Hold) -> list[ev.Event]:
-    paused = ev.Paused(held.pause.until, one_line(f"{held.model}: {held.pause.fault.message}", 300))
-    return [paused] if state.is_active and not state.is_aborting and paused != state.pause else []
-
-
-def unpause(state: State) -> list[ev.Event]:
-    return [ev.Unpaused()] if state.pause else []
+def next_look(state: State, retry_for: float | None, now: float) -> float:
+    """When its pause ends, or its patience does."""
+    if not (current := state.pauses.current):
+        return float("inf")
+    times = (current.until, (state.pauses.since or now) + (retry_for or 0))
+    return min((at for at in times if at > now), default=float("inf"))
 
 
 def go_on(state: State, fallback: str | None, thinking: str | None = None) -> list[ev.Event]:
     """On this fallback, or with None, on its own model."""
-    is_there = fallback == (state.detour.model if state.detour else None)
-    return [*unpause(state), *([] if is_there else [ev.Rerouted(fallback, thinking)])]
+    current = state.model.detour.model if state.model.detour else None
+    return [] if fallback == current else [ev.Rerouted(fallback, thinking)]

@@ -73,3 +73,13 @@ def digest_of(text: str) -> str:
     import hashlib  # It loads OpenSSL, and most commands need none.
 
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def version_of(text: str) -> tuple[int, ...]:
+    """The first dotted number in a program's words about itself."""
+    found = re.search(r"\d+(\.\d+)+", text)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))

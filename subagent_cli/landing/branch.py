@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..core.errors import InputError, RunError
 from ..store.files import read_file
-from ..workspace.git import GitError
+from ..system.git import GitError
 from ..worktrees.storage import Storage
 from ..worktrees.taken import TRAILER
 

@@ -7,9 +7,9 @@ from ..core.errors import RunError
 from ..core.events import Accepted, Taken
 from ..core.limits import reached
 from ..pi.handshake import SENT_BACK_REF
+from ..session.spending import Purse
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..supervision.spending import Purse
 from ..worktrees.moving import move
 from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun
@@ -47,7 +47,8 @@ def hindrance(own: WorktreeRun) -> str | None:
     """Why its child could not mend anything."""
     if not (own.run and own.settings and (state := own.state())):
         return "it was removed"
-    return reached(own.settings.limits, state.usage) or Purse(own.run).refusal()
+    cause = reached(own.settings.limits, state.usage) or Purse(own.run).refusal()
+    return cause and cause.message
 
 
 def send_back(own: WorktreeRun, retry: Retry, cause: str, branch: str, tip: str, message: str) -> None:

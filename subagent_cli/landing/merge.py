@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import SubagentError
+from ..results.types import Landing
 from ..store.paths import Home
-from ..supervision.results import Landing
 from ..worktrees.branch import own_messages
 from ..worktrees.merging import Merge, marked, merge
 from ..worktrees.opening import exclusive

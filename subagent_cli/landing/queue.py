@@ -8,9 +8,9 @@ from ..core.calls import listed
 from ..core.errors import InputError, SubagentError
 from ..core.state import phase
 from ..pi.tools import can_write
+from ..results.types import Landing
 from ..store.journal import Journal
 from ..store.paths import Home
-from ..supervision.results import Landing
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Landed, WorktreeState
 from ..worktrees.taken import landed_in, note_landing
@@ -176,7 +176,7 @@ class Queue:
         """A warning, if a review saw other work than this."""
         git, stale = self.branch.git, dict[str, None]()
         for other in self._runs:
-            if other.settings and own.tree.handle in other.settings.lineage:
+            if other.settings and own.tree.handle in other.settings.order.lineage:
                 with suppress(SubagentError):  # It has no worktree.
                     given, start = own.tree.state().result, other.tree.state().origin.start
                     seen = given and git("merge-base", given.commit, start, ok=(0, 1))
@@ -200,7 +200,7 @@ class Queue:
             raise Obstacle(own, str(error)) from None
         state, has_worker = Journal(run).snapshot()
         if not state.has_completed:
-            causes = "; ".join(each.cause for each in state.setbacks)
+            causes = "; ".join(each.text for each in state.setbacks)
             now = f"it is {phase(state, has_worker=has_worker)}" if state.unfinished else causes
             raise Obstacle(own, f"it has not completed: {now}")
 
@@ -216,13 +216,13 @@ class Queue:
 def _vetoes(runs: Sequence[WorktreeRun]) -> dict[str, WorktreeRun]:
     """A review that has not passed holds back what it builds on, whichever other run would bring that in."""
     reviews = (own for own in runs if own.settings and own.fell_short and _is_review(own))
-    return {handle: own for own in reviews if own.settings for handle in own.settings.lineage}
+    return {handle: own for own in reviews if own.settings for handle in own.settings.order.lineage}
 
 
 def _is_review(own: WorktreeRun) -> bool:
     """It cannot write, or has changed nothing and its verdict is no."""
-    if not (own.settings and (state := own.state())) or not can_write(own.settings.tools):
+    if not (own.settings and (state := own.state())) or not can_write(own.settings.access.tools):
         return True
     with suppress(SubagentError):
-        return state.outcome == "check_failed" and not changes(own.tree.git, *own.tree.work().delta)
+        return state.last.outcome == "check_failed" and not changes(own.tree.git, *own.tree.work().delta)
     return False

@@ -6,18 +6,18 @@ from contextlib import suppress
 
 from ..core.calls import failure_of, listed, one_line
 from ..core.errors import SubagentError
+from ..core.paths import is_within, moved
+from ..core.settings import Settings
 from ..pi.environment import TOOL_CHANGES, changed, unattended
 from ..sandbox.box import Box
 from ..sandbox.policies import policy_of
 from ..store import locks
 from ..store.files import entries, make_folder, open_private, remove_folder, storing
 from ..store.paths import Home, RunFolder, SessionFolder
-from ..store.settings import Settings
 from ..system.caller import Caller
+from ..system.git import LOCATING_VARIABLES
 from ..system.processes import end_leftovers
 from ..system.programs import Program, run_kept
-from ..workspace.git import LOCATING_VARIABLES
-from ..workspace.paths import is_within, moved
 from ..worktrees import copies, python
 from ..worktrees.mirror import Mirror
 from ..worktrees.repository import PrivateRepository, remove_folders
@@ -62,9 +62,13 @@ class Trials:
         root, repository = storage.git.folder, self._check_out(storage, commit, below, runs)
         env = changed(unattended(self._caller.env), dict.fromkeys(LOCATING_VARIABLES) | dict(TOOL_CHANGES))
         setups = {
-            (each.setup, moved(each.cwd, each.worktree or "", self._path), _ITEM in each.setup and each.item): each.item
+            (
+                each.in_worktree.setup,
+                moved(each.cwd, each.root, self._path),
+                _ITEM in each.in_worktree.setup and each.item,
+            ): each.item
             for each in (*runs, *own)
-            if each.setup and (_ITEM not in each.setup or each in own)
+            if each.in_worktree.setup and (_ITEM not in each.in_worktree.setup or each in own)
         }
         here = moved(here, root, self._path) if is_within(here := self._caller.folder(), root) else self._path
         mirror = Mirror(root, self._path, here, self._support)
@@ -74,7 +78,7 @@ class Trials:
                 say(one_line(f"set-up: {command}"))
                 changes = {**mirror._replace(cwd=cwd).for_setup(env), _ITEM: item}
                 if failure := self._run("set-up", command, cwd, changed(env, changes)):
-                    if any(each.setup == command for each in own):
+                    if any(each.in_worktree.setup == command for each in own):
                         return failure
                     self._warn(say, [failure.partition("\n")[0].rstrip(":")])
             git = repository.files._replace(index_file=repository.index)
@@ -96,7 +100,7 @@ class Trials:
 
     def _check_out(self, storage: Storage, commit: str, below: str, runs: Sequence[Settings]) -> PrivateRepository:
         sandbox, path, checkout = self._sandbox, self._path, storage.git
-        repository = PrivateRepository(self._caller, storage, path, self._support, sandbox.bwrap if sandbox else None)
+        repository = PrivateRepository(self._caller, storage, path, self._support, sandbox and sandbox.in_sandbox.bwrap)
         with storing(path):
             for folder in (self._folder.path, path):
                 make_folder(folder)
@@ -107,11 +111,16 @@ class Trials:
             if self._commit:
                 repository.files._replace(index_file=repository.index)("clean", "-qffdx")
             self._commit = commit
-            patterns = sandbox.copy if sandbox else list(dict.fromkeys(each for run in runs for each in run.copy))
+            patterns = (
+                sandbox.in_worktree.copy
+                if sandbox
+                else list(dict.fromkeys(each for run in runs for each in run.in_worktree.copy))
+            )
             wanted = copies.wanted(checkout, patterns, os.path.realpath(self._home.path), included=not sandbox)
             copies.copy(checkout, wanted, path)
             if sandbox:
-                policy = policy_of(self._caller, sandbox._replace(worktree=path, repository=checkout.folder))
+                trial = sandbox.in_worktree._replace(path=path, repository=checkout.folder)
+                policy = policy_of(self._caller, sandbox._replace(worktree=trial))
                 self._box = Box(policy, self._folder, checkout, repository.mounts)
         return repository
 

@@ -6,11 +6,11 @@ from typing import Protocol
 
 from ..core import events as ev
 from ..core.errors import SubagentError
+from ..results.types import Status
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import SessionFolder
 from ..store.settings import load_settings
-from ..supervision.results import Status
 from .inbox import Inbox, Report
 
 
@@ -44,7 +44,7 @@ class Announcer:
                         self._conversation,
                         self._memory.missed,
                     )
-                    self._inboxes[handle] = new if settings.notify else None
+                    self._inboxes[handle] = new if settings.family.notify else None
                 if inbox := self._inboxes[handle]:
                     inbox.refresh()
 

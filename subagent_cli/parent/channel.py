@@ -11,13 +11,13 @@ from ..core.attention import Urgency, urgency
 from ..core.calls import one_line
 from ..core.errors import InputError, SubagentError
 from ..pi.call_view import call_view, for_the_session, spelt_out
+from ..results.types import Removal, Status
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
 from ..store.seen import is_seen
 from ..store.sockets import Lines
-from ..supervision.results import Removal, Status
 from ..system.caller import PROCESS
 from ..verbs.approve import approve, deny
 from ..verbs.resume import revive

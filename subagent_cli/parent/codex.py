@@ -13,10 +13,10 @@ from contextlib import suppress
 from ..agents.programs import run_agent
 from ..core import events as ev
 from ..core.errors import SubagentError
+from ..results.types import Status
 from ..store import locks
 from ..store.files import make_folder, read_file, remove, replace_file
 from ..store.paths import Home, SessionFolder
-from ..supervision.results import Status
 from ..system.caller import Caller
 from ..verbs.watch import Watch
 from .announcer import Announcer

@@ -58,7 +58,7 @@ class Inbox:
                 self.reports[id] = Report(
                     id, event, not event.by_person and self._ended_by != ev.PERSON, state.last.warnings
                 )
-            case ev.Cancelled() if not own_doing and event.reason != ev.TAKEN_BACK:
+            case ev.Cancelled() if not own_doing:
                 self.reports[id] = Report(id, event, True)
             case ev.Failed():
                 self.reports[id] = Report(id, event, True)

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from ..core import decisions
 from ..core.errors import SubagentError
-from ..core.events import PARENT_LEFT
 from ..store import parents
 from ..store.journal import Journal
 from ..store.locks import is_held
@@ -19,9 +18,9 @@ def dismiss_children(session: SessionFolder) -> int:
     with parents.doorway(session):
         for run in () if parents.has_parent(session) else session.runs():
             with suppress(SubagentError):
-                if is_held(run.worker_lock) and not load_settings(run).outlive_parent:
+                if is_held(run.worker_lock) and not load_settings(run).family.outlive_parent:
                     journal = Journal(run)
-                    journal.decide(decisions.dismiss, PARENT_LEFT)
+                    journal.decide(decisions.dismiss, "its parent left")
                     interrupted += journal.state.is_active
                     poke(run)
     return interrupted

@@ -11,9 +11,9 @@ from typing import Any
 from ..core import events as ev
 from ..core.usage import Tally
 from ..pi.parent_transcript import ParentTranscript
+from ..results.types import Status
 from ..store import locks
 from ..store.paths import SessionFolder
-from ..supervision.results import Status
 from .announcer import Announcer
 from .inbox import Report
 from .wording import compose

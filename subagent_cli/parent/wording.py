@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..core import events as ev
 from ..core.calls import quoted
-from ..supervision.results import Status
+from ..results.types import Status
 from .inbox import Report
 
 _EXCERPT = 4000
@@ -21,7 +21,7 @@ def _section(status: Status, report: Report, whole: bool) -> str:
     handle, event = status.handle, report.event
     who = f"Subagent {handle}" + (f" {json.dumps(status.name, ensure_ascii=False)}" if status.name else "")
     if isinstance(event, ev.Failed):
-        return f"{who} FAILED. `subagent resume {handle}` tries again.\n{quoted(event.error)}"
+        return f"{who} FAILED. `subagent resume {handle}` tries again.\n{quoted(str(event.cause))}"
     if isinstance(event, ev.Questioned):
         way = f'If you know the answer, run `subagent send {handle} "ANSWER"`; if not, ask the person.'
         return f"{who} has a QUESTION, and waits. {way}\n{quoted(event.text)}"
@@ -34,7 +34,7 @@ def _section(status: Status, report: Report, whole: bool) -> str:
     if event.outcome == "completed":
         lines = [f"{who} completed turn {event.turn}."]
     else:
-        lines = [f"{who} DID NOT COMPLETE turn {event.turn} ({event.outcome}):", quoted(event.error or "")]
+        lines = [f"{who} DID NOT COMPLETE turn {event.turn} ({event.outcome}):", quoted(str(event.cause or ""))]
     if report.warnings:
         lines += ["It has warnings:", quoted("\n".join(report.warnings))]
     if event.by_person:

@@ -4,9 +4,9 @@ import os
 
 from ..core.decisions import ASK_TOOL, GOAL_TOOL
 from ..core.errors import InputError
+from ..core.settings import Settings
 from ..store.files import replace_file
 from ..store.paths import RunFolder
-from ..store.settings import Settings
 from ..system.caller import Caller
 
 OLDEST_PI = (1, 3)
@@ -18,20 +18,28 @@ SKILL = os.path.join(os.path.dirname(os.path.dirname(__file__)), "skill", "SKILL
 
 def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
     command = [settings.pi, "--session", run.transcript, "-e", f"{bridge}/subagent-bridge.ts"]
-    for extension in dict.fromkeys([*settings.all_mandatory, *settings.extensions]):
+    for extension in dict.fromkeys([*settings.all_mandatory, *settings.resources.extensions]):
         command += ["-e", extension]
-    for skill in [*(each for each in settings.skills or () if "/" in each), *([SKILL] if settings.depth > 1 else [])]:
+    for skill in [
+        *(each for each in settings.resources.skills or () if "/" in each),
+        *([SKILL] if settings.family.depth > 1 else []),
+    ]:
         command += ["--skill", skill]
-    values = {"--provider": settings.provider, "--model": settings.model, "--thinking": settings.thinking}
+    values = {
+        "--provider": settings.models.provider,
+        "--model": settings.models.model,
+        "--thinking": settings.models.thinking,
+    }
     for flag, value in values.items():
         if value:
             command += [flag, value]
     switches = {
-        "--no-extensions": settings.no_extensions,
-        "--no-skills": settings.no_skills,
-        "--no-prompt-templates": settings.no_prompt_templates,
-        "--no-context-files": settings.no_context_files or settings.sandbox,
-        "--no-mcp": settings.no_mcp or (settings.sandbox and "mcp__" not in ",".join(settings.tools or ())),
+        "--no-extensions": settings.resources.no_extensions,
+        "--no-skills": settings.resources.no_skills,
+        "--no-prompt-templates": settings.resources.no_prompt_templates,
+        "--no-context-files": settings.resources.no_context_files or settings.sandbox,
+        "--no-mcp": settings.resources.no_mcp
+        or (settings.sandbox and "mcp__" not in ",".join(settings.access.tools or ())),
         "--no-approve": settings.sandbox,
     }
     return (
@@ -43,11 +51,15 @@ def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
 
 
 def _tool_arguments(settings: Settings) -> list[str]:
-    command, denied = [], [name for name in settings.exclude_tools if name != "*"]
-    tools = ("read", "bash", "edit", "write") if settings.sandbox and settings.tools is None else settings.tools
+    command, denied = [], [name for name in settings.access.exclude_tools if name != "*"]
+    tools = (
+        ("read", "bash", "edit", "write")
+        if settings.sandbox and settings.access.tools is None
+        else settings.access.tools
+    )
     if tools is not None:
         # The bridge registers the goal's tool only once there is a goal.
-        command = ["--tools", ",".join([*tools, GOAL_TOOL, *[ASK_TOOL] * settings.can_ask])]
+        command = ["--tools", ",".join([*tools, GOAL_TOOL, *[ASK_TOOL] * settings.access.can_ask])]
         # Pi applies --tools to MCP tools only if the list names one.
         if not any(tool.startswith("mcp__") for tool in tools):
             denied.append("mcp__*")
@@ -56,7 +68,10 @@ def _tool_arguments(settings: Settings) -> list[str]:
 
 def _system_prompt(run: RunFolder, settings: Settings) -> list[str]:
     """Pi guesses whether a prompt is text or a path, so it is written to a file."""
-    parts = [settings.base_prompt, settings.instructions if settings.replace_prompt else None]
+    parts = [
+        settings.config.base_prompt,
+        settings.resources.instructions if settings.resources.replace_prompt else None,
+    ]
     if not any(parts):
         return []
     replace_file(path := f"{run.path}/system-prompt.md", "\n\n".join(filter(None, parts)).encode(), durable=False)

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from ..core.paths import is_within
 from ..store.files import MIB
-from ..workspace.git import Git, root_of
-from ..workspace.paths import is_within
+from ..system.git import Git, root_of
 
 _NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 

@@ -4,9 +4,9 @@ import os
 import sys
 from collections.abc import Mapping
 
+from ..core.settings import Settings
 from ..store.paths import RunFolder
-from ..store.settings import Settings
-from ..workspace.git import LOCATING_VARIABLES
+from ..system.git import LOCATING_VARIABLES
 
 # These say who the caller is: its session, its agent, or its pane. A child must not take them for its own.
 _IDENTITY = {
@@ -51,7 +51,7 @@ def pi_environment(run: RunFolder, settings: Settings, inherited: Mapping[str, s
         kept["SUBAGENT_ORIGIN"] = settings.trusted_as
     if settings.item is not None:
         kept["SUBAGENT_ITEM"] = settings.item
-    if settings.depth > 1:  # It must find `subagent`.
+    if settings.family.depth > 1:  # It must find `subagent`.
         kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
     return {**kept, "PWD": settings.cwd, "SUBAGENT_RUN_FOLDER": run.path}
 

@@ -7,10 +7,10 @@ import subprocess
 from collections.abc import Sequence
 
 from ..core.errors import RunError
+from ..core.paths import is_within
+from ..core.settings import Settings
 from ..store.paths import RunFolder
-from ..store.settings import Settings
 from ..system.programs import Program, start
-from ..workspace.paths import is_within
 
 _MARK = b"subagent-extensions:"
 _TIMEOUT = 60.0
@@ -24,12 +24,16 @@ def without_excluded(run: RunFolder, settings: Settings, like: Program, bridge: 
         survivors = [path for path in entries if not _is_excluded(path, settings.all_excluded)]
         # A package that loses nothing is passed whole, with its skills and prompts.
         kept += [source] if source and survivors == entries else survivors
-    return settings._replace(extensions=kept, no_extensions=True)
+    return settings._replace(resources=settings.resources._replace(extensions=kept, no_extensions=True))
 
 
 def _listing(run: RunFolder, settings: Settings, like: Program, bridge: str) -> dict[str, list[str]]:
     """The extensions of each source that was named, and under "", those that Pi would discover."""
-    question = {"sources": settings.extensions, "discover": not settings.no_extensions, "mcp": not settings.no_mcp}
+    question = {
+        "sources": settings.resources.extensions,
+        "discover": not settings.resources.no_extensions,
+        "mcp": not settings.resources.no_mcp,
+    }
     arguments = [settings.pi, "--print", "--no-session", "--no-extensions", "-e", f"{bridge}/lister.ts"]
     lister = Program(arguments, like.folder, {**like.environment, "SUBAGENT_LISTING": json.dumps(question)})
     with start(run, lister, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -6,8 +6,8 @@ from typing import Any
 from ..core.decisions import ASK_TOOL
 from ..core.errors import RunError
 from ..core.permissions import BUILT_IN_TOOLS
-from ..core.versions import dotted, version_of
-from ..store.settings import Settings
+from ..core.settings import Settings
+from ..core.values import dotted, version_of
 from . import needs
 from .command import INSTALL_PI, OLDEST_PI
 from .tools import LISTING_TOOLS, READING_TOOLS, guarded_tools
@@ -25,26 +25,26 @@ def check_version(version: str) -> None:
 
 def bridge_setup(settings: Settings, *, models: bool, has_snapshot: bool) -> dict[str, Any]:
     """`has_snapshot` if its worktree began with the user's uncommitted work as a commit."""
-    asked = {tool.lower() for tool in (*settings.ask, *settings.config_ask)}
+    asked = {tool.lower() for tool in (*settings.access.ask, *settings.config.config_ask)}
     return {
-        "tools": settings.tools,
+        "tools": settings.access.tools,
         "awaited": _awaited(settings),
-        "built_on": SNAPSHOT_REF if settings.build_on else COMMIT_REF if has_snapshot else None,
-        "models": models or bool(settings.fallback_model),
-        "can_ask": settings.can_ask,
+        "built_on": SNAPSHOT_REF if settings.order.build_on else COMMIT_REF if has_snapshot else None,
+        "models": models or bool(settings.models.fallback_model),
+        "can_ask": settings.access.can_ask,
         "addition": "\n\n".join(_additions(settings, has_snapshot=has_snapshot)),
-        "skills": settings.skills,
-        "spawns": settings.depth > 1,
+        "skills": settings.resources.skills,
+        "spawns": settings.family.depth > 1,
         "located": [*guarded_tools(settings), *(tool for tool in (*READING_TOOLS, "write") if tool in asked)],
-        "screened": LISTING_TOOLS if settings.hide_ignored else (),
+        "screened": LISTING_TOOLS if settings.access.hide_ignored else (),
     }
 
 
 def _awaited(settings: Settings) -> dict[str, float]:
     """For how many seconds each tool may be late. A role's may well never come, and every start would wait for it."""
-    seconds = dict.fromkeys(settings.tools or (), 3.0 if settings.tools_optional else 5.0)
+    seconds = dict.fromkeys(settings.access.tools or (), 3.0 if settings.access.tools_optional else 5.0)
     seconds |= {tool: 15.0 for tool in seconds if tool.startswith("mcp__")}
-    seconds |= {tool: 5.0 for tool in settings.ask if not (tool.startswith("mcp__") or settings.parent)}
+    seconds |= {tool: 5.0 for tool in settings.access.ask if not (tool.startswith("mcp__") or settings.family.parent)}
     return {tool.lower(): wait for tool, wait in seconds.items() if tool.lower() not in BUILT_IN_TOOLS}
 
 
@@ -53,33 +53,33 @@ def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
 
     The bridge adds them, since `--append-system-prompt` would displace the user's own APPEND_SYSTEM.md.
     """
-    if settings.instructions and not settings.replace_prompt:
-        yield settings.instructions
+    if settings.resources.instructions and not settings.resources.replace_prompt:
+        yield settings.resources.instructions
     if settings.worktree:
         yield (
             "This git repository is your own copy of the user's. Your work is what you have changed in its files when "
             "you answer, committed or not. What you leave in a stash or on another branch does not count."
         )
-    if settings.sandbox:
-        hosts = f"only these hosts, through its HTTP proxy: {' '.join(settings.allow_host)}"
-        writable = ", ".join(["your folder", "/tmp", *settings.allow_write])
+    if sandbox := settings.sandbox:
+        hosts = f"only these hosts, through its HTTP proxy: {' '.join(sandbox.allow_host)}"
+        writable = ", ".join(["your folder", "/tmp", *sandbox.allow_write])
         yield (
             f"Your tools run in a sandbox. They can write only {writable}, "
-            f"cannot read the user's home folder, and can reach {hosts if settings.allow_host else 'no network'}. "
+            f"cannot read the user's home folder, and can reach {hosts if sandbox.allow_host else 'no network'}. "
             "Do not try to get around it: say in your answer what you lacked."
         )
-    if settings.build_on:
+    if settings.order.build_on:
         yield f"You build on other subagents' work, which your worktree holds. To see it, diff against {SNAPSHOT_REF}."
     elif has_snapshot:
         yield f"The user's uncommitted changes are a commit here. To see them, run `git diff {COMMIT_REF}`."
-    if settings.only_write:
-        yield f"You may write only these paths (gitignore patterns): {' '.join(settings.only_write)}"
-    if settings.can_ask:
+    if settings.access.only_write:
+        yield f"You may write only these paths (gitignore patterns): {' '.join(settings.access.only_write)}"
+    if settings.access.can_ask:
         yield f"If you cannot go on without an answer, call `{ASK_TOOL}`. A question in your reply reaches nobody."
-    if settings.check:
-        yield f"Your work is accepted only if this command then succeeds in your folder: {settings.check}"
-    if settings.schema:
-        yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.schema}"
+    if settings.verification.check:
+        yield f"Your work is accepted only if this command then succeeds in your folder: {settings.verification.check}"
+    if settings.verification.schema:
+        yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.verification.schema}"
 
 
 def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
@@ -87,20 +87,20 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     lacks = facts["lacks"]
     if needed := [name for name in lacks if name in needs.needed_by(settings)]:
         raise RunError(f"{needs.explained(needed)}; {needs.fix_for(lacks)}, and spawn the task again")
-    missing = ", ".join(tool for tool in settings.tools or () if tool not in facts["tools"])
-    if missing and not settings.tools_optional:
+    missing = ", ".join(tool for tool in settings.access.tools or () if tool not in facts["tools"])
+    if missing and not settings.access.tools_optional:
         raise RunError(f"Pi has no tool named {missing}")
     known = {tool.lower() for tool in (*facts["tools"], *BUILT_IN_TOOLS)}
-    unguarded = [tool for tool in (*settings.ask, *settings.config_ask) if tool.lower() not in known]
+    unguarded = [tool for tool in (*settings.access.ask, *settings.config.config_ask) if tool.lower() not in known]
     if facts["model"] is None:
         raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
     if facts.get("keyless"):
         raise RunError(f"{facts['keyless']}; set the API key, or run `pi` and use /login")
     # A misspelt name would leave the real tool unguarded. The config's may be for extensions that this run lacks.
-    typos = [tool for tool in unguarded if tool not in settings.config_ask and not tool.startswith("mcp__")]
-    if typos and not settings.parent:
+    typos = [tool for tool in unguarded if tool not in settings.config.config_ask and not tool.startswith("mcp__")]
+    if typos and not settings.family.parent:
         raise RunError(f"--ask names {', '.join(typos)}, but Pi has no such tool")
-    model, is_unpriced = facts["model"], settings.max_cost and not facts["priced"]
+    model, is_unpriced = facts["model"], settings.limits.max_cost and not facts["priced"]
     noticed = [name for name in lacks if name != "Node"]
     notices = {
         f"{needs.explained(noticed)}; {needs.fix_for(lacks)}": noticed,

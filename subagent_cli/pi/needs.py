@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..store.settings import Settings
+from ..core.settings import Settings
 from .command import INSTALL_PI
 
 _TYPED = "what is typed in the pane during a turn may be lost, or sent twice"

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from ..store.settings import Settings
+from ..core.settings import Settings
 
 _NOTHING = {"grep": "No matches found", "find": "No files found matching pattern", "ls": "(empty directory)"}
 LISTING_TOOLS = tuple(_NOTHING)
@@ -19,7 +19,7 @@ def can_write(tools: Sequence[str] | None) -> bool:
 def guarded_tools(settings: Settings) -> list[str]:
     """Those whose calls are refused for some paths."""
     writing = WRITING_TOOLS if settings.claims or settings.repository or settings.trusted_as else ()
-    return [*writing, *(READING_TOOLS if settings.hide_ignored else ())]
+    return [*writing, *(READING_TOOLS if settings.access.hide_ignored else ())]
 
 
 def path_among(tried: Sequence[str]) -> str | None:

@@ -9,7 +9,7 @@ from ..core.entries import Call
 from ..core.errors import RunError
 from ..core.failures import Response
 from ..core.models import Usable
-from ..store.settings import Settings
+from ..core.settings import Settings
 from .handshake import check_ready, check_version
 from .tools import path_among
 

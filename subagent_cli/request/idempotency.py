@@ -1,21 +1,24 @@
 """Making `spawn` safe to retry."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..core.errors import InputError
-from ..store.files import entries, make_folder, storing
+from ..core.settings import Key, Settings
+from ..store.files import make_folder, storing
 from ..store.locks import locked
-from ..store.paths import RunFolder, SessionFolder, is_handle
-from ..store.settings import Settings, readable
+from ..store.paths import RunFolder, SessionFolder
+from ..store.roster import roster_of
 from .message import Content
 from .options import OPTIONS
 
 
-def fingerprint(prompts: Sequence[str], content: Content, cwd: str, given: Mapping[str, object]) -> str:
-    """A digest of the request, and after a colon one of what its files held."""
-    return f"{request_digest(prompts, cwd, given)}:{_digest(content)}"
+def key_of(text: str, prompts: Sequence[str], content: Content, cwd: str, given: Mapping[str, object]) -> Key:
+    if not text:
+        raise InputError("--idempotency-key is empty")
+    return Key(text, request_digest(prompts, cwd, given), _digest(content), modelless_digest(prompts, cwd, given))
 
 
 def request_digest(prompts: Sequence[str], cwd: str, given: Mapping[str, object]) -> str:
@@ -38,48 +41,24 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-class Keys:
-    """A session's runs by their keys. Each run is read once, however many are spawned."""
+def by_key(session: SessionFolder) -> dict[str, list[tuple[RunFolder, Settings]]]:
+    """The session's runs that have a key, the newest first. A key has several only while `batch` replaces a run."""
+    found = defaultdict[str, list[tuple[RunFolder, Settings]]](list)
+    for run, settings in sorted(roster_of(session.home).of(session), key=lambda each: -each[1].created_at):
+        if settings.key:
+            found[settings.key.text].append((run, settings))
+    return dict(found)
 
-    def __init__(self, session: SessionFolder) -> None:
-        self._session, self._read = session, set[str]()
-        self._runs: dict[str, tuple[RunFolder, Settings]] = {}
-        self.replaced: list[RunFolder] = []
-        """Those whose key a newer run has taken over."""
 
-    def read(self) -> dict[str, tuple[RunFolder, Settings]]:
-        names = set(entries(self._session.path))
-        if self._read - names:
-            self._runs = {key: each for key, each in self._runs.items() if each[0].handle in names}
-        for run, settings in readable(map(self._session.run, filter(is_handle, names - self._read))):
-            self.learn(run, settings)
-        self._read = names
-        return self._runs
+@contextmanager
+def spawning_with_keys(session: SessionFolder) -> Iterator[dict[str, list[tuple[RunFolder, Settings]]]]:
+    """Other spawns with a key wait for the block, and so see its outcome."""
+    with storing(session.path):
+        make_folder(session.path)
+    with locked(f"{session.path}/keys.lock"):
+        yield by_key(session)
 
-    def learn(self, run: RunFolder, settings: Settings) -> None:
-        self._read.add(run.handle)
-        if not (key := settings.idempotency_key):
-            return
-        known = [(run, settings), *([self._runs[key]] if key in self._runs else [])]
-        self._runs[key], *older = sorted(known, key=lambda each: each[1].created_at, reverse=True)
-        self.replaced += (each for each, _ in older if each != self._runs[key][0])
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Other spawns with a key wait for the block, and so see its outcome."""
-        with storing(self._session.path):
-            make_folder(self._session.path)
-        with locked(f"{self._session.path}/keys.lock"):
-            self.read()
-            yield
-
-    def earlier_run(self, settings: Settings, but: RunFolder | None = None) -> RunFolder | None:
-        """The run that has these settings' key, if they have one. Call it while `locked`."""
-        if (key := settings.idempotency_key) == "":
-            raise InputError("--idempotency-key is empty")
-        run, theirs = self._runs.get(key or "", (None, settings))
-        if run == but:
-            return None
-        if run and theirs.fingerprint != settings.fingerprint:
-            raise InputError(f"the key {key!r} belongs to {run.handle}, which has another task; use another key")
-        return run
+def check_same(key: Key, run: RunFolder, theirs: Key | None) -> None:
+    if not theirs or (theirs.request, theirs.content) != (key.request, key.content):
+        raise InputError(f"the key {key.text!r} belongs to {run.handle}, which has another task; use another key")

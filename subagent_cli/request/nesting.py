@@ -1,44 +1,39 @@
 """What a child may give a child of its own: at most its tools and limits, and at least its guards."""
 
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
 
 from ..core.errors import InputError, RunError
-from ..core.limits import flag
+from ..core.limits import Limits, flag
+from ..core.paths import is_within, moved
+from ..core.settings import Access, Settings, filled
+from ..session.family import is_over
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, load_settings
-from ..supervision.family import is_over
+from ..store.settings import load_settings
 from ..system.caller import Caller
-from ..workspace.claims import Claim
-from ..workspace.paths import is_within, moved
-from .options import OPTIONS
+from ..system.claims import Claim
 
 
 def spawning_run(caller: Caller, home: Home, depth: int) -> RunFolder | None:
     """The run that is to be the parent, if the caller is a child."""
     if not caller.is_child:
         return None
-    if not (run := caller.own_run(home)) or min(load_settings(run).depth, depth) < 2:
+    if not (run := caller.own_run(home)) or min(load_settings(run).family.depth, depth) < 2:
         raise InputError("a subagent cannot spawn subagents here; do this part of the task yourself")
     return run
 
 
-def limits_within(run: RunFolder, wanted: Mapping[str, Any]) -> dict[str, Any]:
+def limits_within(run: RunFolder, wanted: Limits) -> Limits:
     """The limits that are wanted, and for the others, what this run has left."""
-    parent, usage = load_settings(run), Journal(run).refresh().usage
-    parent = parent._replace(
-        max_cost=parent.max_cost and max(0.0, parent.max_cost - usage.cost),
-        max_total_tokens=parent.max_total_tokens and max(0, parent.max_total_tokens - usage.total_tokens),
+    own, usage = load_settings(run).limits, Journal(run).refresh().usage
+    left = own._replace(
+        max_cost=own.max_cost and max(0.0, own.max_cost - usage.cost),
+        max_total_tokens=own.max_total_tokens and max(0, own.max_total_tokens - usage.total_tokens),
     )
-    limits: dict[str, Any] = {}
-    for name in (name for name, option in OPTIONS.items() if option.nested == "at_most"):
-        most, asked = getattr(parent, name), wanted.get(name)
+    for name, most, asked in zip(Limits._fields, left, wanted, strict=True):
         if most is not None and asked is not None and asked > most:
             raise InputError(f"a subagent cannot give its child a higher limit than its own: {flag(name)} {most:g}")
-        limits[name] = most if asked is None else asked
-    return limits
+    return filled(left, {name: asked for name, asked in wanted._asdict().items() if asked is not None})
 
 
 def within(run: RunFolder, child: Settings) -> Settings:
@@ -47,50 +42,48 @@ def within(run: RunFolder, child: Settings) -> Settings:
         raise RunError(f"{run.handle} is stopped")
     if child.session != parent.session:
         raise InputError("a subagent's children stay in its session; leave out --session")
-    if run.handle in child.after:
+    if run.handle in child.order.after:
         raise InputError(f"a subagent's child cannot wait for its own parent, {run.handle}")
-    _refuse("tools", [tool for tool in child.tools or () if not _has_tool(parent, tool)])
-    _refuse("extensions", [each for each in child.extensions if each not in parent.extensions])
+    _refuse("tools", [tool for tool in child.access.tools or () if not _has_tool(parent.access, tool)])
+    _refuse("extensions", [each for each in child.resources.extensions if each not in parent.resources.extensions])
     _refuse("paths", _unclaimed(parent, child))
     if parent.trusted_as and is_within(child.cwd, parent.cwd):
         child = child._replace(trusted_as=moved(child.cwd, parent.cwd, parent.trusted_as))
+    tools_from = parent.access if child.access.tools is None else child.access
     return child._replace(
-        parent=run.handle,
-        depth=parent.depth - 1,
-        tools=parent.tools if child.tools is None else child.tools,
-        tools_optional=parent.tools_optional if child.tools is None else child.tools_optional,
-        exclude_tools=[*parent.exclude_tools, *child.exclude_tools],
-        hide_ignored=parent.hide_ignored or child.hide_ignored,
-        parent_claims=parent.claims,
-        parent_mandatory=parent.all_mandatory,
-        exclude_extensions=[*parent.all_excluded, *child.exclude_extensions],
-        parallel_override=parent.parallel_override or parent.parallel,
-        notify=False,  # Its answers are for the child that spawned it.
-        **_by_the_table(parent._replace(ask=[*parent.ask, *parent.config_ask]), child),
-        **limits_within(run, child._asdict()),
+        limits=limits_within(run, child.limits),
+        access=child.access._replace(
+            tools=tools_from.tools,
+            tools_optional=tools_from.tools_optional,
+            exclude_tools=[*parent.access.exclude_tools, *child.access.exclude_tools],
+            hide_ignored=parent.access.hide_ignored or child.access.hide_ignored,
+            ask=[*parent.all_asked, *child.access.ask],
+        ),
+        resources=child.resources._replace(
+            extensions=parent.resources.extensions,
+            exclude_extensions=[*parent.all_excluded, *child.resources.exclude_extensions],
+            no_extensions=parent.resources.no_extensions or child.resources.no_extensions,
+            no_mcp=parent.resources.no_mcp or child.resources.no_mcp,
+        ),
+        family=parent.family._replace(
+            notify=False,  # Its answers are for the child that spawned it.
+            depth=parent.family.depth - 1,
+            parent=run.handle,
+            parent_mandatory=parent.all_mandatory,
+            parent_claims=parent.claims,
+        ),
+        config=child.config._replace(parallel_override=parent.config.parallel_override or parent.config.parallel),
     )
 
 
-def _by_the_table(parent: Settings, child: Settings) -> dict[str, Any]:
-    values = {}
-    for name, option in OPTIONS.items():
-        if option.nested == "parent":
-            values[name] = getattr(parent, name)
-        elif option.nested == "either":
-            values[name] = getattr(parent, name) or getattr(child, name)
-        elif option.nested == "both":
-            values[name] = [*getattr(parent, name), *getattr(child, name)]
-    return values
-
-
-def _has_tool(parent: Settings, tool: str) -> bool:
+def _has_tool(parent: Access, tool: str) -> bool:
     if any(fnmatchcase(tool, denied) for denied in parent.exclude_tools):
         return False
     return parent.tools is None or tool in parent.tools or (tool == "git_read" and "bash" in parent.tools)
 
 
 def _unclaimed(parent: Settings, child: Settings) -> list[str]:
-    wanted = Claim(child.cwd, child.only_write).examples() if parent.claims else []
+    wanted = Claim(child.cwd, child.access.only_write).examples() if parent.claims else []
     return [path for path in wanted if not all(Claim(*claim).covers(path) for claim in parent.claims)]
 
 

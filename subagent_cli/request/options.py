@@ -1,11 +1,11 @@
-"""The options of `spawn`: one table, which the library, plans, roles, digests and nested runs all read.
+"""The options of `spawn`. Each is declared once, in `SpawnOptions`: the library, the command and plans all read that.
 
-An option that has the name of a field of `Settings` is stored there.
+An option that has the name of a field in `core/settings.py` is stored there.
 """
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict
 
 from ..core.durations import parse_duration
 from ..core.errors import InputError
@@ -19,58 +19,6 @@ class HasHandle(Protocol):
 
     @property
     def handle(self) -> str: ...
-
-
-class LimitOptions(TypedDict, total=False):
-    max_cost: float | None
-    max_total_tokens: int | None
-    max_time: float | str | None
-    max_steps: int | None
-
-
-class ResumeOptions(LimitOptions, total=False):
-    retry_for: float | str | None
-    fallback_model: str | Sequence[str] | None
-
-
-class SpawnOptions(ResumeOptions, total=False):
-    """The command's options, as keywords. None stands for the default."""
-
-    name: str | None
-    files: FilePath | Sequence[FilePath] | None
-    cwd: FilePath | None
-    role: str | None
-    provider: str | None
-    model: str | None
-    thinking: str | None
-    tools: str | Sequence[str] | None
-    ask: str | Sequence[str] | None
-    can_ask: bool | None
-    sandbox: bool | None
-    allow_read: FilePath | Sequence[FilePath] | None
-    allow_write: FilePath | Sequence[FilePath] | None
-    allow_host: str | Sequence[str] | None
-    extensions: FilePath | Sequence[FilePath] | None
-    no_extensions: bool | None
-    no_skills: bool | None
-    no_prompt_templates: bool | None
-    no_context_files: bool | None
-    no_mcp: bool | None
-    check: str | None
-    schema: FilePath | Mapping[str, Any] | type[Any] | None
-    goal: str | None
-    max_fixes: int | None
-    worktree: bool | None
-    base: str | None
-    setup: str | None
-    copy: str | Sequence[str] | None
-    build_on: str | HasHandle | Sequence[str | HasHandle] | None
-    only_write: str | Sequence[str] | None
-    after: str | HasHandle | Sequence[str | HasHandle] | None
-    idempotency_key: str | None
-    fork: bool | None
-    notify: bool | None
-    outlive_parent: bool | None
 
 
 def _text(name: str, value: object) -> str:
@@ -115,76 +63,140 @@ def _tokens(name: str, value: object) -> int:
 
 
 class Kind(NamedTuple):
-    """`read` checks a value and gives it its plain form. `written` is its type in a plan."""
+    """`read` checks a value and gives it its plain form. `written` is its type in a plan and on the command line."""
 
     read: Callable[[str, Any], Any]
     written: Literal["switch", "text", "texts", "path", "paths", "number", "whole", "duration"]
+    metavar: str = "TEXT"
+
+    def __call__(self, metavar: str) -> "Kind":
+        return self._replace(metavar=metavar)
 
 
 SWITCH, TEXT, WORDS, TEXTS = Kind(switch, "switch"), Kind(_text, "text"), Kind(_words, "text"), Kind(_texts, "texts")
-PATH, PATHS, TOOLS = Kind(path, "path"), Kind(paths, "paths"), Kind(_tools, "texts")
-DOLLARS, TOKENS, STEPS = Kind(_amount, "number"), Kind(_tokens, "whole"), Kind(whole, "whole")
-COUNT = Kind(lambda name, value: whole(name, value, 0), "whole")
-DURATION = Kind(lambda name, value: _amount(name, parse_duration(value)), "duration")
-PATIENCE, MODELS = Kind(lambda _, value: parse_duration(value), "duration"), Kind(_models, "texts")
-NAME = Kind(lambda name, value: check_name(_text(name, value)), "text")
-SCHEMA, RUNS = Kind(lambda _, value: value, "path"), Kind(lambda _, value: value, "texts")
+PATH, PATHS, TOOLS = Kind(path, "path", "PATH"), Kind(paths, "paths", "PATH"), Kind(_tools, "texts", "NAMES")
+DOLLARS, TOKENS, STEPS = Kind(_amount, "number", "DOLLARS"), Kind(_tokens, "whole", "N"), Kind(whole, "whole", "N")
+COUNT = Kind(lambda name, value: whole(name, value, 0), "whole", "N")
+DURATION = Kind(lambda name, value: _amount(name, parse_duration(value)), "duration", "DURATION")
+PATIENCE = Kind(lambda _, value: parse_duration(value), "duration", "DURATION")
+MODELS = Kind(_models, "texts", "ID")
+NAME = Kind(lambda name, value: check_name(_text(name, value)), "text", "NAME")
+SCHEMA, RUNS = Kind(lambda _, value: value, "path", "PATH"), Kind(lambda _, value: value, "texts", "RUN")
 
 
 class Option(NamedTuple):
     kind: Kind
-    default: Any = None
-    role: bool = False
-    """A role's attribute of this name gives its value."""
+    help: str
+    flags: tuple[str, ...] = ()
+    """On the command line, if they are not just its name with hyphens."""
     digest: Literal["set", "given", "never"] = "set"
     """When it makes a task another one: where it is true or not empty, wherever it is given, or never."""
-    nested: Literal["own", "parent", "either", "both", "at_most"] = "own"
-    """What a child's child gets: its own, its parent's, on if either is, both lists, or at most its parent's."""
 
 
-OPTIONS = {
-    "name": Option(NAME),
-    "files": Option(PATHS, ()),
-    "cwd": Option(PATH, digest="never"),  # The digest has the folder itself.
-    "role": Option(TEXT),
-    "provider": Option(TEXT),
-    "model": Option(TEXT),
-    "thinking": Option(TEXT),
-    "tools": Option(TOOLS, role=True, digest="given"),
-    "ask": Option(TOOLS, (), nested="both"),
-    "sandbox": Option(SWITCH, False, role=True),
-    "allow_read": Option(PATHS, ()),
-    "allow_write": Option(PATHS, ()),
-    "allow_host": Option(TEXTS, ()),
-    "extensions": Option(PATHS, (), nested="parent"),
-    "no_extensions": Option(SWITCH, False, nested="either"),
-    "no_skills": Option(SWITCH, False),
-    "no_prompt_templates": Option(SWITCH, False),
-    "no_context_files": Option(SWITCH, False),
-    "no_mcp": Option(SWITCH, False, nested="either"),
-    "max_cost": Option(DOLLARS, role=True, digest="never", nested="at_most"),
-    "max_total_tokens": Option(TOKENS, role=True, digest="never", nested="at_most"),
-    "max_time": Option(DURATION, role=True, digest="never", nested="at_most"),
-    "max_steps": Option(STEPS, role=True, digest="never", nested="at_most"),
-    "retry_for": Option(PATIENCE, role=True, digest="never"),
-    "fallback_model": Option(MODELS, (), role=True, digest="never"),
-    "can_ask": Option(SWITCH, False, role=True),
-    "check": Option(WORDS, role=True),
-    "schema": Option(SCHEMA, role=True),
-    "goal": Option(WORDS, role=True),
-    "max_fixes": Option(COUNT, 2, role=True, digest="given"),
-    "worktree": Option(SWITCH, False, role=True, digest="given"),
-    "base": Option(TEXT),
-    "setup": Option(TEXT, role=True),
-    "copy": Option(TEXTS, ()),
-    "build_on": Option(RUNS, (), digest="never"),
-    "only_write": Option(TEXTS, ()),
-    "after": Option(RUNS, (), digest="never"),
-    "idempotency_key": Option(TEXT),
-    "fork": Option(SWITCH, False, role=True, digest="given"),
-    "notify": Option(SWITCH, True, digest="never"),
-    "outlive_parent": Option(SWITCH, False, nested="parent"),
-}
+_Switch = bool | None
+_Text = str | None
+_Texts = str | Sequence[str] | None
+_Paths = FilePath | Sequence[FilePath] | None
+_Duration = float | str | None
+_Runs = str | HasHandle | Sequence[str | HasHandle] | None
+
+# Each group's docstring is its heading in `--help`.
+# fmt: off
+
+
+class _Basic(TypedDict, total=False):
+    """Options"""
+
+    files: Annotated[_Paths, Option(PATHS, "Attach a text file or an image.", ("--file", "-f"))]
+    name: Annotated[_Text, Option(NAME, "A label, which commands accept in place of the handle.", ("--name", "-n"))]
+    role: Annotated[_Text, Option(TEXT("NAME"), "A preset, such as explore or review. `subagent roles` lists them.")]
+    cwd: Annotated[FilePath | None, Option(PATH("DIR"), "The folder to work in, if not this one.", digest="never")]
+
+
+class _Model(TypedDict, total=False):
+    """Model and tools"""
+
+    model: Annotated[_Text, Option(TEXT("ID"), "An id or provider/id. By default, the parent's model or Pi's.")]
+    provider: Annotated[_Text, Option(TEXT("NAME"), "The model's provider.")]
+    thinking: Annotated[_Text, Option(TEXT("LEVEL"), "off, minimal, low, medium, high, xhigh or max.")]
+    tools: Annotated[_Texts, Option(TOOLS, "Give it only these tools, such as read,grep.", digest="given")]
+    ask: Annotated[_Texts, Option(TOOLS, "Ask you before each call to these tools, such as bash,write.")]
+    can_ask: Annotated[_Switch, Option(SWITCH, "Let it ask you a question, which `send` answers.")]
+
+
+class _Sandbox(TypedDict, total=False):
+    """Sandbox"""
+
+    sandbox: Annotated[_Switch, Option(SWITCH, "Keep it from your other files, your keys and the network.")]
+    allow_read: Annotated[_Paths, Option(PATHS, "Let it also read this path.")]
+    allow_write: Annotated[_Paths, Option(PATHS, "Let it also write to this path.")]
+    allow_host: Annotated[_Texts, Option(TEXTS("NAME"), "Let it reach this host, or *.domain.")]
+
+
+class _Resources(TypedDict, total=False):
+    """What Pi loads"""
+
+    extensions: Annotated[_Paths, Option(PATHS, "Load a Pi extension.", ("--extension", "-e"))]
+    no_extensions: Annotated[_Switch, Option(SWITCH, "Load no extensions but those given with -e.")]
+    no_skills: Annotated[_Switch, Option(SWITCH, "Load no skills.")]
+    no_prompt_templates: Annotated[_Switch, Option(SWITCH, "Load no prompt templates.")]
+    no_context_files: Annotated[_Switch, Option(SWITCH, "Do not read AGENTS.md or CLAUDE.md.")]
+    no_mcp: Annotated[_Switch, Option(SWITCH, "Start no MCP servers.")]
+
+
+class ResumeOptions(TypedDict, total=False):
+    """Limits"""
+
+    max_cost: Annotated[float | None, Option(DOLLARS, "The most that the whole run may spend.", digest="never")]
+    max_total_tokens: Annotated[int | None, Option(TOKENS, "The most tokens of any kind for the run.", digest="never")]
+    max_time: Annotated[_Duration, Option(DURATION, "The longest that one turn may work, such as 20m.", digest="never")]
+    max_steps: Annotated[int | None, Option(STEPS, "The most requests to the model in one turn.", digest="never")]
+    retry_for: Annotated[_Duration, Option(PATIENCE, "How long to wait out a rate limit or an outage.", digest="never")]
+    fallback_model: Annotated[_Texts, Option(MODELS, "A model to switch to if the provider fails.", digest="never")]
+
+
+class _Verification(TypedDict, total=False):
+    """Verifying the answer"""
+
+    check: Annotated[_Text, Option(WORDS("COMMAND"), "A shell command that must pass, such as 'pytest -q'.")]
+    schema: Annotated[FilePath | Mapping[str, Any] | type[Any] | None, Option(SCHEMA, "A JSON Schema for the answer.")]
+    goal: Annotated[_Text, Option(WORDS, "A goal that it must reach before it is done.")]
+    max_fixes: Annotated[int | None, Option(COUNT, "How often it may try again. By default 2.", digest="given")]
+
+
+class _Many(TypedDict, total=False):
+    """Worktrees, and many at once"""
+
+    worktree: Annotated[_Switch, Option(
+        SWITCH, "Work in its own copy of the repository.", ("--worktree/--no-worktree",), digest="given")]
+    base: Annotated[_Text, Option(TEXT("REF"), "Start the worktree from this commit, not from your files.")]
+    setup: Annotated[_Text, Option(TEXT("COMMAND"), "Run this in the worktree first, such as 'npm ci'.")]
+    copy: Annotated[_Texts, Option(TEXTS("GLOB"), "Copy these git-ignored files into the worktree.")]
+    build_on: Annotated[_Runs, Option(RUNS, "Wait for that run, and start from its code.", digest="never")]
+    only_write: Annotated[_Texts, Option(TEXTS("GLOB"), "Let it edit only these paths.")]
+    after: Annotated[_Runs, Option(RUNS, "Wait for that run, and read its answer.", digest="never")]
+    idempotency_key: Annotated[_Text, Option(TEXT("KEY"), "If a run with this key exists, print it and start none.")]
+
+
+class _Parent(TypedDict, total=False):
+    """Under a parent Pi"""
+
+    fork: Annotated[_Switch, Option(
+        SWITCH, "Start from a copy of the parent's conversation.", ("--fork/--no-fork",), digest="given")]
+    notify: Annotated[_Switch, Option(
+        SWITCH, "Whether its answers are delivered to the parent.", ("--notify/--no-notify",), digest="never")]
+    outlive_parent: Annotated[_Switch, Option(SWITCH, "Keep working after the parent quits.")]
+
+
+# fmt: on
+
+
+class SpawnOptions(_Basic, _Model, _Sandbox, _Resources, ResumeOptions, _Verification, _Many, _Parent, total=False):
+    """The command's options, as keywords. None stands for the default."""
+
+
+GROUPS = (_Basic, _Model, _Sandbox, _Resources, ResumeOptions, _Verification, _Many, _Parent)
+OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in SpawnOptions.__annotations__.items()}
 
 
 def read_options(verb: str, given: Mapping[str, object], known: Iterable[str] = OPTIONS) -> dict[str, Any]:

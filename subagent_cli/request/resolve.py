@@ -13,43 +13,41 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.limits import flag
-from ..core.models import Choice
+from ..core.settings import Models, Settings
 from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
 from ..pi.forking import parent_conversation
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, load_settings
+from ..store.settings import load_settings
 from ..system import tmux
 from ..system.caller import Caller
-from ..workspace.branch import branch_of
-from ..workspace.claims import check_patterns
-from ..workspace.git import Git
+from ..system.checkout import branch_of
+from ..system.claims import check_patterns
+from ..system.git import Git
 from .config import Config, from_config, load_config
-from .idempotency import fingerprint, modelless_digest
+from .idempotency import key_of
 from .message import Content, compose
-from .models import Layers
+from .models import with_model
 from .nesting import spawning_run, within
-from .options import OPTIONS, read_options
+from .options import read_options
 from .worktree_options import Worktrees, lineage, unseen
 
 if TYPE_CHECKING:
     from ..roles.role import Role
 
-_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 _MODEL = ("provider", "model", "thinking")
-# A model is chosen in layers, and the setting `worktree` is the path that a run gets at its spawn.
-_STORED = set(Settings._fields) - {*_MODEL, "worktree"}
 
 
 class Prepared(NamedTuple):
-    """`options` has the value of every option, for those that act only at the spawn and so are no settings."""
+    """A run's settings, with the options that act only at the spawn."""
 
     task: Content
     settings: Settings
-    models: Sequence[Choice]
-    options: Mapping[str, Any]
+    name: str | None
+    goal: str | None
+    base: str | None
+    fork: bool
     config: Config
     warnings: Sequence[str]
-    digest: str | None
 
 
 class Resolver:
@@ -75,27 +73,24 @@ class Resolver:
         parent = spawning_run(caller, self._home, self.config.depth)
         task, cwd = compose(caller, prompts, flags.get("files", ())), caller.folder(flags.get("cwd"))
         role = self._role(cwd, flags["role"]) if "role" in flags else None
-        values = _DEFAULTS | self._surroundings | (self._from_role(role, flags) if role else {}) | flags
-        is_sandboxed = values["sandbox"] or self.config.always or any(load_settings(run).sandbox for run in build_on)
+        values = self._surroundings | (self._from_role(role, flags) if role else {}) | flags
         values |= self._located(cwd, values, role)
-        values |= self._worktrees.values(cwd, values, flags, is_sandboxed=is_sandboxed)
         values["retry_for"] = values["retry_for"] or None
         values["after"], values["build_on"] = _handles([*build_on, *after]), _handles(build_on)
-        values["lineage"] = lineage(values.get("repository"), build_on)
+        wants_sandbox = values.pop("sandbox", False) or self.config.always
+        is_sandboxed = wants_sandbox or any(load_settings(run).sandbox for run in build_on)
+        worktree = values["worktree"] = self._worktrees.settings(cwd, values, flags, is_sandboxed=is_sandboxed)
+        values["lineage"] = lineage(worktree and worktree.repository, build_on)
 
-        stored = {name: values[name] for name in _STORED if name in values}
-        provider, model, thinking = inherited_model(caller)
-        layers = Layers(Settings(**stored, provider=provider, model=model, thinking=thinking))
-        layers.add(None, _unless_inherit(self.config.default_model), None)
-        if role:
-            configured = self.config.role_models.get(role.name.lower())
-            layers.add(None, None if configured else role.model, role.thinking, optional=True)
-            layers.add(None, _unless_inherit(configured), None)
-        layers.add(*map(flags.get, _MODEL))
-        settings = within(parent, layers.settings) if parent else layers.settings
-        if settings.idempotency_key is not None:
-            settings = settings._replace(fingerprint=fingerprint(prompts, task, cwd, given))
-        warnings = [*(role.warnings if role else ()), *(unseen(after, settings.lineage) if settings.repository else ())]
+        settings = Settings.of(values)
+        settings = settings._replace(models=self._models(settings.models, flags, role))
+        settings = within(parent, settings) if parent else settings
+        if "idempotency_key" in flags:
+            settings = settings._replace(key=key_of(flags["idempotency_key"], prompts, task, cwd, given))
+        warnings = list(role.warnings if role else ())
+        if worktree:
+            warnings += unseen(after, settings.order.lineage)
+            warnings += self._worktrees.unmatched(worktree, len(flags.get("copy", ())))
         if is_sandboxed:
             from .sandbox_options import confine  # Other spawns need none of that code.
 
@@ -103,18 +98,28 @@ class Resolver:
             warnings += more
         elif widened := [name for name in ("allow_read", "allow_write", "allow_host") if flags.get(name)]:
             raise InputError(f"{flag(widened[0])} needs --sandbox")
-        if settings.repository and flags.get("copy"):
-            warnings += self._worktrees.unmatched(settings.repository, settings.copy[-len(flags["copy"]) :])
-        if role and values["fork"] and "fork" not in flags and not parent_conversation(caller):
-            values["fork"] = False
+        fork = values.get("fork", False)
+        if role and fork and "fork" not in flags and not parent_conversation(caller):
+            fork = False
             warnings.append(
                 f"the role {role.name} copies a parent Pi's conversation, but there is none, so the child starts fresh"
             )
-        for path in (cwd, self._home.path, *settings.extensions):
+        for path in (cwd, self._home.path, *settings.resources.extensions):
             if not _is_utf8(path):
                 raise InputError(f"the path {os.fsencode(path)!r} is not UTF-8, and Pi cannot open it; rename it")
-        digest = modelless_digest(prompts, cwd, given) if settings.idempotency_key else None
-        return Prepared(task, settings, layers.choices, values, self.config, warnings, digest)
+        name, goal, base = map(values.get, ("name", "goal", "base"))
+        return Prepared(task, settings, name, goal, base, fork, self.config, warnings)
+
+    def _models(self, models: Models, flags: Mapping[str, Any], role: Role | None) -> Models:
+        """Each choice is laid over the last: the parent's, the config's, the role's, and the flags'."""
+        provider, model, thinking = inherited_model(self._caller)
+        models = models._replace(provider=provider, model=model, thinking=thinking)
+        models = with_model(models, None, _unless_inherit(self.config.default_model), None)
+        if role:
+            configured = self.config.role_models.get(role.name.lower())
+            models = with_model(models, None, None if configured else role.model, role.thinking, optional=True)
+            models = with_model(models, None, _unless_inherit(configured), None)
+        return with_model(models, *map(flags.get, _MODEL))
 
     @cached_property
     def _surroundings(self) -> dict[str, Any]:
@@ -130,7 +135,7 @@ class Resolver:
 
     def _from_role(self, role: Role, flags: Mapping[str, Any]) -> dict[str, Any]:
         locate = partial(role.locate, caller=self._caller)
-        values = read_options("a role", {name: getattr(role, name) for name, option in OPTIONS.items() if option.role})
+        values = read_options("a role", {name: getattr(role, name) for name in role.OPTIONS})
         values |= {
             "instructions": role.instructions,
             "replace_prompt": role.prompt_mode == "replace",
@@ -147,18 +152,19 @@ class Resolver:
         """The values that name something on disk, or that a flag adds to a role's and does not replace."""
         own = role.extensions if role else None
         extensions = [self._role_extension(role, each) for each in own or ()] if role else []
-        extensions = [*([] if values["no_extensions"] else extensions), *values["extensions"]]
+        extensions = [*([] if values.get("no_extensions") else extensions), *values.get("extensions", ())]
+        only_write = values.get("only_write")
         return {
             "created_at": time.time(),
             "cwd": cwd,
             "role": role and role.name,
-            "ask": list(dict.fromkeys([*(role.ask if role else ()), *values["ask"]])),
+            "ask": list(dict.fromkeys([*(role.ask if role else ()), *values.get("ask", ())])),
             "extensions": [*map(self._extension, extensions)],
-            "no_extensions": values["no_extensions"] or own is not None,
-            "no_skills": values["no_skills"] or (role is not None and role.skills == []),
-            "only_write": check_patterns(values["only_write"], cwd, "--only-write") if values["only_write"] else (),
+            "no_extensions": values.get("no_extensions") or own is not None,
+            "no_skills": values.get("no_skills") or (role is not None and role.skills == []),
+            "only_write": check_patterns(only_write, cwd, "--only-write") if only_write else (),
             "branch": self._branch(cwd),
-            "schema": self._schema(values["schema"]),
+            "schema": self._schema(values.get("schema")),
         }
 
     def _schema(self, source: object) -> str | None:

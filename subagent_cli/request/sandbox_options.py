@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.limits import flag
+from ..core.paths import is_within
 from ..core.permissions import BUILT_IN_TOOLS
+from ..core.settings import Sandbox, Settings
 from ..sandbox.hosts import check_rule
 from ..sandbox.policies import with_engine
 from ..sandbox.protection import guarded_around
-from ..store.settings import Settings
 from ..system.caller import Caller, FilePath
-from ..workspace.git import Git, NoGitError, root_of
-from ..workspace.ignored import ignored
-from ..workspace.paths import is_within
+from ..system.checkout import ignored
+from ..system.git import Git, NoGitError, root_of
 from .config import Config, config_path, why_always
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def confine(
             raise InputError(
                 f"a sandboxed child cannot work in {guarded}, since git or an agent runs what is written there"
             )
-    if "powershell" in (settings.tools or ()):
+    if "powershell" in (settings.access.tools or ()):
         raise InputError("a sandbox has no powershell tool; use bash")
     warnings = []
     if config.always and flags.get("sandbox") is False:
@@ -51,16 +51,23 @@ def confine(
         ]
     read, write = ([_path(caller, name, each) for each in flags.get(name, ())] for name in _ALLOWANCES[:2])
     read, write = [*read, *map(os.path.realpath, read)], [*map(os.path.realpath, write)]
-    return with_allowances(caller, config, settings._replace(depth=1, allow_read=read, allow_write=write)), warnings
+    settings = settings._replace(
+        family=settings.family._replace(depth=1),
+        sandbox=Sandbox(allow_read=read, allow_write=write, allow_host=flags.get("allow_host", ())),
+    )
+    return with_allowances(caller, config, settings), warnings
 
 
 def with_allowances(caller: Caller, config: Config, settings: Settings) -> Settings:
     """The config's, and then its own."""
-    both: dict[str, Any] = {
-        name: list(dict.fromkeys([*getattr(config, name), *getattr(settings, name)])) for name in _ALLOWANCES
-    }
-    both["allow_host"] = [*map(check_rule, both["allow_host"])]
-    return with_engine(caller, settings._replace(sandbox=True, pass_env=config.pass_env, **both))
+    own = settings.in_sandbox
+    sandbox = Sandbox(
+        allow_read=list(dict.fromkeys([*config.allow_read, *own.allow_read])),
+        allow_write=list(dict.fromkeys([*config.allow_write, *own.allow_write])),
+        allow_host=[check_rule(each) for each in dict.fromkeys([*config.allow_host, *own.allow_host])],
+        pass_env=config.pass_env,
+    )
+    return with_engine(caller, settings._replace(sandbox=sandbox))
 
 
 def _path(caller: Caller, option: str, written: str) -> str:
@@ -125,10 +132,13 @@ def _check_schema(caller: Caller, schema: str, role: str, cwd: str) -> None:
 
 def _without_outside(settings: Settings, flags: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     """Pi would run such a tool, or read such a skill, outside."""
-    tools = [tool for tool in settings.tools or () if tool not in BUILT_IN_TOOLS and "tools" not in flags]
-    skills = [skill for skill in settings.skills or () if "/" in skill]
+    access, resources = settings.access, settings.resources
+    tools = [tool for tool in access.tools or () if tool not in BUILT_IN_TOOLS and "tools" not in flags]
+    skills = [skill for skill in resources.skills or () if "/" in skill]
     kept = settings._replace(
-        tools=settings.tools and [tool for tool in settings.tools if tool not in tools],
-        skills=settings.skills and [skill for skill in settings.skills if skill not in skills],
+        access=access._replace(tools=access.tools and [each for each in access.tools if each not in tools]),
+        resources=resources._replace(
+            skills=resources.skills and [each for each in resources.skills if each not in skills]
+        ),
     )
     return kept, [*(f"tool {tool}" for tool in tools), *(f"skill {skill}" for skill in skills)]

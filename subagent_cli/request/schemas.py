@@ -13,8 +13,8 @@ from referencing.jsonschema import specification_with
 from ..core.calls import one_line
 from ..core.errors import InputError
 from ..store.files import check_depth, read_text, too_deep
-from ..supervision.validator import draft_of, unwrapped
 from ..system.caller import Caller
+from ..system.validator import draft_of, unwrapped
 
 _MOST_CHECKS = 100_000
 _ANNOTATIONS = {"$schema", "$id", "id", "$comment", "title", "description", "default", "examples"}

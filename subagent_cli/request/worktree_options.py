@@ -6,14 +6,15 @@ from functools import cache
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.paths import is_within
+from ..core.settings import WorktreeSettings
 from ..core.values import check_text
 from ..pi.tools import can_write
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller
-from ..workspace.claims import check_patterns
-from ..workspace.git import Git, root_of
-from ..workspace.paths import is_within
+from ..system.claims import check_patterns
+from ..system.git import Git, root_of
 from ..worktrees.copies import included_patterns, matching
 from ..worktrees.origins import find_repository, is_ignored
 from .config import Config
@@ -29,9 +30,9 @@ class Worktrees:
         self._git_folder = cache(lambda root: Git(root, caller.env).common_folder())
         self._matching = cache(lambda root, pattern: matching(Git(root, caller.env), f"--exclude={pattern}"))
 
-    def values(
+    def settings(
         self, cwd: str, values: Mapping[str, Any], flags: Mapping[str, Any], *, is_sandboxed: bool
-    ) -> dict[str, Any]:
+    ) -> WorktreeSettings | None:
         """`--copy` adds to the config's, and a `setup` replaces it. An empty one is none."""
         if flags.get("build_on") and (flags.get("worktree") is False or "base" in flags):
             raise InputError("--build-on makes a worktree from other runs' work; leave out --no-worktree and --base")
@@ -41,28 +42,28 @@ class Worktrees:
                 "in a repository, a sandboxed child works in a worktree; leave out --no-worktree (`worktree = false`), "
                 "and get its changes with `subagent apply`"
             )
-        is_asked = values["worktree"] or flags.get("build_on")
+        is_asked = values.get("worktree") or flags.get("build_on")
         if not (is_asked or is_implied):
-            for name in (each for each in ("base", "setup", "copy") if flags.get(each) or flags.get(each) == ""):
-                raise InputError(f"--{name} needs --worktree")
-            return {"setup": None}
-        root = self._repository(cwd, values["base"], "--worktree" if is_asked else "--sandbox")
+            if stray := [name for name in ("base", "setup", "copy") if flags.get(name) or flags.get(name) == ""]:
+                raise InputError(f"--{stray[0]} needs --worktree")
+            return None
+        root = self._repository(cwd, values.get("base"), "--worktree" if is_asked else "--sandbox")
         configured = self._configured(root)
-        setup = configured.get("setup") if values["setup"] is None else values["setup"]
-        copy = [*configured.get("copy", ()), *values["copy"]]
-        return {
-            "repository": root,
-            "git_folder": self._git_folder(root),
-            "setup": check_text(setup, "--setup") if setup else None,
-            "copy": check_patterns(copy, root, "--copy") if copy else (),
-        }
+        setup = values.get("setup", configured.get("setup"))
+        copy = [*configured.get("copy", ()), *values.get("copy", ())]
+        return WorktreeSettings(
+            root,
+            self._git_folder(root),
+            setup=check_text(setup, "--setup") if setup else None,
+            copy=check_patterns(copy, root, "--copy") if copy else (),
+        )
 
-    def unmatched(self, root: str, patterns: Sequence[str]) -> list[str]:
-        """Warnings for the patterns of `--copy` that name nothing."""
-        empty = (each for each in patterns if not each.startswith("!") and not self._matching(root, each))
-        return [
-            f"--copy {each} matches no untracked file; use a gitignore pattern, relative to {root}" for each in empty
-        ]
+    def unmatched(self, worktree: WorktreeSettings, count: int) -> Iterator[str]:
+        """Warnings for those of the last `count` patterns of `--copy` that name nothing."""
+        root = worktree.repository
+        for pattern in worktree.copy[len(worktree.copy) - count :]:
+            if not pattern.startswith("!") and not self._matching(root, pattern):
+                yield f"--copy {pattern} matches no untracked file; use a gitignore pattern, relative to {root}"
 
     def _find_project(self, cwd: str) -> bool:
         """A repository of dotfiles that is the whole home folder is no project, and an ignored folder is in none."""
@@ -91,7 +92,7 @@ def lineage(repository: str | None, build_on: Sequence[RunFolder]) -> list[str]:
             raise InputError(
                 f"--build-on {run.handle}: that run is in the repository {settings.repository}, not in {repository}"
             )
-        handles += [*settings.lineage, run.handle]
+        handles += [*settings.order.lineage, run.handle]
     return list(dict.fromkeys(handles))
 
 
@@ -99,7 +100,7 @@ def unseen(after: Sequence[RunFolder], lineage: Sequence[str]) -> Iterator[str]:
     """Warnings for a worktree run that waits for others' code, and will not get it."""
     for run in (each for each in after if each.handle not in lineage):
         settings = load_settings(run)
-        if can_write(settings.tools):
+        if can_write(settings.access.tools):
             advice = (
                 f"use --build-on {run.handle} to get the code"
                 if settings.worktree

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import InputError, SubagentError
+from ..core.paths import is_within
 from ..pi.command import agent_folder
 from ..pi.trust import is_trusted
 from ..system.caller import Caller
-from ..workspace.git import Git, nearest_dot_git, root_of
-from ..workspace.paths import is_within
+from ..system.git import Git, nearest_dot_git, root_of
 from .project import confine, read_untrusted
 from .role import Role, read_role
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 
 from ..core.limits import Limits
+from ..core.paths import is_within
 from ..core.permissions import BUILT_IN_TOOLS
 from ..system.caller import Caller
-from ..workspace.paths import is_within
 from .role import Role, read_role
 
 _COMMANDS = ("extensions", "setup", "check")

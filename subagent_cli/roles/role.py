@@ -4,14 +4,15 @@ import os
 import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
 
 from ..core.durations import parse_duration
 from ..core.errors import InputError
+from ..core.limits import Limits
+from ..core.models import THINKING_LEVELS, split_thinking
 from ..core.permissions import BUILT_IN_TOOLS
-from ..core.thinking import THINKING_LEVELS, split_thinking
 from ..store.files import read_text
 from ..store.validation import Duration, problems
 from ..system.caller import PROCESS, Caller
@@ -20,6 +21,8 @@ from .frontmatter import Value, plain_key, read_block, split
 from .permissions import READ_ONLY, READ_ONLY_KEYS, TABLES, Permissions, read_permissions
 
 _TABLE = r"""\{|["']?[\w*.-]+["']?:\s"""
+_AS_WRITTEN = ("setup", "check", "goal", "max_fixes", "retry_for", "fallback_model", "can_ask", "sandbox")
+_OPTIONS = (*_AS_WRITTEN, "tools", "schema", "worktree", "fork")
 _SPELLINGS = {
     "allowedtools": "tools",
     "disallowedtools": "exclude_tools",
@@ -84,6 +87,9 @@ _KNOWN = {*_FIELDS, *TABLES, *READ_ONLY_KEYS, "color"}
 @dataclass
 class Role:
     """A role. `tools` is None for Pi's defaults, and `extensions` and `skills` for all that Pi finds."""
+
+    OPTIONS: ClassVar = (*Limits._fields, *_OPTIONS)
+    """The options of `spawn` that a role gives, each by its attribute of that name."""
 
     name: str
     source: str
@@ -177,10 +183,8 @@ def _by_field(values: dict[str, Value]) -> dict[str, Any]:
 
 
 def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
-    for name in ("enabled", "prompt_mode", "hide_ignored", "setup", "check", "goal", "max_fixes", "exclude_extensions"):
+    for name in ("enabled", "prompt_mode", "hide_ignored", "exclude_extensions", *_AS_WRITTEN):
         setattr(role, name, getattr(fields, name))
-    role.retry_for, role.fallback_model, role.can_ask = fields.retry_for, fields.fallback_model, fields.can_ask
-    role.sandbox = fields.sandbox
     role.name, role.description = fields.name or os.path.basename(role.path)[:-3], fields.description.strip()
     role.tools, dropped = (None, []) if fields.tools is None else tools.allowed(fields.tools)
     if dropped:

@@ -10,8 +10,8 @@ from ..core.errors import RunError
 from ..store import placeholders
 from ..store.files import entries, make_folder, storing
 from ..store.paths import RunFolder
+from ..system.git import Git, NoGitError
 from ..system.programs import Program
-from ..workspace.git import Git, NoGitError
 from . import repository
 from .engine import ISOLATION
 from .environment import CACHE, CERTIFICATES, confined

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 
 from ..core.errors import InputError
+from ..core.paths import is_within
+from ..core.settings import Settings
 from ..pi.command import agent_folder
 from ..pi.packages import loaded_paths
-from ..store.settings import Settings
 from ..system.caller import Caller
-from ..workspace.git import Git, NoGitError
-from ..workspace.paths import is_within
+from ..system.git import Git, NoGitError
 from .box import Policy
 from .engine import ISOLATION, find_engine, try_engine
 from .repository import show_objects
@@ -22,24 +22,25 @@ _SOCKETS = ("SSH_AUTH_SOCK", "DOCKER_HOST", "XDG_RUNTIME_DIR", "GNUPGHOME")
 
 
 def policy_of(caller: Caller, settings: Settings) -> Policy:
+    sandbox = settings.in_sandbox
     return Policy(
-        settings.bwrap or "",
-        settings.worktree or settings.cwd,
+        sandbox.bwrap,
+        settings.root,
         settings.repository,
         caller.expand("~"),
         _secrets(caller),
-        settings.allow_read,
-        settings.allow_write,
-        settings.allow_host,
-        settings.pass_env,
+        sandbox.allow_read,
+        sandbox.allow_write,
+        sandbox.allow_host,
+        sandbox.pass_env,
     )
 
 
 def with_engine(caller: Caller, settings: Settings) -> Settings:
     """Call this before each new worker. It raises unless the run can be confined as it is."""
-    settings = settings._replace(bwrap=find_engine(caller))
+    settings = settings._replace(sandbox=settings.in_sandbox._replace(bwrap=find_engine(caller)))
     check_folders(caller, settings)
-    try_engine(settings.bwrap or "")
+    try_engine(settings.in_sandbox.bwrap)
     return settings
 
 
@@ -63,26 +64,35 @@ def confined_git(caller: Caller, engine: str, worktree: str, git_folder: str, ob
 
 def check_folders(caller: Caller, settings: Settings) -> None:
     """What the child may write holds nothing that is secret, or that is run outside."""
-    own = _own_folders(caller)
+    own, sandbox = _own_folders(caller), settings.in_sandbox
     folder = settings.repository or settings.cwd
     is_a_worktree = is_within(folder, os.path.realpath(f"{caller.home.path}/worktrees"))
-    for path in (folder, *settings.allow_write):
+    for path in (folder, *sandbox.allow_write):
         for name, other in {"your home folder": os.path.realpath(caller.expand("~")), **own}.items():
             if is_within(other, path) and not (path == settings.repository and name in own):
                 raise InputError(f"a sandbox cannot be given {path}, which contains {name}, {other}")
             if name in own and is_within(path, other) and not (path == folder and is_a_worktree):
                 raise InputError(f"a sandbox cannot be given {path}, which is in {name}")
-    for path, name in ((each, name) for each in settings.allow_read for name in own if each == own[name]):
-        raise InputError(
-            f"a sandbox cannot be given {path}, which is {name}; allow only the paths inside it that the child needs"
-        )
-    outside = [settings.pi, settings.bwrap, sys.prefix, _PACKAGE, *settings.all_mandatory, *settings.extensions]
+    for name, path in own.items():
+        if path in sandbox.allow_read:
+            raise InputError(
+                f"a sandbox cannot be given {path}, which is {name}; "
+                "allow only the paths inside it that the child needs"
+            )
+    outside = [
+        settings.pi,
+        sandbox.bwrap,
+        sys.prefix,
+        _PACKAGE,
+        *settings.all_mandatory,
+        *settings.resources.extensions,
+    ]
     outside += [*loaded_paths(agent_folder(caller), caller.expand), f"{caller.config_folder}/config.toml"]
-    outside += [*settings.reviewer, *settings.notifier, *(settings.skills or ())]
-    for path in (*([] if settings.repository else [folder]), *settings.allow_write):
+    outside += [*settings.config.reviewer, *settings.config.notifier, *(settings.resources.skills or ())]
+    for path in (*([] if settings.repository else [folder]), *sandbox.allow_write):
         for other in (each for each in outside if each and os.path.isabs(each)):
             if is_within(other, path) or is_within(os.path.realpath(other), path):
-                advice = "" if path in settings.allow_write else "; in a git repository, it would get a worktree"
+                advice = "" if path in sandbox.allow_write else "; in a git repository, it would get a worktree"
                 raise InputError(
                     f"a sandbox cannot be given {path}, since the child could then change {other}, "
                     f"which is used outside the sandbox{advice}"

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator
 
 from ..core.errors import RunError
+from ..core.paths import is_within
 from ..core.permissions import AGENTS_SETTINGS
 from ..pi.packages import loaded_paths
 from ..store import placeholders
 from ..store.files import entries
-from ..workspace.git import Git, nearest_dot_git, root_of
-from ..workspace.paths import is_within
+from ..system.git import Git, nearest_dot_git, root_of
 from .view import View
 
 

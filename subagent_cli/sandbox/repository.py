@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from ..store.files import read_file, replace_file
-from ..workspace.git import Git, config_matching, config_text
+from ..system.git import Git, config_matching, config_text
 from .view import View
 
 # A repository's other settings may hold a token, in a remote's address or a header.

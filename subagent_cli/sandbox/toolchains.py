@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from ..core.paths import is_within
 from ..store.files import entries, read_file
-from ..workspace.paths import is_within
 from .view import View
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys")

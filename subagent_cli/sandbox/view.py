@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from ..workspace.paths import is_within
+from ..core.paths import is_within
 
 _MOST_LINKS = 40
 

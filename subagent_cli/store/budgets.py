@@ -8,6 +8,7 @@ from contextlib import suppress
 from ..core.errors import StorageError
 from .files import entries, flush, make_folder, open_private, read_file, remove, replace_file, storing, sync
 from .paths import RunFolder, SessionFolder
+from .settings import readable
 
 
 def read_budget(session: SessionFolder) -> float | None:
@@ -32,25 +33,21 @@ def write_budget(session: SessionFolder, dollars: float | None) -> None:
         sync(folder)
 
 
-def save_payers(draft: RunFolder, names: Sequence[str]) -> None:
-    """The other sessions whose budgets a run counts against. An older release may ignore them, as it does budgets."""
-    for session in map(draft.session.home.session, names):
-        make_folder(session.guests)
-        replace_file(f"{session.guests}/{draft.handle}", b"")
-        sync(session.guests)
-    if names:
-        replace_file(draft.payers, json.dumps(names).encode())
+def add_guest(session: SessionFolder, handle: str) -> None:
+    """A run of another session counts against this one's budget."""
+    make_folder(session.guests)
+    replace_file(f"{session.guests}/{handle}", b"")
+    sync(session.guests)
 
 
-def load_payers(run: RunFolder) -> list[str]:
-    with suppress(FileNotFoundError, ValueError):
-        return list(json.loads(read_file(run.payers)))
-    return []
+def payers_of(run: RunFolder) -> Sequence[str]:
+    """None are known of a damaged run."""
+    return [name for _, settings in readable([run]) for name in settings.family.payers]
 
 
 def guests_of(session: SessionFolder) -> list[RunFolder]:
     found = filter(None, map(session.home.find, entries(session.guests)))
-    return [run for run in found if session in map(session.home.session, load_payers(run))]
+    return [run for run in found if session in map(session.home.session, payers_of(run))]
 
 
 def note_removed(session: SessionFolder, key: str, cost: float) -> None:

@@ -1,19 +1,68 @@
-"""Events and states as JSON."""
+"""Named tuples as JSON: events, states and settings. Their annotations say how each field is read back."""
 
 import json
+import re
 import zlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from ..core import events as ev
-from ..core.state import FOLD_VERSION, Detour, Ending, Goal, LastTurn, Message, OpenTurn, Setback, State
-from ..core.usage import Tally
-from .formats import EVENTS, LATER_FIELDS
+from ..core.fold import FOLD_VERSION
+from ..core.state import State
+from . import upgrade
 
-_KINDS = {name: kind for kind, (name, _) in EVENTS.items()}
-# The seed makes a cache that was written for another shape of state, or by another fold, fail its checksum.
-_SHAPES = (State, OpenTurn, LastTurn, Detour, Message, Ending, Setback, Goal, Tally, ev.Asked, ev.Decided, ev.Paused)
-_SEED = FOLD_VERSION + zlib.crc32(str([kind._fields for kind in _SHAPES]).encode())
+FORMAT = 3
+"""The one that this release writes, and the newest that it reads."""
+
+_Record = TypeVar("_Record")
+_Decoder = Callable[[Any], Any]
+_NAMES = {kind: re.sub(r"\B([A-Z])", r"_\1", kind.__name__).lower() for kind in get_args(ev.Event)}
+"""An event is stored under the name of its class, as in `turn_ended`."""
+_KINDS = {name: kind for kind, name in _NAMES.items()}
+
+
+def encoded(value: Any, *, with_defaults: bool = True) -> Any:
+    """As JSON holds it."""
+    if hasattr(value, "_asdict"):
+        defaults = {} if with_defaults else value._field_defaults
+        fields = value._asdict().items()
+        value = {
+            name: each for name, each in fields if name not in defaults or encoded(each) != encoded(defaults[name])
+        }
+    if isinstance(value, dict):
+        return {key: encoded(each, with_defaults=with_defaults) for key, each in value.items()}
+    return [encoded(each, with_defaults=with_defaults) for each in value] if isinstance(value, list | tuple) else value
+
+
+def decoded(kind: type[_Record], stored: Any) -> _Record:
+    """From its fields by name, or in order. Raises `TypeError` or `ValueError` if they do not fit."""
+    fields = dict(stored) if isinstance(stored, dict) else dict(zip(kind._fields, stored, strict=True))  # type: ignore[attr-defined]
+    for name, decode in _decoders(kind):  # type: ignore[arg-type]
+        if fields.get(name) is not None:
+            fields[name] = decode(fields[name])
+    return kind(**fields)
+
+
+@cache
+def _decoders(kind: type) -> list[tuple[str, _Decoder]]:
+    return [(name, decode) for name, hint in kind.__annotations__.items() if (decode := _decoder(hint))]
+
+
+def _decoder(hint: Any) -> _Decoder | None:
+    """None where JSON's own value will do."""
+    origin, arguments = get_origin(hint), [each for each in get_args(hint) if each not in (NoneType, ...)]
+    if hasattr(hint, "_fields"):
+        return lambda stored: decoded(hint, stored)
+    if origin in (Union, UnionType):
+        return _decoder(arguments[0])
+    inner = _decoder(arguments[-1]) if origin and arguments else None
+    if origin is tuple:
+        return (lambda stored: tuple(map(inner, stored))) if inner else tuple
+    if inner and origin in (Mapping, dict):
+        return lambda stored: {key: inner(each) for key, each in stored.items()}
+    return inner and (lambda stored: list(map(inner, stored)))
 
 
 def _dump(value: object) -> bytes:
@@ -21,21 +70,15 @@ def _dump(value: object) -> bytes:
 
 
 def encode_event(event: ev.Event, at: float) -> bytes:
-    fields = {name: value._asdict() if name == "usage" else value for name, value in event._asdict().items()}
-    for name in LATER_FIELDS.get(type(event), ()):
-        if fields[name] == event._field_defaults[name]:
-            del fields[name]
-    return _dump({"event": EVENTS[type(event)][0], "at": at, **fields}) + b"\n"
+    return _dump({"event": _NAMES[type(event)], "at": at, **encoded(event)}) + b"\n"
 
 
 def decode_record(line: bytes, offset: int) -> ev.Record | None:
     """None if the line is damaged."""
     try:
-        fields: dict[str, Any] = json.loads(line.decode())
+        fields = upgrade.event(json.loads(line.decode()))
         kind, at = _KINDS[fields.pop("event")], fields.pop("at")
-        if "usage" in fields:
-            fields["usage"] = Tally(**fields["usage"])
-        return ev.Record(kind(**fields), at, offset)
+        return ev.Record(decoded(kind, fields), at, offset)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
@@ -46,50 +89,36 @@ def legible(data: bytes) -> Iterator[ev.Event]:
     return (record.event for record in records if record)
 
 
-def _sealed(body: bytes) -> bytes:
-    return b'{"crc":"%08x","fold":%s}' % (zlib.crc32(body, _SEED), body)
+class Cached(NamedTuple):
+    """A state, and what ties it to its journal."""
 
-
-class Seal(NamedTuple):
-    """What ties a cache to its journal: when that was last written, and a checksum of its last bytes."""
-
+    state: State
+    offset: int
+    """How far the journal is folded."""
     written_at: int
     checksum: int
+    """Of the journal's last bytes before that offset."""
 
 
-def encode_state(state: State, offset: int, seal: Seal | None = None) -> bytes:
-    return _sealed(_dump([offset, state, seal]))
+def encode_cache(cached: Cached) -> bytes:
+    return _sealed(_dump(cached))
 
 
-def decode_state(data: bytes) -> tuple[State, int, Seal | None] | None:
-    """The cached state and the offset that it is folded up to, or None if the cache is damaged."""
+def decode_cache(data: bytes) -> Cached | None:
+    """None if it is damaged, or was written for another shape of state."""
     body = data.partition(b'"fold":')[2][:-1]
-    if _sealed(body) != data:
-        return None
-    offset, values, seal = json.loads(body.decode())
-    raw = State(*values)
-    if turn := raw.turn and OpenTurn(*raw.turn):
-        faults = tuple((model, kind) for model, kind in turn.faults)
-        turn = turn._replace(usage=Tally._make(turn.usage), warnings=tuple(turn.warnings), faults=faults)
-    return (
-        raw._replace(
-            pending=tuple(Message(*message) for message in raw.pending),
-            setbacks=tuple(Setback(*setback) for setback in raw.setbacks),
-            turn=turn,
-            last=LastTurn(raw.last[0], tuple(raw.last[1]), raw.last[2]),
-            pause=raw.pause and ev.Paused(*raw.pause),
-            detour=raw.detour and Detour(*raw.detour),
-            ending=raw.ending and Ending(*raw.ending),
-            awaits=tuple(raw.awaits),
-            inherited=tuple(raw.inherited),
-            ignored_files=tuple(raw.ignored_files),
-            unanswered=tuple((digest, call) for digest, call in raw.unanswered),
-            ended_jobs=tuple(raw.ended_jobs),
-            goal=raw.goal and Goal(*raw.goal),
-            request=raw.request and ev.Asked(*raw.request),
-            decision=raw.decision and ev.Decided(*raw.decision),
-            usage=Tally._make(raw.usage),
-        ),
-        offset,
-        seal and Seal(*seal),
-    )
+    return decoded(Cached, json.loads(body.decode())) if _sealed(body) == data else None
+
+
+def _sealed(body: bytes) -> bytes:
+    return b'{"crc":"%08x","fold":%s}' % (zlib.crc32(body, _seed()), body)
+
+
+@cache
+def _seed() -> int:
+    def shape(hint: Any) -> list[Any]:
+        if hasattr(hint, "_fields"):
+            return [hint._fields, *map(shape, hint.__annotations__.values())]
+        return [*map(shape, get_args(hint))]
+
+    return FOLD_VERSION + zlib.crc32(str(shape(Cached)).encode())

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..core.settings import Settings
 from .files import entries, make_folder, read_file, remove, replace_file, storing
 from .paths import SessionFolder
-from .settings import Settings
 
 LIFETIME = 24 * 3600.0
 

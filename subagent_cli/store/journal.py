@@ -10,19 +10,19 @@ from typing import Concatenate, ParamSpec
 
 from ..core import events as ev
 from ..core.errors import SubagentError
-from ..core.state import State, apply, is_behind
+from ..core.fold import apply
+from ..core.state import State, is_behind
 from . import codec
 from .files import flush, read_file, replace_file, storing
-from .formats import needed_by_event
 from .locks import is_held
 from .paths import RunFolder
-from .settings import damaged, raise_format, refuse_newer
+from .settings import damaged, refuse_newer
 
 _Facts = ParamSpec("_Facts")
 
 # These are worked out again after a power cut, so they do not wait for the disk.
 _RECOVERABLE = (
-    *(ev.Admitted, ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent),
+    *(ev.Admitted, ev.Active, ev.Blocked, ev.Taken, ev.Typed, ev.Replied, ev.Spent, ev.CheckPassed),
     *(ev.WorkerStarted, ev.PiStarted, ev.PiReady, ev.PiEnded, ev.Collected, ev.Told),
 )
 
@@ -42,10 +42,10 @@ class Journal:
         self._descriptor: int | None = None
         self.state, self.offset, self._ending = State(), 0, 0
         with suppress(OSError):
-            if not from_start and (cached := codec.decode_state(read_file(run.cache))) and (seal := cached[2]):
+            if not from_start and (cached := codec.decode_cache(read_file(run.cache))):
                 now = os.stat(run.journal)
-                if now.st_size > cached[1] or now.st_mtime_ns == seal.written_at:
-                    self.state, self.offset, self._ending = cached[0], cached[1], seal.checksum
+                if now.st_size > cached.offset or now.st_mtime_ns == cached.written_at:
+                    self.state, self.offset, self._ending = cached.state, cached.offset, cached.checksum
 
     def advance(self) -> Iterator[ev.Record]:
         """Fold what is new, one record at a time. If what was read before has changed, start again."""
@@ -127,8 +127,6 @@ class Journal:
             return
         with self.locked(), storing(self.run.journal):
             assert self._descriptor is not None
-            if (version := max(map(needed_by_event, events))) > 1:
-                raise_format(self.run, version)
             at = time.time()
             lines = [codec.encode_event(event, at) for event in events]
             try:
@@ -147,8 +145,8 @@ class Journal:
                 self.offset += len(line)
             self._ending = zlib.crc32(os.pread(self._descriptor, _ENDING, max(0, self.offset - _ENDING)))
             with suppress(OSError):
-                seal = codec.Seal(os.fstat(self._descriptor).st_mtime_ns, self._ending)
-                replace_file(self.run.cache, codec.encode_state(self.state, self.offset, seal), durable=False)
+                cached = codec.Cached(self.state, self.offset, os.fstat(self._descriptor).st_mtime_ns, self._ending)
+                replace_file(self.run.cache, codec.encode_cache(cached), durable=False)
 
     def _read(self, offset: int) -> Iterator[tuple[ev.Record, bytes]]:
         try:
@@ -170,8 +168,8 @@ class Journal:
         """Zeros may stand where whole turns did. Read as a bad tail, they would make an old answer the last."""
         with suppress(OSError), open(self.run.journal, "rb") as file:
             file.seek(self.offset)
-            cached = b"\0" in file.readline() and codec.decode_state(read_file(self.run.cache))
-            if cached and cached[1] > self.offset and is_behind(self.state, cached[0]):
+            cached = codec.decode_cache(read_file(self.run.cache)) if b"\0" in file.readline() else None
+            if cached and cached.offset > self.offset and is_behind(self.state, cached.state):
                 raise self._damaged_at(self.offset)
 
     def _damaged_at(self, offset: int) -> SubagentError:

@@ -64,10 +64,12 @@ class Home(NamedTuple):
 
     def find(self, handle: str) -> "RunFolder | None":
         link = f"{self.handles}/{handle}"
-        if not is_handle(handle) or not os.path.isdir(link):
+        try:
+            session = os.path.basename(os.path.dirname(os.readlink(link))) if is_handle(handle) else None
+        except OSError:
             return None
-        session = os.path.basename(os.path.dirname(os.readlink(link)))
-        return SessionFolder(self, f"{self.path}/sessions/{session}").run(handle)
+        run = SessionFolder(self, f"{self.path}/sessions/{session}").run(handle)
+        return run if session and os.path.isdir(run.path) else None
 
 
 class SessionFolder(NamedTuple):
@@ -180,14 +182,6 @@ class RunFolder(NamedTuple):
     @property
     def transcript(self) -> str:
         return f"{self.path}/transcript.jsonl"
-
-    @property
-    def digest(self) -> str:
-        return f"{self.path}/task.digest"
-
-    @property
-    def payers(self) -> str:
-        return f"{self.path}/payers.json"
 
     @property
     def ignored(self) -> str:

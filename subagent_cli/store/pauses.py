@@ -29,6 +29,6 @@ def changing_pauses(session: SessionFolder) -> Iterator[dict[str, Pause]]:
             replace_file(session.pauses, json.dumps(pauses).encode())
 
 
-def trial_lock(session: SessionFolder, model: str) -> str:
+def first_try_lock(session: SessionFolder, model: str) -> str:
     """Its holder is the run that tries the model first."""
-    return f"{session.path}/trial-{zlib.crc32(model.encode(errors='replace')):08x}.lock"
+    return f"{session.path}/first-try-{zlib.crc32(model.encode(errors='replace')):08x}.lock"

@@ -24,4 +24,4 @@ def is_seen(run: RunFolder) -> bool:
 
 
 def _moment(run: RunFolder) -> bytes:
-    return repr(Journal(run).refresh().active_at).encode()
+    return repr(Journal(run).refresh().activity.last_at).encode()

@@ -1,12 +1,79 @@
-"""From what earlier releases stored to what this one stores. Nothing else knows the earlier formats' names.
+"""From what earlier releases stored to what this one stores. Nothing else knows the earlier formats.
 
-Formats 1 and 2 kept what was known of a worktree as commits under `refs/subagent/<handle>/`, in the user's repository.
+Events are converted as they are read, since other files hold offsets into a journal. Settings are written anew when a
+run next gets a worker. A worktree's state was commits under `refs/subagent/<handle>/`, in the user's repository.
 """
 
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..core.failures import Cause, CauseKind, kind_of
+from ..core.models import Choice
+from ..core.settings import Key, Sandbox, Settings, Snapshot, WorktreeSettings, filled
+from .files import read_file
+
 _SNAPSHOTS = "refs/subagent/snapshots/"
+_CHECK_PASSED = "check passed: "
+_TAKEN_BACK = "the person who typed it took it back into the editor"
+_KINDS: dict[str, CauseKind] = {"a provider's limit": "limit", "an outage": "outage", "a bad key or bill": "account"}
+
+
+def event(fields: dict[str, Any]) -> dict[str, Any]:
+    """A line of the journal. Formats 1 and 2 had a cause as a sentence."""
+    name = fields["event"]
+    if name in ("turn_ended", "failed", "aborting") and "cause" not in fields:
+        words = fields.pop("reason" if name == "aborting" else "error")
+        fields["cause"] = words and _cause(words, is_request=fields.get("outcome") == "error")
+    elif name == "cancelled" and fields["reason"] == _TAKEN_BACK:
+        return {"event": "taken_back", "at": fields["at"], "ids": fields["ids"]}
+    elif name == "active" and fields["activity"].startswith(_CHECK_PASSED):
+        return {"event": "check_passed", "at": fields["at"], "command": fields["activity"].removeprefix(_CHECK_PASSED)}
+    return fields
+
+
+def _cause(words: str, *, is_request: bool) -> Cause:
+    if found := re.search(rf" \[({'|'.join(_KINDS)})(?: until ([\d:TZ-]+))?([^\[\]]*)\]$", words):
+        retry_at = _time_of(found[2]) if found[2] else None
+        return Cause(words[: found.start()], _KINDS[found[1]], retry_at, "has waited" in found[3])
+    if found := re.match(r"it reached --([a-z-]+) ", words):
+        return Cause(words, "over_limit", limit=found[1].replace("-", "_"))
+    if words.startswith("the session's budget of $"):
+        return Cause(words, "budget")
+    if words.startswith("it was to start after"):
+        return Cause(words, "held_back")
+    return Cause(words, kind_of(words) if is_request else "other")
+
+
+def _time_of(text: str) -> float:
+    from datetime import datetime  # It would add to the memory of every worker.
+
+    return datetime.fromisoformat(text).timestamp()
+
+
+def settings(fields: dict[str, Any], folder: str) -> Settings:
+    """Formats 1 and 2 had no groups, and kept three settings in files of their own.
+
+    A worktree gets its `git_folder` when it is converted.
+    """
+    values = dict(fields)
+    with suppress(FileNotFoundError, ValueError):
+        values["choices"] = [Choice(*each) for each in json.loads(read_file(f"{folder}/models.json"))]
+    with suppress(FileNotFoundError, ValueError):
+        values["payers"] = json.loads(read_file(f"{folder}/payers.json"))
+    if key := fields.get("idempotency_key"):
+        request, _, content = fields.get("fingerprint", "").partition(":")
+        values["key"] = Key(key, request, content)
+        with suppress(FileNotFoundError):
+            values["key"] = Key(key, request, content, read_file(f"{folder}/task.digest").decode())
+    if snapshot := fields.get("snapshot"):
+        values["snapshot"] = Snapshot(snapshot[0].replace(_SNAPSHOTS, "snapshot-"), *snapshot[1:])
+    if path := fields.get("worktree"):
+        values["worktree"] = filled(WorktreeSettings(fields["repository"], path=path), values)
+    values["sandbox"] = filled(Sandbox(), values) if fields.get("sandbox") else None
+    return Settings.of(values)
 
 
 class Ref(NamedTuple):
@@ -14,13 +81,6 @@ class Ref(NamedTuple):
     tree: str
     parents: Sequence[str]
     message: str
-
-
-def settings(fields: dict[str, Any]) -> dict[str, Any]:
-    """The keys of `run.json`. A worktree run gets its `git_folder` when its worktree is converted."""
-    if (snapshot := fields.get("snapshot")) and snapshot[0].startswith(_SNAPSHOTS):
-        return fields | {"snapshot": [f"snapshot-{snapshot[0].removeprefix(_SNAPSHOTS)}", *snapshot[1:]]}
-    return fields
 
 
 def ref_of(name: str) -> str:

@@ -1,8 +1,10 @@
 """Whoever is calling. Nothing else in the library reads this process's environment or working folder."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from ..core.errors import InputError
@@ -62,11 +64,11 @@ class Caller(NamedTuple):
 
     @property
     def home(self) -> Home:
-        return Home(self._own_folder("XDG_STATE_HOME", "~/.local/state"))
+        return Home(self._own_folder("user_state_dir"))
 
     @property
     def config_folder(self) -> str:
-        return self._own_folder("XDG_CONFIG_HOME", "~/.config")
+        return self._own_folder("user_config_dir")
 
     def folder(self, written: FilePath | None = None, option: str = "--cwd ") -> str:
         """The real path of a folder that was named, or of the caller's own."""
@@ -109,17 +111,30 @@ class Caller(NamedTuple):
             found = shutil.which(command, path=os.pathsep.join(map(self.reach, os.get_exec_path(self.env))))
         return found and os.path.abspath(found)
 
-    def _own_folder(self, variable: str, usual: str) -> str:
-        """platformdirs cannot be given an environment."""
+    def _own_folder(self, kind: str) -> str:
         if chosen := self.env.get("SUBAGENT_HOME"):
             return self.locate(chosen)
-        if not os.path.isabs(base := self.env.get(variable, "").strip()):
-            base = self.expand("~/Library/Application Support" if sys.platform == "darwin" else usual)
-        return os.path.join(base, "subagent")
+        return _usual_folder(kind, _folder_variables(self.env))
 
 
 PROCESS = Caller()
 """This very process, acting for no session."""
+
+
+def _folder_variables(env: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple((name, env[name]) for name in ("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME") if name in env)
+
+
+@cache
+def _usual_folder(kind: str, variables: tuple[tuple[str, str], ...]) -> str:
+    """platformdirs reads the environment of its process, so for any other it is asked in a new one."""
+    if variables == _folder_variables(os.environ):
+        import platformdirs  # Most workers never need it.
+
+        return str(getattr(platformdirs, kind)("subagent"))
+    others = {name: value for name, value in os.environ.items() if (name, value) not in _folder_variables(os.environ)}
+    script = f"import os, platformdirs; os.write(1, os.fsencode(platformdirs.{kind}('subagent')))"
+    return os.fsdecode(subprocess.check_output([sys.executable, "-P", "-c", script], env=others | dict(variables)))
 
 
 def _is_variable(pair: tuple[object, object]) -> bool:

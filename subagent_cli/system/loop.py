@@ -32,6 +32,11 @@ class Loop:
         if descriptor in self._selector.get_map():
             self._selector.unregister(descriptor)
 
+    def wake_at(self, moment: float) -> None:
+        """By the wall clock."""
+        if moment != float("inf"):
+            self.passed(time.monotonic() + moment - time.time())
+
     def passed(self, deadline: float) -> bool:
         """Whether a moment on the monotonic clock has come. If not, the next `wait` ends then."""
         if time.monotonic() >= deadline:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MARK, APART = "SUBAGENT_RUN", "SUBAGENT_NOTIFYING"
-WORKER_MODULE, HOLDER_MODULE = "subagent_cli.worker", "subagent_cli.holder"
+WORKER_MODULE, HOLDER_MODULE = "subagent_cli.runtime.worker", "subagent_cli.runtime.holder"
 _STDERR = 2
 _LOGIN_TIME = 15.0  # Pi gives a renewal up after that.
 _CLOCK_SLACK = 3.0
@@ -168,7 +168,11 @@ def end_own(patience: float) -> None:
 
 
 def end_worker(run: RunFolder) -> None:
-    kill(_matching(lambda process: process.cmdline()[-2:] == [WORKER_MODULE, run.path]))
+    kill(_matching(lambda process: _is_worker(process.cmdline(), run)))
+
+
+def _is_worker(words: list[str], run: RunFolder) -> bool:
+    return words[-3:-2] == ["-m"] and words[-2].startswith("subagent_cli.") and words[-1] == run.path
 
 
 def agents_variable(name: str) -> str | None:

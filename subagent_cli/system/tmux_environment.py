@@ -5,7 +5,7 @@ The user's later sessions on such a server are given the variables of the shell 
 
 from collections.abc import Mapping
 
-from ..core.versions import version_of
+from ..core.values import version_of
 
 MARK = "SUBAGENT_STARTED_TMUX"
 """A server has this if we have started it, until `sharing` has been carried out."""

@@ -2,9 +2,9 @@
 
 from ..core import decisions
 from ..core.events import Cancelled
+from ..runtime.control import await_worker, controlling, take_over
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..supervision.control import await_worker, controlling, take_over
 from ..system.caller import Caller
 
 _TIMEOUT = 10.0

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from ..core.errors import RunError
 from ..core.permissions import AGENTS_SETTINGS
+from ..results.types import Applied
+from ..runtime.control import controlling
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.settings import save_settings
-from ..supervision.control import controlling
-from ..supervision.results import Applied
 from ..system.caller import Caller
-from ..workspace.branch import branch_of, drift
-from ..workspace.claims import Claim, check_patterns
+from ..system.checkout import branch_of, drift
+from ..system.claims import Claim, check_patterns
 from ..worktrees import applying, ignored_files
 from ..worktrees.opening import exclusive, kept_worktree, note_ignored
 from ..worktrees.runs import chain_of, open_run
@@ -26,11 +26,13 @@ def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str
         excluded = _excluded(caller, own.tree, exclude)
         with exclusive(run.session.home, git):
             applying.check_resting(chain)
-            if (moved := drift(git, settings.repository_branch)) and not rebind:
+            if (moved := drift(git, settings.in_worktree.repository_branch)) and not rebind:
                 raise RunError(f"{moved}\nSwitch back, or run `subagent apply --rebind {run.handle}`.")
             outcome = applying.apply(chain, excluded)
         if moved:
-            save_settings(run, settings._replace(repository_branch=branch_of(git)))
+            save_settings(
+                run, settings._replace(worktree=settings.in_worktree._replace(repository_branch=branch_of(git)))
+            )
     return Applied(*outcome)
 
 

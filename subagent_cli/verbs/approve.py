@@ -2,13 +2,13 @@
 
 from ..core import decisions
 from ..core.errors import InputError, RunError
+from ..results.types import Request
 from ..store.grants import grant
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..store.sockets import poke
-from ..supervision.results import Request
 from ..system.caller import Caller
 
 

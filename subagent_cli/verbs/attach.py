@@ -3,9 +3,9 @@
 import sys
 
 from ..core.errors import InputError, RunError
+from ..runtime.control import await_worker
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..supervision.control import await_worker
 from ..system import tmux
 from ..system.caller import Caller
 from .resume import wake
@@ -20,9 +20,11 @@ def attach(caller: Caller, run: RunFolder) -> None:
     journal = Journal(run)
 
     def has_session() -> bool:
-        return bool((server := journal.state.tmux_socket) and tmux.has_session(caller, server, run.tmux_session))
+        return bool(
+            (server := journal.state.process.tmux_socket) and tmux.has_session(caller, server, run.tmux_session)
+        )
 
     # A held run may get its session only now.
-    if not (await_worker(journal, has_session, _TIMEOUT) and (socket := journal.state.tmux_socket)):
+    if not (await_worker(journal, has_session, _TIMEOUT) and (socket := journal.state.process.tmux_socket)):
         raise RunError(f"{run.handle} has no tmux session; run `subagent resume {run.handle}`")
     tmux.visit(caller, socket, run.tmux_session)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ..core import decisions
 from ..core.errors import SubagentError, UnknownRunError
 from ..core.limits import Limits
-from ..request.plan_checks import Plan, check_plan
-from ..request.plans import Task
+from ..plans.checks import Plan, check_plan
+from ..plans.reading import Task
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.paths import RunFolder, SessionFolder
@@ -68,8 +68,8 @@ def _stops_as_void(caller: Caller, run: RunFolder, after: Sequence[RunFolder], b
     """Stop a task that never began, and now cannot: it was cancelled, or the plan has it wait for other runs."""
     settings = load_settings(run)
     is_reordered = [{each.handle for each in runs} for runs in (after, build_on)] != [
-        {*settings.after},
-        {*settings.build_on},
+        {*settings.order.after},
+        {*settings.order.build_on},
     ]
     with (journal := Journal(run)).locked() as state:
         if is_void := not (state.turn or state.turns) and (is_reordered or not state.pending):

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from ..core.errors import InputError, SubagentError
+from ..results.types import Budget
+from ..session.spending import Spending
 from ..store.budgets import guests_of, read_budget, write_budget
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.locks import locked
 from ..store.paths import SessionFolder
-from ..supervision.results import Budget
-from ..supervision.spending import Spending
 from ..system.caller import Caller
 
 
@@ -17,8 +17,8 @@ def budget(caller: Caller, session: SessionFolder) -> Budget:
     unpriced = set()
     for run in (*session.runs(), *guests_of(session)):
         with suppress(SubagentError):
-            if (state := Journal(run).refresh()).usage.total_tokens and not state.usage.cost and state.model:
-                unpriced.add(state.model)
+            if (state := Journal(run).refresh()).usage.total_tokens and not state.usage.cost and state.model.name:
+                unpriced.add(state.model.name)
     warnings = [
         f"Pi knows no price for {model}, so its use does not count against the budget" for model in sorted(unpriced)
     ]

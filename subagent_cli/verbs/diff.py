@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 
 from ..core.errors import InputError
+from ..core.paths import is_within
 from ..core.values import check_text
 from ..store.paths import RunFolder
 from ..system.caller import Caller
-from ..workspace.paths import is_within
 from ..worktrees import lfs
 from ..worktrees.runs import open_run
 from ..worktrees.trees import changes

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from ..agents import claude, codex
 from ..core.errors import InputError, SubagentError
-from ..core.versions import dotted, version_of
+from ..core.values import dotted, version_of
 from ..pi import bridge_files, needs
 from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
 from ..pi.registration import registered_folder, registration_problem
@@ -157,7 +157,7 @@ def _state_folder(caller: Caller) -> Finding:
 
 def _worker() -> Finding:
     try:
-        _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.worker.worker"])
+        _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.runtime.worker.worker"])
     except SubagentError as error:
         return Finding(
             "worker", False, str(error), "install subagent with pip or pipx; its background processes ignore PYTHONPATH"

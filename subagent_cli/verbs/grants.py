@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from ..core.durations import moment
 from ..core.errors import InputError
+from ..results.types import Grant
 from ..store import grants as stored
 from ..store.paths import SessionFolder
-from ..supervision.results import Grant
 
 _DIGITS = 8
 

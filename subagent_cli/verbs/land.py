@@ -1,10 +1,11 @@
 """Putting runs on a branch: which runs, and in what surroundings their check is run."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import InputError
+from ..core.settings import Sandbox, Settings, filled
 from ..core.state import phase
 from ..core.values import digest_of
 from ..landing.branch import Branch
@@ -13,12 +14,13 @@ from ..landing.trials import Trials
 from ..request.config import load_config
 from ..request.message import Content
 from ..request.sandbox_options import with_allowances
+from ..results.types import Landing
+from ..session.steps import blocking, only
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, load_settings, readable
-from ..supervision.results import Landing
-from ..supervision.steps import blocking, only
+from ..store.roster import roster_of
+from ..store.settings import load_settings
 from ..system.caller import Caller
 from ..worktrees.runs import WorktreeRun, chain_of, open_run
 from ..worktrees.sandboxed import ALLOWANCES, allowances_of, held_by
@@ -42,7 +44,7 @@ class _Children(NamedTuple):
 def leaves(runs: Sequence[RunFolder]) -> list[RunFolder]:
     """The worktree runs that nothing builds on. One that is damaged raises, since it might hold back another."""
     settings = {run: load_settings(run) for run in runs}
-    built_on = {handle for each in settings.values() for handle in each.lineage}
+    built_on = {handle for each in settings.values() for handle in each.order.lineage}
     return [run for run in runs if settings[run].worktree and run.handle not in built_on]
 
 
@@ -77,7 +79,7 @@ def land(
 def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:
     """Return the sandbox for the check, or None if no run on the branch was sandboxed. It allows what those had."""
     confined = [allowances_of(own.settings) for own in runs if own.settings and own.settings.sandbox]
-    live = {run.handle: settings for run, settings in readable(home.runs()) if settings.sandbox and settings.worktree}
+    live = {run.handle: each for run, each in roster_of(home).naming("sandbox") if each.sandbox and each.worktree}
     for own in runs:
         live.pop(own.tree.handle, None)
     origins = {state.origin.commit for own in runs if (state := own.tree.read())}
@@ -86,5 +88,6 @@ def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[Worktree
     config, last = load_config(caller), runs[-1].settings
     if not (last and (confined or config.always or any(own.tree.repository.is_sandboxed for own in runs))):
         return None
-    united: dict[str, Any] = {name: [each for run in confined for each in run[name]] for name in ALLOWANCES}
-    return with_allowances(caller, config, last._replace(**united))
+    united = {name: [each for run in confined for each in run[name]] for name in ALLOWANCES}
+    settings = last._replace(sandbox=filled(Sandbox(), united), worktree=filled(last.in_worktree, united))
+    return with_allowances(caller, config, settings)

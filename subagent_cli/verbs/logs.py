@@ -10,15 +10,15 @@ from ..core.entries import Delivered, Entry, Reply, Result, Typed
 from ..core.errors import InputError, UnknownRunError
 from ..core.state import needs_resume
 from ..pi.transcript import Transcript
+from ..results.log_events import Event, Message, Text, ToolCall, ToolResult
+from ..results.types import turn_of
+from ..runtime.recorder import lost
+from ..session.after import asking, questions_before
+from ..session.feed import Feed
+from ..session.steps import Pause, Steps
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import damaged
-from ..supervision.after import asking, questions_before
-from ..supervision.feed import Feed
-from ..supervision.log_events import Event, Message, Text, ToolCall, ToolResult
-from ..supervision.recorder import lost
-from ..supervision.results import turn_of
-from ..supervision.steps import Pause, Steps
 
 
 class History:
@@ -42,9 +42,9 @@ class History:
             before = state
             if isinstance(event, ev.Forked):
                 self._line = event.line
-            elif isinstance(event, ev.Active) and event.activity.startswith(ev.CHECK_PASSED) and state.turn:
+            elif isinstance(event, ev.CheckPassed) and state.turn:
                 yield from self._entries(state.turns + 1)
-                yield Message(state.turns + 1, "worker", event.activity)
+                yield Message(state.turns + 1, "worker", f"check passed: {event.command}")
             elif isinstance(event, ev.TurnEnded):
                 yield from self._entries(event.turn)
                 self._streamed = ""

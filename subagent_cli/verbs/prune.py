@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from ..core.errors import RunError, SubagentError, UnknownRunError
 from ..landing.trials import sweep_trials
+from ..results.types import Removal
+from ..runtime.control import controlling
 from ..store import files
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder, SessionFolder, is_handle
 from ..store.settings import load_settings, readable
-from ..supervision.control import controlling
-from ..supervision.results import Removal
 from ..system.caller import Caller
 from ..worktrees import removal as worktrees
 from ..worktrees.opening import kept_worktree
@@ -29,7 +29,7 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
     def is_stale() -> bool:
         load_settings(run)
         state, has_worker = Journal(run).snapshot()
-        return not has_worker and not state.unfinished and state.active_at + age <= time.time()
+        return not has_worker and not state.unfinished and state.activity.last_at + age <= time.time()
 
     with suppress(UnknownRunError):
         if is_stale():

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import StorageError, SubagentError, UnknownRunError
-from ..core.failures import UNANSWERED, read_back
-from ..core.limits import is_over_budget, over_budget
+from ..core.failures import Cause
+from ..core.limits import flag, over_budget
 from ..core.state import State
+from ..results.types import Need, Report, Row, Status, status_of
+from ..session.family import in_reach
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings
-from ..supervision.family import in_reach
-from ..supervision.results import Need, Report, Row, Status, status_of
 from ..system.caller import Caller
 from ..worktrees import ignored_files, taken
 from ..worktrees.opening import located, worktree_of
@@ -49,12 +49,15 @@ _HELP = {
     "ignored": "subagent apply --ignored RUN",
     "damaged": "subagent status RUN",
 }
+_KINDS_OF_FAILURE = ("budget", "held_back", "account", "limit", "outage")
 _EACH_ALONE = ("question", "approval", "dialog", "ignored", "damaged")
 
 
-class _Cause(NamedTuple):
+class _Trouble(NamedTuple):
     kind: str
+    """A key of `_HELP`."""
     message: str
+    limit: str | None = None
 
 
 def report(caller: Caller, session: SessionFolder) -> Report:
@@ -64,8 +67,8 @@ def report(caller: Caller, session: SessionFolder) -> Report:
     read = (_read(caller, run, no_money, trees) for run in in_reach(caller, session.runs()))
     found = sorted(filter(None, read), key=lambda each: each[0])
     _add_changes(trees)
-    groups: dict[tuple[str, str], tuple[_Cause, list[Row]]] = {}
-    ignored = [(row, _Cause("ignored", listed(row.ignored_files))) for _, row, _ in found if row.ignored_files]
+    groups: dict[tuple[str, str], tuple[_Trouble, list[Row]]] = {}
+    ignored = [(row, _Trouble("ignored", listed(row.ignored_files))) for _, row, _ in found if row.ignored_files]
     for row, cause in [*((row, cause) for _, row, cause in found), *ignored]:
         if cause:  # Messages that differ only in an id, a number or a time have one cause.
             same = row.handle if cause.kind in _EACH_ALONE else re.sub(r"\w*\d\w*", "", cause.message.split("\n")[0])
@@ -80,13 +83,12 @@ def report(caller: Caller, session: SessionFolder) -> Report:
     )
 
 
-def _command(cause: _Cause, rows: list[Row], session: str) -> str:
-    limit = re.search(r"--max-[a-z-]+", cause.message)
+def _command(cause: _Trouble, rows: list[Row], session: str) -> str:
     words = {
         "RUN": rows[0].handle,
         "RUNS": " ".join(row.handle for row in rows),
         "SESSION": f"--session={shlex.quote(session)}",
-        "LIMIT": f"{limit[0] if limit else '--max-cost'} MORE",
+        "LIMIT": f"{flag(cause.limit or 'max_cost')} MORE",
     }
     command = _HELP[cause.kind]
     if " send " in command and rows[0].state in ("stopped", "interrupted"):
@@ -95,17 +97,17 @@ def _command(cause: _Cause, rows: list[Row], session: str) -> str:
 
 
 def _read(
-    caller: Caller, run: RunFolder, no_money: str | None, trees: list[tuple[Row, Worktree]]
-) -> tuple[float, Row, _Cause | None] | None:
+    caller: Caller, run: RunFolder, no_money: Cause | None, trees: list[tuple[Row, Worktree]]
+) -> tuple[float, Row, _Trouble | None] | None:
     try:
         settings = load_settings(run)
         state, has_worker = Journal(run).snapshot()
     except UnknownRunError:
         return None
     except StorageError as error:
-        return float("inf"), Row(run.handle, None, "", "failed"), _Cause("damaged", str(error))
+        return float("inf"), Row(run.handle, None, "", "failed"), _Trouble("damaged", str(error))
     status = status_of(run, settings, state, has_worker=has_worker)
-    outcome = None if state.unfinished else state.outcome
+    outcome = None if state.unfinished else state.last.outcome
     check = "failed" if outcome == "check_failed" else "passed" if outcome and state.last.check_passed else None
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
@@ -114,8 +116,9 @@ def _read(
         row.ignored_files = status.ignored_files
         with suppress(SubagentError):  # The repository may be gone.
             trees.append((row, worktree_of(caller, run, located(caller, run, settings))))
-    will_be_held = no_money and status.state == "queued"
-    return settings.created_at, row, _Cause("budget", no_money or "") if will_be_held else _cause(status, state)
+    if no_money and status.state == "queued":
+        return settings.created_at, row, _Trouble("budget", no_money.message)
+    return settings.created_at, row, _trouble(status, state)
 
 
 def _add_changes(trees: list[tuple[Row, Worktree]]) -> None:
@@ -138,27 +141,24 @@ def _add_changes(trees: list[tuple[Row, Worktree]]) -> None:
                 list(pool.map(add_one, *zip(*made, strict=True)))
 
 
-def _cause(status: Status, state: State) -> _Cause | None:
-    error = status.error or ""
+def _trouble(status: Status, state: State) -> _Trouble | None:
+    cause = state.cause
     if status.state == "blocked" or (status.state in ("interrupted", "stopped") and status.question):
         kind = "question" if status.question else "approval" if status.request else "dialog"
-        return _Cause(kind, status.question or status.activity or "")
-    if is_over_budget(error):
-        return _Cause("budget", error)
-    if status.state == "failed":
-        kind, _ = read_back(error)
-        is_held_back = error.startswith("it was to start after")
-        return _Cause("held_back" if is_held_back else kind if error.endswith("]") else "failed", error)
+        return _Trouble(kind, status.question or status.activity or "")
+    if cause and (cause.kind == "budget" or status.state == "failed"):
+        return _Trouble(cause.kind if cause.kind in _KINDS_OF_FAILURE else "failed", str(cause))
     if status.state == "interrupted":
-        return _Cause("interrupted", "its process was killed, as in a crash or a reboot")
-    if state.turn and state.pause and state.has_bad_account:
-        return _Cause("account", "\n".join(state.turn.warnings))
+        return _Trouble("interrupted", "its process was killed, as in a crash or a reboot")
+    if state.turn and state.is_paused_by_account:
+        return _Trouble("account", "\n".join(state.turn.warnings))
     if state.unfinished:
-        return _Cause("stopped", "it was stopped with work left") if status.state == "stopped" else None
-    if error.startswith(UNANSWERED):
-        return _Cause("unanswered", error)
-    if state.outcome not in (None, "completed"):
-        return _Cause(read_back(error)[0] if state.outcome == "error" else str(state.outcome), error)
+        return _Trouble("stopped", "it was stopped with work left") if status.state == "stopped" else None
+    if cause and cause.kind == "unanswered":
+        return _Trouble("unanswered", str(cause))
+    if cause and state.last.outcome not in (None, "completed"):
+        kind = cause.error_kind if state.last.outcome == "error" else str(state.last.outcome)
+        return _Trouble(kind, str(cause), cause.limit)
     if state.setbacks:
-        return _Cause("setback", "; ".join(each.cause for each in state.setbacks))
-    return _Cause("warning", "\n".join(state.last.warnings)) if state.last.warnings else None
+        return _Trouble("setback", "; ".join(each.text for each in state.setbacks))
+    return _Trouble("warning", "\n".join(state.last.warnings)) if state.last.warnings else None

@@ -10,31 +10,30 @@ from ..core import decisions
 from ..core import events as ev
 from ..core.calls import named
 from ..core.errors import InputError, RunError
-from ..core.limits import Limits, is_over_budget
+from ..core.limits import Limits
+from ..core.settings import Models, Settings, filled
 from ..core.state import needs_resume
 from ..pi.command import find_pi
 from ..request.config import Config, from_config, load_config, why_always
 from ..request.message import new_id
-from ..request.models import Layers
+from ..request.models import with_model
 from ..request.nesting import limits_within
 from ..request.options import read_options
-from ..request.payers import check_payers
+from ..runtime.control import controlling, take_over
+from ..runtime.launch import launch, worker_lock
+from ..runtime.recorder import Recorder
+from ..session.claims import claiming
+from ..session.family import check_parent
+from ..session.slots import line_up
+from ..session.spending import Purse, check_payers
 from ..store import sockets
 from ..store.journal import Journal
-from ..store.model_choices import save_choices
 from ..store.paths import RunFolder
-from ..store.settings import Settings, load_settings, save_settings
-from ..supervision.claims import claiming
-from ..supervision.control import controlling, take_over
-from ..supervision.family import check_parent
-from ..supervision.launch import launch, worker_lock
-from ..supervision.recorder import Recorder
-from ..supervision.slots import line_up
-from ..supervision.spending import Purse
+from ..store.settings import load_settings, save_settings
 from ..system import tmux
 from ..system.caller import Caller
-from ..workspace.branch import branch_of, drift
-from ..workspace.git import Git
+from ..system.checkout import branch_of, drift
+from ..system.git import Git
 
 _MODEL = ("provider", "model", "thinking")
 PATIENCE = ("retry_for", "fallback_model")
@@ -58,7 +57,7 @@ def revive(caller: Caller, run: RunFolder) -> None:
     with controlling(run):
         settings, journal = load_settings(run), Journal(run)
         state, has_worker = journal.snapshot()
-        is_recent = time.time() < state.active_at + settings.leave_after
+        is_recent = time.time() < state.activity.last_at + settings.leave_after
         if decisions.comes_back(state, has_worker=has_worker, is_recent=is_recent):
             if state.unfinished:
                 _check_branch(caller, run, settings)
@@ -81,29 +80,23 @@ def resume(
     """
     changes = _read_changes(given)
     check_payers(caller, run)
-    limits = {name: value for name, value in changes.items() if name not in _MODEL}
     if own := caller.own_run(run.session.home):
-        limits_within(own, limits)
+        limits_within(own, filled(Limits(), changes))
     with controlling(run):
         journal = Journal(run)
-        stored = follow_repository(caller, run).as_switched(journal.refresh())
-        layers = Layers(stored)
-        layers.add(*map(changes.get, _MODEL))
-        settings = layers.settings._replace(**limits)
-        settings = settings._replace(retry_for=settings.retry_for or None)
-        settings = (
-            settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
-            if rebind and not settings.worktree and os.path.isdir(settings.cwd)
-            else settings
-        )
+        stored = follow_repository(caller, run)
+        stored = stored._replace(models=stored.models.as_switched(journal.refresh()))
+        settings = stored._replace(models=_models(stored.models, changes), limits=filled(stored.limits, changes))
+        if rebind and not settings.worktree and os.path.isdir(settings.cwd):
+            settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
         _check_branch(caller, run, settings)
         state, has_worker = journal.snapshot()
-        over_budget = Purse(run).refusal() if is_over_budget(state.error) else None
+        over_budget = Purse(run).refusal() if state.is_over_budget else None
         who, limits_then = named(run.handle, state.name), stored.limits
         retry = decisions.tries_again(
             state, who, limits_then, settings.limits, whatever_fell_short=again, over_budget=over_budget
         )
-        is_healthy = decisions.is_served(state, has_worker=has_worker) and not (state.pause and state.has_bad_account)
+        is_healthy = decisions.is_served(state, has_worker=has_worker) and not state.is_paused_by_account
         if is_healthy and settings == stored and not retry:
             return
         tmux.require(caller)
@@ -115,9 +108,7 @@ def resume(
         take_over(journal)
         Recorder(journal, settings).verify()
         state = journal.refresh()
-        remodelled = (settings.model_name, settings.thinking) != (stored.model_name, stored.thinking)
-        if settings.model_name != stored.model_name:
-            save_choices(run, layers.choices)
+        remodelled = (settings.models.name, settings.models.thinking) != (stored.models.name, stored.models.thinking)
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=awake)
@@ -145,6 +136,14 @@ def _read_changes(given: Mapping[str, Any]) -> dict[str, Any]:
     return read_options("resume", given, (*_MODEL, *Limits._fields, *PATIENCE))
 
 
+def _models(stored: Models, changes: Mapping[str, Any]) -> Models:
+    models = with_model(stored._replace(choices=()), *map(changes.get, _MODEL))
+    if models.name == stored.name:
+        models = models._replace(choices=stored.choices)
+    models = filled(models, {name: changes[name] for name in PATIENCE if name in changes})
+    return models._replace(retry_for=models.retry_for or None)
+
+
 def _check_branch(caller: Caller, run: RunFolder, settings: Settings) -> None:
     if not settings.worktree and (moved := drift(Git(settings.cwd, caller.env), settings.branch)):
         raise RunError(f"{moved}\nSwitch back, or run `subagent resume --rebind {run.handle}`.")
@@ -162,13 +161,12 @@ def _confined(caller: Caller, run: RunFolder, settings: Settings, config: Config
 
 def _relaunch(caller: Caller, journal: Journal, settings: Settings, events: list[ev.Event], *, awake: bool) -> None:
     run, config = journal.run, load_config(caller)
-    settings = settings._replace(**from_config(caller, config))
+    settings = settings._replace(config=filled(settings.config, from_config(caller, config)))
     if not os.access(settings.pi, os.X_OK):
         settings = settings._replace(pi=find_pi(caller, config.pi))
     settings = _confined(caller, run, settings, config)
     with worker_lock(run) as lock:
-        if settings != load_settings(run):
-            save_settings(run, settings)
+        save_settings(run, settings)
         journal.append(*events)
         line_up(journal, settings)
         launch(caller, run, lock, awake=awake)

@@ -5,16 +5,17 @@ from contextlib import suppress
 
 from ..core import decisions
 from ..core.errors import RunError, StorageError, UnknownRunError
+from ..core.settings import Settings
 from ..core.state import phase
+from ..results.types import Removal
+from ..runtime.control import controlling, end
+from ..session.family import descendants
+from ..session.spending import note_removal
 from ..store import files, placeholders
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import RunFolder
-from ..store.settings import NewerFormatError, Settings, load_settings
-from ..supervision.control import controlling, end
-from ..supervision.family import descendants
-from ..supervision.results import Removal
-from ..supervision.spending import note_removal
+from ..store.settings import NewerFormatError, load_settings
 from ..system.caller import Caller
 from ..worktrees.removal import UNAPPLIED, Kept, forget, release
 from ..worktrees.worktree import branch_for
@@ -68,7 +69,7 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     for path in (run.link, run.control_lock):
         files.remove(path)
     if settings and tree:
-        forget(caller, home, tree, settings.lineage, settings.snapshot)
+        forget(caller, home, tree, settings)
     for path in (run.doomed, run.draft.path):
         files.remove_folder(path)
     return removal(run, kept)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from ..core import events as ev
 from ..core.errors import SubagentError
+from ..core.paths import is_within
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller
-from ..workspace.git import Git, root_of
-from ..workspace.paths import is_within
+from ..system.git import Git, root_of
 
 
 def matching(caller: Caller, runs: Sequence[RunFolder], grep: str | None, *, here: bool) -> list[RunFolder]:

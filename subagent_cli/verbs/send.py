@@ -7,22 +7,23 @@ from contextlib import suppress
 from ..core.calls import no_images
 from ..core.errors import InputError, RunError, StorageError
 from ..core.events import Accepted, Cancelled
+from ..core.settings import Settings
 from ..core.state import message_kind, needs_resume
 from ..core.values import check_text, digest_of, paths
 from ..request.config import load_config
 from ..request.message import Content, compose
-from ..request.payers import check_payers
+from ..session.claims import claiming
+from ..session.slots import line_up
+from ..session.spending import check_payers
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.locks import is_held, locked
 from ..store.paths import RunFolder
-from ..store.settings import Settings, load_settings
+from ..store.settings import load_settings
 from ..store.sockets import poke
-from ..supervision.claims import claiming
-from ..supervision.slots import line_up
 from ..system.caller import Caller
-from ..workspace.branch import drift
-from ..workspace.git import Git
+from ..system.checkout import drift
+from ..system.git import Git
 
 
 def send(
@@ -79,8 +80,8 @@ def accept(
             keeps_answer = state.takes_answer_while_stopped and not follow_up
             if not keeps_answer and (refusal := needs_resume(state, run.handle, has_worker=True)):
                 raise refusal
-            if content.images and state.is_blind:
-                raise InputError(no_images(state.own_model, content.images))
+            if content.images and state.model.is_blind:
+                raise InputError(no_images(state.model.own, content.images))
             if keeps_answer or is_held(run.worker_lock):
                 accepted = content.accepted(message_kind(state, follow_up=follow_up), id)
                 journal.append(accepted)

@@ -1,19 +1,19 @@
 """Creating runs: each one whole, or not at all."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from ..core.decisions import was_never_launched
-from ..request.idempotency import Keys
+from ..request.idempotency import check_same, spawning_with_keys
 from ..request.resolve import Resolver
+from ..runtime.handoff import SEATS
+from ..runtime.launch import read_umask
+from ..session.family import check_reach
+from ..session.slots import line_up_all
 from ..store.files import storing, sync, sync_all
-from ..store.holding import SEATS
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
-from ..supervision.family import check_reach
-from ..supervision.launch import read_umask
-from ..supervision.slots import line_up_all
 from ..system.caller import Caller
 from .resume import resume
 from .spawn_draft import Draft, Order, Snapshots
@@ -36,8 +36,8 @@ class Spawner:
     """It serves one `spawn`, or all those of a plan. What it learns for one run, it keeps for the next."""
 
     def __init__(self, caller: Caller, folder: SessionFolder, resolver: Resolver, expected: int = 1) -> None:
-        self._can_stand = expected > SEATS
-        self._caller, self._folder, self._resolver, self._keys = caller, folder, resolver, Keys(folder)
+        self._needs_panes = expected <= SEATS
+        self._caller, self._folder, self._resolver = caller, folder, resolver
         self._snapshots: Snapshots = {}
         self._made: dict[str, Sequence[str]] = {}
         """What each run so far waits for."""
@@ -50,12 +50,16 @@ class Spawner:
     def spawn(self, orders: Sequence[Order]) -> Generator[tuple[Order, Spawned], None, None]:
         """Runs that are made together share their waits for the disk. One that is not yielded is not made."""
         wanted = [(order, self._resolver.prepare(*order[:4])) for order in orders]
-        has_keys = any(prepared.settings.idempotency_key is not None for _, prepared in wanted)
+        has_keys = any(prepared.settings.key for _, prepared in wanted)
         drafts, written = list[Draft](), list[str]()
-        with self._keys.locked() if has_keys else nullcontext():
+        with ExitStack() as held:
+            keyed = held.enter_context(spawning_with_keys(self._folder)) if has_keys else {}
             try:
                 for order, prepared in wanted:
-                    if run := self._keys.earlier_run(prepared.settings, but=order.replaces):
+                    key = prepared.settings.key
+                    run, theirs = keyed[key.text][0] if key and key.text in keyed else (None, prepared.settings)
+                    if key and run and run != order.replaces:
+                        check_same(key, run, theirs.key)
                         self._revive(run)
                         yield order, Spawned(run, prepared.warnings)
                     else:
@@ -77,14 +81,13 @@ class Spawner:
 
     def _start(self, drafts: Sequence[Draft], written: Sequence[str]) -> Iterator[tuple[Order, Spawned]]:
         """Their order in line is that of the drafts."""
-        folder, peers = self._folder, self._made | {draft.run.handle: draft.settings.after for draft in drafts}
+        folder, peers = self._folder, self._made | {draft.run.handle: draft.settings.order.after for draft in drafts}
         with storing(folder.path):
             sync_all([folder.home.handles, *written])
             line_up_all([(draft.publish(peers), draft.settings) for draft in drafts])
             sync(folder.path)
         umask = read_umask(drafts[0].run)
         for draft in drafts:
-            warnings = draft.launch(umask, can_stand=self._can_stand)
-            self._made[draft.run.handle] = draft.settings.after
-            self._keys.learn(draft.run, draft.settings)
+            warnings = draft.launch(umask, needs_pane=self._needs_panes)
+            self._made[draft.run.handle] = draft.settings.order.after
             yield draft.order, Spawned(draft.run, warnings)

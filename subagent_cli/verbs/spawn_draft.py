@@ -8,28 +8,28 @@ from typing import Any, NamedTuple
 from ..core.errors import RunError, SubagentError
 from ..core.events import Accepted, Event, Forked, GoalSet, Named, Ordered
 from ..core.order import Graph
+from ..core.settings import Snapshot
 from ..pi.environment import unattended
 from ..pi.forking import empty_conversation, fork_parent
 from ..request.config import Config
-from ..request.payers import payers_for
 from ..request.resolve import Prepared
-from ..store.budgets import save_payers
+from ..runtime.launch import launch, worker_lock
+from ..session.after import collect
+from ..session.claims import claiming
+from ..session.spending import payers_for
+from ..store.budgets import add_guest
 from ..store.files import entries, open_private, replace_file, storing
 from ..store.journal import Journal
 from ..store.locks import is_held, locked
-from ..store.model_choices import save_choices
 from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.settings import save_settings
-from ..supervision.after import collect
-from ..supervision.claims import claiming
-from ..supervision.launch import launch, worker_lock
 from ..system.caller import Caller
 from ..worktrees import runs as worktrees
 from .rm import delete
 from .stop import stop
 
-Snapshots = dict[tuple[str, str | None], Sequence[str]]
-"""The setting `snapshot` of a plan's items, by their repository and base."""
+Snapshots = dict[tuple[str, str | None], Snapshot]
+"""Those of a plan's items, by their repository and base."""
 
 
 class Order(NamedTuple):
@@ -48,31 +48,29 @@ class Draft:
     """Making one claims its handle. Then come `store`, `publish` and `launch`, or at any point `discard`."""
 
     def __init__(self, caller: Caller, folder: SessionFolder, order: Order, prepared: Prepared) -> None:
-        self.order, self.settings = order, prepared.settings._replace(item=order.item)
+        family = prepared.settings.family._replace(payers=payers_for(caller, folder.home))
+        self.order, self.settings = order, prepared.settings._replace(item=order.item, family=family)
         self._caller, self._prepared, self._held = caller, prepared, ExitStack()
         with storing(folder.home.path):
             self.run = folder.reserve()
 
     def store(self, snapshots: Snapshots) -> list[str]:
         """Returns the paths that must reach the disk before it is published."""
-        caller, run, base = self._caller, self.run, self._prepared.options["base"]
+        caller, run, base = self._caller, self.run, self._prepared.base
         source = (self.settings.repository or "", base)
-        if self.settings.repository:
-            self.settings = worktrees.in_worktree(run, self.settings)
-            if self.order.item is not None and not self.settings.build_on:
-                self.settings = self.settings._replace(
-                    snapshot=snapshots.get(source, [f"snapshot-{run.handle}", "", ""])
-                )
-        settings = self.settings
+        if self.settings.worktree:
+            self.settings = worktrees.moved_into_worktree(run, self.settings)
+        if is_item := self.settings.worktree and self.order.item is not None and not self.settings.order.build_on:
+            self._set_snapshot(snapshots.get(source, Snapshot(worktrees.snapshot_name(run))))
         with storing(run.session.path):
             os.mkdir(run.draft.path, 0o700)
-            save_settings(run.draft, settings, durable=False)  # First, so that after a kill `prune` finds the worktree.
-        if settings.snapshot and source not in snapshots:
-            snapshots[source] = worktrees.take_snapshot(caller, run, settings, base)
-            self.settings = settings = settings._replace(snapshot=snapshots[source])
-            save_settings(run.draft, settings, durable=False)
-        if settings.repository and not settings.is_made_late:
-            worktrees.create(caller, run, settings, base)
+            save_settings(run.draft, self.settings, durable=False)  # First, so that after a kill `prune` finds all.
+        if is_item and source not in snapshots:
+            snapshots[source] = worktrees.take_snapshot(caller, run, self.settings, base)
+            self._set_snapshot(snapshots[source])
+            save_settings(run.draft, self.settings, durable=False)
+        if self.settings.worktree and not self.settings.is_made_late:
+            worktrees.create(caller, run, self.settings, base)
         with storing(run.session.path):
             self._write(run.draft)
         return [run.draft.settings, run.draft.journal, run.draft.path]
@@ -84,16 +82,16 @@ class Draft:
             _check_room(run.session, self._prepared.config)
             os.rename(run.draft.path, run.path)
             self._journal = Journal(run)
-            if self.settings.after:
+            if self.settings.order.after:
                 collect(self._journal)  # If one has failed, the worker says so.
         return self._journal
 
-    def launch(self, umask: int, *, can_stand: bool) -> list[str]:
+    def launch(self, umask: int, *, needs_pane: bool) -> list[str]:
         """Returns its warnings. A worktree that is still to be made or set up has its own in the run's notice."""
         with self._held:
-            launch(self._caller, self.run, self._lock, umask=umask, can_stand=can_stand)
+            launch(self._caller, self.run, self._lock, umask=umask, needs_pane=needs_pane)
         settings = self.settings
-        is_ready = settings.worktree and not (settings.setup or settings.is_made_late or settings.sandbox)
+        is_ready = settings.worktree and not (settings.in_worktree.setup or settings.is_made_late or settings.sandbox)
         mirror = worktrees.mirror_of(settings) if is_ready else None
         return [*self._prepared.warnings, *(mirror.warnings(unattended(self._caller.env)) if mirror else ())]
 
@@ -106,23 +104,24 @@ class Draft:
                 stop(self._caller._replace(session=None), self.run)
         delete(self._caller, self.run, self.settings, force=True)
 
+    def _set_snapshot(self, snapshot: Snapshot) -> None:
+        self.settings = self.settings._replace(worktree=self.settings.in_worktree._replace(snapshot=snapshot))
+
     def _write(self, draft: RunFolder) -> None:
         settings, prepared = self.settings, self._prepared
-        events: list[Event] = [Named(prepared.options["name"])]
-        if settings.after:
-            events.append(Ordered(settings.after))
-        if prepared.options["goal"]:
-            events.append(GoalSet(prepared.options["goal"]))
+        events: list[Event] = [Named(prepared.name)]
+        if settings.order.after:
+            events.append(Ordered(settings.order.after))
+        if prepared.goal:
+            events.append(GoalSet(prepared.goal))
         history: list[bytes] = []
-        if prepared.options["fork"]:
+        if prepared.fork:
             history = fork_parent(self._caller, settings.cwd)
             events.append(Forked(len(history)))
         elif settings.sandbox:
             history = empty_conversation(settings.cwd)
-        if prepared.digest:
-            replace_file(draft.digest, prepared.digest.encode(), durable=False)
-        save_choices(draft, prepared.models)
-        save_payers(draft, payers_for(self._caller, draft.session.home))
+        for name in settings.family.payers:
+            add_guest(draft.session.home.session(name), draft.handle)
         replace_file(draft.transcript, b"".join(history), durable=bool(history))
         os.close(open_private(draft.journal))
         sent = _sent_to(self.order.replaces) if self.order.replaces else []

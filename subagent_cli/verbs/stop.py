@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from ..core import decisions
 from ..core.errors import SubagentError
+from ..runtime.control import LEAVE_TIMEOUT, controlling, end
+from ..session.family import descendants
 from ..store.journal import Journal
 from ..store.locks import BusyError
 from ..store.paths import RunFolder
 from ..store.settings import readable
-from ..supervision.control import LEAVE_TIMEOUT, controlling, end
-from ..supervision.family import descendants
 from ..system.caller import Caller
 
 

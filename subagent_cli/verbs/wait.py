@@ -10,16 +10,16 @@ from ..core.calls import named
 from ..core.durations import format_duration
 from ..core.errors import InputError, Question, QuestionError, RunError, StorageError, SubagentError, WaitTimeoutError
 from ..core.state import State, needs_resume
+from ..results.types import Status, Turn, status_of, turn_of
+from ..session.after import asking, questions_before
+from ..session.feed import Feed
+from ..session.steps import Pause, Steps
 from ..store.bell import ring
 from ..store.files import check_room, enough_files
 from ..store.journal import Journal
 from ..store.locks import locked
 from ..store.paths import RunFolder
 from ..store.settings import NewerFormatError, load_settings, name_in, salvage
-from ..supervision.after import asking, questions_before
-from ..supervision.feed import Feed
-from ..supervision.results import Status, Turn, status_of, turn_of
-from ..supervision.steps import Pause, Steps
 from ..system.caller import Caller
 
 Progress = Callable[[Status], None]
@@ -31,7 +31,7 @@ class Wait:
     def __init__(self, journal: Journal, caller: Caller) -> None:
         self.journal, self.run = journal, journal.run
         self._settings = load_settings(journal.run)
-        self._collects = caller.session == self._settings.session and self._settings.notify
+        self._collects = caller.session == self._settings.session and self._settings.family.notify
         self._collects &= not caller.collects_itself
         self.collects_at_the_end = bool(caller.env.get("CLAUDECODE"))
         """Claude Code gives its model nothing of a command that the person interrupts."""
@@ -87,11 +87,11 @@ class Wait:
         if state.unfinished:
             return None
         if state.answer_offset is None:
-            cause = "; ".join(each.cause for each in state.setbacks) or f"{self.run.journal} holds no message"
+            cause = "; ".join(each.text for each in state.setbacks) or f"{self.run.journal} holds no message"
             raise RunError(f"{self.run.handle} has no answer: {cause}")
         ended = self.journal.event_at(state.answer_offset)
         assert isinstance(ended, ev.TurnEnded)
-        setbacks = tuple(each.cause for each in state.setbacks if each.turn != ended.turn)
+        setbacks = tuple(each.text for each in state.setbacks if each.turn != ended.turn)
         return turn_of(self.run, state, ended, setbacks)
 
 
@@ -200,7 +200,7 @@ def as_they_end(
 
 def _questions(waits: Sequence[Wait]) -> list[Question]:
     """Those on which these waits depend, if every one does."""
-    if not all(wait.journal.state.awaits or wait.journal.state.open_question for wait in waits):
+    if not all(wait.journal.state.order.awaits or wait.journal.state.open_question for wait in waits):
         return []
     found = []
     for wait in waits:

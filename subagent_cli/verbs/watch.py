@@ -7,13 +7,13 @@ from typing import Self
 
 from ..core import events as ev
 from ..core.errors import StorageError, UnknownRunError
+from ..results.types import Removal, Status, Turn, status_of, turn_of
+from ..session.feed import Feed
+from ..session.steps import Pause, Steps, blocking
 from ..store.bell import Bell
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.settings import load_settings
-from ..supervision.feed import Feed
-from ..supervision.results import Removal, Status, Turn, status_of, turn_of
-from ..supervision.steps import Pause, Steps, blocking
 
 _RESCAN = 5.0  # Backs up a command that was killed before it rang the bell.
 
@@ -99,7 +99,7 @@ class Watch:
             state = journal.state
             if isinstance(event, ev.TurnEnded):
                 yield turn_of(run, state, event)
-            if state.active_at:  # Until its task is read, a run is only a name.
+            if state.activity.last_at:  # Until its task is read, a run is only a name.
                 alive = has_worker or handle in self._with_worker or handle not in self.statuses
                 yield from self._note(status_of(run, settings, state, has_worker=alive))
         if has_worker != follow(run):

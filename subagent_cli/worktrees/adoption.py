@@ -10,11 +10,12 @@ from contextlib import suppress
 
 from ..core.errors import RunError
 from ..store import upgrade
+from ..store.codec import decoded
 from ..store.files import entries, make_folder, read_file, remove, remove_folder, replace_file, storing
-from ..workspace.git import Git
+from ..system.git import Git
 from . import branch, sharing
 from .scan import listed
-from .state import Origin, WorktreeState, decoded
+from .state import Origin, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, write_supplies
 from .trees import changes
@@ -40,7 +41,7 @@ def state_of(storage: Storage, handle: str) -> WorktreeState | None:
         lambda id: _read(git, id),
         lambda old, new: [each._asdict() for each in changes(git, old, new)],
     )
-    return decoded(fields)
+    return decoded(WorktreeState, fields)
 
 
 def adopt_snapshot(storage: Storage, name: str, commit: str, snapshot: str) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import RunError
-from ..workspace.claims import Claim
+from ..system.claims import Claim
 from . import checkout
 from .checkout import refuse
 from .merging import merge
@@ -75,7 +75,7 @@ def _add(run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: Out
     if merged.dropped:
         outcome.warnings.append(f"a merge driver dropped the changes of {label} to {listed(merged.dropped)}")
     if run.fell_short:
-        ended = (last := run.state()) and last.outcome
+        ended = (last := run.state()) and last.last.outcome
         how = f"ended as {ended}" if ended not in (None, "completed") else "left work undone"
         outcome.warnings.append(f"the last turn of {label} did not complete: it {how}; its changes may be half done")
     outcome.warnings.extend(f"{label}: {warning}" for warning in run.warnings(work))

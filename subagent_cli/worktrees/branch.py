@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..workspace.git import one_a_line
+from ..system.git import one_a_line
 from . import lfs
 from .merging import merge
 from .state import Delta, WorktreeState

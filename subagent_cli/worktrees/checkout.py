@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import RunError
-from ..workspace.git import Git
+from ..system.git import Git
 from . import lfs
 from .swap import swap
 from .trees import ABSENT, LINK, Change, filters, scratch_index

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import RunError
+from ..core.paths import is_within, moved
 from ..store.files import read_text
-from ..workspace.git import Git
-from ..workspace.paths import is_within, moved
+from ..system.git import Git
 from .python import rehome
 
 _ALWAYS = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..workspace.git import Git
+from ..system.git import Git
 from .git_folder import START
 from .history import History, Step
 from .merging import joined, lines_after, merge

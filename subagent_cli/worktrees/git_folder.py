@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ..sandbox.repository import SHOWN_SETTINGS
 from ..store.files import entries, read_file
-from ..workspace.git import OUR_ADDRESS, Git, config_entry, config_text
+from ..system.git import OUR_ADDRESS, Git, config_entry, config_text
 
 START = "subagent: start"
 """In the reflog, this marks where we last put the child's files and its HEAD."""

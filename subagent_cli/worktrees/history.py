@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..store.files import MIB, read_file, replace_file
-from ..workspace.git import Git, one_a_line
+from ..system.git import Git, one_a_line
 from .git_folder import START
 
 _HALF_DONE = {

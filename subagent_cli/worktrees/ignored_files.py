@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from ..core.calls import listed as in_words
 from ..core.errors import RunError
+from ..core.paths import is_within
 from ..store.files import remove, remove_folder, storing
-from ..workspace.paths import is_within
 from .scan import Files, listed
 from .state import WorktreeState
 from .supplies import read_supplies

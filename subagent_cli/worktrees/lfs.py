@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from ..store.files import read_file
-from ..workspace.git import Git, config_matching
+from ..system.git import Git, config_matching
 from .trees import ABSENT, Change, filters, patched, scratch_index
 
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize \d+\n")

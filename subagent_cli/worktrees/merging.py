@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..workspace.git import Git
+from ..system.git import Git
 from .trees import ABSENT, Change, changes, commit
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..core.paths import is_within, moved
 from ..store.files import read_file, replace_file, storing
-from ..workspace.paths import is_within, moved
 from . import python
 
 Changes = dict[str, str | None]

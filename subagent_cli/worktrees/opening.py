@@ -6,15 +6,16 @@ from contextlib import AbstractContextManager, suppress
 from ..core import decisions
 from ..core.errors import InputError, RunError, SubagentError
 from ..core.events import IgnoredFiles
+from ..core.paths import moved
+from ..core.settings import Settings
 from ..core.values import digest_of
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, save_settings
+from ..store.settings import save_settings
 from ..store.sockets import poke
 from ..system.caller import Caller
-from ..workspace.git import Git, root_of
-from ..workspace.paths import moved
+from ..system.git import Git, root_of
 from . import adoption, ignored_files
 from .state import WorktreeState
 from .storage import Storage
@@ -29,9 +30,10 @@ class MissingRepositoryError(RunError):
 
 def worktree_of(caller: Caller, run: RunFolder, settings: Settings) -> Worktree:
     """For settings that `located` has returned."""
-    assert settings.worktree and settings.repository and settings.git_folder
-    storage = Storage(Git(settings.repository, caller.env), settings.git_folder)
-    return Worktree(caller, run.handle, storage, settings.worktree, run.ignored, settings.bwrap)
+    worktree, bwrap = settings.in_worktree, settings.sandbox and settings.sandbox.bwrap
+    assert worktree.git_folder
+    storage = Storage(Git(worktree.repository, caller.env), worktree.git_folder)
+    return Worktree(caller, run.handle, storage, worktree.path, run.ignored, bwrap)
 
 
 def without_run(caller: Caller, storage: Storage, path: str) -> Worktree:
@@ -61,18 +63,23 @@ def kept_worktree(caller: Caller, path: str) -> Worktree:
 
 def located(caller: Caller, run: RunFolder, settings: Settings, *, by_its_worker: bool = False) -> Settings:
     """The settings, with its repository where that is now. Call this before taking the `exclusive` lock."""
-    if not (settings.worktree and (before := settings.repository)):
+    if not (worktree := settings.worktree):
         raise InputError(f"{run.handle} has no worktree; it works in {settings.cwd} itself")
-    names = [run.handle, *settings.lineage, *settings.snapshot[:1]]
-    is_there = settings.git_folder and os.path.lexists(f"{before}/.git")
+    before, is_old = worktree.repository, not worktree.git_folder
+    names = [run.handle, *settings.order.lineage]
+    if worktree.snapshot:
+        names.append(worktree.snapshot.name)
+    is_there = not is_old and os.path.lexists(f"{before}/.git")
     if is_there and any(map(worktree_of(caller, run, settings).storage.has, names)):
         return settings
-    storage, is_old = _find(caller, run.handle, [before], names), not settings.git_folder
-    trusted_as = settings.trusted_as and moved(settings.trusted_as, before, storage.git.folder)
-    settings = settings._replace(repository=storage.git.folder, git_folder=storage.git_folder, trusted_as=trusted_as)
+    storage = _find(caller, run.handle, [before], names)
+    settings = settings._replace(
+        worktree=worktree._replace(repository=storage.git.folder, git_folder=storage.git_folder),
+        trusted_as=settings.trusted_as and moved(settings.trusted_as, before, storage.git.folder),
+    )
     tree = worktree_of(caller, run, settings)
-    if settings.snapshot:
-        adoption.adopt_snapshot(storage, *settings.snapshot)
+    if worktree.snapshot:
+        adoption.adopt_snapshot(storage, *worktree.snapshot)
     if not (by_its_worker or _see_out(run)) and is_old:
         if not adoption.state_of(storage, run.handle):
             return settings  # It only waits, and will get a worker of this version.

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from ..core.calls import listed
 from ..core.errors import InputError, RunError
-from ..core.versions import dotted, version_of
-from ..workspace.git import OUR_ADDRESS, Git, GitError
+from ..core.values import dotted, version_of
+from ..system.git import OUR_ADDRESS, Git, GitError
 from .merging import merge
 from .state import Origin, Result
 from .trees import changes, commit, snapshot

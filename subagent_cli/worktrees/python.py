@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.files import entries, make_folder, read_file, remove, remove_folder, replace_file, storing
-from ..workspace.git import Git
+from ..system.git import Git
 
 _HOOK = read_file(os.path.join(os.path.dirname(__file__), "python_hook.py")).decode()
 # The user's own Python runs this. Its folder comes off the path first, since a project may have a `json.py`.

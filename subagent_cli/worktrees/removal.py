@@ -1,19 +1,19 @@
 """Taking a run's worktree away, unless it holds something that is nowhere else."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import SubagentError
+from ..core.paths import is_within
+from ..core.settings import Settings, Snapshot
 from ..core.state import phase
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, naming, readable
+from ..store.roster import roster_of
 from ..system.caller import Caller
-from ..workspace.paths import is_within
 from . import branch, ignored_files, packing, sandboxed, turns
 from .opening import MissingRepositoryError, exclusive, kept_worktree, located, without_run, worktree_of
 from .repository import remove_folders
@@ -48,8 +48,8 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
     try:
         settings = located(caller, run, settings)
     except MissingRepositoryError:
-        if not (kept := _without_repository(run, settings, force=force)) and settings.worktree:
-            remove_folders(settings.worktree, support_of(settings.worktree))
+        if not (kept := _without_repository(run, settings, force=force)):
+            remove_folders(settings.root, support_of(settings.root))
         return kept, None
     own = WorktreeRun(tree := worktree_of(caller, run, settings), run, settings)
     if not force and not os.path.isdir(run.path):  # An `rm` was killed when it had done all this.
@@ -74,19 +74,18 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
     return kept, tree
 
 
-def forget(
-    caller: Caller, home: Home, tree: Worktree, lineage: Sequence[str] = (), snapshot: Sequence[str] = ()
-) -> None:
+def forget(caller: Caller, home: Home, tree: Worktree, settings: Settings | None = None) -> None:
     """Delete the state of a removed run, and of the removed ones that it built on, unless another still needs it."""
     folder, storage = os.path.dirname(tree.path), tree.storage
+    lineage, snapshot = (settings.order.lineage, settings.in_worktree.snapshot) if settings else ((), None)
     for handle in (each for each in lineage if not home.find(each)):
         without_run(caller, storage, f"{folder}/{handle}")
     with exclusive(home, tree.git):
         for handle in (*lineage, tree.handle):
             if not (os.path.lexists(f"{folder}/{handle}") or home.find(handle) or _is_built_on(home, handle)):
                 storage.forget(handle)
-        if snapshot and not any(snapshot[0] in settings.snapshot for _, settings in readable(home.runs())):
-            storage.forget(snapshot[0])
+        if snapshot and not _is_shared(home, snapshot):
+            storage.forget(snapshot.name)
 
 
 def delete_kept(caller: Caller, home: Home, path: str) -> None:
@@ -101,7 +100,9 @@ def delete_kept(caller: Caller, home: Home, path: str) -> None:
 
 def user_of(home: Home, path: str, handle: str) -> str | None:
     """Another run that works in this worktree, or has made its own from it."""
-    for run, settings in naming((each for each in home.runs() if each.handle != handle), handle):
+    for run, settings in roster_of(home).naming(handle):
+        if run.handle == handle:
+            continue
         if is_within(settings.repository or "", path):
             return run.handle
         with suppress(SubagentError):
@@ -144,7 +145,7 @@ def _has_more_than_files(state: WorktreeState, work: Work) -> bool:
 
 def _without_repository(run: RunFolder, settings: Settings, *, force: bool) -> Kept | None:
     """The work of a packed worktree is in the repository alone, so only `force` removes its run."""
-    exists = bool(settings.worktree and os.path.lexists(settings.worktree))
+    exists = os.path.lexists(settings.root)
     if force or not (exists or settings.item is not None):
         return None
     if not exists:
@@ -152,7 +153,7 @@ def _without_repository(run: RunFolder, settings: Settings, *, force: bool) -> K
             f"the repository of {run.handle} is no longer in {settings.repository}; "
             f"run this command from its new place, or run `subagent rm --force {run.handle}`"
         )
-    return Kept(UNAPPLIED, settings.worktree, branch_for(run.handle))
+    return Kept(UNAPPLIED, settings.root, branch_for(run.handle))
 
 
 def _remove(tree: Worktree) -> None:
@@ -195,4 +196,10 @@ def _leave_for_person(tree: Worktree) -> None:
 
 
 def _is_built_on(home: Home, handle: str) -> bool:
-    return any(handle in settings.lineage for _, settings in naming(home.runs(), handle))
+    return any(handle in settings.order.lineage for _, settings in roster_of(home).naming(handle))
+
+
+def _is_shared(home: Home, snapshot: Snapshot) -> bool:
+    """The name of a snapshot ends in a handle, in every format."""
+    others = (settings.worktree for _, settings in roster_of(home).naming(snapshot.name.rpartition("-")[2]))
+    return any(other and other.snapshot and other.snapshot.name == snapshot.name for other in others)

@@ -14,7 +14,7 @@ from ..sandbox.box import WorktreeMounts
 from ..sandbox.policies import confined_git
 from ..store.files import make_folder, read_file, remove, remove_folder, replace_file
 from ..system.caller import Caller
-from ..workspace.git import Git, config_matching, nul_separated, one_a_line, submodules
+from ..system.git import Git, config_matching, nul_separated, one_a_line, submodules
 from . import lfs, mirror, python
 from .git_folder import START, Template
 from .storage import Storage, range_of

@@ -7,17 +7,18 @@ from typing import NamedTuple
 from ..core.calls import listed, one_line
 from ..core.errors import RunError
 from ..core.events import TurnEnded
+from ..core.paths import moved
+from ..core.settings import Settings, Snapshot
 from ..core.state import State
 from ..pi.handshake import SENT_BACK_REF
 from ..pi.tools import WRITING_TOOLS
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
-from ..store.settings import Settings, load_settings
+from ..store.settings import load_settings
 from ..system.caller import Caller
-from ..workspace.claims import Claim
-from ..workspace.git import SUBMODULE, Git
-from ..workspace.paths import moved
+from ..system.claims import Claim
+from ..system.git import SUBMODULE, Git
 from . import branch, copies, ignored_files, turns
 from .mirror import Mirror
 from .moving import lacking
@@ -121,7 +122,7 @@ def chain_of(caller: Caller, own: WorktreeRun) -> list[WorktreeRun]:
     """All that it builds on, each after what that builds on, and then itself."""
     assert own.run and own.settings
     caller, chain = caller._replace(given_cwd=own.tree.git.folder), []
-    for handle in own.settings.lineage:
+    for handle in own.settings.order.lineage:
         if other := own.run.session.home.find(handle):
             chain.append(open_run(caller, other))
         else:
@@ -132,21 +133,19 @@ def chain_of(caller: Caller, own: WorktreeRun) -> list[WorktreeRun]:
 
 
 def mirror_of(settings: Settings) -> Mirror:
-    assert settings.worktree and settings.repository
-    return Mirror(settings.repository, settings.worktree, settings.cwd, support_of(settings.worktree))
+    return Mirror(settings.in_worktree.repository, settings.root, settings.cwd, support_of(settings.root))
 
 
-def in_worktree(run: RunFolder, settings: Settings) -> Settings:
-    """The settings with the run moved to the matching folder of a worktree, which is still to be made."""
-    root, path = settings.repository, os.path.realpath(run.worktree)
-    assert root
+def moved_into_worktree(run: RunFolder, settings: Settings) -> Settings:
+    """The settings with the run in the matching folder of a worktree, which is still to be made."""
+    root, path = settings.in_worktree.repository, os.path.realpath(run.worktree)
+    claims = [(moved(folder, root, path), patterns) for folder, patterns in settings.family.parent_claims]
     return settings._replace(
-        worktree=path,
+        worktree=settings.in_worktree._replace(path=path, repository_branch=settings.branch),
         cwd=moved(settings.cwd, root, path),
         trusted_as=settings.trusted_as or settings.cwd,
-        repository_branch=settings.branch,
         branch=branch_for(run.handle),
-        parent_claims=[(moved(folder, root, path), patterns) for folder, patterns in settings.parent_claims],
+        family=settings.family._replace(parent_claims=claims),
     )
 
 
@@ -156,14 +155,14 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
     *earlier, _ = chain_of(caller, WorktreeRun(tree, run, settings))
     with exclusive(home, tree.git), storing(tree.path):
         tree.storage.reserve(tree.handle)
-        if settings.snapshot:
-            _, users, snapshot = settings.snapshot
+        if settings.in_worktree.snapshot:
+            _, users, snapshot = settings.in_worktree.snapshot
             origin = Origin(users, snapshot, snapshot, is_private=users != snapshot)
-        elif direct := [each for each in earlier if each.tree.handle in settings.build_on]:
+        elif direct := [each for each in earlier if each.tree.handle in settings.order.build_on]:
             origin = _merged(tree.git, direct)
         else:
             origin = users_origin(tree.git, base)
-        state = WorktreeState(origin, [tree.git.folder], settings.sandbox, branch_tips=[origin.commit])
+        state = WorktreeState(origin, [tree.git.folder], bool(settings.sandbox), branch_tips=[origin.commit])
         head = origin.commit if shows_uncommitted(settings) else origin.start
         tree.make(state, head, origin.start, to_copy(home, tree, settings))
         os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
@@ -173,21 +172,27 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
 
 def shows_uncommitted(settings: Settings) -> bool:
     """Whether the user's uncommitted work stays so in the worktree. A child that edits might commit or undo it."""
-    edits = settings.tools is None or not set(settings.tools).isdisjoint(WRITING_TOOLS)
-    return not ((edits and not set(settings.exclude_tools).issuperset(WRITING_TOOLS)) or settings.build_on)
+    edits = settings.access.tools is None or not set(settings.access.tools).isdisjoint(WRITING_TOOLS)
+    return not ((edits and not set(settings.access.exclude_tools).issuperset(WRITING_TOOLS)) or settings.order.build_on)
 
 
 def to_copy(home: Home, tree: Worktree, settings: Settings) -> Sequence[str]:
-    return copies.wanted(tree.git, settings.copy, os.path.realpath(home.path), included=not settings.sandbox)
+    return copies.wanted(
+        tree.git, settings.in_worktree.copy, os.path.realpath(home.path), included=not settings.sandbox
+    )
 
 
-def take_snapshot(caller: Caller, first: RunFolder, settings: Settings, base: str | None) -> Sequence[str]:
-    """Complete the setting `snapshot`, which has its name. It is kept until no run of the plan is left."""
-    storage, name = worktree_of(caller, first, settings).storage, settings.snapshot[0]
+def snapshot_name(first: RunFolder) -> str:
+    return f"snapshot-{first.handle}"
+
+
+def take_snapshot(caller: Caller, first: RunFolder, settings: Settings, base: str | None) -> Snapshot:
+    """It is kept until no run of the plan is left."""
+    storage, name = worktree_of(caller, first, settings).storage, snapshot_name(first)
     with exclusive(first.session.home, storage.git):
         storage.reserve(name)
         storage.write(name, WorktreeState(origin := users_origin(storage.git, base), [storage.git.folder]))
-    return [name, origin.commit, origin.snapshot]
+    return Snapshot(name, origin.commit, origin.snapshot)
 
 
 def _merged(git: Git, earlier: Sequence[WorktreeRun]) -> Origin:

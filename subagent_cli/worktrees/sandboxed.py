@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..core.errors import StorageError
+from ..core.settings import Settings
 from ..store.files import entries, make_folder, read_file, replace_file, storing, sync
-from ..store.settings import Settings
-from ..workspace.git import Git, GitError
+from ..system.git import Git, GitError
 from .adoption import state_of
 from .state import Delta, WorktreeState
 from .storage import Storage
@@ -21,7 +21,9 @@ ALLOWANCES = ("allow_read", "allow_write", "allow_host", "copy")
 
 
 def allowances_of(settings: Settings) -> Allowances:
-    return {name: getattr(settings, name) for name in ALLOWANCES}
+    sandbox = settings.in_sandbox
+    values = (sandbox.allow_read, sandbox.allow_write, sandbox.allow_host, settings.in_worktree.copy)
+    return dict(zip(ALLOWANCES, values, strict=True))
 
 
 def contents_of(git: Git, old: str, new: str) -> set[str]:

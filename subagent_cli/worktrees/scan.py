@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.files import entries
-from ..workspace.git import SUBMODULE, Git, GitError, nul_separated
+from ..system.git import SUBMODULE, Git, GitError, nul_separated
 from .caches import caches_around, is_cache
 from .repository import PrivateRepository
 from .state import Signature

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from ..store.files import read_file, replace_file
-from ..workspace.git import SUBMODULE, Git, GitError
+from ..system.git import SUBMODULE, Git, GitError
 from .history import half_done
 from .repository import PrivateRepository
 from .storage import Storage

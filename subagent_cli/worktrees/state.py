@@ -5,7 +5,7 @@ as another run builds on it. Every id is that of a git object.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from .trees import ABSENT, Change
 
@@ -246,36 +246,3 @@ class WorktreeState(NamedTuple):
 
     def remove(self) -> "WorktreeState":
         return self._replace(is_removed=True)
-
-
-def encoded(value: Any) -> Any:
-    """As JSON holds it."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: encoded(each) for key, each in value.items()}
-    return [*map(encoded, value)] if isinstance(value, list | tuple) else value
-
-
-def decoded(fields: Mapping[str, Any]) -> WorktreeState:
-    def holding(kind: Any, stored: Any) -> Any:
-        return stored and kind(**stored | {"work": Delta(**stored["work"])})
-
-    def plain(kind: Any, stored: Any) -> Any:
-        return stored and kind(**stored)
-
-    raw: Any = WorktreeState(**fields)
-    state: WorktreeState = raw._replace(
-        origin=Origin(**raw.origin),
-        former_origins=[Origin(**each) for each in raw.former_origins],
-        running=plain(Running, raw.running),
-        by_products=[ByProduct(**each | {"change": Change(**each["change"])}) for each in raw.by_products],
-        applied=plain(Delta, raw.applied),
-        applying=plain(Delta, raw.applying),
-        landings={name: holding(Landed, each) for name, each in raw.landings.items()},
-        landed=holding(Landed, raw.landed),
-        result=holding(Result, raw.result),
-        packed=holding(Packed, raw.packed),
-        move=plain(Move, raw.move),
-    )
-    return state

@@ -14,11 +14,11 @@ from contextlib import contextmanager, suppress
 from typing import Concatenate, NamedTuple, ParamSpec
 
 from ..core.errors import StorageError
+from ..store.codec import FORMAT, decoded, encoded
 from ..store.files import entries, make_folder, read_file, remove, remove_folder, replace_file, storing, sync, sync_all
-from ..store.formats import FORMAT
 from ..store.locks import locked_folder
-from ..workspace.git import Git, one_a_line
-from .state import WorktreeState, decoded, encoded
+from ..system.git import Git, one_a_line
+from .state import WorktreeState
 
 _Facts = ParamSpec("_Facts")
 _PINS, _KEEP = "refs/subagent/pins/", b"subagent\n"
@@ -60,7 +60,7 @@ class Storage:
             stored = json.loads(read_file(path := self._file("states", name)) or b"null")
             if stored and stored["format"] > FORMAT:
                 raise StorageError(f"{path} is stored in format version {stored['format']}; upgrade subagent to use it")
-            return decoded(stored["state"]) if stored else None
+            return decoded(WorktreeState, stored["state"]) if stored else None
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError, LookupError, TypeError) as error:

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..core.paths import is_within
 from ..store.files import read_file, replace_file
-from ..workspace.git import Git
-from ..workspace.paths import is_within
+from ..system.git import Git
 from .scan import Files, Scan, in_new_caches, listed
 from .state import ByProduct, Running, WorktreeState
 from .trees import ABSENT, LINK, Change, changes, patched

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from ..workspace.git import Git, one_a_line
+from ..system.git import Git, one_a_line
 from .footing import nearest
 from .merging import merge
 from .origins import USERS_REFS

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from ..workspace.git import FullDiskError, Git, GitError, nul_separated
+from ..system.git import FullDiskError, Git, GitError, nul_separated
 
 LINK, ABSENT = "120000", "000000"
 

@@ -10,7 +10,7 @@ from ..core.errors import RunError
 from ..pi.handshake import COMMIT_REF, SENT_BACK_REF, SNAPSHOT_REF
 from ..store.files import entries
 from ..system.caller import Caller
-from ..workspace.git import Git
+from ..system.git import Git
 from . import copies, sharing
 from .footing import find_footing
 from .history import History, note_fetched, read_history

@@ -5,7 +5,7 @@ from functools import partial
 from rich.text import Text
 
 from ...pi.call_view import for_the_session, spelt_out
-from ...supervision.results import Request, Status
+from ...results.types import Request, Status
 from ..terminal import call, runs
 from ..terminal.rows import rule
 from .pager import Pager, remembered

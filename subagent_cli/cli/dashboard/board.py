@@ -13,8 +13,8 @@ from ...core.attention import Urgency, urgency
 from ...core.calls import printable
 from ...core.display import shown
 from ...core.events import PERSON
+from ...results.types import Budget, Removal, Status
 from ...store.seen import mark_seen
-from ...supervision.results import Budget, Removal, Status
 from ...verbs.watch import Change
 from ..output import folder_of
 from ..terminal import patch, runs

@@ -5,9 +5,9 @@ from functools import partial
 from rich.text import Text
 
 from ...core.display import shown
+from ...results.log_events import Event
+from ...results.types import Status
 from ...store.paths import RunFolder
-from ...supervision.log_events import Event
-from ...supervision.results import Status
 from ..terminal import runs, story
 from ..terminal.rows import wrapped
 from .pager import Pager, remembered

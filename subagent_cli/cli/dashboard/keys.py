@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from ...supervision.results import Status
+from ...results.types import Status
 
 _ALL = {
     "↑ ↓  j k": "Choose a run. In a conversation or a diff, scroll",

@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 from functools import partial
 
 from ...core.errors import SubagentError
+from ...results.log_events import Event
+from ...results.types import Budget
+from ...session.feed import Feed
+from ...session.spending import Spending
+from ...session.steps import blocking
 from ...store.budgets import read_budget
 from ...store.paths import Home, RunFolder
-from ...supervision.feed import Feed
-from ...supervision.log_events import Event
-from ...supervision.results import Budget
-from ...supervision.spending import Spending
-from ...supervision.steps import blocking
 from ...verbs.logs import Follower
 from ...verbs.watch import Change, Watch
 

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ...core.calls import printable
 from ...core.display import cents
-from ...supervision.results import Budget, Removal, Status
+from ...results.types import Budget, Removal, Status
 from ...verbs.watch import Change
 from ..output import folder_of
 from ..terminal import runs

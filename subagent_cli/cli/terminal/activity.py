@@ -10,7 +10,7 @@ from rich.text import Text
 from ...core.calls import one_line
 from ...core.display import cents, inert
 from ...core.durations import format_duration
-from ...supervision.results import Status
+from ...results.types import Status
 from .tables import table
 
 

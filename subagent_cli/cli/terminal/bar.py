@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ...core.display import cents, inert
 from ...core.durations import format_duration
-from ...supervision.results import Status
+from ...results.types import Status
 
 _STYLES = {"failed": "red", "blocked": "yellow", "paused": "yellow", "working": "", "queued": "dim"}
 _ENDED = ("completed", "failed")

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ...pi.call_view import call_view, rows_of, spelt_out
-from ...supervision.results import Request
+from ...results.types import Request
 from .rows import CONSOLE, show
 
 _COLOURS = {"heading": "dim italic", "text": "", "added": "green", "removed": "red"}

@@ -13,7 +13,7 @@ from ...core.attention import Urgency, urgency
 from ...core.calls import one_line, printable
 from ...core.display import cents
 from ...core.durations import format_duration
-from ...supervision.results import Status
+from ...results.types import Status
 from ..output import STATE_COLOURS, folder_of
 from .rows import CONSOLE, fitted, show, wrapped
 

@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.text import Text as Row
 
 from ...core.display import shown
-from ...supervision.log_events import Event, Text
-from ...supervision.narration import describe
+from ...results.log_events import Event, Text
+from ...results.narration import describe
 from . import markdown
 from .rows import CONSOLE, chopped, show, wrapped
 

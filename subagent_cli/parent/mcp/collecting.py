@@ -6,8 +6,8 @@ from typing import Self
 
 from ...api.aio import AsyncRun
 from ...core.errors import SubagentError
+from ...results.types import Turn
 from ...store.journal import Journal
-from ...supervision.results import Turn
 from ...verbs.wait import NumberedWait, Wait
 
 

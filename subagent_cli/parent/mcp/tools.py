@@ -7,9 +7,9 @@ from typing import Any
 
 from ...api.aio import AsyncSession
 from ...core.calls import listed, named
-from ...supervision.log_events import NAMES
-from ...supervision.narration import Narrator
-from ...supervision.results import Landing, Status
+from ...results.log_events import NAMES
+from ...results.narration import Narrator
+from ...results.types import Landing, Status
 from . import waiting
 from .results import Client, Result, check_offset, fitted, page, shortened, size
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...api.aio import AsyncRun, AsyncSession
 from ...core.calls import listed, named
 from ...core.errors import InputError, Question, QuestionError, SubagentError, WaitTimeoutError
-from ...supervision.results import Status, Turn
+from ...results.types import Status, Turn
 from .collecting import Collection
 from .results import Client, Result, check_offset, page, shortened, size
 

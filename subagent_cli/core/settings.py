@@ -1,0 +1,223 @@
+"""The settings that every launch of a run reuses. A field that has the name of an option gets that option's value."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from .limits import Limits
+from .models import Choice
+from .state import State
+
+_Group = TypeVar("_Group", bound=tuple[Any, ...])
+
+
+class Models(NamedTuple):
+    provider: str | None = None
+    model: str | None = None
+    thinking: str | None = None
+    choices: Sequence[Choice] = ()
+    """What a bare name may fall back to. Empty where the model is exact."""
+    retry_for: float | None = None
+    fallback_model: Sequence[str] = ()
+
+    @property
+    def name(self) -> str | None:
+        if self.provider and self.model and not self.model.startswith(f"{self.provider}/"):
+            return f"{self.provider}/{self.model}"
+        return self.model
+
+    def as_switched(self, state: State) -> "Models":
+        """With the model that was last chosen inside Pi, if one was."""
+        if not state.model.chosen:
+            return self
+        return self._replace(provider=None, model=state.model.chosen, thinking=state.model.own_thinking)
+
+
+class Access(NamedTuple):
+    """What the child may do."""
+
+    tools: Sequence[str] | None = None
+    tools_optional: bool = False
+    """The tools are a role's, so one that Pi lacks is only dropped."""
+    exclude_tools: Sequence[str] = ()
+    hide_ignored: bool = False
+    only_write: Sequence[str] = ()
+    ask: Sequence[str] = ()
+    can_ask: bool = False
+
+
+class Resources(NamedTuple):
+    """What its Pi loads."""
+
+    instructions: str = ""
+    replace_prompt: bool = False
+    extensions: Sequence[str] = ()
+    exclude_extensions: Sequence[str] = ()
+    skills: Sequence[str] | None = None
+    no_extensions: bool = False
+    no_skills: bool = False
+    no_prompt_templates: bool = False
+    no_context_files: bool = False
+    no_mcp: bool = False
+
+
+class Verification(NamedTuple):
+    check: str | None = None
+    schema: str | None = None
+    max_fixes: int = 2
+
+
+class Order(NamedTuple):
+    after: Sequence[str] = ()
+    build_on: Sequence[str] = ()
+    lineage: Sequence[str] = ()
+    """All the runs that it builds on, directly or not, each after those that it builds on."""
+
+
+class Family(NamedTuple):
+    """Its ties to the agent or the run that spawned it."""
+
+    notify: bool = True
+    outlive_parent: bool = False
+    depth: int = 1
+    """How many generations it may have, counting itself."""
+    parent: str | None = None
+    parent_mandatory: Sequence[str] = ()
+    parent_claims: Sequence[tuple[str, Sequence[str]]] = ()
+    payers: Sequence[str] = ()
+    """The other sessions whose budgets it counts against."""
+
+
+class Snapshot(NamedTuple):
+    """The user's files as the items of one plan get them."""
+
+    name: str
+    commit: str = ""
+    with_uncommitted: str = ""
+
+
+class WorktreeSettings(NamedTuple):
+    repository: str
+    """The working tree that it comes from."""
+    git_folder: str = ""
+    """That working tree's `.git`, which it may share with others."""
+    path: str = ""
+    repository_branch: str | None = None
+    setup: str | None = None
+    copy: Sequence[str] = ()
+    snapshot: Snapshot | None = None
+
+
+class Sandbox(NamedTuple):
+    bwrap: str = ""
+    allow_read: Sequence[str] = ()
+    allow_write: Sequence[str] = ()
+    allow_host: Sequence[str] = ()
+    pass_env: Sequence[str] = ()
+
+
+class Key(NamedTuple):
+    """An idempotency key, with digests of the request, of what its files held, and of the request less its model."""
+
+    text: str
+    request: str
+    content: str
+    modelless: str | None = None
+
+
+class Configured(NamedTuple):
+    """From the config, as it was when the last worker was launched."""
+
+    parallel: int = 6
+    parallel_override: int | None = None
+    sleep_after: float | None = 600.0
+    base_prompt: str | None = None
+    mandatory: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    config_ask: Sequence[str] = ()
+    reviewer: Sequence[str] = ()
+    approval_timeout: float = 600.0
+    notifier: Sequence[str] = ()
+
+
+class Settings(NamedTuple):
+    session: str
+    created_at: float
+    cwd: str
+    pi: str
+    role: str | None = None
+    item: str | None = None
+    branch: str | None = None
+    trusted_as: str | None = None
+    """The user's folder that `cwd` stands for, in a worktree."""
+    leave_after: float = 86400.0
+    """How long the worker of a sleeping run stays."""
+    key: Key | None = None
+    worktree: WorktreeSettings | None = None
+    sandbox: Sandbox | None = None
+    models: Models = Models()
+    limits: Limits = Limits()
+    access: Access = Access()
+    resources: Resources = Resources()
+    verification: Verification = Verification()
+    order: Order = Order()
+    family: Family = Family()
+    config: Configured = Configured()
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Settings":
+        """From the values of its own fields and of its groups' fields, all by name. Other names are passed over."""
+        defaults = cls._field_defaults.items()
+        groups = {name: filled(group, values) for name, group in defaults if isinstance(group, tuple)}
+        fields: dict[str, Any] = {name: values[name] for name in cls._fields if name in values} | groups
+        return cls(**fields)
+
+    @property
+    def repository(self) -> str | None:
+        return self.worktree.repository if self.worktree else None
+
+    @property
+    def in_worktree(self) -> WorktreeSettings:
+        """For a run that is known to have one."""
+        assert self.worktree
+        return self.worktree
+
+    @property
+    def in_sandbox(self) -> Sandbox:
+        """For a run that is known to have one."""
+        assert self.sandbox
+        return self.sandbox
+
+    @property
+    def root(self) -> str:
+        """Its worktree, or else its folder."""
+        return self.worktree.path if self.worktree else self.cwd
+
+    @property
+    def all_mandatory(self) -> list[str]:
+        return list(dict.fromkeys([*self.config.mandatory, *self.family.parent_mandatory]))
+
+    @property
+    def all_excluded(self) -> list[str]:
+        return [*self.config.excluded, *self.resources.exclude_extensions]
+
+    @property
+    def all_asked(self) -> list[str]:
+        """The tools whose calls need approval."""
+        return [*self.access.ask, *self.config.config_ask]
+
+    @property
+    def claims(self) -> list[tuple[str, Sequence[str]]]:
+        """It may write only what all of these cover. Each is a folder and its patterns."""
+        own = [(self.cwd, self.access.only_write)] if self.access.only_write else []
+        return [*self.family.parent_claims, *own]
+
+    @property
+    def is_made_late(self) -> bool:
+        """Its worktree is made when it starts, and not at its spawn."""
+        return bool(self.order.build_on or (self.worktree and self.worktree.snapshot))
+
+
+def filled(group: _Group, values: Mapping[str, Any]) -> _Group:
+    """The group, with those of these values that it has a field for."""
+    fields: Any = group
+    return type(group)(*(values.get(name, old) for name, old in fields._asdict().items()))

@@ -1,0 +1,110 @@
+"""Passing a run from process to process: from a command to a new worker, and from either to the session's holder.
+
+The environment holds API keys, so it is never stored, put on a command line or shown to tmux. The worker's lock
+and its listening socket come along as open descriptors: the run is never seen without a worker in between.
+"""
+
+import json
+import os
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..store import sockets
+from ..store.paths import RunFolder
+
+
+class Handoff(NamedTuple):
+    environment: dict[str, str]
+    umask: int
+    tmux_socket: str
+    prefix_key: str
+    awake: bool
+    had_parent: bool
+
+
+def send_handoff(connection: socket.socket, handoff: Handoff, lock: int, server: socket.socket) -> None:
+    socket.send_fds(connection, [b"\n"], [lock, server.fileno()])
+    connection.sendall(sockets.encode(handoff))
+    # On macOS, descriptors in transit can be lost if their sender closes them first.
+    if not connection.recv(1):
+        raise ConnectionError("the process ended right after it started")
+
+
+def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None:
+    """None if the launching command is gone."""
+    if (connection := sockets.connect(run.launch_socket)) is None:
+        return None
+    connection.setblocking(True)
+    with connection, connection.makefile("rb") as stream:
+        descriptors = socket.recv_fds(connection, 1, 2)[1]
+        line = stream.readline()
+        if not line.endswith(b"\n"):
+            return None
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        connection.sendall(b"\n")
+    return Handoff(*json.loads(line)), descriptors[0], socket.socket(fileno=descriptors[1])
+
+
+SEATS = 256  # macOS has about 500 terminals.
+_VERSION = b"3"  # A holder greets with this. One of another version is passed by.
+_GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 10.0, 60.0, 5.0
+
+
+class Offer(NamedTuple):
+    """`python` is the one to start its worker with. The rest is known only to a worker that has been running."""
+
+    handle: str
+    handoff: Handoff
+    python: str
+    terminal: str | None = None
+    pane: str = ""
+    server: str = ""
+    had_pi: bool = False
+    models: Sequence[str] | None = None
+    """Its own and then its fallbacks, by their full names."""
+    needs_pane: bool = True
+    """False for one of so many that it gets its pane only when it starts."""
+
+
+def offer_to_holder(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> bool:
+    """False if no holder has taken the run, or ever will."""
+    if not (connection := sockets.connect(run.session.holder_socket)):
+        return False
+    with connection, suppress(ConnectionError):
+        connection.settimeout(_GREETING_TIMEOUT)
+        try:
+            if connection.recv(1) != _VERSION:
+                return False
+        except TimeoutError:
+            return False
+        connection.settimeout(_ANSWER_TIMEOUT)
+        try:
+            socket.send_fds(connection, [b"\n"], descriptors)
+            connection.sendall(sockets.encode(what))
+            return bool(connection.recv(1))
+        except TimeoutError:  # It has the lock, and may yet take the run. If not, the run reads `interrupted`.
+            return True
+    return False
+
+
+def receive_offer(connection: socket.socket) -> tuple[Offer, list[int]] | None:
+    """None if its sender is gone. To take the run, call `accept_offer`."""
+    descriptors: list[int] = []
+    connection.settimeout(_OFFER_TIMEOUT)
+    with suppress(OSError, ValueError, TypeError), connection.makefile("rb") as stream:
+        connection.sendall(_VERSION)
+        descriptors = socket.recv_fds(connection, 1, 3)[1]
+        what = Offer(*json.loads(stream.readline()))
+        if len(descriptors) == (3 if what.terminal else 2):
+            return what._replace(handoff=Handoff(*what.handoff)), descriptors
+    for descriptor in descriptors:
+        os.close(descriptor)
+    return None
+
+
+def accept_offer(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.sendall(b"\n")

@@ -1,0 +1,18 @@
+"""`python -m subagent_cli.runtime.holder LOCK SOCKET SESSION_FOLDER`, as a worker starts it, with two descriptors."""
+
+import os
+import socket
+import sys
+
+from ...store.paths import RunFolder
+from .holder import Holder
+
+
+def main() -> None:
+    if os.fork():  # Its code has loaded, which the worker waits to learn. From here on it is no child of the worker's.
+        os._exit(0)
+    session = RunFolder.at(f"{sys.argv[3]}/any").session
+    Holder(session, socket.socket(fileno=int(sys.argv[2]))).serve()
+
+
+main()

@@ -1,0 +1,224 @@
+"""The holder's life: it takes runs that only wait, and starts the worker of each as soon as it has more to do.
+
+It leaves when it has none. If it is killed, its runs read `interrupted`, as when their workers are.
+"""
+
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...core.admission import waiting
+from ...core.errors import SubagentError
+from ...core.failures import Cause
+from ...session.family import is_over
+from ...session.slots import in_line
+from ...store import line, parents
+from ...store.files import allow_many_files, remove
+from ...store.paths import SessionFolder
+from ...system import tmux
+from ...system.caller import PROCESS
+from ...system.loop import Loop
+from ..handoff import SEATS, Offer, accept_offer, receive_offer
+from .awaited import Awaited
+from .held import Held
+from .pausing import Pausing
+
+_SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
+_RUNS_A_SECOND = 200  # With more runs, a round of them all comes less often.
+_SLICE = 0.02
+_ERRANDS = 4
+_FILES, _FILES_A_RUN = 1 << 16, 6
+
+
+class Holder:
+    def __init__(self, session: SessionFolder, door: socket.socket) -> None:
+        self._session, self._door, self._loop = session, door, Loop(has_terminal=False)
+        self._held: dict[str, Held] = {}
+        # Dictionaries keep their order. What someone waits for goes before a round of all runs.
+        self._urgent: dict[Held, None] = {}
+        self._due: dict[Held, None] = {}
+        self._errands: dict[Held, None] = {}
+        """Those that need a worker but have no slot, as to fail. A thousand may, and only a few start at once."""
+        self._starting: set[Held] = set()
+        self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
+        self._room = allow_many_files(_FILES) // _FILES_A_RUN
+        self._look_at = time.time() + _SLOW_TIMER
+
+    def serve(self) -> None:
+        self._loop.watch(self._door.fileno(), self._receive)
+        self._loop.wait(_SLOW_TIMER)
+        while self._held:
+            self._work()
+            if self._held:
+                self._loop.wait(0 if self._urgent or self._due else min(self._look_at - time.time(), _SLOW_TIMER))
+        remove(self._session.holder_socket)
+
+    def _work(self) -> None:
+        period = max(_SLOW_TIMER, len(self._held) / _RUNS_A_SECOND)
+        if not 0 < self._look_at - time.time() <= period:  # The clock may have been set back.
+            self._look_at = time.time() + period
+            with suppress(SubagentError):
+                self._look_round()
+        if self._pausing.has_changed():
+            self._reconsider()
+        self._mind_servers()
+        until = time.monotonic() + _SLICE
+        while (queue := self._urgent or self._due) and time.monotonic() < until:
+            del queue[held := next(iter(queue))]
+            self._guarded(held, self._step)
+        while self._errands and len(self._starting) < _ERRANDS and not self._urgent:
+            self._guarded(next(iter(self._errands)), self._start)
+        if self._held and not self._has_seat():
+            self._on_news(next(iter(self._held.values())))
+
+    def _has_seat(self) -> bool:
+        """It keeps one at least, since only a hangup tells it that the tmux server was killed."""
+        return any(held.seat for held in self._held.values())
+
+    def _on_news(self, held: Held) -> None:
+        self._urgent[held] = None
+
+    def _reconsider(self) -> None:
+        """In the order of their work, so that they join the line in that order."""
+        may_pause = (
+            each for each in self._held.values() if each.settings.models.retry_for or each.journal.state.pauses.current
+        )
+        self._due = dict.fromkeys(sorted({*self._due, *may_pause}, key=lambda held: held.journal.state.work_since))
+
+    def _receive(self) -> None:
+        try:
+            connection = self._door.accept()[0]
+        except OSError:
+            return
+        with connection:
+            if len(self._held) < self._room and (received := receive_offer(connection)):
+                offer, (lock, server, *pipe) = received
+                try:
+                    held = self._seated(offer, pipe)
+                except (SubagentError, OSError):  # Its own worker will say what is wrong.
+                    os.close(lock)
+                    os.close(server)
+                    return
+                finally:
+                    for descriptor in pipe:
+                        os.close(descriptor)
+                held.custody.take(lock, socket.socket(fileno=server))
+                accept_offer(connection)
+                if earlier := self._held.get(offer.handle):
+                    self._forget(earlier)
+                self._held[offer.handle] = held
+                self._guarded(held, self._awaited.add)
+                self._on_news(held)
+                if self._pausing.learn(held):
+                    self._reconsider()
+
+    def _seated(self, offer: Offer, pipe: list[int]) -> Held:
+        own, others = offer.handoff.environment, (each.offer.handoff.environment for each in self._held.values())
+        handoff = offer.handoff._replace(environment=next((each for each in others if each == own), own))
+        held = Held(self._loop, self._session.run(offer.handle), offer._replace(handoff=handoff), self._on_news)
+        has_room = sum(bool(each.seat) for each in self._held.values()) < SEATS
+        try:
+            if offer.terminal:
+                where = tmux.Pane(0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket, offer.server)
+                held.sit(where, *pipe)
+                if not (has_room or (held.seat and held.seat.pane.is_attached())):
+                    held.give_up_seat()
+            elif has_room and offer.needs_pane:
+                held.get_seat()
+        except BaseException:
+            held.give_up_seat()
+            raise
+        held.custody.lined_up_at = None if offer.terminal or held.seat else held.journal.offset
+        return held
+
+    def _guarded(self, held: Held, action: Callable[[Held], None]) -> None:
+        """What goes wrong with one run does not touch the others."""
+        try:
+            if not held.custody.is_gone:
+                action(held)
+        except Exception as error:
+            if not isinstance(error, SubagentError):
+                sys.excepthook(type(error), error, error.__traceback__)
+            with suppress(SubagentError, OSError):
+                held.leave(Cause(f"it could not be started: {error}"))
+        if held.custody.is_gone:
+            self._forget(held)
+
+    def _forget(self, held: Held) -> None:
+        if self._held.get(held.run.handle) is held:
+            del self._held[held.run.handle]
+        self._errands.pop(held, None)
+        held.clear_up()
+        self._starting.discard(held)
+        self._awaited.discard(held)
+
+    def _step(self, held: Held) -> None:
+        journal, custody = held.journal, held.custody
+        if custody.must_leave() or held.has_hung_up or (held.is_starting and time.time() > held.due_at):
+            held.leave()
+            return
+        if held.is_starting:
+            return
+        cannot_start = self._awaited.collect(held)
+        held.due_at = self._pausing.advance(held)
+        takes_seat = not held.seat and (held.is_visited or not self._has_seat())
+        if held.custody.lined_up_at != journal.offset or takes_seat:
+            custody.line_up()
+        state = journal.state
+        if state.has_slot or (held.is_visited and state.takes_visitors):
+            self._start(held)
+            return
+        if cannot_start or state.is_aborting:
+            self._errands[held] = None
+        held.is_visited = False
+        if takes_seat:
+            held.get_seat()
+        held.due_at = min(held.due_at, custody.expire(held.since))
+        self._look_at = min(self._look_at, held.due_at)
+        if not custody.is_gone:
+            held.show()
+
+    def _start(self, held: Held) -> None:
+        self._errands.pop(held, None)
+        self._starting.add(held)
+        held.start_worker()
+
+    def _mind_servers(self) -> None:
+        """Killing a tmux server ends its runs. Those that have no pane must not start another server, and work on."""
+        panes = (each.seat.where for each in self._urgent if each.has_hung_up and each.seat)
+        lost = {(pane.socket, pane.server) for pane in panes}
+        seatless = [each for each in self._held.values() if not (each.seat or each.has_hung_up)] if lost else []
+        if seatless and not all(tmux.is_running(PROCESS, *server) for server in lost):
+            for held in seatless:
+                held.has_hung_up = True
+                self._on_news(held)
+
+    def _look_round(self) -> None:
+        """Find what nobody has announced. It costs one `stat` for each run."""
+        places, now = line.tidy(self._session), time.time()
+        numbers = {place.handle: number for number, place in enumerate(waiting(list(places.values())), 1)}
+        has_parent = parents.has_parent(self._session)
+        spawners = {held.settings.family.parent for held in self._held.values()}
+        ended = {handle for handle in spawners if handle and is_over(self._session.run(handle))}
+        self._awaited.look_again()
+        for handle, held in self._held.items():
+            if (number := numbers.get(handle)) and held.seat and held.custody.waits_for != in_line(number):
+                held.custody.waits_for = in_line(number)
+                held.show()
+            elif not number and (handle in places or held.journal.state.wants_slot):
+                held.custody.lined_up_at = None
+            is_orphaned = held.custody.parent_check.is_due(has_parent) or held.settings.family.parent in ended
+            if is_orphaned or held.due_at <= now or held.custody.lined_up_at != _size(held.run.journal):
+                self._due[held] = None
+            else:
+                self._look_at = min(self._look_at, held.due_at)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return -1

@@ -1,0 +1,65 @@
+"""What a child has left running in the background."""
+
+from __future__ import annotations
+
+import os
+import re
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from ...store.paths import RunFolder
+from ...system.processes import find_leftovers, if_still_there
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+_PLAIN_WORD = re.compile(r"[\w./-]{1,24}")
+_WORDS_SHOWN = 4
+
+
+def background_jobs(run: RunFolder, pi: int) -> list[Process]:
+    """The processes whose shell has ended. In a sandbox, those become children of its first process."""
+    leftovers = {process.pid: process for process in find_leftovers(run)}
+    jobs = []
+    for process in leftovers.values():
+        with if_still_there():
+            parent = leftovers.get(process.ppid())
+            is_adopted = parent is None or _is_sandbox(run, parent)
+            if is_adopted and process.pid != pi and process.cmdline() and not _serves_tools(run, process):
+                jobs.append(process)
+    return sorted(jobs, key=lambda process: process.pid)
+
+
+def names_of(jobs: list[Process]) -> list[str]:
+    """The start of each command. The rest could hold a key."""
+    names = []
+    for job in jobs:
+        with if_still_there():
+            program, *words = job.cmdline() or [job.name()]
+            plain = takewhile(_PLAIN_WORD.fullmatch, [*program.split(" ")[1:], *words][: _WORDS_SHOWN - 1])
+            names.append(" ".join([os.path.basename(program.split(" ")[0]), *plain]))
+    return list(dict.fromkeys(names))
+
+
+def cpu_seconds(jobs: list[Process]) -> dict[Process, float]:
+    """Of each, with all that it has started."""
+    used = {}
+    for job in jobs:
+        with if_still_there():
+            family = [job, *job.children(recursive=True)]
+            used[job] = sum(map(_own_seconds, family))
+    return used
+
+
+def _own_seconds(process: Process) -> float:
+    with if_still_there():
+        return sum(process.cpu_times()[:4])  # The last two are those of its children that have ended.
+    return 0.0
+
+
+def _is_sandbox(run: RunFolder, process: Process) -> bool:
+    return process.name() == "bwrap" and _serves_tools(run, process)
+
+
+def _serves_tools(run: RunFolder, process: Process) -> bool:
+    return any(word.startswith(f"{run.path}/tools.") for word in process.cmdline())

@@ -1,0 +1,117 @@
+"""The surroundings of a sandboxed run. Tools, checks and set-up are confined, and Pi loads none of its files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...core import events as ev
+from ...core.paths import is_within
+from ...core.settings import Settings
+from ...pi import bridge_files
+from ...pi.command import agent_folder
+from ...pi.context_files import context_files
+from ...pi.environment import changed
+from ...sandbox.box import Box
+from ...sandbox.policies import policy_of
+from ...store.files import remove_folder
+from ...store.journal import Journal
+from ...system.caller import Caller
+from ...system.git import Git
+from ...system.programs import Program
+from ..handoff import Handoff
+from .surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from .own_worktree import OwnWorktree
+
+_SEARCH_PATHS = ("PATH", "NODE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
+
+
+class Confinement(Surroundings):
+    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, worktree: "OwnWorktree | None") -> None:
+        super().__init__(journal, settings, handoff, worktree)
+        self._journal, self._settings, run = journal, settings, journal.run
+        policy = policy_of(user := Caller(settings.cwd, handoff.environment), settings)
+        self._writable = [policy.folder, *policy.allow_write]
+        self._tools_env, self._agent_folder = self.ours.env, agent_folder(user)
+        self._users = self._safe(self._users)
+        self.ours = self.ours._replace(given_env=changed(self._safe(self.ours.env), {"SUBAGENT_ORIGIN": None}))
+        mounts = (lambda: worktree.tree.repository.mounts()) if worktree else None
+        self._box = Box(policy, run, Git(settings.cwd, self.ours.env), mounts)
+        self._unrecorded: list[str] = []
+
+    def program(self, arguments: Sequence[str]) -> Program:
+        """Pi learns its folder from its transcript. Started there, it or a version manager would obey what it finds."""
+        return super().program(arguments)._replace(folder=self._journal.run.path)
+
+    def tool_changes(self) -> dict[str, str | None]:
+        """The whole environment of its shell."""
+        return {**self._box.environment(self._for_tools())}
+
+    def check(self, command: str, answer: str) -> Program:
+        program = super().check(command, answer)
+        environment = self._for_tools() | {"SUBAGENT_ANSWER": answer}
+        return self._box.confine(program._replace(environment=environment), "command")
+
+    def setup(self, command: str) -> Program:
+        return self._box.confine(super().setup(command), "command")
+
+    def warnings(self) -> list[str]:
+        return []  # Nothing leads into the user's checkout but a virtual environment, which is read-only.
+
+    def for_bridge(self) -> dict[str, Any]:
+        settings = self._settings
+        files = (
+            []
+            if settings.resources.no_context_files
+            else context_files(self._agent_folder, settings.cwd, self._box.may_read)
+        )
+        return {"sandbox": {"cwd": settings.cwd, "context": list(files), "readable": settings.in_sandbox.allow_read}}
+
+    def tool_server(self, node: str, pi: str) -> Program:
+        server = bridge_files.lay_out_server(self._journal.run.path)
+        self.before_command()
+        program = Program([node, server, pi], self._settings.cwd, self._for_tools(), self._umask)
+        return self._box.confine(program, "tools", [pi, f"{pi.partition('/node_modules/')[0]}/node_modules"])
+
+    def has_lapsed(self) -> bool:
+        return self._box.has_lapsed()
+
+    def explained(self, output: str) -> str:
+        incidents = self._box.incidents()
+        self._record(incidents)
+        reasons = "; ".join([*incidents, *self._box.reasons(output)])
+        return reasons and f"\n\n[Sandbox: {reasons}. Where that is the cause, only the user can allow more.]"
+
+    def after_work(self) -> None:
+        self._record(self._box.incidents())
+
+    def shed(self) -> None:
+        remove_folder(self._box.cache)
+
+    def close(self) -> None:
+        self._box.close()
+
+    def _for_tools(self) -> dict[str, str]:
+        """Pi keeps the `rg` and `fd` that it has fetched in its own folder."""
+        env = changed(self._tools_env, super().tool_changes())
+        return env | {"PATH": os.pathsep.join([env.get("PATH", os.defpath), f"{self._agent_folder}/bin"])}
+
+    def _record(self, warnings: Sequence[str]) -> None:
+        """Those of a set-up wait for the first turn."""
+        self._unrecorded += warnings
+        if self._journal.state.turn and self._unrecorded:
+            self._journal.append(*map(ev.Warned, dict.fromkeys(self._unrecorded)))
+            self._unrecorded = []
+
+    def _safe(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Without the places in which the child could put a program for us to run."""
+
+        def is_safe(entry: str) -> bool:
+            forms = (entry, os.path.realpath(entry))
+            return os.path.isabs(entry) and not any(is_within(each, own) for each in forms for own in self._writable)
+
+        paths = {name: os.pathsep.join(filter(is_safe, env.get(name, "").split(os.pathsep))) for name in _SEARCH_PATHS}
+        if any(folder in env.get("NODE_OPTIONS", "") for folder in self._writable):
+            paths["NODE_OPTIONS"] = ""
+        return changed(env, {name: value or None for name, value in paths.items()})

@@ -1,0 +1,63 @@
+"""A command that runs beside the worker's loop, such as a reviewer."""
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+
+from ...store.paths import RunFolder
+from ...system.loop import Loop
+from ...system.processes import end_session
+from ...system.programs import Program, start
+
+_KEPT = 1 << 16
+
+
+class Job:
+    """Its end wakes the loop through SIGCHLD."""
+
+    def __init__(
+        self, loop: Loop, run: RunFolder, program: Program, *, input: bytes = b"", with_stderr: bool = True
+    ) -> None:
+        import tempfile  # It would add to the memory of every worker.
+
+        self.started_at = time.monotonic()
+        self._loop, self._tail = loop, b""
+        with tempfile.TemporaryFile(dir=run.path) as source:
+            source.write(input)
+            source.seek(0)
+            errors = subprocess.STDOUT if with_stderr else subprocess.DEVNULL
+            self._process = start(
+                run, program, stdin=source, stdout=subprocess.PIPE, stderr=errors, start_new_session=True
+            )
+        assert self._process.stdout
+        self._pipe = self._process.stdout
+        os.set_blocking(self._pipe.fileno(), False)
+        loop.watch(self._pipe.fileno(), self._read)
+
+    @property
+    def output(self) -> str:
+        """The end of what it printed."""
+        return self._tail.decode(errors="replace")
+
+    def status(self) -> int | None:
+        """Its exit status, once it has ended."""
+        if self._process.poll() is not None:
+            self.end()
+        return self._process.returncode
+
+    def end(self) -> None:
+        """Kill it, and whatever it left in its session."""
+        if not self._pipe.closed:
+            end_session(self._process.pid)
+            self._process.wait()
+            self._read()
+            self._loop.ignore(self._pipe.fileno())
+            self._pipe.close()
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            data = os.read(self._pipe.fileno(), 1 << 20)
+            self._tail = (self._tail + data)[-_KEPT:]
+            if not data:
+                self._loop.ignore(self._pipe.fileno())

@@ -1,0 +1,123 @@
+"""A worker's care of its run's worktree, around each command and at the end of each turn."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from ...core import events as ev
+from ...core.calls import listed
+from ...core.decisions import Refused
+from ...core.errors import RunError, SubagentError
+from ...core.settings import Settings
+from ...pi.environment import unattended
+from ...store.files import storing
+from ...store.journal import Journal
+from ...store.settings import load_settings
+from ...system.caller import Caller
+from ...system.processes import MARK
+from ...worktrees import turns
+from ...worktrees.opening import MissingRepositoryError, located, note_ignored, worktree_of
+from ...worktrees.runs import mirror_of, shows_uncommitted
+from ...worktrees.worktree import Work, Worktree
+
+_FINISH = "Finish that with git, or abort it, and leave no conflict marker. Then give your final answer again."
+
+
+class OwnWorktree:
+    def __init__(self, journal: Journal, settings: Settings, environment: Mapping[str, str]) -> None:
+        self.mirror = mirror_of(settings)
+        self._journal, self._settings = journal, settings
+        anchors = {name: value for name, value in self.mirror.anchored(environment).items() if value}
+        self.caller = Caller(settings.cwd, {**unattended(environment), **anchors, MARK: journal.run.handle})
+        self._tree: Worktree | None = None
+        self._reviewed: Work | None = None
+        self._stock_taken_at = journal.state.turns
+
+    @property
+    def tree(self) -> Worktree:
+        """A command may tell the run's settings at any time that the repository has moved."""
+        run = self._journal.run
+        if not (self._tree and self._tree.storage.has(run.handle)):
+            try:
+                self._settings = located(self.caller, run, load_settings(run), by_its_worker=True)
+            except MissingRepositoryError:
+                raise RunError(
+                    f"its repository is no longer in {self._settings.repository}; "
+                    f"if it has moved, run `subagent resume {run.handle}` from its new place"
+                ) from None
+            self._tree = worktree_of(self.caller, run, self._settings)
+        return self._tree
+
+    @property
+    def settings(self) -> Settings:
+        """As `tree` last found them."""
+        return self._settings
+
+    @property
+    def has_snapshot(self) -> bool:
+        """Whether the child's history began with the user's uncommitted work as a commit."""
+        origin = self.tree.state().origin
+        return origin.commit != origin.snapshot and not shows_uncommitted(self._settings)
+
+    def recover(self) -> None:
+        """Call this once the last worker's processes are gone. It may have been killed in a set-up or a check."""
+        try:
+            if (state := self.tree.read()) and not state.packed and self.tree.exists:
+                self._end_command(was_killed=True)
+        except RunError:
+            if self._journal.state.unfinished:
+                raise
+
+    def before_command(self) -> None:
+        """The child, a check or a set-up is about to run one."""
+        self._reviewed = None
+        turns.before_command(self.tree)
+        if self.mirror.environments():
+            turns.note_checkout(self.tree)
+        if warning := self.mirror.make_python(self.caller.env):
+            self._journal.append(ev.Warned(warning))
+
+    @contextmanager
+    def checking(self, command: str) -> Iterator[None]:
+        with storing(self.tree.path):
+            self.tree.begin_command("check", command, self._settings.cwd)
+        try:
+            yield
+        finally:
+            self._reviewed = None
+            self._end_command()
+
+    def review(self) -> Refused | None:
+        """Why the child's answer cannot be its last, as its repository now is."""
+        with storing(self.tree.path):
+            work = self._reviewed = self.tree.work()
+        return Refused(f"the worktree has {work.half_done}", _FINISH) if work.half_done else None
+
+    def before_judging(self) -> None:
+        """The open turn may be about to end, and whoever waits for it is to find all this noted."""
+        work, self._reviewed = self._reviewed, None
+        self._take_stock(work)
+        self._stock_taken_at = self._journal.state.turns + 1
+
+    def after_turn(self) -> None:
+        """For a turn that has ended unjudged, such as one that was aborted."""
+        state = self._journal.state
+        if state.turn:
+            self._stock_taken_at = min(self._stock_taken_at, state.turns)
+        elif self._stock_taken_at < state.turns:
+            self._stock_taken_at = state.turns
+            with suppress(SubagentError):
+                self._take_stock(None)
+
+    def _take_stock(self, work: Work | None) -> None:
+        with storing((tree := self.tree).path):
+            work = work or tree.work()
+            turns.end_turn(tree, work, shows_commits=self._settings.item is None and not work.half_done)
+        note_ignored(self._journal, tree, work)
+        if self._journal.state.turn and not work.half_done:
+            self._journal.append(*map(ev.Warned, turns.left_behind(work)))
+
+    def _end_command(self, *, was_killed: bool = False) -> None:
+        with storing((tree := self.tree).path):
+            changed = tree.end_command(was_killed=was_killed)
+        if changed and self._journal.state.turn:
+            self._journal.append(ev.Warned(f"the check's own changes will not land: {listed(changed)}"))

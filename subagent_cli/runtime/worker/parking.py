@@ -1,0 +1,61 @@
+"""A worker with nothing to do passes its run to the session's holder, and makes way for a waiting shell."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from ...store import locks, sockets
+from ...store.files import open_private
+from ...store.paths import RunFolder, SessionFolder
+from ...system.processes import HOLDER_MODULE
+from ..handoff import Offer, offer_to_holder
+from ..launch import START_TIMEOUT, WAITING_PIPE, waiting_command
+
+_AGAIN = 0.5
+
+
+class Parking:
+    def __init__(self, run: RunFolder, lock: int, server: int) -> None:
+        self._run, self._descriptors = run, [lock, server]
+        self._can_start_holder = True
+        self.not_before = 0.0
+
+    def try_out(self, offer: Offer) -> None:
+        """This returns only if no holder takes the run. The worker then keeps it."""
+        run, self.not_before = self._run, time.monotonic() + _AGAIN
+        try:
+            self._start_holder(run.session)
+            ours, holders = os.pipe()
+        except OSError:
+            return
+        if offer_to_holder(run, offer, [*self._descriptors, holders]):
+            os.set_inheritable(os.dup2(ours, WAITING_PIPE), True)
+            os.execv("/bin/sh", waiting_command(sys.executable, run, has_pipe=True))
+        os.close(ours)
+        os.close(holders)
+
+    def _start_holder(self, session: SessionFolder) -> None:
+        """It is started from a pane, so that it lives where the workers do, and not in a command's process tree."""
+        if not self._can_start_holder or (lock := locks.acquire(session.holder_lock, timeout=0)) is None:
+            return
+        self._can_start_holder = False
+        with (
+            open(lock),
+            sockets.listen(session.holder_socket) as door,
+            open(open_private(session.holder_log, os.O_WRONLY | os.O_APPEND), "w") as log,
+            suppress(subprocess.TimeoutExpired),
+        ):
+            command = [sys.executable, "-E", "-P", "-m", HOLDER_MODULE, str(lock), str(door.fileno()), session.path]
+            started = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                pass_fds=[lock, door.fileno()],
+                start_new_session=True,
+                timeout=START_TIMEOUT,
+            )
+            self._can_start_holder = not started.returncode

@@ -1,0 +1,73 @@
+"""Holding the open turn to its limits, and closing it. What outcome it gets is for `core.decisions` to say."""
+
+import time
+
+from ...core import decisions
+from ...core.decisions import CutBy, Work
+from ...core.failures import FailureError
+from ...core.limits import Limits, reached
+from ...core.settings import Settings
+from ...session.spending import Purse
+from ...system.loop import Loop
+from ..recorder import Recorder
+from .activity import Activity
+from .routing import Routing
+from .verifier import Verifier
+
+
+class Turns:
+    def __init__(self, loop: Loop, recorder: Recorder, settings: Settings, activity: Activity, verifier: Verifier):
+        self.routing, self.purse = Routing(loop, recorder.journal, settings), Purse(recorder.journal.run)
+        self.recorder, self.activity, self.verifier = recorder, activity, verifier
+        self._loop, self._journal, self._settings = loop, recorder.journal, settings
+
+    def work(self) -> Work:
+        return self.recorder.work(self.activity.worked)
+
+    def may_request(self) -> bool:
+        """If a limit is reached, have the turn end."""
+        limits, worked = self._settings.limits, self.activity.worked
+        over_budget = self.purse.refusal()
+        self._journal.decide(decisions.check_limits, limits, worked, over_budget)
+        return not over_budget and decisions.may_request(self._journal.state, limits, worked)
+
+    def may_spend(self) -> bool:
+        """On a request that is no step of the turn, such as a compaction."""
+        is_spent = reached(self._settings.limits, self._journal.state.usage) or self.purse.refusal()
+        return not is_spent and self.routing.may_request()
+
+    def check_budget(self) -> None:
+        """A run whose next turn has not begun fails, and so keeps its messages."""
+        state = self._journal.state
+        if state.has_slot and not (state.turn or state.is_aborting) and (refusal := self.purse.refusal()):
+            raise FailureError(refusal)
+
+    def route(self) -> bool:
+        """The child must not be working. True if Pi must be started anew, on another model."""
+        state, work = self._journal.state, self.work()
+        is_verifying = decisions.awaits_verifying(state, work) and not self.verifier.fix_due(work.reading)
+        waits = state.order.awaits or state.open_question or state.is_aborting or is_verifying
+        return self.routing.advance(work if state.is_active and not waits else None)
+
+    def keep_time(self, *, child_works: bool) -> None:
+        """Time is the only limit that ends a turn in the middle of a step."""
+        running = self.verifier.running or (child_works and not self._journal.state.needs_person)
+        self.activity.clock(running=running)
+        limit = self._settings.limits.max_time
+        if running and limit and self._loop.passed(time.monotonic() + limit - self.activity.worked):
+            self._journal.decide(decisions.check_limits, Limits(max_time=limit), self.activity.worked)
+
+    def settle(self, cut_by: CutBy | None, trouble: str | None) -> None:
+        self._journal.decide(decisions.settle, work := self.work(), cut_by, trouble)
+        is_refused = self._journal.state.turn and work.reading.was_refused and not cut_by
+        if is_refused and (error := self.routing.failed(work.reading.error or "", trouble)):
+            self._journal.decide(decisions.give_up, work, error)
+
+    def close_if_answered(self, *, may_verify: bool) -> None:
+        """The child must not be working. Close the open turn if it has its answer, or go on verifying that."""
+        if self._journal.state.turn:
+            self._journal.decide(decisions.answer, self.work())
+        if not decisions.awaits_verifying(self._journal.state, work := self.work()):
+            self.verifier.cancel()
+        elif may_verify and not self._journal.state.is_aborting:
+            self.verifier.advance(work)

@@ -1,0 +1,332 @@
+"""The worker's life: after anything that wakes it, it compares the journal with its Pi and does what is due."""
+
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ...core import decisions
+from ...core import events as ev
+from ...core.errors import InputError, RunError, StorageError, SubagentError
+from ...core.failures import Cause, FailureError
+from ...core.settings import Settings
+from ...pi.wire import is_greeting
+from ...store.files import check_room
+from ...store.journal import Journal
+from ...store.paths import RunFolder
+from ...store.settings import load_settings
+from ...system import tmux
+from ...system.caller import PROCESS
+from ...system.loop import Loop, Peer
+from ...system.orphans import Orphans
+from ...system.processes import end_session, find_leftovers, kill
+from ..custody import Custody
+from ..handoff import Handoff, Offer, receive_handoff
+from ..pane import Pane, Terminal, in_this_pane, label, waiting_notice, way_back
+from ..recorder import Recorder
+from .activity import Activity
+from .approvals import Approvals
+from .background import background_jobs, names_of
+from .child import Child
+from .conversation import Conversation
+from .guards import Guards
+from .parking import Parking
+from .sleep import Sleep
+from .startup import Startup
+from .surroundings import Surroundings
+from .turns import Turns
+from .verifier import Verifier
+
+if TYPE_CHECKING:
+    from .preparation import Preparation
+
+_SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
+_START_TIMEOUT = 60.0
+_ABORT_TIMEOUT = 3.0
+_STOP_GRACE = 1.5
+_HANGUP_GRACE = 0.2
+Equip = Callable[[Loop, Journal, Settings, Handoff], tuple[Surroundings, "Preparation | None"]]
+
+
+def serve(folder: str, equip: Equip) -> None:
+    run = RunFolder.at(folder)
+    if received := receive_handoff(run):
+        handoff, lock, server = received
+        Worker(run, handoff, lock, server, equip).serve()
+
+
+class Worker:
+    def __init__(self, run: RunFolder, handoff: Handoff, lock: int, server: socket.socket, equip: Equip) -> None:
+        self._run, self._handoff = run, handoff
+        settings = self._settings = load_settings(run)
+        journal = self._journal = Journal(run)
+        journal.refresh()
+        loop = self._loop = Loop()
+        surroundings, self._preparation = equip(
+            loop, journal, settings, handoff._replace(environment=in_this_pane(handoff.environment))
+        )
+        self._surroundings = surroundings
+        as_child, activity = surroundings.ours, Activity(journal)
+        self._recorder = Recorder(journal, settings)
+        self._verifier = Verifier(loop, journal, activity, settings, surroundings)
+        self._turns = Turns(loop, self._recorder, settings, activity, self._verifier)
+        self._guards = Guards(settings, as_child)
+        self._approvals = Approvals(loop, journal, settings, surroundings)
+        self._custody = Custody(loop, journal, settings, handoff, self._on_line)
+        self._custody.take(lock, server)
+        self._startup = Startup(journal, settings)
+        self._slot_for: int | None = None
+        self._terminal = Terminal(0, handoff.tmux_socket, run.tmux_session, PROCESS.env.get("TMUX_PANE", ""))
+        self._pane = Pane(loop, self._terminal, self._on_visitor)
+        self._parking = Parking(run, lock, server.fileno())
+        self._sleep = Sleep(loop, self._pane, run, settings.config.sleep_after)
+        self._orphans = Orphans(run)
+        self._pi: Conversation | None = None
+        self._awake_at = time.time()
+        self._deaths = 0
+        self._wanted = handoff.awake
+        self._hung_up = False
+        self._name = journal.state.name
+
+    def serve(self) -> None:
+        self._listen()
+        failure: Cause | None = None
+        try:
+            self._journal.decide(decisions.take_up, self._handoff.tmux_socket)
+            self._recorder.take_over()
+            if self._journal.state.turn:  # It may be closed from the transcript, with no launch.
+                self._recorder.verify()
+            if self._surroundings.worktree:
+                self._surroundings.worktree.recover()
+            while self._step():
+                self._custody.tell()
+                self._loop.wait(_SLOW_TIMER)
+        except FailureError as error:
+            failure = error.cause
+        except (RunError, InputError, StorageError) as error:
+            failure = Cause(str(error))
+        except Exception as error:
+            sys.excepthook(type(error), error, error.__traceback__)
+            failure = Cause(f"its worker failed: {error}\nThe details are in {self._run.worker_log}.")
+        self._leave(failure)
+
+    def _listen(self) -> None:
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(self, "_hung_up", True))
+        # Handlers that do nothing still wake the loop, and unlike SIG_IGN are not inherited by Pi.
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, lambda *_: None)
+        # Ctrl-Z makes Pi wait for a shell's `fg`, and the pane has no shell.
+        signal.signal(signal.SIGTSTP, lambda *_: os.killpg(0, signal.SIGCONT))
+
+    def _step(self) -> bool:
+        """Do what is due. False once the worker is to leave."""
+        self._orphans.look()
+        if self._custody.must_leave() or self._hung_up:
+            return False
+        if (name := self._journal.state.name) and name != self._name:
+            self._name = name
+            self._pane.rename(name)
+        if self._pi and self._pi.must_restart:
+            self._restart()
+        if self._pi and self._pi.child.process.poll() is not None:
+            self._on_exit(self._pi)
+        self._turns.keep_time(child_works=self._child_works)
+        if self._journal.state.is_aborting:
+            self._abort()
+        self._approvals.step()
+        if self._child_works:
+            self._verifier.cancel()
+        else:  # Launching Pi would kill a check as a leftover.
+            self._turns.close_if_answered(may_verify=bool(self._pi and self._pi.is_ready))
+            if self._turns.route():
+                self._end_pi(_STOP_GRACE)
+            if self._surroundings.worktree:
+                self._surroundings.worktree.after_turn()
+
+        self._renew_slot()
+        if not self._child_works:
+            self._turns.check_budget()
+        self._wanted = self._wanted and self._journal.state.takes_visitors
+        needs_pi = self._journal.state.has_slot or self._wanted
+        if needs_pi:
+            self._orphans.adopt(True)
+        if needs_pi and self._preparation and not self._is_prepared:
+            self._preparation.advance()
+            if self._journal.refresh().must_leave:
+                return False
+        if needs_pi and not self._pi and self._is_prepared:
+            self._launch()
+        self._wanted = self._wanted and not self._pi
+        if self._pi:
+            self._attend(self._pi)
+        self._turns.keep_time(child_works=self._child_works)
+        return bool(self._pi) or self._doze()
+
+    def _renew_slot(self) -> None:
+        """A slot is kept until the turn ends, so a run that has one has no need to look at the line."""
+        if failure := self._custody.collect():
+            raise FailureError(failure)
+        state = self._journal.state
+        holds = state.has_slot and state.turns == self._slot_for
+        if not holds and (state.unfinished or self._custody.lined_up_at != self._journal.offset):
+            self._custody.line_up()
+            self._slot_for = state.turns if self._journal.state.has_slot else None
+
+    @property
+    def _is_prepared(self) -> bool:
+        return not self._preparation or self._preparation.is_done
+
+    @property
+    def _child_works(self) -> bool:
+        return bool(self._pi and self._pi.is_working)
+
+    def _doze(self) -> bool:
+        """Pass the run on, or keep its pane. False once the worker has let go of a run that slept long enough."""
+        if not (self._journal.state.has_slot or self._wanted):
+            self._park()
+        state = self._journal.state
+        self._pane.show(waiting_notice(self._run.handle, state, self._custody.waits_for, self._handoff.prefix_key))
+        self._loop.wake_at(self._custody.expire(self._awake_at))
+        return not self._custody.is_gone
+
+    def _park(self) -> None:
+        """This returns only if the worker has to stay."""
+        self._custody.tell()
+        if self._preparation:
+            self._preparation.cancel()  # A pause may have come in the middle of a set-up.
+            self._preparation.pack()
+        self._surroundings.close()
+        self._orphans.adopt(False)  # The holder is to be nobody's child.
+        if not (self._custody.notifier.is_busy or self._hung_up) and self._loop.passed(self._parking.not_before):
+            self._pane.restore()
+            handoff = self._handoff._replace(awake=False, had_parent=self._custody.parent_check.had_parent)
+            where = (os.ttyname(0), self._terminal.pane, tmux.server_id(PROCESS), self._pane.had_pi)
+            self._parking.try_out(
+                Offer(self._run.handle, handoff, sys.executable, *where, self._turns.routing.models())
+            )
+
+    def _attend(self, pi: Conversation) -> None:
+        state = self._journal.state
+        if pi.is_ready:
+            waits_for = (
+                f"waiting for `subagent approve {self._run.handle}`"
+                if state.approvals.request
+                else self._custody.waits_for
+            )
+            parts = [label(self._run.handle, state), waits_for, way_back(self._handoff.prefix_key)]
+            pi.show_footer(" · ".join(filter(None, parts)))
+            pi.tell_goal()
+            if state.has_slot and not state.is_aborting:
+                pi.deliver()
+            if pi.must_restart:
+                self._restart()
+                self._launch()
+            elif pi.is_working or state.has_slot:
+                self._sleep.interrupt()
+            elif self._sleep.is_due(pi.child.process.pid):
+                self._custody.followers.announce()
+                self._end_pi(_STOP_GRACE)
+        elif not (state.needs_person or pi.has_started) and self._loop.passed(pi.child.started_at + _START_TIMEOUT):
+            screen = " ".join(self._pane.screen().split())[-500:]
+            raise RunError(f"Pi did not start within {_START_TIMEOUT:g}s; its screen showed: {screen or 'nothing'}")
+
+    def _launch(self) -> None:
+        self._sleep.interrupt()
+        if self._wanted:
+            self._sleep.expect_visitor()
+        if self._deaths or self._recorder.transcript.length():
+            self._recorder.take_over()
+        self._recorder.verify()
+        self._pane.hand_over()
+        self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
+        child = Child(self._run, self._startup.settings(), self._surroundings)
+        self._pi = Conversation(
+            child,
+            self._settings,
+            self._surroundings,
+            self._startup,
+            self._turns,
+            self._guards,
+            self._approvals,
+            self._custody.followers,
+        )
+
+    def _restart(self) -> None:
+        self._end_pi(_STOP_GRACE)
+        self._wanted = True
+
+    def _on_exit(self, pi: Conversation) -> None:
+        self._end_pi(0)
+        check_room(self._run.path)
+        words = pi.child.last_words(pi.trouble)
+        # A status from 128 up is a signal's, passed on by a wrapper or by Pi itself.
+        if not pi.has_started and 0 <= pi.child.process.returncode < 128:
+            if self._startup.was_locked_out(words) or self._startup.tries_without_model():
+                self._wanted = True
+                return
+            raise RunError(f"Pi could not start: {words}")
+        self._recorder.verify()
+        self._turns.close_if_answered(may_verify=False)
+        progressed, self._recorder.progressed = self._recorder.progressed, False
+        self._deaths, failure = decisions.death(
+            self._journal.state, self._deaths, progressed=progressed, last_words=words
+        )
+        if failure:
+            raise RunError(failure)
+
+    def _abort(self) -> None:
+        if self._preparation:
+            self._preparation.cancel()
+        self._verifier.cancel()
+        if self._pi and self._pi.is_working:
+            if not self._loop.passed(self._pi.abort() + _ABORT_TIMEOUT):
+                return
+            self._end_pi(_HANGUP_GRACE)
+        self._journal.decide(decisions.conclude, self._turns.work())
+
+    def _end_pi(self, grace: float) -> None:
+        """End Pi and all that it started, and record what it left."""
+        self._verifier.cancel()
+        if pi := self._pi:
+            self._orphans.look()
+            tools, jobs = find_leftovers(self._run), names_of(background_jobs(self._run, pi.child.process.pid))
+            pi.child.end(grace)
+            if pi.peer:
+                pi.peer.close()
+            self._pi, self._awake_at = None, time.time()
+            kill(tools)
+            end_session(os.getpid())  # What Pi started without detaching it.
+            self._approvals.deny_all("Pi ended")
+            self._orphans.look()
+            self._recorder.take_over()
+            self._surroundings.after_work()
+            self._journal.append(ev.PiEnded(tuple(jobs)))
+
+    def _leave(self, failure: Cause | None) -> None:
+        if self._custody.is_gone:
+            return
+        with suppress(SubagentError):  # Its worktree may be gone, or the disk full.
+            if self._preparation:
+                self._preparation.cancel()
+        self._end_pi(_HANGUP_GRACE if self._hung_up else _STOP_GRACE)
+        self._surroundings.close()
+        self._custody.leave(self._turns.work(), failure)
+
+    def _on_line(self, peer: Peer, message: dict[str, Any]) -> None:
+        """Any other line has done its job by waking the loop."""
+        if (pi := self._pi) and not pi.peer and is_greeting(message):
+            pi.peer = peer
+        if pi and peer is pi.peer:
+            pi.bridge.hear(message)
+            self._custody.followers.announce()
+        elif message.get("type") == "visit":
+            self._on_visitor()
+
+    def _on_visitor(self) -> None:
+        self._wanted = self._pi is None
+        self._sleep.expect_visitor()

@@ -1,0 +1,1 @@
+"""The runs of a session together: slots, order, claims, spending, and following their changes."""
