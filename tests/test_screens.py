@@ -53,7 +53,7 @@ def test_markdown_leaves_alone_what_only_looks_like_it(text):
 @pytest.mark.parametrize("joiner", ["\u1100", "\u093e", "\u0301", "\U0001f1e9", "\U0001f3fd", "क\u093e"])
 def test_no_run_of_joined_characters_pushes_a_commands_end_off_the_screen(joiner):
     rows = plain(call.rows(Request("", "bash", {"command": f"echo a{joiner * 80} ; rm x"}), 40))
-    assert "".join(row[4:] for row in rows).endswith("; rm x")
+    assert "".join(row[2:] for row in rows).endswith("; rm x")
     assert all(sum(1 + (unicodedata.east_asian_width(each) == "W") for each in row) <= 40 for row in rows)
 
 
@@ -65,7 +65,7 @@ def test_each_kind_of_call_has_its_own_form():
     def drawn(tool, **arguments):
         return plain(call.rows(Request("", tool, arguments), 20))
 
-    assert drawn("bash", command="ls") == [" ls"]
+    assert drawn("bash", command="ls") == ["  ls"]
     assert drawn("bash", command="a\nb" + " " * 20 + "c", timeout=5) == [
         *("• │ timeout: 5", "1 │ a", "2 │ b" + " " * 15, "↪ │      c"),
     ]
@@ -73,8 +73,8 @@ def test_each_kind_of_call_has_its_own_form():
         *("• │ path: p", "change 1 of 1", "  │ a", "- │ b", "+ │ c"),
     ]
     assert drawn("edit", edits=[{"oldText": "a", "newText": "b", "x": True}])[-1] == "• │ edits[0].x: true"
-    assert drawn("mcp", **{"to: me": {"a": [""]}}) == ['• │ "to: me".a[0]: "', '↪ │ "']
-    assert drawn("write", content="\u3164\t\r") == ["1 │ <U+3164>→   <U+", "↪ │ 000D>"]
+    assert drawn("mcp", **{"to: me": {"a": [""]}}) == ['  "to: me".a[0]: ""']
+    assert drawn("write", content="\u3164\t\r") == ["  <U+3164>→   <U+00", "↪ 0D>"]
 
 
 VALUES = st.recursive(
@@ -87,13 +87,13 @@ VALUES = st.recursive(
     st.dictionaries(st.sampled_from(["command", "content", "edits"]), VALUES),
 )
 def test_a_call_has_no_invisible_character_and_no_row_too_wide(tool, arguments):
-    assert all(line.text.isprintable() for line in call_view(tool, arguments))
+    assert all(line.text.isprintable() for line in call_view(tool, arguments).lines)
     assert all(row.cell_len <= 30 for row in call.rows(Request("", tool, arguments), 30))
 
 
 @given(st.text("ab\n"), st.text("ab\n"))
 def test_an_edit_shows_all_of_the_old_and_the_new(old, new):
-    lines = call_view("edit", {"edits": [{"oldText": old, "newText": new}]})
+    lines = call_view("edit", {"edits": [{"oldText": old, "newText": new}]}).lines
     for side, text in (("removed", old), ("added", new)):
         assert "\n".join(line.text for line in lines if line.kind in ("text", side)) == text
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..core.attention import Urgency, urgency
 from ..core.calls import one_line
 from ..core.errors import InputError, SubagentError
-from ..pi.call_view import call_view, for_the_session, spelt_out
+from ..pi.call_view import call_view
 from ..results.types import Removal, Status
 from ..store import parents
 from ..store.bell import ring
@@ -136,8 +136,7 @@ class _Channel:
             self._unseen.add(status.handle)
         view = {"label": _label(status), "rank": rank, "in_box": rank != Urgency.RESTING or status.state == "idle"}
         if request := status.request:
-            lines, grant = call_view(request.tool, request.input), for_the_session(request.tool)
-            view["call"] = {"tool": spelt_out(request.tool), "lines": lines, "grant": grant}
+            view["call"] = call_view(request.tool, request.input)._asdict()
         self._say({"event": "run", **vars(status), **view})
         self._count(status)
         alert = _alert(status)

@@ -1,7 +1,8 @@
-"""A tool call as the person who decides on it reads it. Every argument and every character is in it.
+"""A tool call as the person who decides on it reads it, in `status`, in `top` and in a parent Pi.
 
-Whoever draws it puts each line's margin before its text, and a continuation mark before each further row of that line.
-So no text of the call's can pass for a heading, a choice or the end. A call of a single row needs no margin.
+Every argument and every character is in it. Whoever draws it cuts each line at the screen's width, and puts its margin
+before the first row and the view's `continuation` before the others. So no text of the call's can pass for a heading, a
+choice or the end.
 """
 
 import json
@@ -27,7 +28,28 @@ class Line(NamedTuple):
     text: str
 
 
-def call_view(tool: str, arguments: Mapping[str, Any]) -> list[Line]:
+class CallView(NamedTuple):
+    tool: str
+    lines: list[Line]
+    continuation: str
+    choices: tuple[str, str, str]
+    """To allow it once, to store a grant, and to deny it."""
+    reason_hint: str = "(type here to give a reason)"
+    unread_hint: str = "read to the end to allow: Space or PgDn"
+
+
+def call_view(tool: str, arguments: Mapping[str, Any]) -> CallView:
+    lines = _lines(tool, arguments)
+    grant = "any such change to this file" if tool in ("write", "edit") else "this"
+    choices = ("Allow once", f"Allow {grant} here for a day", "Deny")
+    if len(lines) == 1:
+        return CallView(spelt_out(tool), [lines[0]._replace(margin="  ")], "↪ ", choices)
+    width = max(len(line.margin) for line in lines)
+    lines = [line if line.kind == "heading" else line._replace(margin=f"{line.margin:>{width}} │ ") for line in lines]
+    return CallView(spelt_out(tool), lines, f"{'↪':>{width}} │ ", choices)
+
+
+def _lines(tool: str, arguments: Mapping[str, Any]) -> list[Line]:
     """What says where and how comes before the long part."""
     rest, body = dict(arguments), list[Line]()
     if tool == "bash" and isinstance(rest.get("command"), str):
@@ -62,11 +84,6 @@ def rows_of(text: str, width: int) -> list[str]:
             start, used = index, 0
         used += 1 if each < "\u1100" else 2
     return [*rows, text[start:]]
-
-
-def for_the_session(tool: str) -> str:
-    """The choice that stores a grant."""
-    return f"Allow {'any such change to this file' if tool in ('write', 'edit') else 'this'} here for a day"
 
 
 def _are_edits(value: object) -> bool:

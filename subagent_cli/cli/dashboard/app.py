@@ -13,24 +13,53 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.widget import Widget
-from textual.widgets import TextArea
+from textual.widgets import Static, TextArea
 
 from ...api.session import Session
+from ...core.calls import printable
 from ...core.errors import RunError
 from ...verbs.watch import Watch
-from .board import Board, Prompt
+from .board import Board, Page, Prompt
 from .sources import Source, follow_runs
 
 
-class _Picture(Widget):
-    def __init__(self, board: Board, line: "_Line") -> None:
+class _Pane(Widget):
+    """The board's page, with its title and its hint in the borders."""
+
+    page: Page | None = None
+
+    def __init__(self, on_scroll: Callable[[], object]) -> None:
         super().__init__()
-        self._board, self._line = board, line
+        self._on_scroll = on_scroll
 
     def render(self) -> Text:
-        """While a line is being typed, the board's last row, with its keys, does not apply."""
-        width, height = self.size
-        return Text("\n").join(self._board.rows(width, height + bool(self._line.prompt))[:height])
+        if not self.page:
+            return Text()
+        pager = self.page.pager
+        before = (pager.has_more, pager.was_end_drawn)
+        rows = pager.rows(*self.size)
+        if before != (pager.has_more, pager.was_end_drawn):
+            self.call_later(self._on_scroll)
+        return Text("\n").join(rows)
+
+    def show(self, page: Page | None) -> None:
+        self.page, self.visible = page, bool(page)
+        if page:
+            hints = [page.hint, "↓ more" if page.pager.has_more else ""]
+            self.border_title = Text(printable(page.title))
+            self.border_subtitle = Text(" · ".join(filter(None, hints)))
+        self.refresh()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._wheel(3)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._wheel(-3)
+
+    def _wheel(self, rows: int) -> None:
+        if self.page:
+            self.page.pager.scroll(rows)
+            self.refresh()
 
 
 class _Line(TextArea):
@@ -54,8 +83,18 @@ class _Line(TextArea):
 class Dashboard(App[int]):
     ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
     CSS = """
-    App, Screen, _Picture, _Line { background: ansi_default; color: ansi_default; }
-    _Picture { height: 1fr; text-wrap: nowrap; text-overflow: clip; }
+    App, Screen, Static, Table, _Pane, _Line { background: ansi_default; color: ansi_default; }
+    Screen { overflow: hidden; }
+    _Pane, #above, #keys { text-wrap: nowrap; text-overflow: clip; }
+    #note { max-height: 50%; }
+    Table {
+        height: auto; max-height: 40%; overflow-x: hidden;
+        scrollbar-size: 0 1; scrollbar-background: ansi_default; scrollbar-color: ansi_bright_black;
+    }
+    _Pane {
+        height: 1fr; border-top: solid ansi_bright_black; border-bottom: solid ansi_bright_black;
+        border-title-color: ansi_default; border-title-style: bold; border-subtitle-color: ansi_yellow;
+    }
     _Line, _Line:focus { display: none; height: auto; max-height: 10; border: round ansi_cyan; scrollbar-size: 0 0; }
     _Line .text-area--cursor, _Line .text-area--selection {
         background: ansi_default; color: ansi_default; text-style: reverse;
@@ -67,18 +106,28 @@ class Dashboard(App[int]):
         self.board = Board(self, chosen)
         self.on_start: Callable[[], object] = lambda: None
         self._line = _Line(highlight_cursor_line=False)
-        self._picture = _Picture(self.board, self._line)
+        self._pane = _Pane(self._draw)
+        self._above, self._choices = Static(id="above"), Static()
+        self._note, self._keys = Static(id="note"), Static(id="keys")
         self._own_loop: asyncio.AbstractEventLoop | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._picture, self._line)
+        yield from (self._above, self.board.table, self._pane, self._choices, self._note, self._keys, self._line)
 
     def on_mount(self) -> None:
         self._own_loop = asyncio.get_running_loop()
         self.on_start()
         if stat.S_ISSOCK(os.fstat(2).st_mode):  # A parent Pi holds the other end, and may be killed.
             self._own_loop.add_reader(2, self.leave)
-        self.set_interval(1, self._picture.refresh)  # For the clocks.
+        self.set_interval(1, self._draw)  # For the clocks.
+        self._draw()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._draw)
+
+    def on_click(self) -> None:
+        self.board.follow()
+        self._draw()
 
     async def on_event(self, event: events.Event) -> None:
         """Keys are taken here, each before the next. Textual's own routing reorders those that come in a burst."""
@@ -87,11 +136,7 @@ class Dashboard(App[int]):
             await self._press(text if text and text != " " else event.key, text)
         elif isinstance(event, events.Paste):
             await self._press("paste", event.text.replace("\r\n", "\n").replace("\r", "\n"))
-        elif isinstance(event, events.MouseDown | events.MouseScrollUp | events.MouseScrollDown):
-            wheel = 3 * (isinstance(event, events.MouseScrollDown) - isinstance(event, events.MouseScrollUp))
-            self.board.point(event.y, wheel)
-            self._picture.refresh()
-        elif not isinstance(event, events.InputEvent):
+        else:
             await super().on_event(event)
 
     async def _press(self, key: str, text: str | None) -> None:
@@ -101,7 +146,7 @@ class Dashboard(App[int]):
             await self._line.press(self._line.prompt, key, text)
         else:
             self.board.press(key, text)
-        self._picture.refresh()
+        self._draw()
 
     def post(self, call: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The screen has closed.
@@ -124,7 +169,22 @@ class Dashboard(App[int]):
 
     def _call_and_draw(self, call: Callable[[], object]) -> None:
         call()
-        self._picture.refresh()
+        self._draw()
+
+    def _draw(self) -> None:
+        board, table = self.board, self.board.table
+        board.unseen_errors.clear()
+        table.display = board.shows_table
+        table.refresh()
+        self._pane.show(board.page)
+        for widget, text in (
+            (self._above, Text("\n").join([*table.summary, table.header]) if board.shows_table else None),
+            (self._choices, board.deciding and board.deciding.choices()),
+            (self._note, board.note),
+            (self._keys, None if self._line.prompt else Text(board.keys(self.size.width), "dim")),
+        ):
+            widget.display = bool(text)
+            widget.update(text or "")
 
 
 def show_dashboard(session: Session, chosen: str | None, *, all_sessions: bool) -> int:

@@ -1,4 +1,4 @@
-"""What is on the screen, and what each key does. It knows nothing of the terminal."""
+"""What `top` shows, and what each key does. `app.py` lays it out."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +18,9 @@ from ...store.seen import mark_seen
 from ...verbs.watch import Change
 from ..output import folder_of
 from ..terminal import patch, runs
-from ..terminal.rows import rule, wrapped
+from ..terminal.rows import wrapped
 from . import keys
-from .approval import DENY, SESSION, Approval
+from .approval import DENY, GRANT, Approval
 from .conversation import Conversation
 from .pager import Pager, distance, remembered
 from .table import Table
@@ -39,6 +39,14 @@ class Prompt(NamedTuple):
     text: str
     entered: Callable[[str | None], object]
     changed: Callable[[str], object] = lambda _: None
+
+
+class Page(NamedTuple):
+    """What is below the table, or in its place."""
+
+    title: str
+    pager: Pager
+    hint: str = ""
 
 
 class Screen(Protocol):
@@ -61,9 +69,9 @@ class Board:
         self._conversation: Conversation | None = None
         self._approval: Approval | None = None
         self._is_open, self._is_deciding = bool(chosen), False
-        self._page: tuple[str, Pager] | None = None
+        self._page: Page | None = None
         self._to_confirm: Callable[[], None] | None = None
-        self._note = Text()
+        self.note = Text()
         self._drafts: dict[str, str] = {}
 
     def close(self) -> None:
@@ -73,46 +81,47 @@ class Board:
 
     def hear(self, changes: list[Change], budgets: list[Budget]) -> None:
         self.table.hear(changes, budgets)
-        self._follow()
+        self.follow()
 
     def complain(self, error: object) -> None:
-        self._note = Text(shown(str(error)), "red")
+        self.note = Text(shown(str(error)), "red")
 
-    # Drawing
+    # What is shown
 
-    def rows(self, width: int, height: int) -> list[Text]:
-        self.unseen_errors.clear()
-        bottom = [*(wrapped(self._note, width)[: height // 2] if self._note else ()), Text(self._keys(width), "dim")]
-        room = max(1, height - len(bottom))
-        rows = self._body(width, room)[:room]
-        return [*rows, *[Text()] * (room - len(rows)), *bottom]
+    @property
+    def shows_table(self) -> bool:
+        return not (self._page or self._is_deciding or self._is_open)
 
-    def _body(self, width: int, height: int) -> list[Text]:
+    @property
+    def deciding(self) -> Approval | None:
+        return self._approval if self._is_deciding else None
+
+    @property
+    def page(self) -> Page | None:
         if self._page:
-            return _paged(*self._page, width, height)
-        if self._approval and self._is_deciding:
-            return self._approval.rows(width, height)
-        above = [] if self._is_open else [*self.table.summary, *self.table.rows(width, max(4, height // 2))]
+            return self._page
+        if approval := self.deciding:
+            return Page(approval.title, approval.pager, "" if approval.is_read else approval.view.unread_hint)
         if self._approval and not self._is_open:
-            return above + self._approval.preview(width, height - len(above))
+            return Page(self._approval.title, self._approval.preview, "Press Enter to decide")
         if not self._conversation:
-            return above
+            return None
         status = self._conversation.status
-        facts = [_who(status), runs.fate(status), "worktree of " * bool(status.worktree) + folder_of(status)]
-        return above + _paged(" · ".join(facts), self._conversation.pager, width, height - len(above))
+        place = f"worktree of {folder_of(status)}" if status.worktree else folder_of(status)
+        return Page(f"{_who(status)} · {runs.fate(status)} · {place}", self._conversation.pager)
 
-    def _keys(self, width: int) -> str:
+    def keys(self, width: int) -> str:
         if self._to_confirm:
             return "y or Enter: yes · any other key: no"
         if self._page or self._is_deciding:
             return keys.PAGE if self._page else keys.APPROVAL
-        shown_only = f"filter: {printable(self.table.filter)} · " * bool(self.table.filter and not self._is_open)
-        return shown_only + keys.for_run(self.table.selected, is_open=self._is_open, width=width - len(shown_only))
+        start = f"filter: {printable(self.table.filter)} · " if self.table.filter and not self._is_open else ""
+        return start + keys.for_run(self.table.selected, is_open=self._is_open, width=width - len(start))
 
     # Keys
 
     def press(self, key: str, character: str | None = None) -> None:
-        confirmed, self._to_confirm, self._note = self._to_confirm, None, Text()
+        confirmed, self._to_confirm, self.note = self._to_confirm, None, Text()
         if confirmed:
             if key in ("y", "Y", "enter"):
                 confirmed()
@@ -124,35 +133,25 @@ class Board:
         elif key in ("escape", "q"):
             self._go_back()
         elif self._page:
-            self._page[1].press(key)
+            self._page.pager.press(key)
         elif self._approval and self._is_deciding:
-            self._decide(self._approval) if key == "enter" else self._approval.press(key)
+            if key == "enter":
+                self._decide(self._approval)
+            else:
+                self._approval.press(key)
         elif key == "?":
             self._show("Keys", keys.all_keys())
         elif key == "/":
             self._is_open = False
             self._screen.ask(Prompt("Filter", self.table.filter, self._narrow, self._narrow))
-        elif (rows := distance(key, self.table.height)) is not None:
+        elif (rows := distance(key, self.table.size.height)) is not None:
             if self._conversation and (self._is_open or key in ("pageup", "pagedown", "space", "ctrl+b", "ctrl+f")):
                 self._conversation.pager.press(key)
             else:
                 self.table.move(rows)
         elif status := self.table.selected:
             self._act_on(status, key)
-        self._follow()
-
-    def point(self, row: int, wheel: int) -> None:
-        """A click, or a turn of the mouse's wheel."""
-        row -= len(self.table.summary) + 1
-        if self._page:
-            self._page[1].scroll(wheel)
-        elif self._approval and self._is_deciding:
-            self._approval.pager.scroll(wheel)
-        elif self._conversation and (self._is_open or row >= self.table.height):
-            self._conversation.pager.scroll(wheel)
-        elif not self._to_confirm:
-            self.table.move(wheel // 3) if wheel else self.table.select_row(row)
-            self._follow()
+        self.follow()
 
     def _go_back(self) -> None:
         if self._page:
@@ -178,16 +177,16 @@ class Board:
             keep = partial(self._drafts.__setitem__, status.handle)
             self._screen.ask(Prompt(title, self._drafts.get(status.handle, ""), partial(self._send, status), keep))
         elif key == "d":
-            self._note = Text("Reading its changes…", "dim")
+            self.note = Text("Reading its changes…", "dim")
             self._actions.submit(self._try, status.handle, partial(self._diff, status))
         elif key == "r":
             self._do(status, "Resumed", Run.resume)
         elif key in _ENDINGS:
             question, done, act = _ENDINGS[key]
-            self._note = Text(question.format(_who(status)), "bold yellow")
+            self.note = Text(question.format(_who(status)), "bold yellow")
             self._to_confirm = partial(self._do, status, done, act)
 
-    def _follow(self) -> None:
+    def follow(self) -> None:
         """Bring the conversation and the approval into line with the selection."""
         status, conversation = self.table.selected, self._conversation
         if conversation and conversation.status.handle != (status and status.handle):
@@ -207,10 +206,10 @@ class Board:
 
     def _narrow(self, text: str | None) -> None:
         self.table.narrow(text or "")
-        self._follow()
+        self.follow()
 
     def _show(self, title: str, lines: list[Text]) -> None:
-        self._page, self._note = (title, Pager([remembered(partial(wrapped, line)) for line in lines])), Text()
+        self._page, self.note = Page(title, Pager([remembered(partial(wrapped, line)) for line in lines])), Text()
 
     # Acting, away from the screen's thread
 
@@ -218,7 +217,7 @@ class Board:
         if approval.choice == DENY:
             self._deny(approval, "")
         elif approval.is_read:
-            self._settle(approval, "Allowed", Run.approve, remember=approval.choice == SESSION)
+            self._settle(approval, "Allowed", Run.approve, remember=approval.choice == GRANT)
 
     def _deny(self, approval: Approval, reason: str | None) -> None:
         if reason is not None:
@@ -250,12 +249,12 @@ class Board:
                 note.append(f" Its {kept} was kept, {result.kept_because}.", "yellow")
             self._screen.post(partial(self._tell, note))
 
-        self._note = Text("…", "dim")
+        self.note = Text("…", "dim")
         self._actions.submit(self._try, status.handle, work, on_failure)
 
     def _tell(self, note: Text) -> None:
         if not self._to_confirm:
-            self._note = note
+            self.note = note
 
     def _try(self, handle: str, act: Callable[[Run], object], on_failure: Callable[[], str] = str) -> None:
         try:
@@ -271,8 +270,3 @@ class Board:
 
 def _who(status: Status) -> str:
     return f"{printable(runs.label(status))} {status.handle}"
-
-
-def _paged(title: str, pager: Pager, width: int, height: int) -> list[Text]:
-    rows = pager.rows(width, max(1, height - 1))
-    return [rule(title, width, "bold", "↓ more" * pager.has_more), *rows]

@@ -34,16 +34,17 @@ def for_run(status: Status | None, *, is_open: bool, width: int) -> str:
     keys, last = [], ["? keys", "Esc back" if is_open else "q quit"]
     if status:
         needs_resume = status.state in ("failed", "interrupted", "stopped") or status.outcome == "error"
-        keys = [
-            "Enter decide" if status.request else "↑↓ scroll" if is_open else "Enter read",
-            "s answer" if status.question else "s send",
-            *["r resume"] * (needs_resume and not status.activity),
-            *["d diff"] * bool(status.worktree),
-            "a attach",
-            "X delete" if status.state == "stopped" else "x stop",
-            *["/ filter"] * (not is_open),
-            *["b abort"] * bool(status.activity),
-        ]
+        offered = {
+            "Enter decide" if status.request else "↑↓ scroll" if is_open else "Enter read": True,
+            "s answer" if status.question else "s send": True,
+            "r resume": needs_resume and not status.activity,
+            "d diff": status.worktree,
+            "a attach": True,
+            "X delete" if status.state == "stopped" else "x stop": True,
+            "/ filter": not is_open,
+            "b abort": status.activity,
+        }
+        keys = [key for key, is_of_use in offered.items() if is_of_use]
     while keys and len(" · ".join(keys + last)) > width:
         keys.pop()
     return " · ".join(keys + last)

@@ -1,4 +1,8 @@
-"""Scrolling through blocks of rows. Only those in view are drawn, so a long conversation opens at once."""
+"""Scrolling through blocks of rows.
+
+Textual's scrolling widgets need the height of all their content. This draws only the blocks in view, so that a long
+conversation or diff opens at once.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -38,15 +42,17 @@ class Pager:
 
     def __init__(self, blocks: list[Block], *, follows: bool = False) -> None:
         self.blocks, self._follows = blocks, follows
-        self.top: _Place | None = None if follows else (0, 0)
+        self._top: _Place | None = None if follows else (0, 0)
         self.has_more = False
         """Whether there were rows below those last drawn."""
+        self.was_end_drawn = False
         self._width, self._height = 80, 1
 
     def rows(self, width: int, height: int) -> list[Text]:
         self._width, self._height = width, height
         index, first = top = self._first_shown()
         self.has_more = top < self._last_top()
+        self.was_end_drawn |= height > 0 and not self.has_more
         rows: list[Text] = []
         while len(rows) < height and index < len(self.blocks):
             rows += self.blocks[index](width)[first : first + height - len(rows)]
@@ -62,10 +68,10 @@ class Pager:
             top = self._moved((0, 0), 0) if rows < 0 else self._last_top()
         else:
             top = min(self._moved(self._first_shown(), rows), self._last_top())
-        self.top = None if self._follows and top == self._last_top() else top
+        self._top = None if self._follows and top == self._last_top() else top
 
     def _first_shown(self) -> _Place:
-        return self._last_top() if self.top is None else min(self.top, self._last_top())
+        return self._last_top() if self._top is None else min(self._top, self._last_top())
 
     def _last_top(self) -> _Place:
         return self._moved((len(self.blocks), 0), -self._height)

@@ -4,6 +4,10 @@ import time
 from dataclasses import replace
 
 from rich.text import Text
+from textual import events
+from textual.geometry import Region, Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
 
 from ...core.calls import printable
 from ...core.display import cents
@@ -11,20 +15,22 @@ from ...results.types import Budget, Removal, Status
 from ...verbs.watch import Change
 from ..output import folder_of
 from ..terminal import runs
-from ..terminal.rows import fitted
+from ..terminal.rows import CONSOLE, fitted
 
 _EXTRAS = (runs.ACTIVITY, runs.FOLDER, runs.SESSION, runs.QUIET, runs.TURN, runs.TOKENS, runs.MODEL)
 
 
-class Table:
+class Table(ScrollView, can_focus=False):
+    """Only the rows in view are drawn, since a plan may have thousands of runs."""
+
     def __init__(self, selected: str | None) -> None:
+        super().__init__()
         self.statuses: dict[str, Status] = {}
         self.listed: list[Status] = []
         self.filter = ""
-        self.height = 0
-        self._handle, self._index, self._first = selected, 0, 0
+        self._handle, self._index = selected, 0
         self._heard_at: dict[str, float] = {}
-        self._layout: tuple[int, runs.Layout] | None = None
+        self._columns: runs.Layout | None = None
         self.summary: list[Text] = []
 
     @property
@@ -42,32 +48,39 @@ class Table:
 
     def narrow(self, text: str) -> None:
         """The selection stays on its run, wherever that moves."""
-        self.filter, self._layout, words = text, None, text.casefold().split()
+        self.filter, self._columns, words = text, None, text.casefold().split()
         self.listed = runs.in_order(each for each in self.statuses.values() if not words or _has_all(each, words))
         places = (index for index, each in enumerate(self.listed) if each.handle == self._handle)
-        self._index = next(places, self._index)
-        self.move(0)
+        self.virtual_size = Size(0, len(self.listed))
+        self.move(next(places, self._index) - self._index)
 
     def move(self, rows: int) -> None:
         self._index = max(0, min(len(self.listed) - 1, self._index + rows))
         self._handle = self.selected.handle if self.selected else self._handle
+        if rows:
+            self.call_after_refresh(self.scroll_to_region, Region(0, self._index, 1, 1), animate=False, immediate=True)
 
-    def select_row(self, row: int) -> None:
-        if 0 <= row < self.height:
-            self.move(self._first + row - self._index)
+    def on_click(self, event: events.Click) -> None:
+        self.move(self.scroll_offset.y + event.y - self._index)
 
-    def rows(self, width: int, most: int) -> list[Text]:
-        if not self.listed:
-            return [Text(f"no subagents{f' match {self.filter!r}; Esc shows all' if self.statuses else ''}", "dim")]
-        if not self._layout or self._layout[0] != width:
-            self._layout = width, runs.Layout(self.listed, width, _EXTRAS)
-        layout, total = self._layout[1], len(self.listed)
-        height = self.height = total if total < most else max(1, most - 2)
-        first = self._first = max(0, min(max(self._first, self._index - height + 1), self._index, total - height))
-        rows = [layout.row(self._now(status)) for status in self.listed[first : first + height]]
-        rows[self._index - first] = fitted(Text(rows[self._index - first].plain, "reverse"), width)
-        place = [Text(f"rows {first + 1}–{first + height} of {total}", "dim")] * (height < total)
-        return [layout.header(), *rows, *place]
+    def on_resize(self) -> None:
+        self._columns = None
+
+    @property
+    def header(self) -> Text:
+        if self.listed:
+            return self._layout_of_columns().header()
+        return Text(f"no subagents match {self.filter!r}; Esc shows all" if self.statuses else "no subagents", "dim")
+
+    def render_line(self, y: int) -> Strip:
+        index, width = self.scroll_offset.y + y, self.size.width
+        row = self._layout_of_columns().row(self._now(self.listed[index])) if index < len(self.listed) else Text()
+        row = fitted(Text(row.plain, "reverse") if index == self._index else row, width)
+        return Strip(CONSOLE.render_lines(row, CONSOLE.options.update_width(width))[0]).apply_style(self.rich_style)
+
+    def _layout_of_columns(self) -> runs.Layout:
+        self._columns = self._columns or runs.Layout(self.listed, self.app.size.width - 1, _EXTRAS)
+        return self._columns
 
     def _now(self, status: Status) -> Status:
         since = time.monotonic() - self._heard_at[status.handle]
@@ -86,7 +99,7 @@ def _summary(statuses: list[Status], budgets: list[Budget]) -> list[Text]:
     for each in budgets[:2]:
         is_spent = each.spent >= (each.budget or 0)
         words = f"Budget of {printable(each.session)}: {cents(each.spent)} of {cents(each.budget or 0)} spent"
-        lines.append(Text(words, "red" * is_spent))
+        lines.append(Text(words, "red" if is_spent else ""))
     if paused := [each for each in statuses if runs.fate(each) == "paused"]:
         soonest = min(paused, key=lambda each: each.paused_until or "")
         lines.append(Text(printable(f"{len(paused)} paused {runs.doing(soonest)}"), "yellow"))

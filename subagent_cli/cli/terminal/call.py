@@ -11,17 +11,10 @@ _COLOURS = {"heading": "dim italic", "text": "", "added": "green", "removed": "r
 
 
 def rows(request: Request, width: int) -> list[Text]:
-    lines = call_view(request.tool, request.input)
-    margin = max(len(line.margin) for line in lines)
-    if len(lines) == 1 and len(rows_of(lines[0].text, width - margin - 3)) == 1:
-        return [Text(f" {lines[0].text}")]
-    drawn = []
-    for kind, mark, text in lines:
-        if kind == "heading":
-            drawn.append(Text(text, _COLOURS[kind]))
-            continue
-        for index, row in enumerate(rows_of(text, width - margin - 3)):
-            edge = f"{'↪' if index else mark:>{margin}} │ "
+    view, drawn = call_view(request.tool, request.input), []
+    for kind, margin, text in view.lines:
+        for index, row in enumerate(rows_of(text, width - len(view.continuation))):
+            edge = view.continuation if index else margin
             drawn.append(Text.assemble((edge, _COLOURS[kind] or "dim"), (row, _COLOURS[kind])))
     return drawn
 

@@ -7,8 +7,6 @@ from rich.console import Console
 from rich.text import Text
 from rich.theme import Theme
 
-from ...core.calls import printable
-
 CONSOLE = Console(highlight=False, markup=False, emoji=False, theme=Theme({"markdown.code": "cyan"}))
 
 
@@ -30,10 +28,3 @@ def fitted(text: Text, width: int) -> Text:
     text = text.copy()
     text.truncate(max(1, width), overflow="ellipsis", pad=True)
     return text
-
-
-def rule(title: str, width: int, style: str, end: str = "") -> Text:
-    end = f" {end} ──" if end else ""
-    line = Text.assemble(("──", "dim"), (f" {printable(title)} " if title else "", style))
-    line.truncate(max(1, width - len(end)), overflow="ellipsis")
-    return Text.assemble(line, ("─" * (width - line.cell_len - len(end)), "dim"), (end, "dim"))

@@ -1,14 +1,13 @@
-/** One call that waits for approval, with its choices always in view. `cli/dashboard/approval.py` draws the same. */
+/** One call that waits for approval, with its choices always in view. Its content is from `pi/call_view.py`. */
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import { fit } from "./text.ts";
 
 /** A line's kind, its margin and its text, in which Python has spelt out whatever is invisible. */
 export type Line = [keyof typeof COLOURS, string, string];
-export type Call = { tool: string; lines: Line[]; grant: string };
+export type Call = { tool: string; lines: Line[]; continuation: string; choices: string[]; reason_hint: string; unread_hint: string };
 export type Decision = { allow: boolean; remember: boolean; reason?: string };
 
-export const choices = (call: Call) => ["Allow once", call.grant, "Deny"];
 const [SESSION, DENY] = [1, 2];
 const COLOURS = { heading: "dim", text: "text", added: "toolDiffAdded", removed: "toolDiffRemoved" } satisfies Record<string, ThemeColor>;
 const OTHER_ROWS = 7;
@@ -42,7 +41,7 @@ export class ApprovalView {
 
 	render(width: number): string[] {
 		const { theme } = this;
-		if (this.drawn.width !== width) this.drawn = { width, rows: callRows(this.call.lines, width, theme) };
+		if (this.drawn.width !== width) this.drawn = { width, rows: callRows(this.call, width, theme) };
 		const all = this.drawn.rows;
 		this.top = Math.max(0, Math.min(this.top, all.length - this.height));
 		const rows = all.slice(this.top, this.top + this.height);
@@ -54,8 +53,8 @@ export class ApprovalView {
 			rule(this.isSudden ? " A new call: the last one was decided elsewhere, or timed out " : ""),
 			` ${theme.bold(this.title)}`,
 			...rows,
-			rule(this.isRead ? place : `${place}· read to the end to allow: Space or PgDn `),
-			...choices(this.call).map((words, index) => this.choiceRow(words, index, width)),
+			rule(this.isRead ? place : `${place}· ${this.call.unread_hint} `),
+			...this.call.choices.map((words, index) => this.choiceRow(words, index, width)),
 			theme.fg("dim", ` ${keys}`),
 		].map((row) => fit(row, width));
 	}
@@ -92,18 +91,16 @@ export class ApprovalView {
 		if (index !== DENY) return row;
 		this.reason.focused = this.focused && this.takesText;
 		if (this.reason.getValue()) return `${row} ${this.reason.render(Math.max(3, width - 8))[0]}`;
-		return `${row} ${this.theme.fg("dim", "(type here to give a reason)")}`;
+		return `${row} ${this.theme.fg("dim", this.call.reason_hint)}`;
 	}
 }
 
-function callRows(lines: Line[], width: number, theme: Theme): string[] {
-	const margin = Math.max(...new Set(lines.map(([, mark]) => mark.length)));
-	return lines.flatMap(([kind, mark, text]) => {
-		const rows = chopped(text, width - margin - 4).map((row) => theme.fg(COLOURS[kind], row));
-		if (kind === "heading" || (lines.length === 1 && rows.length === 1)) return rows.map((row) => ` ${row}`);
-		const colour = kind === "text" ? "dim" : COLOURS[kind];
-		return rows.map((row, index) => theme.fg(colour, ` ${(index ? "↪" : mark).padStart(margin)} │ `) + row);
-	});
+function callRows({ lines, continuation }: Call, width: number, theme: Theme): string[] {
+	return lines.flatMap(([kind, margin, text]) =>
+		chopped(text, width - continuation.length - 1).map(
+			(row, index) => theme.fg(kind === "text" ? "dim" : COLOURS[kind], ` ${index ? continuation : margin}`) + theme.fg(COLOURS[kind], row),
+		),
+	);
 }
 
 /** Terminals disagree on how wide joined characters are, so each counts for the most that it could take. */

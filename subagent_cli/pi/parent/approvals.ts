@@ -1,7 +1,7 @@
 /** Puts children's held tool calls to the person, one at a time. A dialog closes once its request is decided elsewhere. */
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { decodeKittyPrintable, matchesKey, truncateToWidth } from "@earendil-works/pi-tui";
-import { ApprovalView, type Call, choices, type Decision } from "./approval.ts";
+import { ApprovalView, type Call, type Decision } from "./approval.ts";
 import type { Box, Run } from "./box.ts";
 import { inert } from "./text.ts";
 import type { Fields } from "./watcher.ts";
@@ -102,8 +102,8 @@ export class Approvals {
 
 	/** A client of Pi's RPC mode draws its own dialogs. */
 	private async inClient(title: string, call: Call, { signal }: AbortController): Promise<Decision> {
-		const text = call.lines.map(([kind, margin, words]) => (kind === "heading" ? words : `${margin} │ ${words}`));
-		const choice = choices(call).indexOf((await this.ctx.ui.select([title, ...text].join("\n"), choices(call), { signal })) ?? "");
+		const text = call.lines.map(([, margin, words]) => margin + words);
+		const choice = call.choices.indexOf((await this.ctx.ui.select([title, ...text].join("\n"), call.choices, { signal })) ?? "");
 		return { allow: choice === 0 || choice === 1, remember: choice === 1 };
 	}
 }
