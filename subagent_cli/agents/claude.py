@@ -86,19 +86,15 @@ def _files(caller: Caller, command: str) -> dict[str, bytes]:
 case $? in 0) ;; {WAKE}) exit 2 ;; *) exit 1 ;; esac
 """
     hook = '"${CLAUDE_PLUGIN_ROOT}/hooks/run"'
-    now = {"hooks": [{"type": "command", "command": f"{hook} claude-now"}]}
+    now: dict[str, object] = {"hooks": [{"type": "command", "command": f"{hook} claude-now"}]}
     words = {"rewakeMessage": "From subagent:", "rewakeSummary": "A subagent has reported"}
     waiting = {"type": "command", "command": f"{hook} claude-later", "asyncRewake": True, "timeout": _LONGEST_WAIT}
-    later = {"hooks": [waiting | words]}
-    hooks = {
-        **{event: [later] for event in ("SessionStart", "Stop", "StopFailure")},
-        **{event: [now] for event in ("UserPromptSubmit", "SessionEnd")},
-        # Escape ends a turn with no hook at all, so one must be waiting from the spawn on.
-        **{
-            event: [now, later | {"matcher": "Bash|mcp__subagent__.*"}]
-            for event in ("PostToolUse", "PostToolUseFailure")
-        },
-    }
+    later: dict[str, object] = {"hooks": [waiting | words]}
+    hooks = {event: [later] for event in ("SessionStart", "Stop", "StopFailure")}
+    hooks |= {event: [now] for event in ("UserPromptSubmit", "SessionEnd")}
+    # Escape ends a turn with no hook at all, so one must be waiting from the spawn on.
+    after_tool = [now, later | {"matcher": "Bash|mcp__subagent__.*"}]
+    hooks |= dict.fromkeys(("PostToolUse", "PostToolUseFailure"), after_tool)
     about = {"name": "subagent", "description": f"Delegate to Pi agents. {mark}.", "skills": ["./"]}
     texts = {
         "bin/subagent": f'#!/bin/sh\n# {mark}.\nexec {program} "$@"\n',

@@ -39,29 +39,24 @@ def addition(caller: Caller, command: str, *, sandbox: bool) -> list[str] | None
     if not find_spec("mcp"):
         raise InputError(NEEDS_SDK)
     old = _ours(caller)
-    arguments = ["mcp", *["--sandbox"] * sandbox, *(word for word in old.get("args", [])[1:] if word != "--sandbox")]
+    arguments = ["mcp", "--sandbox"] if sandbox else ["mcp"]
+    arguments += [word for word in old.get("args", [])[1:] if word != "--sandbox"]
     given = {name: caller.env[name] for name in _PASSED if caller.env.get(name)}
     env = old.get("env", {}) | given | {name: caller.locate(given[name]) for name in given.keys() & {"CODEX_HOME"}}
     if (old.get("command"), old.get("args"), old.get("env", {})) == (command, arguments, env):
         return None
     # `codex mcp add` replaces the whole entry, and a value of the person's in `env` may be a key.
-    ours = {"command", "args", "env", *["required"] * old.get("required", True)}
+    ours = {"command", "args", "env", "required"} if old.get("required", True) else {"command", "args", "env"}
     if own := sorted({*old, *(f"env.{name}" for name in env if name not in _PASSED)} - ours):
         variables = ", ".join(f"{name} = {json.dumps(env[name])}" for name in _PASSED if name in env)
+        in_env = f"\nand in its env: {variables}" if variables else ""
         raise InputError(
             f"[mcp_servers.subagent] in {config_path(caller)} has settings of yours that Codex would drop: "
             f"{', '.join(own)}\nKeep them, and set there:\ncommand = {json.dumps(command)}\n"
-            f"args = {json.dumps(arguments)}" + f"\nand in its env: {variables}" * bool(variables)
+            f"args = {json.dumps(arguments)}{in_env}"
         )
-    return [
-        "mcp",
-        "add",
-        "subagent",
-        *(f"--env={name}={value}" for name, value in env.items()),
-        "--",
-        command,
-        *arguments,
-    ]
+    settings = [f"--env={name}={value}" for name, value in env.items()]
+    return ["mcp", "add", "subagent", *settings, "--", command, *arguments]
 
 
 def require(caller: Caller) -> None:

@@ -72,12 +72,8 @@ class AsyncReceipt:
 
     def __init__(self, receipt: Receipt) -> None:
         self._blocking = receipt
-        self.handle, self.id, self.delivery, self.warnings = (
-            receipt.handle,
-            receipt.id,
-            receipt.delivery,
-            receipt.warnings,
-        )
+        self.handle, self.id = receipt.handle, receipt.id
+        self.delivery, self.warnings = receipt.delivery, receipt.warnings
 
     async def wait(self, timeout: _Timeout = None, *, progress: Progress | None = None) -> Turn:
         stream: Stream[Turn] = _stream(self._blocking._waiting, timeout, progress=progress)
@@ -126,9 +122,8 @@ class AsyncRun(_Mirror):
         follow_up: bool = False,
         idempotency_key: str | None = None,
     ) -> AsyncReceipt:
-        receipt: AsyncReceipt = await self._call(
-            Run.send, *messages, files=files, follow_up=follow_up, idempotency_key=idempotency_key
-        )
+        options = {"files": files, "follow_up": follow_up, "idempotency_key": idempotency_key}
+        receipt: AsyncReceipt = await self._call(Run.send, *messages, **options)
         return receipt
 
     async def wait(
@@ -255,9 +250,8 @@ class AsyncSession(_Mirror):
         progress: Progress | None = None,
         on_error: Callable[[AsyncRun, SubagentError], None] | None = None,
     ) -> Stream[Turn]:
-        return _stream(
-            self._blocking._completing, runs, timeout, in_order=in_order, progress=progress, on_error=on_error
-        )
+        steps = self._blocking._completing
+        return _stream(steps, runs, timeout, in_order=in_order, progress=progress, on_error=on_error)
 
     def watch(self, runs: Sequence[AsyncRun] = (), **options: Any) -> Stream[Change]:
         return _stream(self._blocking._watching, runs, **options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from .. import verbs
@@ -55,8 +56,6 @@ class Receipt:
         return only(blocking(self._waiting(timeout, progress)))
 
     def _waiting(self, timeout: float | str | None, progress: Progress | None) -> Steps[Turn]:
-        from copy import copy
-
         wait = verbs.wait.MessageWait(copy(self._journal), self._run._caller, self.id)
         yield from map(self._run._typed, verbs.wait.until_answered(wait, seconds(timeout), progress))
 
@@ -172,10 +171,8 @@ class Run:
 
     def approve(self, *, request: Request | str | None = None, remember: bool = False) -> Request:
         """Allow the pending tool call, if it is `request` or has that id. `remember` also makes it a grant."""
-        remember = switch("remember", remember)
-        return verbs.approve.approve(
-            self._caller, self._open(only_looks=True), request, by="terminal", remember=remember
-        )
+        remember, folder = switch("remember", remember), self._open(only_looks=True)
+        return verbs.approve.approve(self._caller, folder, request, by="terminal", remember=remember)
 
     def deny(self, reason: str | None = None, *, request: Request | str | None = None) -> Request:
         """Refuse the pending tool call. The child is told the reason, and carries on."""
@@ -215,9 +212,8 @@ class Run:
         yield from map(self._typed, steps)
 
     def _logs(self, tail: int | None, follow: bool, on_output: Callable[[str], None] = lambda _: None) -> Steps[Event]:
-        yield from verbs.logs.log(
-            self._open(only_looks=True), tail, follow=switch("follow", follow), on_output=on_output
-        )
+        folder = self._open(only_looks=True)
+        yield from verbs.logs.log(folder, tail, follow=switch("follow", follow), on_output=on_output)
 
     def _events(self) -> Steps[Event]:
         yield from map(self._typed, verbs.logs.current_events(self._open(only_looks=True)))
@@ -245,7 +241,7 @@ class Run:
 def each_at_once(
     runs: Iterable[Run], act: Callable[[Run], _Result], on_error: Callable[[Run, SubagentError], None] | None
 ) -> dict[Run, _Result]:
-    """One that fails does not hold back the others. Without `on_error`, the first error is raised at the end."""
+    """Act on all the runs, even if one fails. Without `on_error`, the first error is raised at the end."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(32) as pool:

@@ -13,7 +13,7 @@ from ..core.errors import InputError, QuestionError, StorageError, SubagentError
 from ..core.values import check_text, dollars, paths, switch, whole
 from ..results.types import Applied, Budget, Grant, Landing, Removal, Report, Status, Turn
 from ..session.family import check_reach, in_reach
-from ..session.steps import Pause, Steps, blocking, only
+from ..session.steps import Idle, Steps, blocking, only
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.paths import RunFolder, SessionFolder
@@ -62,8 +62,8 @@ class Session:
             reason = f"its program raised {kind.__name__}"
             verbs.stop.mark_stopped(self._caller, [run._folder for run in runs], cancel=reason)
         self.stop(runs, on_error=lambda _, error: errors.append(error))
-        for error in () if kind else errors:
-            if not isinstance(error, UnknownRunError):
+        for error in errors:
+            if not kind and not isinstance(error, UnknownRunError):
                 raise error
 
     def __repr__(self) -> str:
@@ -71,12 +71,10 @@ class Session:
 
     def spawn(self, *prompts: str, **options: Unpack[SpawnOptions]) -> Run:
         """Start a child. This returns once its task is stored, and it has started or waits its turn."""
-        after, build_on = (
-            [run._reach(only_looks=True) for run in self._each(options.get(key) or ())] for key in ("after", "build_on")
-        )
-        folder, warnings = verbs.spawn.spawn(
-            self._caller, self._folder, verbs.spawn.Order(prompts, options, after, build_on)
-        )
+        after = [run._reach(only_looks=True) for run in self._each(options.get("after") or ())]
+        build_on = [run._reach(only_looks=True) for run in self._each(options.get("build_on") or ())]
+        request = verbs.spawn.SpawnRequest(prompts, options, after, build_on)
+        folder, warnings = verbs.spawn.spawn(self._caller, self._folder, request)
         schema = options.get("schema")
         run = Run(folder, self._caller, warnings, schema if isinstance(schema, type) else None)
         self._spawned[run.handle] = run
@@ -170,18 +168,17 @@ class Session:
         The oldest comes first, so that none finds a run that it waits for still failed.
         """
         changes = {"provider": provider, "model": model, "thinking": thinking, **options}
-        resumed, errors = [], []
+        resumed, errors, rebind = [], list[SubagentError](), switch("rebind", rebind)
+        report = on_error or (lambda _, error: errors.append(error))
         with filling(self._folder):
             chosen = _oldest_first(self.runs() if runs is None else self._each(runs))
             for run in chosen:
                 try:
                     if runs is not None or verbs.resume.needs_resuming(run._reach(), changes):
-                        verbs.resume.resume(
-                            self._caller, run._open(), changes, rebind=switch("rebind", rebind), awake=len(chosen) == 1
-                        )
+                        verbs.resume.resume(self._caller, run._open(), changes, rebind=rebind, awake=len(chosen) == 1)
                         resumed.append(run)
                 except SubagentError as error:
-                    on_error(run, error) if on_error else errors.append(error)
+                    report(run, error)
         if errors:
             raise errors[0]
         return resumed
@@ -339,7 +336,7 @@ class Session:
     ) -> Steps[list[Turn]]:
         runs, turns = self._each(runs), {}
         for step in self._completing(runs, timeout, False, progress, None):
-            if isinstance(step, Pause):
+            if isinstance(step, Idle):
                 yield step
             else:
                 turns[step.handle] = step
@@ -364,7 +361,7 @@ class Session:
         turns = []
         try:
             for step in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
-                if isinstance(step, Pause):
+                if isinstance(step, Idle):
                     yield step
                 elif isinstance(result := step[1], Turn):
                     turns.append(waits[step[0]]._typed(result))
@@ -393,7 +390,7 @@ class Session:
         return [run if isinstance(run, Run) else self.get(str(run)) for run in given]
 
     def _run(self, folder: RunFolder) -> Run:
-        """One that was spawned here knows the pydantic model of its answers."""
+        """A run that was spawned here knows the pydantic model of its answers."""
         return self._spawned.get(folder.handle) or Run(folder, self._caller)
 
     def _sessions(self, all_sessions: bool) -> list[SessionFolder]:
@@ -425,5 +422,6 @@ def _named(folders: Iterable[RunFolder], name: str) -> list[RunFolder]:
                 own = Journal(folder).refresh().name
             except StorageError:
                 own = name_in(salvage(folder))
-            found += [folder] * (own == name)
+            if own == name:
+                found.append(folder)
     return found

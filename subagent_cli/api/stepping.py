@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 from ..core.errors import InputError
-from ..session.steps import Pause, Steps
+from ..session.steps import Idle, Steps
 
 _Item = TypeVar("_Item")
 _LOOKERS = ThreadPoolExecutor(4, "subagent-wait")  # Apart from the verbs' threads, so that no `stop` holds up a wait.
@@ -19,7 +19,7 @@ class Stream(Generic[_Item]):
 
     def __init__(self, steps: Steps[_Item]) -> None:
         self._steps = steps
-        self._step: Future[_Item | Pause] | None = None
+        self._step: Future[_Item | Idle] | None = None
         self._is_closed = self._was_cancelled = False
 
     def __aiter__(self) -> Self:
@@ -39,7 +39,7 @@ class Stream(Generic[_Item]):
                 self._step = _LOOKERS.submit(next, self._steps, _END)
                 if (step := await asyncio.wrap_future(self._step)) is _END:
                     break
-                if not isinstance(step, Pause):
+                if not isinstance(step, Idle):
                     return step
                 await _pause(step)
         except asyncio.CancelledError:
@@ -62,7 +62,7 @@ class Stream(Generic[_Item]):
             self._step.add_done_callback(lambda _: self._steps.close())
 
 
-async def _pause(pause: Pause) -> None:
+async def _pause(pause: Idle) -> None:
     loop, is_ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(descriptor := pause.feed.fileno(), is_ready.set)
     timer = loop.call_later(pause.seconds, is_ready.set)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..api.run import Run
 from ..api.session import Session
-from ..core.calls import named, unforged
+from ..core.calls import labelled, named, unforged
 from ..core.display import inert
 from ..core.errors import QuestionError, SubagentError
 from ..results.types import Status, Turn, Usage
@@ -55,7 +55,7 @@ class Progress:
             self._told[status.handle], who = cause, named(status.handle, status.name)
             self.clear()
             if status.state == "blocked":
-                see = f"To see the whole call: subagent status {status.handle}\n" * bool(status.request)
+                see = f"To see the whole call: subagent status {status.handle}\n" if status.request else ""
                 output.hint(f"{who} is blocked: {status.activity}\n{see}{output.unblock_hint(status)}")
             elif status.state == "queued":
                 output.hint(f"{who} is {status.activity}")
@@ -159,9 +159,8 @@ def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *,
                 if not as_json:
                     _heading(turn.handle, turn.name)
                 return show_turn(turn, as_json=as_json, raw=raw, has_heading=True)
-            output.warning(
-                f"{named(turn.handle, turn.name)} did not complete: {turn.error or '; '.join(turn.setbacks)}"
-            )
+            cause = turn.error or "; ".join(turn.setbacks)
+            output.warning(f"{named(turn.handle, turn.name)} did not complete: {cause}")
     output.error("none of them completed")
     return 1
 
@@ -174,4 +173,4 @@ def _is_json(text: str) -> bool:
 
 
 def _heading(handle: str, name: str | None) -> None:
-    print(output.paint(inert(" ".join(filter(None, ["##", handle, name]))), "cyan"), flush=True)
+    print(output.paint(inert(f"## {labelled(handle, name)}"), "cyan"), flush=True)

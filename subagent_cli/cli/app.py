@@ -53,14 +53,18 @@ class _Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Text such as `-v is broken` or `- item` is never an option, since no option's name holds a space."""
-        marked = [_NOT_AN_OPTION * (arg[:1] == "-" and len(arg.partition("=")[0].split()) > 1) + arg for arg in args]
-        rest = super().parse_args(ctx, marked)
+        rest = super().parse_args(ctx, [*map(_marked, args)])
         short = {flag for each in self.params if not getattr(each, "is_flag", False) for flag in each.opts}
         for word in ctx.params.get("words") or ():
             if word[:1] == _NOT_AN_OPTION and word[1:3] in short and not word[3].isspace() and "--" not in args:
                 raise InputError(f"{word[1:]!r} may be an option or text; put a space after {word[1:3]}, or -- first")
         ctx.params = {name: _unmarked(value) for name, value in ctx.params.items()}
         return rest
+
+
+def _marked(word: str) -> str:
+    has_space = len(word.partition("=")[0].split()) > 1
+    return _NOT_AN_OPTION + word if word.startswith("-") and has_space else word
 
 
 def _unmarked(value: object) -> object:
@@ -76,9 +80,8 @@ class _LazyGroup(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, names in _GROUPS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{name:7}", self.get_command(ctx, name).get_short_help_str(99)) for name in names]
-                )
+                rows = [(f"{name:7}", self.get_command(ctx, name).get_short_help_str(99)) for name in names]
+                formatter.write_dl(rows)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args[:1] == ["help"]:

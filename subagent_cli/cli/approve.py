@@ -10,16 +10,14 @@ from ..results.types import Request
 from . import output, terminal
 from .control import report
 from .finding import find
-from .parameters import Handle, Json, SessionName
+from .parameters import Handle, Json, SessionName, argument, switch
 
 _Request = Annotated[str | None, typer.Option(metavar="ID", help="Decide only if this is still the waiting call.")]
 
 
 def approve_command(
     run: Handle,
-    remember: Annotated[
-        bool, typer.Option("--remember", help="Also allow the same call in this folder and session, for a day.")
-    ] = False,
+    remember: bool = switch("--remember", "Also allow the same call in this folder and session, for a day."),
     request: _Request = None,
     as_json: Json = False,
     session: SessionName = None,
@@ -40,9 +38,7 @@ def approve_command(
 
 def deny_command(
     run: Handle,
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[REASON]...", help="Why; the child is told this.")
-    ] = None,
+    words: list[str] | None = argument("[REASON]...", "Why; the child is told this."),
     request: _Request = None,
     as_json: Json = False,
     session: SessionName = None,

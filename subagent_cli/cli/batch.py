@@ -15,21 +15,17 @@ from ..core.calls import listed
 from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import show_answers
-from .parameters import Json, Raw, SessionName, Timeout
+from .parameters import Json, Raw, SessionName, Timeout, option, switch
 
 _MOST_NAMED = 20
 
 
 def batch_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the plan, and start nothing.")] = False,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Take only part I of N, with its share of the budget.")
-    ] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait, and print only the answers.")] = False,
-    stop_on_exit: Annotated[
-        bool, typer.Option("--stop-on-exit", help="With --wait, stop the runs when this command ends.")
-    ] = False,
+    dry_run: bool = switch("--dry-run", "Check the plan, and start nothing."),
+    shard: str | None = option("I/N", "Take only part I of N, with its share of the budget."),
+    wait: bool = switch("--wait", "Wait, and print only the answers."),
+    stop_on_exit: bool = switch("--stop-on-exit", "With --wait, stop the runs when this command ends."),
     timeout: Timeout = None,
     raw: Raw = False,
     as_json: Json = False,

@@ -8,6 +8,7 @@ import typer
 
 from ..api.run import Run, each_at_once
 from ..api.session import Session
+from ..core.calls import counted
 from ..core.errors import InputError, SubagentError
 from ..request.options import ResumeOptions
 from ..results.types import Removal
@@ -24,6 +25,8 @@ from .parameters import (
     Rebind,
     SessionName,
     all_runs,
+    option,
+    switch,
 )
 
 
@@ -70,7 +73,7 @@ def abort_command(run: Handle, as_json: Json = False, session: SessionName = Non
     cancelled = child.abort()
     report(child, "aborted", as_json, cancelled=cancelled)
     if cancelled:
-        output.hint(f"Cancelled {cancelled} message{'s' * (cancelled > 1)} that the child had not yet received.")
+        output.hint(f"Cancelled {counted(cancelled, 'message')} that the child had not yet received.")
 
 
 def stop_command(
@@ -96,10 +99,10 @@ def stop_command(
 @with_flags(ResumeOptions)
 def resume_command(
     runs: Handles = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every run that failed or was interrupted.")] = False,
-    model: Annotated[str | None, typer.Option(metavar="ID", help="Move it to another model.")] = None,
-    provider: Annotated[str | None, typer.Option(metavar="NAME", help="Move it to another provider.")] = None,
-    thinking: Annotated[str | None, typer.Option(metavar="LEVEL", help="Change its thinking level.")] = None,
+    everything: bool = switch("--all", "Every run that failed or was interrupted."),
+    model: str | None = option("ID", "Move it to another model."),
+    provider: str | None = option("NAME", "Move it to another provider."),
+    thinking: str | None = option("LEVEL", "Change its thinking level."),
     rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -132,18 +135,17 @@ def resume_command(
             output.hint(f'The last turn ended as {status.outcome}. To continue: subagent send {child.handle} "MESSAGE"')
     if everything and not many.status:
         left = sum(bool(each.error or each.question) for each in owner.statuses())
-        hint = f"{left} more need{'s' * (left == 1)} a person; see `subagent report`."
-        if left or not resumed:
-            output.hint(hint if left else "Nothing needed resuming.")
+        if left:
+            output.hint(f"{left} more {'needs' if left == 1 else 'need'} a person; see `subagent report`.")
+        elif not resumed:
+            output.hint("Nothing needed resuming.")
     return min(many.status, 1) if resumed else many.status
 
 
 def rm_command(
     runs: Handles = None,
     everything: All = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Delete even unfinished work, and changes that were never applied.")
-    ] = False,
+    force: bool = switch("--force", "Delete even unfinished work, and changes that were never applied."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -162,22 +164,15 @@ def rm_command(
     owners = {child for child in children if os.path.exists(child._folder.worktree)}
     for group in (set(children) - owners, owners):  # One may be working in another's worktree.
         removed |= each_at_once(group, lambda child: child.remove(force=force), many.complain)
-    return many.report_removals(
-        [removed[child] for child in dict.fromkeys(children) if child in removed], "removed", as_json
-    )
+    in_order = [removed[child] for child in dict.fromkeys(children) if child in removed]
+    return many.report_removals(in_order, "removed", as_json)
 
 
 def prune_command(
-    older_than: Annotated[
-        str, typer.Option(metavar="DURATION", help="Delete only runs that have been unused for this long.")
-    ] = "7d",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and delete nothing.")] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Also delete worktrees whose changes were never applied.")
-    ] = False,
-    worktrees: Annotated[
-        bool, typer.Option("--worktrees", help="With --force, also delete the worktrees of runs removed earlier.")
-    ] = False,
+    older_than: str = option("DURATION", "Delete only runs that have been unused for this long.", default="7d"),
+    dry_run: bool = switch("--dry-run", "List them, and delete nothing."),
+    force: bool = switch("--force", "Also delete worktrees whose changes were never applied."),
+    worktrees: bool = switch("--worktrees", "With --force, also delete the worktrees of runs removed earlier."),
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,

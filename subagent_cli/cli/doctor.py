@@ -16,11 +16,14 @@ def doctor_command(as_json: Json = False, session: SessionName = None) -> int:
       subagent doctor
     """
     checks = diagnose()
+    status = 0 if all(check.ok for check in checks if check.required) else 1
     if as_json:
         output.emit(checks)
-    for check in () if as_json else checks:
-        mark, colour = ("ok", "green") if check.ok else ("FAIL", "red") if check.required else ("warn", "yellow")
+        return status
+    for check in checks:
+        failed = ("FAIL", "red") if check.required else ("warn", "yellow")
+        mark, colour = ("ok", "green") if check.ok else failed
         print(output.paint(f"{mark:4}", colour), f"{check.name:9}", inert(check.detail))
         if check.fix:
             print(f"{'fix:':>14} {check.fix}")
-    return 0 if all(check.ok for check in checks if check.required) else 1
+    return status

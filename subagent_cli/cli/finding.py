@@ -31,10 +31,8 @@ def find(session: Session, word: str, *, exactly: bool = False) -> Run:
     if named and not session.is_named and (sys.stdout.isatty() or sys.stderr.isatty()):
         found, alike = named, f"are named {word!r}"
     elif re.fullmatch("[0-9a-f]{4,5}", word) and not named:
-        found, alike = (
-            [each for each in statuses if each.handle.startswith(word)],
-            f"have a handle that starts with {word}",
-        )
+        found = [each for each in statuses if each.handle.startswith(word)]
+        alike = f"have a handle that starts with {word}"
     elif re.fullmatch("[0-9a-f]{1,3}", word) and any(each.handle.startswith(word) for each in statuses):
         raise UnknownRunError(f"{word!r} is too short for a handle; give at least four digits")
     else:

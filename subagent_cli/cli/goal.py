@@ -1,21 +1,17 @@
 """`subagent goal`."""
 
-from typing import Annotated
-
-import typer
-
 from ..api.session import Session
 from ..core.errors import InputError
 from . import output
 from .finding import find
-from .parameters import Handle, Json, SessionName, read_prompts
+from .parameters import Handle, Json, SessionName, argument, read_prompts, switch
 
 
 def goal_command(
     run: Handle,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="The new goal.")] = None,
-    done: Annotated[bool, typer.Option("--done", help="Mark the goal as reached.")] = False,
-    clear: Annotated[bool, typer.Option("--clear", help="Remove the goal.")] = False,
+    words: list[str] | None = argument("[TEXT]...", "The new goal."),
+    done: bool = switch("--done", "Mark the goal as reached."),
+    clear: bool = switch("--clear", "Remove the goal."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -37,9 +33,9 @@ def goal_command(
     status = child.status()
     if as_json:
         output.emit({"handle": child.handle, "goal": status.goal, "goal_status": status.goal_status})
+    elif status.goal:
+        output.result(f"{child.handle} goal {status.goal_status}: {status.goal}")
     else:
-        output.result(
-            f"{child.handle} goal {status.goal_status}: {status.goal}" if status.goal else f"{child.handle} has no goal"
-        )
+        output.result(f"{child.handle} has no goal")
     if words and status.state == "idle":
         output.hint(f'A goal starts no turn. To set the child to work: subagent send {child.handle} "MESSAGE"')

@@ -1,19 +1,13 @@
 """`subagent grants`."""
 
-from typing import Annotated
-
-import typer
-
 from ..api.session import Session
 from . import output
-from .parameters import Json, SessionName
+from .parameters import Json, SessionName, option
 from .tables import table
 
 
 def grants_command(
-    revoke: Annotated[
-        str | None, typer.Option(metavar="ID", help="Revoke this grant, or with `all`, every one.")
-    ] = None,
+    revoke: str | None = option("ID", "Revoke this grant, or with `all`, every one."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:

@@ -5,25 +5,20 @@ from typing import Annotated
 import typer
 
 from ..api.session import Session
+from ..core.calls import counted, labelled
 from ..core.errors import InputError
 from . import output
 from .finding import find
-from .parameters import Handles, Json, SessionName, all_runs
+from .parameters import Handles, Json, SessionName, all_runs, option, switch
 
 
 def land_command(
     branch: Annotated[str, typer.Option(metavar="NAME", help="The branch to make or extend.")],
     runs: Handles = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every worktree run of this session.")] = False,
-    check: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Leave out a run if this command fails once it is merged.")
-    ] = None,
-    fix: Annotated[
-        bool, typer.Option("--fix", help="Ask the child to fix a conflict or a failed check, up to twice.")
-    ] = False,
-    group: Annotated[
-        int, typer.Option(metavar="N", help="Check this many runs together, and split a group that fails.")
-    ] = 1,
+    everything: bool = switch("--all", "Every worktree run of this session."),
+    check: str | None = option("COMMAND", "Leave out a run if this command fails once it is merged."),
+    fix: bool = switch("--fix", "Ask the child to fix a conflict or a failed check, up to twice."),
+    group: int = option("N", "Check this many runs together, and split a group that fails.", default=1),
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
@@ -38,16 +33,10 @@ def land_command(
         all_runs(owner, runs)
     elif not runs:
         raise InputError("name at least one run, or give --all")
-    landings = owner.land(
-        [find(owner, run) for run in runs or ()] or None,
-        branch=branch,
-        check=check,
-        fix=fix,
-        group=group,
-        progress=output.hint,
-    )
+    chosen = [find(owner, run) for run in runs] if runs else None
+    landings = owner.land(chosen, branch=branch, check=check, fix=fix, group=group, progress=output.hint)
     for landing in landings:
-        label = " ".join(filter(None, [landing.handle, landing.name]))
+        label = labelled(landing.handle, landing.name)
         if as_json:
             output.emit(landing)
         else:
@@ -57,5 +46,5 @@ def land_command(
         if landing.error:
             output.error(f"{label} was left out: {landing.error}")
     if count := sum(landing.result == "landed" for landing in landings):
-        output.hint(f"{branch} has {count} new commit{'s' * (count > 1)}.")
+        output.hint(f"{branch} has {counted(count, 'new commit')}.")
     return 0 if all(landing.ok for landing in landings) else 1

@@ -1,9 +1,6 @@
 """`subagent logs`."""
 
 import sys
-from typing import Annotated
-
-import typer
 
 from ..api.session import Session
 from ..results.log_events import NAMES
@@ -11,13 +8,13 @@ from ..results.narration import Narrator
 from ..session.steps import blocking
 from . import output, terminal
 from .finding import find
-from .parameters import Handle, Json, Raw, SessionName
+from .parameters import Handle, Json, Raw, SessionName, option, switch
 
 
 def logs_command(
     run: Handle,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing as the child works.")] = False,
-    tail: Annotated[int | None, typer.Option(metavar="N", help="Print only the last N events.")] = None,
+    follow: bool = switch("--follow -f", "Keep printing as the child works."),
+    tail: int | None = option("N", "Print only the last N events."),
     raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,

@@ -76,7 +76,9 @@ def warning(cause: object) -> None:
 
 
 def exit_status(error: SubagentError) -> int:
-    return 124 if isinstance(error, WaitTimeoutError) else 2 if isinstance(error, InputError) else 1
+    if isinstance(error, WaitTimeoutError):
+        return 124
+    return 2 if isinstance(error, InputError) else 1
 
 
 def folder_of(status: Status) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,6 +40,21 @@ Timeout = Annotated[
 ]
 Rebind = Annotated[bool, typer.Option("--rebind", help="Go ahead although the folder is now on another git branch.")]
 All = Annotated[bool, typer.Option("--all", help="Every run of this session.")]
+
+
+def switch(flags: str, help: str) -> Any:
+    """The default of a command's parameter that is off unless one of these flags is given."""
+    return typer.Option(False, *flags.split(), help=help)
+
+
+def option(metavar: str, help: str, default: object = None) -> Any:
+    """The default of a command's parameter that takes a value. Its flag is the parameter's name."""
+    return typer.Option(default, metavar=metavar, help=help)
+
+
+def argument(metavar: str, help: str) -> Any:
+    """The default of a command's argument that may be left out."""
+    return typer.Argument(None, metavar=metavar, help=help)
 
 
 def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:

@@ -4,9 +4,7 @@ import gc
 import json
 import sys
 from importlib.util import find_spec
-from typing import Annotated, Literal
-
-import typer
+from typing import Literal
 
 from ..agents.claude import WAKE
 from ..agents.codex import NEEDS_SDK
@@ -15,13 +13,11 @@ from ..core.errors import InputError
 from ..parent import claude, codex
 from ..system.caller import PROCESS
 from . import output
-from .parameters import SessionName
+from .parameters import SessionName, switch
 
 
 def mcp_command(
-    sandbox: Annotated[
-        bool, typer.Option("--sandbox", help="Sandbox every child and every check, whatever the model asks.")
-    ] = False,
+    sandbox: bool = switch("--sandbox", "Sandbox every child and every check, whatever the model asks."),
     session: SessionName = None,
 ) -> None:
     """Serve these commands as tools to an MCP client.

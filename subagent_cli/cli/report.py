@@ -4,48 +4,23 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated
-
-import typer
 
 from ..api.session import Session
-from ..core.calls import printable
+from ..core.calls import counted, printable
 from ..core.durations import format_duration
 from ..core.errors import InputError
 from ..results.types import Report, Row
+from ..verbs.report import NEEDS
 from . import output, terminal
-from .parameters import Json, SessionName
+from .parameters import Json, SessionName, argument, switch
 
-_TITLES = {
-    "question": "A question",
-    "approval": "A call to approve or deny",
-    "dialog": "A dialog",
-    "unanswered": "A call that nobody approved",
-    "budget": "The budget is spent",
-    "account": "A bad key or bill",
-    "limit": "A provider's limit",
-    "outage": "An outage",
-    "request": "The request failed",
-    "over_limit": "Over a limit",
-    "check_failed": "The check failed",
-    "truncated": "Cut off",
-    "failed": "Failed",
-    "held_back": "Held back by another run",
-    "interrupted": "Interrupted",
-    "stopped": "Stopped",
-    "aborted": "Aborted",
-    "setback": "Completed, after a setback",
-    "warning": "Completed, with a warning",
-    "ignored": "Made files that git ignores",
-    "damaged": "Damaged",
-}
 _COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost")
 _MESSAGE_LINES = 20
 
 
 def budget_command(
-    dollars: Annotated[str | None, typer.Argument(metavar="[DOLLARS]", help="The new budget.")] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Remove the budget.")] = False,
+    dollars: str | None = argument("[DOLLARS]", "The new budget."),
+    clear: bool = switch("--clear", "Remove the budget."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -108,15 +83,16 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"# Session {_code(report.session)}"
     yield "## Needs a person" if report.needs else "Nothing needs a person."
     for need in report.needs:
-        yield f"### {_TITLES[need.cause]}: {len(need.runs)} run{'s' * (len(need.runs) > 1)}"
+        title, _ = NEEDS[need.cause]
+        yield f"### {title}: {counted(len(need.runs), 'run')}"
         yield ", ".join(_name(rows[handle]) for handle in need.runs)
         lines = need.message.splitlines()
         long = len(lines) > _MESSAGE_LINES and need.cause != "question"
         yield _block([lines[0], "…", *lines[2 - _MESSAGE_LINES :]] if long else lines)
         yield f"Next: {_code(need.command, in_table=False)}"
     yield "## Totals"
-    fates = Counter(_fate(row).partition(" until")[0] for row in report.runs)
-    counts = ", ".join(f"{count} {fate}" for fate, count in fates.most_common())
+    states = Counter(_shown_state(row).partition(" until")[0] for row in report.runs)
+    counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
     of_budget = f" of {output.dollars(report.budget)}" if report.budget else ", with no budget"
     yield f"Runs: {counts or 'none'}. Work: {_time(report.seconds)}. Spent: {output.dollars(report.spent)}{of_budget}."
     yield from (_block([warning]) for warning in report.warnings)
@@ -129,11 +105,18 @@ def _blocks(report: Report) -> Iterator[str]:
 def _cells(row: Row) -> list[str]:
     files = "-" if row.files_changed is None else str(row.files_changed)
     task = row.task if len(row.task) <= 60 else f"{row.task[:59]}…"
-    facts = (_fate(row), row.check or "-", files, row.landed or "-", _time(row.seconds), output.dollars(row.cost))
+    facts = (
+        _shown_state(row),
+        row.check or "-",
+        files,
+        row.landed or "-",
+        _time(row.seconds),
+        output.dollars(row.cost),
+    )
     return [_name(row), _code(task), *facts]
 
 
-def _fate(row: Row) -> str:
+def _shown_state(row: Row) -> str:
     if row.state == "queued" and row.paused_until:
         return f"paused until {row.paused_until}"
     return row.outcome if row.outcome and row.state != "failed" else row.state
@@ -151,8 +134,9 @@ def _time(seconds: float) -> str:
 def _code(text: str, *, in_table: bool = True) -> str:
     """Nothing in a code span is a link or an image. Renderers disagree on an escaped bar, so there is none."""
     text = printable(text).replace("|", "¦" if in_table else "|").strip()
-    fence = _fence(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`" if text else "-"
+    if "`" in text:
+        return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
+    return f"`{text}`" if text else "-"
 
 
 def _block(lines: list[str]) -> str:

@@ -1,20 +1,14 @@
 """`subagent roles`."""
 
-from typing import Annotated
-
-import typer
-
 from ..api.session import Session
 from ..core.calls import one_line
 from . import output
-from .parameters import Json, SessionName
+from .parameters import Json, SessionName, option
 from .tables import table
 
 
 def roles_command(
-    cwd: Annotated[
-        str | None, typer.Option(metavar="DIR", help="List the roles of this folder, not the current one.")
-    ] = None,
+    cwd: str | None = option("DIR", "List the roles of this folder, not the current one."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -30,9 +24,8 @@ def roles_command(
             output.warning(problem)
     usable = [role for role in roles if role.enabled and not role.error]
     if as_json:
-        output.emit(
-            [{key: value for key, value in vars(role).items() if key not in ("enabled", "error")} for role in usable]
-        )
+        hidden = ("enabled", "error")
+        output.emit([{key: value for key, value in vars(role).items() if key not in hidden} for role in usable])
         return
     rows = []
     for role in usable:

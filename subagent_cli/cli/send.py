@@ -1,29 +1,21 @@
 """`subagent send`."""
 
-from typing import Annotated
-
-import typer
-
 from ..api.run import seconds
 from ..api.session import Session
 from ..core.errors import InputError
 from ..system.caller import PROCESS
 from . import output
 from .finding import find
-from .parameters import Files, Handle, Json, Raw, SessionName, Timeout, read_prompts
+from .parameters import Files, Handle, Json, Raw, SessionName, Timeout, argument, option, read_prompts, switch
 
 
 def send_command(
     run: Handle,
-    words: Annotated[list[str] | None, typer.Argument(metavar="MESSAGE...", help="The text; - reads stdin.")] = None,
-    follow_up: Annotated[
-        bool, typer.Option("--follow-up", help="Hold it until the child has finished its current work.")
-    ] = False,
+    words: list[str] | None = argument("MESSAGE...", "The text; - reads stdin."),
+    follow_up: bool = switch("--follow-up", "Hold it until the child has finished its current work."),
     files: Files = None,
-    idempotency_key: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Make a retry safe: the same key sends the message only once.")
-    ] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait, and print the answer to this message.")] = False,
+    idempotency_key: str | None = option("KEY", "Make a retry safe: the same key sends the message only once."),
+    wait: bool = switch("--wait", "Wait, and print the answer to this message."),
     timeout: Timeout = None,
     raw: Raw = False,
     as_json: Json = False,
@@ -43,9 +35,8 @@ def send_command(
     limit = seconds(timeout)
     owner = Session(session)
     child = find(owner, run)
-    receipt = child.send(
-        *read_prompts(words or ()), files=files or (), follow_up=follow_up, idempotency_key=idempotency_key
-    )
+    messages = read_prompts(words or ())
+    receipt = child.send(*messages, files=files or (), follow_up=follow_up, idempotency_key=idempotency_key)
     if not wait and PROCESS.agents_session and child.status().session != owner.name:
         output.hint(
             f"{child.handle} is another session's, so its answer will come to you only through `subagent wait`."

@@ -13,7 +13,7 @@ from ..pi import registration
 from ..sandbox.engine import NoSandboxError, find_engine, try_engine
 from ..system.caller import PROCESS
 from . import output
-from .parameters import Json, SessionName
+from .parameters import Json, SessionName, option, switch
 
 _UNCONFINED = "Without a sandbox, the children that Codex starts run as you, outside Codex's own sandbox."
 
@@ -22,13 +22,9 @@ def setup_command(
     agent: Annotated[
         Literal["pi", "claude", "codex"], typer.Argument(metavar="[AGENT]", help="pi, claude or codex.")
     ] = "pi",
-    remove: Annotated[bool, typer.Option("--remove", help="Undo the setup.")] = False,
-    no_sandbox: Annotated[
-        bool, typer.Option("--no-sandbox", help="For codex: let its children run without a sandbox.")
-    ] = False,
-    skill_dir: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Install only the skill, for another agent that has a shell.")
-    ] = None,
+    remove: bool = switch("--remove", "Undo the setup."),
+    no_sandbox: bool = switch("--no-sandbox", "For codex: let its children run without a sandbox."),
+    skill_dir: str | None = option("DIR", "Install only the skill, for another agent that has a shell."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -64,9 +60,8 @@ def setup_command(
 
 def _claude(remove: bool) -> str:
     folder = PROCESS.claude_plugin
-    output.hint(
-        f"This {'deletes the' if remove else 'writes a'} plugin in {folder}: a skill, and hooks that bring answers."
-    )
+    action = "deletes the" if remove else "writes a"
+    output.hint(f"This {action} plugin in {folder}: a skill, and hooks that bring answers.")
     output.hint("It changes none of Claude Code's settings.")
     if remove:
         claude.unregister(PROCESS)

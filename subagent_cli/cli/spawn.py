@@ -2,7 +2,6 @@
 
 from typing import Annotated, Unpack
 
-import typer
 from typer import Option
 
 from ..api.run import seconds
@@ -14,19 +13,19 @@ from . import output
 from .answers import Progress, show_notice, show_turn
 from .finding import find
 from .flags import with_flags
-from .parameters import Json, Raw, SessionName, Timeout, read_prompts
+from .parameters import Json, Raw, SessionName, Timeout, argument, read_prompts, switch
 
 
 @with_flags(SpawnOptions)
 def spawn_command(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]...", help="The task.")] = None,
+    words: list[str] | None = argument("[PROMPT]...", "The task."),
     prompt: Annotated[
         list[str] | None, Option("--prompt", "-p", metavar="TEXT", help="The task; - reads stdin. Repeatable.")
     ] = None,
-    wait: Annotated[bool, Option("--wait", help="Wait, and print only the answer.")] = False,
-    rm: Annotated[bool, Option("--rm", help="With --wait, delete the run if it completes.")] = False,
+    wait: bool = switch("--wait", "Wait, and print only the answer."),
+    rm: bool = switch("--rm", "With --wait, delete the run if it completes."),
     timeout: Timeout = None,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only the handle.")] = False,
+    quiet: bool = switch("--quiet -q", "Print only the handle."),
     raw: Raw = False,
     as_json: Json = False,
     session: SessionName = None,

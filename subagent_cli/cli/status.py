@@ -13,7 +13,7 @@ from ..core.events import Outcome
 from ..results.types import Status
 from . import output, terminal
 from .finding import find
-from .parameters import AllSessions, Handle, Json, SessionName
+from .parameters import AllSessions, Handle, Json, SessionName, option, switch
 from .tables import table
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
@@ -87,10 +87,8 @@ def list_command(
             autocompletion=lambda: list(get_args(Outcome)),
         ),
     ] = None,
-    grep: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Only runs with this text in their name, task or answers.")
-    ] = None,
-    here: Annotated[bool, typer.Option("--here", help="Only runs in this git repository.")] = False,
+    grep: str | None = option("TEXT", "Only runs with this text in their name, task or answers."),
+    here: bool = switch("--here", "Only runs in this git repository."),
     all_sessions: AllSessions = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -120,7 +118,8 @@ def list_command(
     elif statuses:
         table(_COLUMNS, _tree(statuses))
     else:
-        output.result("no subagents" + " match" * bool((wanted or ended or grep or here) and sys.stdout.isatty()))
+        is_filtered = wanted or ended or grep or here
+        output.result("no subagents match" if is_filtered and sys.stdout.isatty() else "no subagents")
     if fell_short and not ended:
         output.hint(f"{fell_short} more ended a turn without completing it. See --outcome, or `subagent report`.")
 

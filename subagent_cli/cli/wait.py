@@ -1,24 +1,21 @@
 """`subagent wait`."""
 
 from contextlib import suppress
-from typing import Annotated
-
-import typer
 
 from ..api.session import Session
 from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import Progress, show_answers, show_first_ok, show_turn
 from .finding import find
-from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs
+from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs, option, switch
 
 
 def wait_command(
     runs: Handles = None,
     everything: All = False,
-    first: Annotated[bool, typer.Option("--any", help="Print only the first run to end, however it ends.")] = False,
-    first_ok: Annotated[bool, typer.Option("--first-ok", help="Print only the first run to succeed.")] = False,
-    turn: Annotated[int | None, typer.Option(metavar="N", help="Print the answer of turn N, counting from 1.")] = None,
+    first: bool = switch("--any", "Print only the first run to end, however it ends."),
+    first_ok: bool = switch("--first-ok", "Print only the first run to succeed."),
+    turn: int | None = option("N", "Print the answer of turn N, counting from 1."),
     timeout: Timeout = None,
     raw: Raw = False,
     as_json: Json = False,

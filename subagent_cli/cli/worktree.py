@@ -2,9 +2,6 @@
 
 import os
 import sys
-from typing import Annotated
-
-import typer
 
 from ..api.session import Session
 from ..core.calls import listed
@@ -13,17 +10,15 @@ from ..results.types import Removal
 from . import output, terminal
 from .control import report
 from .finding import find
-from .parameters import Handle, Json, Rebind, SessionName
+from .parameters import Handle, Json, Rebind, SessionName, argument, option, switch
 
 _NOTHING_NEW = "There was nothing new. To bring in again what you have undone, run `subagent diff {} | git apply`."
 
 
 def diff_command(
     run: Handle,
-    paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these files, folders or globs.")
-    ] = None,
-    stat: Annotated[bool, typer.Option("--stat", help="List the changed files, without the patch.")] = False,
+    paths: list[str] | None = argument("[PATH]...", "Only these files, folders or globs."),
+    stat: bool = switch("--stat", "List the changed files, without the patch."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
@@ -48,12 +43,8 @@ def diff_command(
 
 def apply_command(
     run: Handle,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Leave out these files. Repeatable.")
-    ] = None,
-    ignored: Annotated[
-        bool, typer.Option("--ignored", help="Copy the files that the child made and git ignores, and nothing else.")
-    ] = False,
+    exclude: list[str] | None = option("GLOB", "Leave out these files. Repeatable."),
+    ignored: bool = switch("--ignored", "Copy the files that the child made and git ignores, and nothing else."),
     rebind: Rebind = False,
     as_json: Json = False,
     session: SessionName = None,
@@ -73,9 +64,8 @@ def apply_command(
         child = find(owner, run)
         handle, files = child.handle, child.apply(rebind=rebind, exclude=exclude or (), ignored=ignored)
     report(Removal(handle), "applied", as_json, files=files, left_out=files.left_out, warnings=files.warnings)
-    output.hint(
-        "\n".join(map(inert, files)) or ("It has no new ignored files." if ignored else _NOTHING_NEW.format(handle))
-    )
+    nothing = "It has no new ignored files." if ignored else _NOTHING_NEW.format(handle)
+    output.hint("\n".join(map(inert, files)) or nothing)
     for warning in files.warnings:
         output.warning(warning)
     if files.left_out:

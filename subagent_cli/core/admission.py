@@ -20,7 +20,7 @@ def waiting(line: Sequence[Place]) -> list[Place]:
 
 
 def to_admit(line: Sequence[Place]) -> list[Place]:
-    """Those who get a slot now, first come first served.
+    """The runs that get a slot now, first come first served.
 
     A run lends its slot to one child of its own, since it may be waiting for that child.
     """

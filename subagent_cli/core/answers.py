@@ -37,4 +37,5 @@ def json_in(reply: str) -> str:
             errors.append(str(error))
         else:
             return candidate.strip()
-    raise ValueError(errors[:2][-1])
+    of_reply, *of_blocks = errors  # A reply with fenced blocks most likely meant the last of them.
+    raise ValueError(of_blocks[0] if of_blocks else of_reply)

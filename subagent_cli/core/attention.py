@@ -47,20 +47,15 @@ def notices(before: State, state: State, handle: str) -> Iterator[Notice]:
         yield Notice("failed", f"{who} ended as {state.last.outcome}: {state.last.cause}")
     if phase(state, has_worker=True) == "failed" != phase(before, has_worker=True):
         yield Notice("failed", f"{who} failed: {state.cause}")
-    if state.pauses.current and state.turn and not before.pauses.since:
-        yield Notice(
-            "paused", f"{who} is paused until {moment(state.pauses.current.until)} by {state.pauses.current.reason}"
-        )
+    if (pause := state.pauses.current) and state.turn and not before.pauses.since:
+        yield Notice("paused", f"{who} is paused until {moment(pause.until)} by {pause.reason}")
     if state.open_question and state.open_question != before.open_question:
         yield Notice("blocked", f"{who} asks: {state.open_question}")
-    if state.approvals.request and state.approvals.request != before.approvals.request:
-        yield Notice(
-            "blocked",
-            f"{who} asks to run {summarize_call(state.approvals.request.tool, state.approvals.request.input)}",
-        )
+    if (request := state.approvals.request) and request != before.approvals.request:
+        yield Notice("blocked", f"{who} asks to run {summarize_call(request.tool, request.input)}")
     if state.process.dialog and state.process.dialog != before.process.dialog:
         yield Notice("blocked", f"{who} waits at a dialog: {state.process.dialog}")
 
 
-def summary(session: str, fates: Mapping[str, int]) -> str:
-    return f"{session} is done: {', '.join(f'{count} {fate}' for fate, count in sorted(fates.items()))}"
+def summary(session: str, counts: Mapping[str, int]) -> str:
+    return f"{session} is done: {', '.join(f'{count} {ending}' for ending, count in sorted(counts.items()))}"

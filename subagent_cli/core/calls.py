@@ -25,15 +25,26 @@ def named(handle: str, name: str | None) -> str:
     return f"{name} {handle}" if name else handle
 
 
+def labelled(handle: str, name: str | None) -> str:
+    """A run, as a heading or a list names it."""
+    return f"{handle} {name}" if name else handle
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def failure_of(what: str, command: str, status: int, output: str) -> str | None:
     """Words for a check or a set-up that failed, with the end of its output."""
+    if not status:
+        return None
     how = f"exit status {status}" if status > 0 else f"signal {-status}"
     end = output[-_OUTPUT_SHOWN:].replace("\0", "").strip()
-    return f"the {what} `{command}` failed with {how}" + (f":\n{end}" if end else "") if status else None
+    return f"the {what} `{command}` failed with {how}" + (f":\n{end}" if end else "")
 
 
 def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:
@@ -47,7 +58,7 @@ def no_images(model: str | None, images: Sequence[Mapping[str, str]]) -> str:
 
 
 def unforged(text: str) -> str:
-    """With a backslash before each line that could pass for ours, where we name the run whose words follow."""
+    """The text, with a backslash before each line that could pass for our heading over a run's words."""
     return _OUR_LINE.sub(r"\\\g<0>", text)
 
 

@@ -27,7 +27,7 @@ _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task fro
 CutBy = Literal["person", "compaction", "extension", "worker"]
 
 
-class Work(NamedTuple):
+class TurnSoFar(NamedTuple):
     """What is known of the open turn beyond the journal, and whether its run has a check, a schema or a worktree."""
 
     reading: Reading
@@ -121,17 +121,14 @@ def verdict(asked: ev.Asked, allow: bool, by: str, reason: str | None = None, re
 
 def drop_request(state: State) -> list[ev.Event]:
     """The worker that held a call is gone."""
-    return (
-        [verdict(state.approvals.request, False, "worker", "the run was interrupted")]
-        if state.approvals.request
-        else []
-    )
+    request = state.approvals.request
+    return [verdict(request, False, "worker", "the run was interrupted")] if request else []
 
 
 # The end of a turn
 
 
-def answer(state: State, work: Work) -> list[ev.Event]:
+def answer(state: State, work: TurnSoFar) -> list[ev.Event]:
     """Close the open turn if it has its final reply, no steer is to come, and there is nothing to verify."""
     if not _is_answered(state, work) or awaits_verifying(state, work):
         return []
@@ -143,7 +140,7 @@ def answer(state: State, work: Work) -> list[ev.Event]:
     return [_ended(state, work, work.reading.outcome, Cause(work.reading.error) if work.reading.error else None)]
 
 
-def awaits_verifying(state: State, work: Work) -> bool:
+def awaits_verifying(state: State, work: TurnSoFar) -> bool:
     """Whether the open turn has an answer that only its goal, schema and check can complete."""
     return _is_answered(state, work) and _may_complete(state, work) and _needs_verifying(state, work)
 
@@ -153,11 +150,11 @@ def goal_failure(state: State) -> Refused | None:
         return None
     if goal.status == "given_up":
         return Refused(f"the goal was given up: {goal.note}", None)
-    advice = f"Work on until it is met, and say so with `{GOAL_TOOL}`; or say there why it cannot be."
+    advice = f"TurnSoFar on until it is met, and say so with `{GOAL_TOOL}`; or say there why it cannot be."
     return Refused(f"the goal is still open: {goal.text}", advice)
 
 
-def judge(state: State, work: Work, finding: Passed | Refused, max_fixes: int) -> list[ev.Event]:
+def judge(state: State, work: TurnSoFar, finding: Passed | Refused, max_fixes: int) -> list[ev.Event]:
     """Act on what verifying found, unless a steer or an abort has overtaken it. A goal may have been set meanwhile."""
     if not state.turn or state.ending or not _is_answered(state, work):
         return []
@@ -171,7 +168,7 @@ def judge(state: State, work: Work, finding: Passed | Refused, max_fixes: int) -
     return [_ended(state, work, "check_failed", Cause(finding.reason))]
 
 
-def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str | None = None) -> list[ev.Event]:
+def settle(state: State, work: TurnSoFar, cut_by: CutBy | None = None, trouble: str | None = None) -> list[ev.Event]:
     """The child has stopped working, and will not go on by itself. If the turn stays open, it is told to.
 
     `trouble` is what went wrong on the way that its conversation does not show. A request that failed is for
@@ -194,22 +191,20 @@ def settle(state: State, work: Work, cut_by: CutBy | None = None, trouble: str |
     may_go_on = reading.outcome != "error" and reading.idle_notes < _IDLE_NOTES_ALLOWED
     if reading.reminder or (cut_by == "compaction" and may_go_on):
         return []
-    otherwise = (
-        "an extension kept interrupting the turn to compact the conversation"
-        if cut_by
-        else "Pi ended the turn without a final reply"
-    )
+    otherwise = "Pi ended the turn without a final reply"
+    if cut_by:
+        otherwise = "an extension kept interrupting the turn to compact the conversation"
     error = "; ".join(filter(None, [reading.error or otherwise, trouble]))
     kind = kind_of(error) if reading.was_refused or trouble else "request"
     return [_ended(state, work, reading.outcome or "error", Cause(error, kind))]
 
 
-def give_up(state: State, work: Work, cause: Cause) -> list[ev.Event]:
+def give_up(state: State, work: TurnSoFar, cause: Cause) -> list[ev.Event]:
     """No model will finish the open turn."""
     return conclude(state, work) or ([_ended(state, work, "error", cause)] if state.turn else [])
 
 
-def conclude(state: State, work: Work) -> list[ev.Event]:
+def conclude(state: State, work: TurnSoFar) -> list[ev.Event]:
     """Carry out an abort or a stop. The child must be settled or gone, and its conversation recorded.
 
     A stop leaves a turn open that waits for the answer to a question, or the child would go on with a guess.
@@ -226,19 +221,19 @@ def conclude(state: State, work: Work) -> list[ev.Event]:
     return events
 
 
-def _is_answered(state: State, work: Work) -> bool:
+def _is_answered(state: State, work: TurnSoFar) -> bool:
     return bool(state.turn) and work.reading.answered and not state.deliverable
 
 
-def _may_complete(state: State, work: Work) -> bool:
+def _may_complete(state: State, work: TurnSoFar) -> bool:
     return work.reading.outcome == "completed" and not state.approvals.unanswered
 
 
-def _needs_verifying(state: State, work: Work) -> bool:
+def _needs_verifying(state: State, work: TurnSoFar) -> bool:
     return bool(state.turn and state.turn.was_sent and (work.has_checks or goal_failure(state)))
 
 
-def _ended(state: State, work: Work, outcome: ev.Outcome, cause: Cause | None) -> ev.TurnEnded:
+def _ended(state: State, work: TurnSoFar, outcome: ev.Outcome, cause: Cause | None) -> ev.TurnEnded:
     assert state.turn
     seconds, turn = round(max(work.seconds, state.turn.worked), 3), state.turn
     return ev.TurnEnded(state.turns + 1, outcome, work.reading.text, cause, seconds, turn.usage, turn.by_person)
@@ -279,7 +274,7 @@ def death(state: State, earlier: int, *, progressed: bool, last_words: str) -> t
     return deaths, f"Pi died {deaths} times in a row: {last_words}" if deaths >= _DEATHS_ALLOWED else None
 
 
-def leave(state: State, work: Work, failure: Cause | None) -> list[ev.Event]:
+def leave(state: State, work: TurnSoFar, failure: Cause | None) -> list[ev.Event]:
     """A worker's last events. A run that was stopped reads so, whatever went wrong on the way."""
     return [*conclude(state, work), *([ev.Failed(failure)] if failure and not state.standing.stopped else [])]
 
@@ -315,7 +310,8 @@ def tries_again(
 def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> list[ev.Event]:
     """Reopen a run whose old worker has gone. That worker's last turn may only just have ended in an error."""
     events: list[ev.Event] = [ev.Resumed(), *([ev.Remodelled()] if remodelled else [])]
-    if (retry or state.last.outcome == "error") if not state.unfinished else state.was_cut_by_budget:
+    repeats_turn = state.was_cut_by_budget if state.unfinished else retry or state.last.outcome == "error"
+    if repeats_turn:
         events.append(ev.Accepted(message_id, "prompt", _TRY_AGAIN.format(error=state.last.cause), is_retry=True))
     return events
 
@@ -333,12 +329,12 @@ def needs_resuming(state: State, *, has_worker: bool, changed: bool, raised: boo
 
 
 def is_served(state: State, *, has_worker: bool) -> bool:
-    """Whether it has a worker that is staying."""
+    """Whether the run has a worker that is staying."""
     return has_worker and not state.must_leave
 
 
 def comes_back(state: State, *, has_worker: bool, is_recent: bool) -> bool:
-    """Whether a returning parent gives it a new worker."""
+    """Whether a returning parent gives the run a new worker."""
     if state.standing.stopped or is_served(state, has_worker=has_worker):
         return False
     return has_worker or state.unfinished or is_recent
@@ -346,11 +342,13 @@ def comes_back(state: State, *, has_worker: bool, is_recent: bool) -> bool:
 
 def fell_short(state: State, *, has_worker: bool) -> bool:
     """Whether a plan that is run again resumes this task."""
-    return not (has_worker and not state.standing.stopped) if state.unfinished else state.last.outcome != "completed"
+    if state.unfinished:
+        return state.standing.stopped or not has_worker
+    return state.last.outcome != "completed"
 
 
 def was_never_launched(state: State, *, has_worker: bool) -> bool:
-    """Its `spawn` was killed halfway."""
+    """Whether the run's `spawn` was killed halfway."""
     return not (has_worker or state.process.tmux_socket or state.standing.stopped)
 
 

@@ -1,5 +1,6 @@
 """Durations as people write and read them."""
 
+import math
 import re
 import time
 
@@ -30,4 +31,4 @@ def format_duration(seconds: float) -> str:
 
 def moment(at: float) -> str:
     """ISO 8601 in UTC, rounded up to the second."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(-(-at // 1)))
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(math.ceil(at)))

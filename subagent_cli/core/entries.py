@@ -112,7 +112,8 @@ class _Reader:
         self._silences = self._pauses = self._idle_notes = self._calls = 0
 
     def add(self, entry: Entry) -> None:
-        self._idle_notes = 0 if is_progress(entry) else self._idle_notes
+        if is_progress(entry):
+            self._idle_notes = 0
         match entry:
             case Reply():
                 self._add_reply(entry)
@@ -145,9 +146,8 @@ class _Reader:
             return reading._replace(in_call=self._calls > 0)
         if last.end == "error":
             error = last.error or "the model request failed"
-            return reading._replace(
-                partial=last.text or reading.partial, outcome="error", error=error, was_refused=True
-            )
+            partial = last.text or reading.partial
+            return reading._replace(partial=partial, outcome="error", error=error, was_refused=True)
         if last is self._dropped and last.end == "final":
             return reading._replace(outcome="error", error="an extension dropped the model's answer")
         if last is self._dropped:

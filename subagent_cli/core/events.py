@@ -46,7 +46,7 @@ class Ordered(NamedTuple):
 
 
 class Inherited(NamedTuple):
-    """One of those has completed, with this answer."""
+    """A run that the task waits for has completed, with this answer."""
 
     handle: str
     name: str | None
@@ -54,7 +54,7 @@ class Inherited(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """Its worktree is made and set up."""
+    """The run's worktree is made and set up."""
 
 
 class IgnoredFiles(NamedTuple):
@@ -128,7 +128,7 @@ class Decided(NamedTuple):
     reason: str | None = None
     remember: bool = False
     digest: str = ""
-    """Of the whole call, of which `call` is only a summary."""
+    """A digest of the whole call, of which `call` is only a summary."""
 
 
 class Questioned(NamedTuple):

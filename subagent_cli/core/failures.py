@@ -59,7 +59,7 @@ class Cause(NamedTuple):
 
     @property
     def error_kind(self) -> ErrorKind:
-        """Of a turn that ended as an error."""
+        """The kind of request failure, for a turn that ended as an error."""
         return self.kind if self.kind in ("limit", "outage", "account") else "request"
 
     def __str__(self) -> str:

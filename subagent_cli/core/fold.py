@@ -7,15 +7,15 @@ from . import events as ev
 from .calls import one_line, printable
 from .state import (
     Activity,
+    Awaits,
     Detour,
     Ending,
     Goal,
     LastTurn,
-    Message,
     Model,
     OpenTurn,
-    Order,
     Pauses,
+    Pending,
     Setback,
     Standing,
     State,
@@ -55,14 +55,14 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.Cancelled():
             count = "1 message was" if len(event.ids) == 1 else f"{len(event.ids)} messages were"
             state = _with_setback(state, Setback(None, f"{count} cancelled: {event.reason}"))
-            return state._replace(pending=_without(state.pending, event.ids), order=Order())
+            return state._replace(pending=_without(state.pending, event.ids), order=Awaits())
         case ev.Admitted():
             return state._replace(admitted=True)
         case ev.Ordered():
             return state._replace(order=state.order._replace(awaits=tuple(event.after)))
         case ev.Inherited():
             awaits = tuple(handle for handle in state.order.awaits if handle != event.handle)
-            return state._replace(order=Order(awaits, (*state.order.inherited, offset)))
+            return state._replace(order=Awaits(awaits, (*state.order.inherited, offset)))
         case ev.Prepared():
             return state._replace(prepared=True, activity=state.activity._replace(text=None, since=at))
         case ev.Forked():
@@ -176,7 +176,7 @@ def _accept(state: State, event: ev.Accepted, at: float, offset: int) -> State:
     if event.kind == "prompt" and state.was_cut_by_budget:  # This carries that turn on.
         state = state._replace(setbacks=tuple(each for each in state.setbacks if each.turn != state.turns))
     typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
-    message = Message(event.id, event.kind, at, offset, typed, bool(event.images), event.is_retry)
+    message = Pending(event.id, event.kind, at, offset, typed, bool(event.images), event.is_retry)
     task = state.task or printable(one_line(event.text.lstrip()))
     return state._replace(pending=(*state.pending, message), task=task)
 
@@ -278,5 +278,5 @@ def _without_pi(state: State) -> State:
     return state._replace(process=process, activity=state.activity._replace(text=None))
 
 
-def _without(messages: tuple[Message, ...], ids: Sequence[str]) -> tuple[Message, ...]:
+def _without(messages: tuple[Pending, ...], ids: Sequence[str]) -> tuple[Pending, ...]:
     return tuple(message for message in messages if message.id not in ids)

@@ -64,9 +64,8 @@ def find_fallback(name: str, usable: Sequence[Usable], own_provider: str) -> str
 
 def _merit(name: str, id: str) -> tuple[object, ...]:
     """The very id; else no variant such as `:batch`, the highest version, no date, and the shortest."""
-    version = [
-        int(number) for number in re.findall(r"(?<!\d)\d{1,2}(?![\db])", id.rpartition("/")[2].partition(":")[0])
-    ]
+    stem = id.rpartition("/")[2].partition(":")[0]
+    version = [int(number) for number in re.findall(r"(?<!\d)\d{1,2}(?![\db])", stem)]
     return id.lower() == name.lower(), not re.search(r":\D", id), version, not re.search(r"\d{8}", id), -len(id)
 
 

@@ -26,7 +26,7 @@ class Models(NamedTuple):
         return self.model
 
     def as_switched(self, state: State) -> "Models":
-        """With the model that was last chosen inside Pi, if one was."""
+        """These settings, with the model that was last chosen inside Pi, if one was."""
         if not state.model.chosen:
             return self
         return self._replace(provider=None, model=state.model.chosen, thinking=state.model.own_thinking)
@@ -125,7 +125,7 @@ class Key(NamedTuple):
 
 
 class Configured(NamedTuple):
-    """From the config, as it was when the last worker was launched."""
+    """The settings from the config, as it was when the last worker was launched."""
 
     parallel: int = 6
     parallel_override: int | None = None
@@ -165,7 +165,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
-        """From the values of its own fields and of its groups' fields, all by name. Other names are passed over."""
+        """Build settings from their own fields and their groups' fields, by name. Other names are passed over."""
         defaults = cls._field_defaults.items()
         groups = {name: filled(group, values) for name, group in defaults if isinstance(group, tuple)}
         fields: dict[str, Any] = {name: values[name] for name in cls._fields if name in values} | groups
@@ -177,13 +177,13 @@ class Settings(NamedTuple):
 
     @property
     def in_worktree(self) -> WorktreeSettings:
-        """For a run that is known to have one."""
+        """`worktree`, for a run that is known to have one."""
         assert self.worktree
         return self.worktree
 
     @property
     def in_sandbox(self) -> Sandbox:
-        """For a run that is known to have one."""
+        """`sandbox`, for a run that is known to have one."""
         assert self.sandbox
         return self.sandbox
 
@@ -207,7 +207,7 @@ class Settings(NamedTuple):
 
     @property
     def claims(self) -> list[tuple[str, Sequence[str]]]:
-        """It may write only what all of these cover. Each is a folder and its patterns."""
+        """The child may write only what all the claims cover. Each is a folder and its patterns."""
         own = [(self.cwd, self.access.only_write)] if self.access.only_write else []
         return [*self.family.parent_claims, *own]
 

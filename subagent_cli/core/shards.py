@@ -34,7 +34,9 @@ def members(shard: Shard, after: Graph, tasks: Mapping[str, str]) -> set[str]:
             links[other].append(name)
     found, seen = set[str](), set[str]()
     for name in (each for each in after if each not in seen):
-        seen |= (together := {name} | before(name, links))
+        together = {name} | before(name, links)
+        seen |= together
         key = name if len(together) == 1 else min((bool(after[each]), tasks[each]) for each in together)[1]
-        found |= together if int(digest_of(key), 16) % shard.of == shard.number - 1 else set()
+        if int(digest_of(key), 16) % shard.of == shard.number - 1:
+            found |= together
     return found

@@ -16,7 +16,7 @@ from .usage import Tally
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
 
 
-class Message(NamedTuple):
+class Pending(NamedTuple):
     id: str
     kind: ev.MessageKind
     at: float
@@ -120,7 +120,7 @@ class Approvals(NamedTuple):
     """The calls that never ran, since nobody answered the request."""
 
 
-class Order(NamedTuple):
+class Awaits(NamedTuple):
     awaits: tuple[str, ...] = ()
     inherited: tuple[int, ...] = ()
     """The offsets of the answers that go with the task."""
@@ -170,7 +170,7 @@ class State(NamedTuple):
     name: str | None = None
     task: str = ""
     """The start of its first message, on one line."""
-    pending: tuple[Message, ...] = ()
+    pending: tuple[Pending, ...] = ()
     goal: Goal | None = None
     question: str | None = None
     """It stays until an answer has reached the child."""
@@ -190,7 +190,7 @@ class State(NamedTuple):
     """How many lines of the transcript are taken into account."""
     prepared: bool = False
     ignored_files: tuple[str, ...] = ()
-    order: Order = Order()
+    order: Awaits = Awaits()
     model: Model = Model()
     pauses: Pauses = Pauses()
     approvals: Approvals = Approvals()
@@ -294,7 +294,7 @@ class State(NamedTuple):
         return self.pending[0].at if self.pending else 0.0
 
     @property
-    def deliverable(self) -> tuple[Message, ...]:
+    def deliverable(self) -> tuple[Pending, ...]:
         """What Pi may have now. A follow-up gets a turn of its own, after everything else."""
         if self.ending:
             return ()

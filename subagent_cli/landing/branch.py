@@ -21,11 +21,11 @@ class Branch:
                 f"--branch {name!r} cannot name a branch: it is invalid or reserved; use a name such as pr/parser"
             )
         others = git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
-        for other in (each for each in others if each.startswith(f"{self._ref}/") or self._ref.startswith(f"{each}/")):
-            raise InputError(
-                f"git cannot make the branch {name} beside {other.removeprefix('refs/heads/')}, "
-                "which exists; choose another --branch"
-            )
+        if clashing := [
+            each for each in others if each.startswith(f"{self._ref}/") or self._ref.startswith(f"{each}/")
+        ]:
+            other = clashing[0].removeprefix("refs/heads/")
+            raise InputError(f"git cannot make the branch {name} beside {other}, which exists; choose another --branch")
         if git("symbolic-ref", "--quiet", self._ref, ok=(0, 1, 128)):
             raise InputError(f"the branch {name} is a symbolic ref to another branch; give --branch that branch's name")
         if where := self._checked_out():
@@ -41,10 +41,10 @@ class Branch:
         return self.git.commit_of(self._ref)
 
     def commit(self, tree: str, parent: str, message: str, handle: str) -> str:
-        """As the user would make it. It is on no branch yet."""
-        signs = self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true"
+        """Make a commit with the user's identity and signature. It is on no branch yet."""
+        signing = ["-S"] if self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true" else []
         text = f"{message.strip()}\n\n{TRAILER}: {handle}\n".encode(errors="replace")
-        return self.git._replace(as_user=True)("commit-tree", *["-S"] * signs, "-p", parent, tree, input=text)
+        return self.git._replace(as_user=True)("commit-tree", *signing, "-p", parent, tree, input=text)
 
     def move(self, old: str | None, new: str, below: str | None) -> None:
         """The user's repository has the commit `below` already."""
@@ -61,9 +61,7 @@ class Branch:
             if f"branch {self._ref}" in (lines := block.split("\0")):
                 return lines[0].removeprefix("worktree ")
         common = glob.escape(self._storage.git_folder)
-        for path in (
-            each for folder in (common, f"{common}/worktrees/*") for each in glob.glob(f"{folder}/rebase-*/head-name")
-        ):
+        for path in glob.glob(f"{common}/rebase-*/head-name") + glob.glob(f"{common}/worktrees/*/rebase-*/head-name"):
             with suppress(OSError):
                 if read_file(path).strip() == self._ref.encode():
                     return "a rebase that is under way"

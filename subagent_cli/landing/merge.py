@@ -19,7 +19,7 @@ from .branch import Branch
 from .fix import Retry
 
 
-class Step(NamedTuple):
+class MergedRun(NamedTuple):
     """A run that is merged."""
 
     own: WorktreeRun
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     """As much of its work as the branch then holds."""
     head: str | None
     repair: Retry
-    """What its child starts from if the check fails."""
+    """The tree that the child starts from if the check fails."""
 
 
 class Obstacle(Exception):
@@ -38,7 +38,7 @@ class Obstacle(Exception):
         self.own, self.cause, self.retry = own, cause, retry
 
 
-def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> Step:
+def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedRun:
     git, tree = branch.git, own.tree
     try:
         with exclusive(home, tree.git):
@@ -64,7 +64,7 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> Step:
     if landing.result != "already landed":
         landing.warnings += own.warnings(work)
     held = patched(git, result, (each.undone for each in made if each.path in merged.dropped))
-    return Step(own, landing, Delta(work.delta.base, held), work.head, Retry(tip, result, merged.tree, fix.REPAIR))
+    return MergedRun(own, landing, Delta(work.delta.base, held), work.head, Retry(tip, result, merged.tree, fix.REPAIR))
 
 
 def landing_of(
@@ -75,7 +75,7 @@ def landing_of(
 
 
 def message_of(own: WorktreeRun, work: Work, earlier: Landed | None) -> str:
-    """That of the child's own commits, if it made any. After a fix it is still the one for the work itself."""
+    """The commit message: that of the child's own commits, if it made any. A fix does not change it."""
     if kept := own.tree.state().message:
         return kept
     known = [work.delta.base, earlier.head if earlier else None, own.tree.git.commit_of("HEAD")]

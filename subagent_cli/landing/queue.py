@@ -18,8 +18,8 @@ from ..worktrees.trees import changes
 from . import fix
 from .branch import Branch
 from .fix import Children, Retry
-from .merge import Obstacle, Step, landing_of, merge_run, message_of
-from .trials import Trials
+from .merge import MergedRun, Obstacle, landing_of, merge_run, message_of
+from .trials import Candidate, Trials
 
 _FIXES = 2
 Chain = Sequence[WorktreeRun]
@@ -62,7 +62,7 @@ class Queue:
 
     def _land_group(self, group: Sequence[Chain]) -> list[Sequence[Chain]]:
         """Only the last commit is checked. Returns the groups to try instead, if it has not landed."""
-        old, steps = self.branch.tip(), dict[str, Step]()
+        old, steps = self.branch.tip(), dict[str, MergedRun]()
         tip = old or self._first or ""
         for place, chain in enumerate(group):
             try:
@@ -94,10 +94,12 @@ class Queue:
         return [own for own in chain if not ((landing := self._done.get(own.tree.handle)) and landing.ok)]
 
     def _check_open(self, chain: Chain, due: Chain) -> None:
-        for earlier in filter(None, (self._obstacles.get(own.tree.handle) for own in due)):
-            raise earlier
-        for own in (each for each in due if self._vetoes.get(each.tree.handle) not in (None, *chain)):
-            raise Obstacle(own, f"it lands only together with {self._vetoes[own.tree.handle].label}")
+        """Raise if a run of the chain has met an obstacle already, or a review outside the chain holds it back."""
+        if met := [self._obstacles[own.tree.handle] for own in due if own.tree.handle in self._obstacles]:
+            raise met[0]
+        for own in due:
+            if (review := self._vetoes.get(own.tree.handle)) and review not in chain:
+                raise Obstacle(own, f"it lands only together with {review.label}")
 
     def _land_chain(self, chain: Chain) -> None:
         """Every commit is checked, and then the branch moves once."""
@@ -109,7 +111,7 @@ class Queue:
                 self._await(own)
             old = self.branch.tip()
             head = tip = old or self._first or ""
-            steps: list[Step] = []
+            steps: list[MergedRun] = []
             try:
                 for own in chain:
                     steps.append(step := merge_run(self.home, self.branch, own, tip))
@@ -117,8 +119,9 @@ class Queue:
                         if failure := self._failure([step]):
                             raise Obstacle(own, failure, step.repair)
                         passed.add(step.repair.tree)
-                    step.landing.warnings += warnings[own.tree.handle] if step.landing.commit else []
-                    tip = step.landing.commit or tip
+                    if step.landing.commit:
+                        step.landing.warnings += warnings[own.tree.handle]
+                        tip = step.landing.commit
                 return self._finish(steps, old, tip)
             except Obstacle as obstacle:
                 if not (obstacle.retry and fixes[handle := obstacle.own.tree.handle]):
@@ -127,7 +130,7 @@ class Queue:
                 self._send_back(obstacle.own, obstacle.cause, obstacle.retry, head)
                 warnings[handle] += filter(None, [obstacle.retry.warning])
 
-    def _failure(self, steps: Sequence[Step]) -> str | None:
+    def _failure(self, steps: Sequence[MergedRun]) -> str | None:
         """Why the last of these commits does not pass, if it does not."""
         if not self.check:
             return None
@@ -135,17 +138,10 @@ class Queue:
         all_runs = [own.settings for own in self._runs if own.settings]
         checked = [step.own.settings for step in steps if step.own.settings]
         assert last.landing.commit
-        return self.trials.try_out(
-            last.own.tree.storage,
-            last.landing.commit,
-            self.branch.tip() or self._first or "",
-            self.check,
-            all_runs,
-            checked,
-            lambda text: self.say(f"{who}: {text}"),
-        )
+        candidate = Candidate(last.own.tree.storage, last.landing.commit, self.branch.tip() or self._first or "")
+        return self.trials.try_out(candidate, self.check, all_runs, checked, lambda text: self.say(f"{who}: {text}"))
 
-    def _finish(self, steps: Sequence[Step], old: str | None, tip: str) -> None:
+    def _finish(self, steps: Sequence[MergedRun], old: str | None, tip: str) -> None:
         for step in steps:
             if step.landing.commit:
                 note_landing(step.own.tree, Landed(step.landing.commit, step.held, step.head))
@@ -207,7 +203,7 @@ class Queue:
     def _send_back(self, own: WorktreeRun, cause: str, retry: Retry, head: str) -> None:
         if why := fix.hindrance(own):
             raise Obstacle(own, f"{cause}\nIt was not sent back to be fixed, since {why}.")
-        self.say(f"{own.label}: sent back to be fixed, since {cause.partition(chr(10))[0].rstrip(':')}")
+        self.say(f"{own.label}: sent back to be fixed, since {cause.splitlines()[0].rstrip(':')}")
         earlier = landed_in(own.tree.git, own.tree.handle, own.tree.state(), retry.onto)
         message = message_of(own, own.tree.work(), earlier)
         fix.send_back(own, retry, cause, self.branch.name, head, message)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..core.calls import failure_of, listed, one_line
 from ..core.errors import SubagentError
@@ -29,8 +30,16 @@ _ITEM = "SUBAGENT_ITEM"
 _Say = Callable[[str], None]
 
 
+class Candidate(NamedTuple):
+    """A commit to be checked. The user's repository has the commit `below`."""
+
+    storage: Storage
+    commit: str
+    below: str
+
+
 class Trials:
-    """Its user holds `lock`. It has a folder shaped like a run's, so that its processes are found as a run's are.
+    """The caller holds `lock`. The folder is shaped like a run's, so that its processes are found as a run's are.
 
     With the settings of a `sandbox`, all is confined by those.
     """
@@ -45,31 +54,19 @@ class Trials:
         self.lock = home.lock(name)
 
     def try_out(
-        self,
-        storage: Storage,
-        commit: str,
-        below: str,
-        check: str,
-        runs: Sequence[Settings],
-        own: Sequence[Settings],
-        say: _Say,
+        self, candidate: Candidate, check: str, runs: Sequence[Settings], own: Sequence[Settings], say: _Say
     ) -> str | None:
         """Why the commit does not pass, if it does not. Nothing of the last trial is left to help it.
 
         The check may need the set-up of any of the `runs`, but only a failure of the commit's `own` counts against it.
-        A set-up or a check that names its item is run for each of those. The user's repository has the commit `below`.
+        A set-up or a check that names its item is run for each of those.
         """
-        root, repository = storage.git.folder, self._check_out(storage, commit, below, runs)
+        root, repository = candidate.storage.git.folder, self._check_out(*candidate, runs)
         env = changed(unattended(self._caller.env), dict.fromkeys(LOCATING_VARIABLES) | dict(TOOL_CHANGES))
-        setups = {
-            (
-                each.in_worktree.setup,
-                moved(each.cwd, each.root, self._path),
-                _ITEM in each.in_worktree.setup and each.item,
-            ): each.item
-            for each in (*runs, *own)
-            if each.in_worktree.setup and (_ITEM not in each.in_worktree.setup or each in own)
-        }
+        setups: dict[tuple[str, str, str | None], str | None] = {}
+        for run in (*runs, *own):
+            if (command := run.in_worktree.setup) and (_ITEM not in command or run in own):
+                setups[command, moved(run.cwd, run.root, self._path), run.item if _ITEM in command else None] = run.item
         here = moved(here, root, self._path) if is_within(here := self._caller.folder(), root) else self._path
         mirror = Mirror(root, self._path, here, self._support)
         try:
@@ -111,10 +108,8 @@ class Trials:
             if self._commit:
                 repository.files._replace(index_file=repository.index)("clean", "-qffdx")
             self._commit = commit
-            patterns = (
-                sandbox.in_worktree.copy
-                if sandbox
-                else list(dict.fromkeys(each for run in runs for each in run.in_worktree.copy))
+            patterns = list(
+                dict.fromkeys(each for run in ([sandbox] if sandbox else runs) for each in run.in_worktree.copy)
             )
             wanted = copies.wanted(checkout, patterns, os.path.realpath(self._home.path), included=not sandbox)
             copies.copy(checkout, wanted, path)
@@ -155,7 +150,7 @@ def _folder_of(home: Home, name: str) -> RunFolder:
 
 
 def _clear(folder: RunFolder) -> None:
-    """Also what a killed `land` left."""
+    """End a trial's processes and delete its folder. A killed `land` may have left them."""
     if os.path.exists(folder.path):
         end_leftovers(folder)
         remove_folders(f"{folder.path}/worktree", f"{folder.path}/support")

@@ -1,8 +1,7 @@
 """Which reports of a session's runs a conversation has yet to get."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol
 
 from ..core import events as ev
 from ..core.errors import SubagentError
@@ -11,16 +10,17 @@ from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import SessionFolder
 from ..store.settings import load_settings
-from .inbox import Inbox, Report
+from .inbox import Announcement, Inbox
 
 
-class Memory(Protocol):
-    """What a conversation is known to hold."""
+class Memory:
+    """What a conversation is known to hold: its `reports`, and the `gaps` in which a kill lost what tools printed."""
 
-    reports: set[str]
+    def __init__(self, reports: Iterable[str] = (), gaps: Sequence[Sequence[float]] = ()) -> None:
+        self.reports, self.gaps = set(reports), gaps
 
     def missed(self, at: float) -> bool:
-        """Whether what a tool printed at that time never got into it."""
+        return any(start <= at <= end for start, end in self.gaps)
 
 
 class Announcer:
@@ -38,18 +38,14 @@ class Announcer:
                     continue
                 if handle not in self._inboxes:
                     settings = load_settings(run := self._folder.run(handle))
-                    new = Inbox(
-                        Journal(run, from_start=True),
-                        settings.session,
-                        self._conversation,
-                        self._memory.missed,
-                    )
+                    journal = Journal(run, from_start=True)
+                    new = Inbox(journal, settings.session, self._conversation, self._memory.missed)
                     self._inboxes[handle] = new if settings.family.notify else None
                 if inbox := self._inboxes[handle]:
                     inbox.refresh()
 
     def acknowledge(self, ids: Collection[str]) -> None:
-        """These are in the conversation. The journal learns it for the sake of the session's other conversations."""
+        """Note that these reports have arrived. The journal records it for the session's other conversations."""
         new = set(ids) - self._memory.reports
         self._memory.reports |= new
         for inbox in filter(None, self._inboxes.values()):
@@ -57,7 +53,7 @@ class Announcer:
                 with suppress(SubagentError):
                     Journal(inbox.journal.run).append(ev.Told(told, self._conversation))
 
-    def due(self) -> list[tuple[Status, Report]]:
+    def due(self) -> list[tuple[Status, Announcement]]:
         found = []
         for handle, inbox in list(self._inboxes.items()):
             # A `wait` that is running collects first. It journals that before it frees its lock.
@@ -66,7 +62,7 @@ class Announcer:
                 found += [(self._statuses[handle], report) for report in self._unheard(inbox)]
         return found
 
-    def _unheard(self, inbox: Inbox) -> list[Report]:
+    def _unheard(self, inbox: Inbox) -> list[Announcement]:
         reports, run = list(inbox.reports.values()), inbox.journal.run
         interrupted = run.handle in self._statuses and self._statuses[run.handle].state == "interrupted"
         if inbox.loss and interrupted and not (locks.is_held(run.worker_lock) or locks.is_held(run.control_lock)):

@@ -15,11 +15,11 @@ from typing import Any
 import psutil
 
 from ..store import locks, parents
-from ..store.handed import Handed, handed, handed_path
+from ..store.claude_reports import ReportsGiven, reports_given, reports_path
 from ..store.paths import SessionFolder
 from ..system.caller import Caller
 from ..verbs.watch import Watch
-from .announcer import Announcer
+from .announcer import Announcer, Memory
 from .wording import compose
 
 _LONGEST = 9000  # Past 10,000 characters, Claude gives the model a file's path in place of the text.
@@ -28,15 +28,6 @@ _HOLD = 20.0
 """How long a report waits for a working Claude's next tool call. No hook says that Escape has ended a turn."""
 _IDS = re.compile(r"\[subagent reports: ([0-9a-f:@ ]+)\]")
 _CLAUDES_TAGS = re.compile(r"(?i)<(?=[^\w<]*(system.reminder|task.notification))")
-
-
-class _Memory:
-    def __init__(self) -> None:
-        self.reports: set[str] = set()
-        self.gaps: list[list[float]] = []
-
-    def missed(self, at: float) -> bool:
-        return any(start < at < end for start, end in self.gaps)
 
 
 class Hook:
@@ -50,7 +41,7 @@ class Hook:
         self._is_attended &= not caller.env.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-cli")
         self._is_ours = not (caller.is_child or event.get("agent_id") or parents.has_parent(session))
         self._is_ours &= os.path.isdir(session.path)
-        self._memory = _Memory()
+        self._memory = Memory()
 
     def now(self, tell: Callable[[str], None]) -> None:
         if not self._is_ours:
@@ -69,12 +60,12 @@ class Hook:
         with self._noted():
             pass
         # That of a killed Claude leaves within two seconds.
-        if locks.acquire(f"{handed_path(self._session, self._conversation)}.waiting", timeout=3) is None:
+        if locks.acquire(f"{reports_path(self._session, self._conversation)}.waiting", timeout=3) is None:
             return False
         due_since = None
         with self._watching() as (watch, announcer):
             while self._claude.is_running() and self._claude.status() != psutil.STATUS_ZOMBIE:
-                with handed(self._session, self._conversation) as record:
+                with reports_given(self._session, self._conversation) as record:
                     if record.process != self._process:
                         break
                     self._memory.reports = {*record.arrived, *record.given}
@@ -88,11 +79,12 @@ class Hook:
         return False
 
     @contextmanager
-    def _noted(self) -> Iterator[Handed]:
-        with handed(self._session, self._conversation) as record:
+    def _noted(self) -> Iterator[ReportsGiven]:
+        with reports_given(self._session, self._conversation) as record:
             if record.process != self._process:
                 record.arrived = sorted({*record.arrived, *_stored(self._event.get("transcript_path"))})
-                record.gaps += [[record.last_hook, time.time()]] if record.process else []
+                if record.process:
+                    record.gaps.append([record.last_hook, time.time()])
                 record.process, record.given = self._process, []
             if self._name != "SessionStart" or self._event.get("source") != "compact":
                 record.is_working = self._name not in ("SessionStart", "Stop", "StopFailure")
@@ -108,7 +100,7 @@ class Hook:
             announcer.refresh(watch.statuses)
             yield watch, announcer
 
-    def _hand_over(self, announcer: Announcer, record: Handed, tell: Callable[[str], None]) -> bool:
+    def _hand_over(self, announcer: Announcer, record: ReportsGiven, tell: Callable[[str], None]) -> bool:
         if not (due := announcer.due()):
             return False
         count = next((n for n in range(1, len(due)) if len(compose(due[: n + 1])) + 20 * n > _LONGEST), len(due))

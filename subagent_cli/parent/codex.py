@@ -19,8 +19,8 @@ from ..store.files import make_folder, read_file, remove, replace_file
 from ..store.paths import Home, SessionFolder
 from ..system.caller import Caller
 from ..verbs.watch import Watch
-from .announcer import Announcer
-from .inbox import Report
+from .announcer import Announcer, Memory
+from .inbox import Announcement
 
 _GATHER = 3.0  # A model that is about to wait gets there first.
 _RETRY, _TRIES = 10.0, 30
@@ -54,7 +54,7 @@ class Notifiers:
             )
 
     def restore(self, home: Home) -> None:
-        """Those that were killed, as by a reboot. Codex names its thread only in a call, which may never come."""
+        """Restart the notifiers that were killed, as by a reboot. Codex may never name its thread again."""
         for folder in home.sessions():
             with suppress(OSError, ValueError):
                 thread, session = read_file(_mark(folder)).decode().split("\n", 1)
@@ -62,14 +62,6 @@ class Notifiers:
                     self.keep(session, thread)
                     if pipe := self._running.pop((session, thread)).stdin:
                         pipe.close()
-
-
-class _Memory:
-    def __init__(self) -> None:
-        self.reports: set[str] = set()
-
-    def missed(self, at: float) -> bool:
-        return False
 
 
 def notify(caller: Caller, folder: SessionFolder, session: str, thread: str, server: int) -> None:
@@ -83,7 +75,7 @@ def notify(caller: Caller, folder: SessionFolder, session: str, thread: str, ser
             if not announcer and locks.acquire(folder.announcer_lock, timeout=0.1) is not None:
                 replace_file(_mark(folder), f"{thread}\n{session}".encode())
                 # Under a new name, all that any earlier notifier told counts as told.
-                announcer = Announcer(folder, watch.statuses, os.urandom(8).hex(), _Memory())
+                announcer = Announcer(folder, watch.statuses, os.urandom(8).hex(), Memory())
                 touched = set(watch.statuses)
             if announcer:
                 announcer.refresh(touched)
@@ -110,7 +102,7 @@ def _mark(folder: SessionFolder) -> str:
     return f"{folder.path}/codex-thread"
 
 
-def _notice(due: Sequence[tuple[Status, Report]]) -> str:
+def _notice(due: Sequence[tuple[Status, Announcement]]) -> str:
     def words(event: object) -> str:
         if isinstance(event, ev.TurnEnded):
             return "has answered" if event.outcome == "completed" else f"ended its turn as {event.outcome}"

@@ -10,7 +10,7 @@ from ..store.journal import Journal
 News = ev.TurnEnded | ev.Failed | ev.Cancelled | ev.Stopped | ev.WorkerStarted | ev.Questioned
 
 
-class Report(NamedTuple):
+class Announcement(NamedTuple):
     """The `id` goes into the parent's transcript with it, and so tells whether it has arrived."""
 
     id: str
@@ -19,17 +19,17 @@ class Report(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def _loss(id: str) -> Report:
-    return Report(id, ev.WorkerStarted(""), True)
+def _loss(id: str) -> Announcement:
+    return Announcement(id, ev.WorkerStarted(""), True)
 
 
 class Inbox:
     def __init__(self, journal: Journal, session: str, conversation: str, missed: Callable[[float], bool]) -> None:
         self._missed = missed
-        self.loss: Report | None = _loss(f"{journal.run.handle}@start")
+        self.loss: Announcement | None = _loss(f"{journal.run.handle}@start")
         """What to report if the run turns out to be interrupted. One that waits without a pane has had no worker."""
         self.journal = journal
-        self.reports: dict[str, Report] = {}
+        self.reports: dict[str, Announcement] = {}
         self._session, self._conversation = session, conversation
         self._ended_by: str | None = None
         self._questions: list[str] = []
@@ -49,27 +49,25 @@ class Inbox:
             case ev.Stopped():
                 self._ended_by = event.by
                 if event.by != self._session and state.pending and not (state.turn or state.is_aborting):
-                    self.reports[id] = Report(id, event, event.by != ev.PERSON)
+                    self.reports[id] = Announcement(id, event, event.by != ev.PERSON)
             case ev.WorkerStarted():
                 self.loss = _loss(id)
             case ev.Dismissed():
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
-                self.reports[id] = Report(
-                    id, event, not event.by_person and self._ended_by != ev.PERSON, state.last.warnings
-                )
+                wakes = not event.by_person and self._ended_by != ev.PERSON
+                self.reports[id] = Announcement(id, event, wakes, state.last.warnings)
             case ev.Cancelled() if not own_doing:
-                self.reports[id] = Report(id, event, True)
+                self.reports[id] = Announcement(id, event, True)
             case ev.Failed():
-                self.reports[id] = Report(id, event, True)
+                self.reports[id] = Announcement(id, event, True)
             case ev.Questioned():
-                self.reports[id] = Report(id, event, True)
+                self.reports[id] = Announcement(id, event, True)
                 self._questions.append(id)
             case ev.Resumed():
                 self.loss = _loss(id)
-                self._drop(
-                    [each.id for each in self.reports.values() if isinstance(each.event, ev.Failed | ev.Stopped)]
-                )
+                ended = [each.id for each in self.reports.values() if isinstance(each.event, ev.Failed | ev.Stopped)]
+                self._drop(ended)
             case ev.Collected(turn=None, with_setbacks=False):
                 self._drop_questions()
             case ev.Collected():

@@ -16,7 +16,9 @@ def dismiss_children(session: SessionFolder) -> int:
     """If no parent is left, have every worker leave. Returns how many runs are left with unfinished work."""
     interrupted = 0
     with parents.doorway(session):
-        for run in () if parents.has_parent(session) else session.runs():
+        if parents.has_parent(session):
+            return 0
+        for run in session.runs():
             with suppress(SubagentError):
                 if is_held(run.worker_lock) and not load_settings(run).family.outlive_parent:
                     journal = Journal(run)

@@ -14,17 +14,15 @@ from ..pi.parent_transcript import ParentTranscript
 from ..results.types import Status
 from ..store import locks
 from ..store.paths import SessionFolder
-from .announcer import Announcer
-from .inbox import Report
+from .announcer import Announcer, Memory
+from .inbox import Announcement
 from .wording import compose
 
 
 class PiAnnouncer(Announcer):
-    _memory: ParentTranscript
-
     def __init__(self, folder: SessionFolder, statuses: Mapping[str, Status], hello: Mapping[str, Any]) -> None:
-        super().__init__(folder, statuses, hello["conversation"], ParentTranscript(None))
-        self._hello = hello
+        super().__init__(folder, statuses, hello["conversation"], Memory())
+        self._hello, self._counted = hello, dict[str, Tally]()
         self._lock: int | None = None
 
     def take_office(self) -> bool:
@@ -33,9 +31,8 @@ class PiAnnouncer(Announcer):
             return False
         self._lock = locks.acquire(self._folder.announcer_lock, timeout=0)
         if self._lock is not None:
-            self._memory = ParentTranscript(
-                self._hello.get("transcript"), returning=self._hello.get("returning", False)
-            )
+            stored = ParentTranscript(self._hello.get("transcript"), returning=self._hello.get("returning", False))
+            self._memory, self._counted = Memory(stored.reports, stored.gaps), stored.counted
             self._inboxes.clear()
         return self._lock is not None
 
@@ -44,7 +41,7 @@ class PiAnnouncer(Announcer):
             os.close(self._lock)
             self._lock = None
 
-    def due(self) -> list[tuple[Status, Report]]:
+    def due(self) -> list[tuple[Status, Announcement]]:
         return [] if self._lock is None else super().due()
 
     def message(self, hushed: Collection[str]) -> dict[str, Any]:
@@ -61,7 +58,7 @@ class PiAnnouncer(Announcer):
     def uncounted(self, status: Status) -> Iterator[dict[str, Any]]:
         """What the run has used beyond what the parent's footer shows."""
         total = Tally(**vars(status.usage))
-        more = total.plus(self._memory.counted.get(status.handle, Tally()), times=-1)
+        more = total.plus(self._counted.get(status.handle, Tally()), times=-1)
         if self._lock is not None and more.total_tokens > 0:
-            self._memory.counted[status.handle] = total
+            self._counted[status.handle] = total
             yield {"handle": status.handle, "model": status.model or "", "usage": more._asdict()}

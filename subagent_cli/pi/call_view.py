@@ -71,7 +71,8 @@ def spelt_out(text: str) -> str:
     for each in text:
         marks = marks + 1 if unicodedata.category(each).startswith("M") else 0
         is_hidden = not each.isprintable() or _BLANK.match(each) or marks > _MOST_MARKS
-        shown.append("→   " if each == "\t" else f"<U+{ord(each):04X}>" if is_hidden else each)
+        spelt = "→   " if each == "\t" else f"<U+{ord(each):04X}>"
+        shown.append(spelt if is_hidden else each)
     return "".join(shown)
 
 
@@ -123,9 +124,8 @@ def _argument(name: str, value: object) -> Iterator[Line]:
         yield Line("text", "•", f"{name}:")
         yield from _numbered(value)
     else:
-        yield Line(
-            "text", "•", f"{name}: {spelt_out(value) if value and isinstance(value, str) else json.dumps(value)}"
-        )
+        text = spelt_out(value) if value and isinstance(value, str) else json.dumps(value)
+        yield Line("text", "•", f"{name}: {text}")
 
 
 def _key(name: str) -> str:

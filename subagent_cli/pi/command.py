@@ -17,49 +17,40 @@ SKILL = os.path.join(os.path.dirname(os.path.dirname(__file__)), "skill", "SKILL
 
 
 def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
+    resources, models = settings.resources, settings.models
     command = [settings.pi, "--session", run.transcript, "-e", f"{bridge}/subagent-bridge.ts"]
-    for extension in dict.fromkeys([*settings.all_mandatory, *settings.resources.extensions]):
+    for extension in dict.fromkeys([*settings.all_mandatory, *resources.extensions]):
         command += ["-e", extension]
-    for skill in [
-        *(each for each in settings.resources.skills or () if "/" in each),
-        *([SKILL] if settings.family.depth > 1 else []),
-    ]:
-        command += ["--skill", skill]
-    values = {
-        "--provider": settings.models.provider,
-        "--model": settings.models.model,
-        "--thinking": settings.models.thinking,
-    }
-    for flag, value in values.items():
+    for skill in resources.skills or ():
+        if "/" in skill:
+            command += ["--skill", skill]
+    if settings.family.depth > 1:
+        command += ["--skill", SKILL]
+    for flag, value in (("--provider", models.provider), ("--model", models.model), ("--thinking", models.thinking)):
         if value:
             command += [flag, value]
+    has_mcp_tools = "mcp__" in ",".join(settings.access.tools or ())
     switches = {
-        "--no-extensions": settings.resources.no_extensions,
-        "--no-skills": settings.resources.no_skills,
-        "--no-prompt-templates": settings.resources.no_prompt_templates,
-        "--no-context-files": settings.resources.no_context_files or settings.sandbox,
-        "--no-mcp": settings.resources.no_mcp
-        or (settings.sandbox and "mcp__" not in ",".join(settings.access.tools or ())),
+        "--no-extensions": resources.no_extensions,
+        "--no-skills": resources.no_skills,
+        "--no-prompt-templates": resources.no_prompt_templates,
+        "--no-context-files": resources.no_context_files or settings.sandbox,
+        "--no-mcp": resources.no_mcp or (settings.sandbox and not has_mcp_tools),
         "--no-approve": settings.sandbox,
     }
-    return (
-        command
-        + [flag for flag, on in switches.items() if on]
-        + _tool_arguments(settings)
-        + _system_prompt(run, settings)
-    )
+    command += [flag for flag, is_on in switches.items() if is_on]
+    return command + _tool_arguments(settings) + _system_prompt(run, settings)
 
 
 def _tool_arguments(settings: Settings) -> list[str]:
-    command, denied = [], [name for name in settings.access.exclude_tools if name != "*"]
-    tools = (
-        ("read", "bash", "edit", "write")
-        if settings.sandbox and settings.access.tools is None
-        else settings.access.tools
-    )
+    tools, denied = settings.access.tools, [name for name in settings.access.exclude_tools if name != "*"]
+    if settings.sandbox and tools is None:
+        tools = ("read", "bash", "edit", "write")
+    command = []
     if tools is not None:
         # The bridge registers the goal's tool only once there is a goal.
-        command = ["--tools", ",".join([*tools, GOAL_TOOL, *[ASK_TOOL] * settings.access.can_ask])]
+        own = [GOAL_TOOL, ASK_TOOL] if settings.access.can_ask else [GOAL_TOOL]
+        command = ["--tools", ",".join([*tools, *own])]
         # Pi applies --tools to MCP tools only if the list names one.
         if not any(tool.startswith("mcp__") for tool in tools):
             denied.append("mcp__*")
@@ -68,10 +59,7 @@ def _tool_arguments(settings: Settings) -> list[str]:
 
 def _system_prompt(run: RunFolder, settings: Settings) -> list[str]:
     """Pi guesses whether a prompt is text or a path, so it is written to a file."""
-    parts = [
-        settings.config.base_prompt,
-        settings.resources.instructions if settings.resources.replace_prompt else None,
-    ]
+    parts = [settings.config.base_prompt, settings.resources.instructions if settings.resources.replace_prompt else ""]
     if not any(parts):
         return []
     replace_file(path := f"{run.path}/system-prompt.md", "\n\n".join(filter(None, parts)).encode(), durable=False)
@@ -91,7 +79,5 @@ def find_pi(caller: Caller, command: str) -> str:
 
 def inherited_model(caller: Caller) -> tuple[str | None, str | None, str | None]:
     """The provider, model and thinking level of the Pi whose bash tool is calling."""
-    provider, model, thinking = (
-        caller.env.get(f"PI_{name}") or None for name in ("PROVIDER", "MODEL", "REASONING_LEVEL")
-    )
-    return provider if model else None, model, thinking
+    provider, model, thinking = map(caller.env.get, ("PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"))
+    return (provider or None, model, thinking or None) if model else (None, None, thinking or None)

@@ -26,7 +26,7 @@ def context_files(agent_folder: str, cwd: str, may_read: Callable[[str], bool]) 
 
 
 def leading_out(git: Git) -> list[str]:
-    """Those that the project tracks as links to anything but its own Markdown files."""
+    """The context files that the project tracks as links to anything but its own Markdown files."""
     parts = git.folder.split("/")
     paths = (f"{'/'.join(parts[:end])}/{name}" for end in range(1, len(parts) + 1) for name in _NAMES)
     if not ((links := [*filter(os.path.islink, paths)]) and (root := root_of(git))):

@@ -74,10 +74,8 @@ def _branch(entries: list[Line]) -> list[Line]:
 def _without_loadout(entry: Line) -> Line:
     """The parent's system prompt and tools are its own. An entry stays in its place, since others may name it."""
     if role_of(entry) == "system":
-        return {key: entry[key] for key in ("id", "parentId", "timestamp")} | {
-            "type": "custom",
-            "customType": "subagent-fork",
-        }
+        place = {key: entry[key] for key in ("id", "parentId", "timestamp")}
+        return place | {"type": "custom", "customType": "subagent-fork"}
     return {key: value for key, value in entry.items() if key != "systemMessage"}
 
 

@@ -25,11 +25,12 @@ def check_version(version: str) -> None:
 
 def bridge_setup(settings: Settings, *, models: bool, has_snapshot: bool) -> dict[str, Any]:
     """`has_snapshot` if its worktree began with the user's uncommitted work as a commit."""
-    asked = {tool.lower() for tool in (*settings.access.ask, *settings.config.config_ask)}
+    asked = {tool.lower() for tool in settings.all_asked}
+    users_commit = COMMIT_REF if has_snapshot else None
     return {
         "tools": settings.access.tools,
         "awaited": _awaited(settings),
-        "built_on": SNAPSHOT_REF if settings.order.build_on else COMMIT_REF if has_snapshot else None,
+        "built_on": SNAPSHOT_REF if settings.order.build_on else users_commit,
         "models": models or bool(settings.models.fallback_model),
         "can_ask": settings.access.can_ask,
         "addition": "\n\n".join(_additions(settings, has_snapshot=has_snapshot)),
@@ -91,7 +92,7 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     if missing and not settings.access.tools_optional:
         raise RunError(f"Pi has no tool named {missing}")
     known = {tool.lower() for tool in (*facts["tools"], *BUILT_IN_TOOLS)}
-    unguarded = [tool for tool in (*settings.access.ask, *settings.config.config_ask) if tool.lower() not in known]
+    unguarded = [tool for tool in settings.all_asked if tool.lower() not in known]
     if facts["model"] is None:
         raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
     if facts.get("keyless"):

@@ -3,21 +3,24 @@
 import glob
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from ..store.files import read_file
 
 
-def missing_part(path: str) -> str | None:
+def first_missing(extensions: Iterable[str]) -> str | None:
+    """The path of the first of these extensions that is missing, or of the first entry that a package lacks."""
+    return next((part for path in extensions for part in _missing_parts(path)), None)
+
+
+def _missing_parts(path: str) -> list[str]:
     try:
-        with open(f"{path}/package.json", "rb") as file:
-            entries = [each for each in json.load(file)["pi"]["extensions"] if each[0] not in "!+-"]
+        entries = json.loads(read_file(f"{path}/package.json"))["pi"]["extensions"]
+        entries = [each for each in entries if each[0] not in "!+-"]
     except (OSError, ValueError, LookupError, TypeError):
-        return None if os.path.exists(path) else path
-    return next(
-        (os.path.join(path, each) for each in entries if not glob.glob(each, root_dir=path, recursive=True)), None
-    )
+        return [] if os.path.exists(path) else [path]
+    return [os.path.join(path, each) for each in entries if not glob.glob(each, root_dir=path, recursive=True)]
 
 
 def loaded_paths(agent_folder: str, expand: Callable[[str], str]) -> list[str]:

@@ -12,25 +12,26 @@ USAGE_KIND = "subagent"
 
 
 class ParentTranscript:
+    """`gaps` are the times in which a tool call ran whose result was never stored, since Pi was killed."""
+
     def __init__(self, path: str | None, *, returning: bool = False) -> None:
-        self._gaps: list[tuple[float, float]] = []
-        calls, since = set[str](), 0.0
         self.reports: set[str] = set()
         self.counted: dict[str, Tally] = {}
-        # Pi has no file with --no-session, and none before the first exchange.
-        for _, entry in Transcript(path).entries() if path and os.path.exists(path) else ():
+        self.gaps: list[tuple[float, float]] = []
+        if not (path and os.path.exists(path)):  # Pi has no file with --no-session, or before the first exchange.
+            return
+        calls, since = set[str](), 0.0
+        for _, entry in Transcript(path).entries():
             if (role := role_of(entry)) == "toolResult":
                 calls.discard(entry["message"]["toolCallId"])
             elif role in ("assistant", "user"):
                 at = datetime.fromisoformat(entry["timestamp"]).timestamp()
-                self._gaps += [(since, at)] if calls else []
+                if calls:
+                    self.gaps.append((since, at))
                 calls, since = {call["id"] for call in tool_calls(entry)} if role == "assistant" else set(), at
             elif entry.get("customType") == REPORT_TYPE:
                 self.reports.update(entry["details"]["ids"])
             elif entry.get("type") == "usage" and entry.get("kind") == USAGE_KIND and (usage := usage_of(entry)):
                 self.counted[entry["note"]] = self.counted.get(entry["note"], Tally()).plus(usage)
-        self._gaps += [(since, time.time())] if calls and returning else []
-
-    def missed(self, at: float) -> bool:
-        """Whether a tool call that was running then never had its result stored, since Pi was killed."""
-        return any(start <= at <= end for start, end in self._gaps)
+        if calls and returning:
+            self.gaps.append((since, time.time()))

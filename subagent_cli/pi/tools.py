@@ -17,7 +17,7 @@ def can_write(tools: Sequence[str] | None) -> bool:
 
 
 def guarded_tools(settings: Settings) -> list[str]:
-    """Those whose calls are refused for some paths."""
+    """The tools whose calls are refused for some paths."""
     writing = WRITING_TOOLS if settings.claims or settings.repository or settings.trusted_as else ()
     return [*writing, *(READING_TOOLS if settings.access.hide_ignored else ())]
 

@@ -42,8 +42,8 @@ class Listener(Protocol):
 
     def ready(self, model: str | None, thinking: str | None, notice: str | None) -> None: ...
 
-    def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, handed: bool) -> None:
-        """A person wrote while it worked. If that is `handed`, Pi holds it, as if it had been delivered."""
+    def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, pi_has_it: bool) -> None:
+        """A person wrote while it worked. If `pi_has_it`, it counts as delivered."""
 
     def taken_back(self, ids: Sequence[str]) -> None: ...
 
@@ -81,7 +81,7 @@ class Listener(Protocol):
 
     def withdrew_tools(self) -> None: ...
 
-    def listed(self, tool: str, path: str | None, text: str) -> str:
+    def screen_listing(self, tool: str, path: str | None, text: str) -> str:
         """Returns the listing as the model may see it."""
 
     def closes_goal(self, done: bool, note: str) -> bool: ...
@@ -152,11 +152,10 @@ class Bridge:
                     self._is_deaf = True
                     return
                 self.sees_images, self.is_priced = line["sees_images"], line["priced"]
-                listener.ready(
-                    model, thinking, "; ".join(filter(None, [self._notice, check_ready(self._settings, line)]))
-                )
+                notices = [self._notice, check_ready(self._settings, line)]
+                listener.ready(model, thinking, "; ".join(filter(None, notices)))
             case {"type": "typed", "id": str(id), "text": str(text), "images": list(images)}:
-                listener.typed(id, text, images, follow_up=line["follow_up"], handed=line["handed"])
+                listener.typed(id, text, images, follow_up=line["follow_up"], pi_has_it=line["pi_has_it"])
             case {"type": "taken_back", "ids": list(ids)}:
                 listener.taken_back(ids)
             case {"type": "model", "model": model, "thinking": thinking, "sees_images": bool(sees_images)}:
@@ -188,7 +187,7 @@ class Bridge:
             case {"type": "withdrawn"}:
                 listener.withdrew_tools()
             case {"type": "result", "tool": str(tool), "paths": list(paths), "text": str(text)}:
-                answer = {"text": listener.listed(tool, path_among(paths), text)}
+                answer = {"text": listener.screen_listing(tool, path_among(paths), text)}
             case {"type": "goal", "done": bool(done), "note": str(note)}:
                 answer = {"recorded": listener.closes_goal(done, note)}
             case {"type": "text", "text": str(text)}:

@@ -27,7 +27,7 @@ from .reading import Task, read_plan
 _SHOWN = 3
 
 
-class Step(NamedTuple):
+class PlannedTask(NamedTuple):
     """A task, with the run that an earlier start of the plan made for it."""
 
     task: Task
@@ -37,7 +37,7 @@ class Step(NamedTuple):
 class Plan(NamedTuple):
     """Each step comes after those that it waits for."""
 
-    steps: list[Step]
+    steps: list[PlannedTask]
     budget: float | None
     resolver: Resolver
     replaced: Sequence[RunFolder]
@@ -64,10 +64,8 @@ def check_plan(
     after |= {name: [] for cycle in cycles for name in cycle}
     if shard.of > 1:
         own = members(shard, after, tables)
-        tasks, after = (
-            [each for each in tasks if each.name in own],
-            {name: after[name] for name in after if name in own},
-        )
+        tasks = [task for task in tasks if task.name in own]
+        after = {name: after[name] for name in after if name in own}
         linked = {name for task in tasks for name in task.after} | {task.name for task in tasks if task.after}
         for table, count in Counter(tables[name] for name in linked).items():
             if count > 1:
@@ -82,7 +80,7 @@ def check_plan(
                 _check_unchanged(caller, task, run, load_settings(run))
             else:
                 new[task.name] = resolver.prepare(task.prompts, task.options).settings
-            steps[task.name] = Step(task, run)
+            steps[task.name] = PlannedTask(task, run)
         except InputError as error:
             problems.append((task.name, str(error)))
     started = {name: step.run.handle for name, step in steps.items() if step.run}
@@ -113,9 +111,8 @@ def _in_short(problems: list[tuple[str, str]], tables: dict[str, str]) -> Iterat
 def _check_unchanged(caller: Caller, task: Task, run: RunFolder, settings: Settings) -> None:
     options = read_options("spawn", task.options)
     request = (task.prompts, caller.folder(options.get("cwd")), task.options)
-    same_schema = "schema" not in options or is_same_schema(
-        load_schema(caller, options["schema"]), settings.verification.schema
-    )
+    stored = settings.verification.schema
+    same_schema = "schema" not in options or is_same_schema(load_schema(caller, options["schema"]), stored)
     assert settings.key
     if same_schema and settings.key.request == request_digest(*request):
         return
@@ -161,14 +158,11 @@ def _claim_problems(
     started: dict[str, str],
     tables: dict[str, str],
 ) -> Iterator[tuple[str, str]]:
-    claimants = {
-        name: settings for name, settings in new.items() if settings.access.only_write and not settings.repository
-    }
+    claimants = {name: each for name, each in new.items() if each.access.only_write and not each.repository}
     claims, clashing = {name: Claim(*each.claims[-1]) for name, each in claimants.items()}, set[tuple[str, str]]()
     for one, other in order.side_by_side(list(claimants), after):
-        if (pair := (tables[one], tables[other])) not in clashing and (
-            path := claims[one].shared_path(claims[other], caller.env)
-        ):
+        pair = (tables[one], tables[other])
+        if pair not in clashing and (path := claims[one].shared_path(claims[other], caller.env)):
             clashing.add(pair)
             yield other, f"only_write overlaps that of {one}: both could write {path}; order them with `after`"
     for name, settings in claimants.items():

@@ -69,8 +69,8 @@ def name_for(task: str, item: str) -> str:
     return start + end[len(start) - NAME_LIMIT :]
 
 
-def filled(values: Mapping[str, Any], item: str) -> dict[str, Any]:
-    """Those of the values that have the mark, with the item in its place."""
+def with_item(values: Mapping[str, Any], item: str) -> dict[str, Any]:
+    """The values that have the mark, with the item in its place."""
     found = {key: [each.replace(MARK, item) for each in values[key]] for key in ("prompt", "files") if key in values}
     if "only_write" in values:
         found["only_write"] = [_claim(each, item) for each in values["only_write"]]
@@ -100,6 +100,5 @@ def _files(git: Git, base: str | None) -> Iterator[str]:
         except GitError:
             raise InputError(f"base: {base} is not a commit of {git.folder}") from None
         return (entry.partition("\t")[2] for entry in entries if entry.startswith("100"))
-    return (
-        name for name in unignored(git) if os.path.isfile(path := f"{git.folder}/{name}") and not os.path.islink(path)
-    )
+    paths = {name: f"{git.folder}/{name}" for name in unignored(git)}
+    return (name for name, path in paths.items() if os.path.isfile(path) and not os.path.islink(path))

@@ -72,7 +72,8 @@ def read_plan(
         name = table.get("name")
         if not isinstance(name, str) or not name:
             name = f"#{number}"
-            found += [] if "name" in table else [f"task {name}: name: is required"]
+            if "name" not in table:
+                found.append(f"task {name}: name: is required")
         names[name] += 1
         values = shared | _checked(table, f"task {name}", found) | {"name": name}
         values = {"idempotency_key": f"plan:{real}:{name}", **values}
@@ -102,7 +103,7 @@ def _tasks(
         warn(f"task {name}: {doubt}")
     known = (item for key, item in earlier.items() if key == f"{values['idempotency_key']}:{item}")
     for item in items.find_items(Git(cwd, caller.env), written, values.get("base"), known):
-        own = located | items.filled(located, item)
+        own = located | items.with_item(located, item)
         own |= {"name": items.name_for(name, item), "idempotency_key": f"{own['idempotency_key']}:{item}"}
         tasks.append(Task(own["name"], own.pop("prompt", []), own.pop("after", []), own, name, item))
     return tasks
@@ -114,9 +115,9 @@ def _ordered(tasks: list[Task], tables: Counter[str], found: list[str]) -> list[
     for task in (each for each in tasks if each.item is not None):
         runs[task.table].append(task.name)
     wrong = ((task.table, name) for task in tasks for name in (*task.build_on, *task.after) if name not in runs)
-    found += (
-        f"task {table}: after: no task is named {name}" for table, name in dict.fromkeys(wrong) if name not in tables
-    )
+    for table, name in dict.fromkeys(wrong):
+        if name not in tables:
+            found.append(f"task {table}: after: no task is named {name}")
 
     def each_run(names: list[str]) -> list[str]:
         return list(dict.fromkeys(run for name in names for run in runs.get(name, ())))

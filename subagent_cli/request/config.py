@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
-from ..pi.packages import missing_part
+from ..pi.packages import first_missing
 from ..store.files import read_text
 from ..system.caller import Caller
 
@@ -61,7 +61,7 @@ def from_config(caller: Caller, config: Config) -> dict[str, Any]:
     override = caller.env.get("SUBAGENT_PARALLEL")
     if override and not (override.isdecimal() and int(override)):
         raise InputError(f"SUBAGENT_PARALLEL is {override!r}; it must be a whole number, 1 or more")
-    for missing in filter(None, map(missing_part, config.mandatory)):
+    if missing := first_missing(config.mandatory):
         raise InputError(f"the mandatory extension {missing} is missing; restore it, or change {config_path(caller)}")
     return {
         **({"parallel_override": int(override)} if override else {}),

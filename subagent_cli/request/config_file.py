@@ -80,9 +80,8 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
     def resolve(written: str) -> str:
         return os.path.join(os.path.dirname(path), caller.expand(written))
 
-    values["repositories"] = {
-        os.path.realpath(resolve(key)): own for key, own in values.get("repositories", {}).items()
-    }
+    repositories = values.get("repositories", {})
+    values["repositories"] = {os.path.realpath(resolve(key)): own for key, own in repositories.items()}
     values["ask"] = " ".join(values.get("ask", ())).replace(",", " ").split()
     if "/" in values.get("pi", ""):
         values["pi"] = resolve(values["pi"])
@@ -94,9 +93,7 @@ def read_config(caller: Caller, path: str) -> dict[str, Any]:
         values[key] = [os.path.realpath(resolve(written)) for written in values[key]]
     for command in filter(None, map(values.get, ("reviewer", "notify"))):
         command[0] = resolve(command[0]) if "/" in command[0] else command[0]
-    mandatory, excluded = (
-        {os.path.realpath(each) for each in values.get(key, ())} for key in ("mandatory", "excluded")
-    )
-    if both := mandatory & excluded:
+    mandatory = {os.path.realpath(each) for each in values.get("mandatory", ())}
+    if both := mandatory.intersection(map(os.path.realpath, values.get("excluded", ()))):
         raise InputError(f"{path}: {min(both)} is in both extensions.mandatory and extensions.excluded")
     return values

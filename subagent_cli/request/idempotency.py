@@ -22,7 +22,7 @@ def key_of(text: str, prompts: Sequence[str], content: Content, cwd: str, given:
 
 
 def request_digest(prompts: Sequence[str], cwd: str, given: Mapping[str, object]) -> str:
-    """Of the options as they were written. One at its default is left out, so that a new option changes no digest."""
+    """A digest of the request. An option at its default is left out, so that a new option changes no digest."""
 
     def counts(name: str, value: object) -> bool:
         return {"set": bool(value), "given": value is not None, "never": False}[OPTIONS[name].digest]

@@ -46,8 +46,8 @@ def _tools(name: str, value: object) -> list[str]:
 
 def _models(name: str, value: object) -> list[str]:
     models = [model.strip() for entry in _texts(name, value) for model in entry.split(",")]
-    for model in (each for each in models if not (each and each.isprintable())):
-        raise InputError(f"{flag(name)} {model!r} is not a name: it is empty or has unprintable characters")
+    if wrong := [model for model in models if not (model and model.isprintable())]:
+        raise InputError(f"{flag(name)} {wrong[0]!r} is not a name: it is empty or has unprintable characters")
     return models
 
 
@@ -124,7 +124,7 @@ class _Model(TypedDict, total=False):
     can_ask: Annotated[_Switch, Option(SWITCH, "Let it ask you a question, which `send` answers.")]
 
 
-class _Sandbox(TypedDict, total=False):
+class _Confinement(TypedDict, total=False):
     """Sandbox"""
 
     sandbox: Annotated[_Switch, Option(SWITCH, "Keep it from your other files, your keys and the network.")]
@@ -164,7 +164,7 @@ class _Verification(TypedDict, total=False):
     max_fixes: Annotated[int | None, Option(COUNT, "How often it may try again. By default 2.", digest="given")]
 
 
-class _Many(TypedDict, total=False):
+class _Worktrees(TypedDict, total=False):
     """Worktrees, and many at once"""
 
     worktree: Annotated[_Switch, Option(
@@ -191,16 +191,18 @@ class _Parent(TypedDict, total=False):
 # fmt: on
 
 
-class SpawnOptions(_Basic, _Model, _Sandbox, _Resources, ResumeOptions, _Verification, _Many, _Parent, total=False):
+class SpawnOptions(
+    _Basic, _Model, _Confinement, _Resources, ResumeOptions, _Verification, _Worktrees, _Parent, total=False
+):
     """The command's options, as keywords. None stands for the default."""
 
 
-GROUPS = (_Basic, _Model, _Sandbox, _Resources, ResumeOptions, _Verification, _Many, _Parent)
+GROUPS = (_Basic, _Model, _Confinement, _Resources, ResumeOptions, _Verification, _Worktrees, _Parent)
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in SpawnOptions.__annotations__.items()}
 
 
 def read_options(verb: str, given: Mapping[str, object], known: Iterable[str] = OPTIONS) -> dict[str, Any]:
-    """Those that are not None, checked and in their plain form."""
+    """The options that are not None, checked and in their plain form."""
     if unknown := set(given).difference(known):
         raise InputError(f"{verb} has no option {', '.join(sorted(unknown))}")
     return {name: OPTIONS[name].kind.read(name, value) for name, value in given.items() if value is not None}

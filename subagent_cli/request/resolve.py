@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _MODEL = ("provider", "model", "thinking")
 
 
-class Prepared(NamedTuple):
+class Resolved(NamedTuple):
     """A run's settings, with the options that act only at the spawn."""
 
     task: Content
@@ -67,7 +67,7 @@ class Resolver:
         given: Mapping[str, Any],
         after: Sequence[RunFolder] = (),
         build_on: Sequence[RunFolder] = (),
-    ) -> Prepared:
+    ) -> Resolved:
         """`after` and `build_on` are the runs that those options name. In the check of a plan there are none yet."""
         caller, flags = self._caller, read_options("spawn", given)
         parent = spawning_run(caller, self._home, self.config.depth)
@@ -108,7 +108,7 @@ class Resolver:
             if not _is_utf8(path):
                 raise InputError(f"the path {os.fsencode(path)!r} is not UTF-8, and Pi cannot open it; rename it")
         name, goal, base = map(values.get, ("name", "goal", "base"))
-        return Prepared(task, settings, name, goal, base, fork, self.config, warnings)
+        return Resolved(task, settings, name, goal, base, fork, self.config, warnings)
 
     def _models(self, models: Models, flags: Mapping[str, Any], role: Role | None) -> Models:
         """Each choice is laid over the last: the parent's, the config's, the role's, and the flags'."""

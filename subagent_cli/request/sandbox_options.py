@@ -135,10 +135,9 @@ def _without_outside(settings: Settings, flags: Mapping[str, Any]) -> tuple[Sett
     access, resources = settings.access, settings.resources
     tools = [tool for tool in access.tools or () if tool not in BUILT_IN_TOOLS and "tools" not in flags]
     skills = [skill for skill in resources.skills or () if "/" in skill]
-    kept = settings._replace(
-        access=access._replace(tools=access.tools and [each for each in access.tools if each not in tools]),
-        resources=resources._replace(
-            skills=resources.skills and [each for each in resources.skills if each not in skills]
-        ),
+    access = access._replace(tools=access.tools and [each for each in access.tools if each not in tools])
+    resources = resources._replace(
+        skills=resources.skills and [each for each in resources.skills if each not in skills]
     )
+    kept = settings._replace(access=access, resources=resources)
     return kept, [*(f"tool {tool}" for tool in tools), *(f"skill {skill}" for skill in skills)]

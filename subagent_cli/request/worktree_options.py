@@ -101,9 +101,7 @@ def unseen(after: Sequence[RunFolder], lineage: Sequence[str]) -> Iterator[str]:
     for run in (each for each in after if each.handle not in lineage):
         settings = load_settings(run)
         if can_write(settings.access.tools):
-            advice = (
-                f"use --build-on {run.handle} to get the code"
-                if settings.worktree
-                else "its worktree is made now, not when that run ends"
-            )
+            advice = "its worktree is made now, not when that run ends"
+            if settings.worktree:
+                advice = f"use --build-on {run.handle} to get the code"
             yield f"the new run gets the answer of {run.handle}, but will not see its code; {advice}"

@@ -40,4 +40,4 @@ class ToolResult:
 
 Event = Message | Text | ToolCall | ToolResult | Turn
 NAMES = {Message: "message", Text: "text", ToolCall: "tool_call", ToolResult: "tool_result", Turn: "turn"}
-"""As JSON has them."""
+"""The name of each kind of event in JSON."""

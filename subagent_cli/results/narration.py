@@ -22,7 +22,7 @@ class Narrator:
 
     def end_line(self) -> str:
         mid_line, self._mid_line = self._mid_line, False
-        return "\n" * mid_line
+        return "\n" if mid_line else ""
 
 
 def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool = False) -> tuple[list[str], str]:
@@ -34,8 +34,8 @@ def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool
         case ToolCall():
             return [f"● {summarize_call(event.tool, event.input)}"], "bold"
         case ToolResult():
-            lines = _first(event.text, _RESULT_LINES, _RESULT_LINES * on_terminal)
-            indents = (min(len(line) - len(line.lstrip()), 16) * on_terminal for line in lines)
+            lines = _first(event.text, _RESULT_LINES, _RESULT_LINES if on_terminal else 0)
+            indents = (min(len(line) - len(line.lstrip()), 16) if on_terminal else 0 for line in lines)
             lines = [f"  {' ' * indent}{one_line(line)}" for indent, line in zip(indents, lines, strict=True)]
             return lines, "red" if event.failed else "dim"
         case Turn():

@@ -14,7 +14,9 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
     now, current = time.time(), phase(state, has_worker=has_worker)
     working = current in ("busy", "blocked", "starting", "queued")
     quiet = max(0.0, now - state.activity.last_at)
-    worked = (state.turn.worked + quiet * (current == "busy")) if state.turn else 0.0
+    worked = state.turn.worked if state.turn else 0.0
+    if state.turn and current == "busy":
+        worked += quiet
     request = state.approvals.request if current == "blocked" else None
     return {
         "handle": run.handle,
@@ -57,11 +59,8 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
 
 
 def _ended_jobs(state: State) -> str | None:
-    return (
-        f"its background jobs were ended with its Pi: {printable(listed(state.process.ended_jobs))}"
-        if state.process.ended_jobs
-        else None
-    )
+    jobs = state.process.ended_jobs
+    return f"its background jobs were ended with its Pi: {printable(listed(jobs))}" if jobs else None
 
 
 def _activity(state: State, current: Phase) -> str | None:

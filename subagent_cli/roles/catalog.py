@@ -60,7 +60,7 @@ def choose_role(name: str, roles: Sequence[Role]) -> Role:
 
 
 def _levels(caller: Caller, cwd: str) -> list[str]:
-    """From the repository's root down; outside a repository, the folder alone."""
+    """The folders that may have roles: from the repository's root down, or outside one, the folder alone."""
     try:
         root = root_of(Git(cwd, caller.env))
     except SubagentError:

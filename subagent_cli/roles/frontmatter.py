@@ -117,7 +117,9 @@ def _unquote(text: str) -> str:
     def unescape(found: re.Match[str]) -> str:
         if not (code := found[1]):
             return _fold(found[0])
-        return "" if code[0] == "\n" else chr(int(code[1:], 16)) if code[1:] else _ESCAPES.get(code, found[0])
+        if code[0] == "\n":
+            return ""
+        return chr(int(code[1:], 16)) if code[1:] else _ESCAPES.get(code, found[0])
 
     return _fold(text[1:-1]).replace("''", "'") if text[0] == "'" else _ESCAPE.sub(unescape, text[1:-1])
 

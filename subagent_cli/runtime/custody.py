@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..core import decisions, routes
-from ..core.decisions import Work
+from ..core.decisions import TurnSoFar
 from ..core.errors import StorageError
 from ..core.failures import Cause
 from ..core.routes import Hold, Pause
@@ -77,7 +77,7 @@ class Custody:
                     self._let_go()
         return due
 
-    def leave(self, work: Work, failure: Cause | None) -> None:
+    def leave(self, work: TurnSoFar, failure: Cause | None) -> None:
         """Whoever reads the last events also finds the lock free, and so may start another worker at once."""
         try:
             with self._journal.locked():

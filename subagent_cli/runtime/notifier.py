@@ -61,24 +61,25 @@ class Notifier:
                     os.killpg(process.pid, signal.SIGKILL)
 
     def _tell_if_done(self) -> None:
-        """Of runs that end together, one tells."""
+        """Tell that the session is done, if it is. When runs end together, only one of them tells."""
         session = self._journal.run.session
         with locks.locked(f"{session.path}/done.lock"):
             if locks.is_shared(session.filling):
                 return
             self._may_be_done = False
-            fates, marks = Counter[str](), []
+            counts, marks = Counter[str](), []
             for run in sorted(session.runs()):
                 with suppress(SubagentError):
                     state, has_worker = Journal(run).snapshot()
                     if (now := phase(state, has_worker=has_worker)) in ("queued", "starting", "busy", "blocked"):
                         return
-                    fates[now if state.unfinished else "completed" if state.has_completed else "fell short"] += 1
+                    ending = "completed" if state.has_completed else "fell short"
+                    counts[now if state.unfinished else ending] += 1
                     marks.append((run.handle, state.activity.last_at))
             mark, path = b"%08x" % zlib.crc32(json.dumps(marks).encode()), f"{session.path}/done"
             if not (os.path.exists(path) and read_file(path) == mark):
                 replace_file(path, mark, durable=False)
-                self._tell(Notice("done", summary(self._settings.session, fates)))
+                self._tell(Notice("done", summary(self._settings.session, counts)))
 
     def _tell(self, notice: Notice) -> None:
         import tempfile  # It would add to the memory of every worker.

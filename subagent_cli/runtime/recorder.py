@@ -8,7 +8,7 @@ process opens and closes a run's turns, and it can read the transcript without h
 import os
 
 from ..core import decisions, witnesses
-from ..core.decisions import Work
+from ..core.decisions import TurnSoFar
 from ..core.entries import Delivered, Reading, Reply, is_progress, read_turn
 from ..core.errors import RunError
 from ..core.events import Forked
@@ -35,7 +35,7 @@ class Recorder:
         self.transcript = Transcript(journal.run.transcript)
         self.progressed = False
         self.last_reply: Reply | None = None
-        """Of the Pi that is running."""
+        """The last reply of the Pi that is running."""
         self._has_checks = bool(settings.verification.check or settings.verification.schema or settings.worktree)
         self.delivered: set[str] = set()
         """The ids of messages in the transcript, in case word of their acceptance is still on its way."""
@@ -82,9 +82,8 @@ class Recorder:
         if what := witnesses.lost_from_conversation(conversation, events):
             return lost(run, run.transcript, what)
         if line := self.transcript.gap():
-            return lost(
-                run, run.transcript, f"the entry before line {line}, so Pi would forget everything before that line"
-            )
+            what = f"the entry before line {line}, so Pi would forget everything before that line"
+            return lost(run, run.transcript, what)
         return None
 
     def _record(self) -> RunError | None:
@@ -104,10 +103,10 @@ class Recorder:
         self._known = self.journal.state.line
         return None
 
-    def work(self, seconds: float = 0.0) -> Work:
+    def work(self, seconds: float = 0.0) -> TurnSoFar:
         """The open turn as the transcript has it."""
         turn = self.journal.state.turn
         if self._read_at != (position := (turn.first_line, self.transcript.length()) if turn else (0, 0)):
             entries = self.transcript.read(turn.first_line) if turn else ()
             self._reading, self._read_at = read_turn(entry for _, entry in entries), position
-        return Work(self._reading, seconds, self._has_checks)
+        return TurnSoFar(self._reading, seconds, self._has_checks)

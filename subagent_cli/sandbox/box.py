@@ -71,9 +71,8 @@ class Box:
         with storing(self._aside):
             if not self._proxy:
                 self._proxy = Proxy(self._run.proxy_socket, policy.allow_host)
-            view = self._view = self._lay_out(
-                program, [python := os.path.realpath(sys.executable), program.arguments[0]]
-            )
+            python = os.path.realpath(sys.executable)
+            view = self._view = self._lay_out(program, [python, program.arguments[0]])
         for path in needed:
             view.show(path)
         if kind == "tools":
@@ -97,7 +96,8 @@ class Box:
         """What it has refused or undone since it was last asked."""
         found = self._proxy.refusals() if self._proxy else []
         with suppress(OSError):
-            found += filter(None, [None if self.policy.checkout else disarm(self.policy.folder)])
+            if not self.policy.checkout and (undone := disarm(self.policy.folder)):
+                found.append(undone)
         return found
 
     def reasons(self, output: str) -> list[str]:

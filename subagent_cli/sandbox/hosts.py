@@ -17,9 +17,8 @@ def split_host(text: str) -> tuple[str, int | None] | None:
     """The host in its plain form, and the port. None if it is neither a name nor an address."""
     if address := address_of(text):
         return str(address), None
-    if not (
-        found := re.fullmatch(rf"(?:\[([0-9a-f:.]+)\]|((?:\*\.)?{_NAME})\.?)(?::(?P<port>\d{{1,5}}))?", text.lower())
-    ):
+    found = re.fullmatch(rf"(?:\[([0-9a-f:.]+)\]|((?:\*\.)?{_NAME})\.?)(?::(?P<port>\d{{1,5}}))?", text.lower())
+    if not found:
         return None
     host, port = found[1] or found[2], int(found["port"]) if found["port"] else None
     if (found[1] and not address_of(host)) or (port is not None and not 0 < port < 65536):

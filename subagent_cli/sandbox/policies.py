@@ -23,17 +23,8 @@ _SOCKETS = ("SSH_AUTH_SOCK", "DOCKER_HOST", "XDG_RUNTIME_DIR", "GNUPGHOME")
 
 def policy_of(caller: Caller, settings: Settings) -> Policy:
     sandbox = settings.in_sandbox
-    return Policy(
-        sandbox.bwrap,
-        settings.root,
-        settings.repository,
-        caller.expand("~"),
-        _secrets(caller),
-        sandbox.allow_read,
-        sandbox.allow_write,
-        sandbox.allow_host,
-        sandbox.pass_env,
-    )
+    allowed = (sandbox.allow_read, sandbox.allow_write, sandbox.allow_host, sandbox.pass_env)
+    return Policy(sandbox.bwrap, settings.root, settings.repository, caller.expand("~"), _secrets(caller), *allowed)
 
 
 def with_engine(caller: Caller, settings: Settings) -> Settings:
@@ -79,14 +70,8 @@ def check_folders(caller: Caller, settings: Settings) -> None:
                 f"a sandbox cannot be given {path}, which is {name}; "
                 "allow only the paths inside it that the child needs"
             )
-    outside = [
-        settings.pi,
-        sandbox.bwrap,
-        sys.prefix,
-        _PACKAGE,
-        *settings.all_mandatory,
-        *settings.resources.extensions,
-    ]
+    outside = [settings.pi, sandbox.bwrap, sys.prefix, _PACKAGE]
+    outside += [*settings.all_mandatory, *settings.resources.extensions]
     outside += [*loaded_paths(agent_folder(caller), caller.expand), f"{caller.config_folder}/config.toml"]
     outside += [*settings.config.reviewer, *settings.config.notifier, *(settings.resources.skills or ())]
     for path in (*([] if settings.repository else [folder]), *sandbox.allow_write):

@@ -19,7 +19,7 @@ class Protection:
         self._view, self._aside, self._held = view, aside, held
 
     def add(self, path: str, *, is_file: bool = False) -> None:
-        """One that is missing has a placeholder, until what is `held` is let go."""
+        """Make a path read-only. A missing path gets a placeholder, until what is `held` is let go."""
         if self._view.can_write(path := os.path.realpath(path)):
             if path not in self._held and (descriptor := placeholders.hold(path, self._aside, is_file=is_file)):
                 self._held[path] = descriptor
@@ -97,7 +97,8 @@ def disarm(folder: str) -> str | None:
     """git takes any folder with these for a repository, and obeys its `config`. No mount can forbid a mere name."""
     if not _looks_like_repository(folder):
         return None
-    os.rename(f"{folder}/HEAD", f"{folder}/{(name := f'HEAD.{os.urandom(3).hex()}')}")
+    name = f"HEAD.{os.urandom(3).hex()}"
+    os.rename(f"{folder}/HEAD", f"{folder}/{name}")
     return f"the sandbox renamed HEAD to {name}, since git would have taken {folder} for a repository"
 
 

@@ -50,7 +50,7 @@ class Proxy:
         _beside(self._take_listeners)
 
     def refusals(self) -> list[str]:
-        """Those since it was last asked."""
+        """The proxy's refusals since it was last asked."""
         return list(dict.fromkeys(self._refusals.popleft() for _ in range(len(self._refusals))))
 
     def close(self) -> None:
@@ -80,7 +80,8 @@ class Proxy:
                 try:
                     self._forward(client)
                 except _Refusal as refusal:
-                    self._refusals += [refusal.text] * (refusal.status == _FORBIDDEN)
+                    if refusal.status == _FORBIDDEN:
+                        self._refusals.append(refusal.text)
                     _answer(client, refusal.status, refusal.text)
         finally:
             self._room.release()

@@ -15,9 +15,8 @@ SHOWN_SETTINGS = (
 
 def identity(git: Git) -> bytes:
     """The user's own configuration, as far as it is shown."""
-    return b"[user]\nname = subagent\nemail = subagent@localhost\n" + config_text(
-        config_matching(git, r"user\.(name|email)")
-    )
+    users = config_matching(git, r"user\.(name|email)")
+    return b"[user]\nname = subagent\nemail = subagent@localhost\n" + config_text(users)
 
 
 def write_once(path: str, content: bytes) -> None:
@@ -27,7 +26,7 @@ def write_once(path: str, content: bytes) -> None:
 
 
 def show_objects(view: View, folder: str) -> None:
-    """With those that it borrows in turn, as a clone made with `--reference` does."""
+    """Show a folder of objects, and the folders that it borrows from, as a clone made with `--reference` does."""
     view.show(folder)
     with suppress(OSError):
         for line in os.fsdecode(read_file(f"{folder}/info/alternates")).splitlines():

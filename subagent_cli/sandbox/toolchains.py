@@ -24,8 +24,9 @@ _BESIDE = {
 def show_system(view: View) -> None:
     for path in (*_SYSTEM, *_STORES):
         view.show(path)
-    for path in _private_in("/etc") if os.getuid() == 0 else ():  # root owns them, and so could read them.
-        view.hide(path)
+    if os.getuid() == 0:  # root owns the private files there, and so could read them.
+        for path in _private_in("/etc"):
+            view.hide(path)
 
 
 class Toolchains:
@@ -45,7 +46,7 @@ class Toolchains:
                 self._view.show(folder)
 
     def show_program(self, path: str) -> None:
-        """With the installation that it is part of."""
+        """Show a program, and the installation that it is part of."""
         real = os.path.realpath(path)
         if self._view.is_untrusted(path) or not (os.path.isfile(real) and os.access(real, os.X_OK)):
             return

@@ -11,7 +11,7 @@ _MOST_LINKS = 40
 
 
 class _Kind(IntEnum):
-    """Of two at one path, the higher holds."""
+    """A kind of mount. Of two mounts at one path, the higher holds."""
 
     EMPTY = 0
     SHOWN = 1
@@ -112,16 +112,20 @@ class View:
                 continue
             made[path] = mount
             if kind == _Kind.HIDDEN and not os.path.isdir(path):
-                words += ["--ro-bind", os.devnull, path] if is_seen else []
+                if is_seen:
+                    words += ["--ro-bind", os.devnull, path]
             elif kind in (_Kind.EMPTY, _Kind.SCRATCH, _Kind.HIDDEN):
                 words += ["--tmpfs", path]
-                closing += ["--remount-ro", path] if kind != _Kind.SCRATCH else []
+                if kind != _Kind.SCRATCH:
+                    closing += ["--remount-ro", path]
             else:
                 words += ["--bind" if kind in (_Kind.WRITABLE, _Kind.PINNED) else "--ro-bind", mount.source, path]
         for link, target in self._links.items():
-            words += [] if self.sees(link) else ["--symlink", target, link]
+            if not self.sees(link):
+                words += ["--symlink", target, link]
         for folder in self._folders:
-            words += [] if self.sees(folder) else ["--dir", folder]
+            if not self.sees(folder):
+                words += ["--dir", folder]
         return words + closing
 
     def _add(self, path: str, kind: _Kind, source: str | None = None) -> None:

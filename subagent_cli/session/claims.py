@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..core.calls import labelled
 from ..core.errors import InputError, SubagentError
 from ..core.order import Graph, before
 from ..core.settings import Settings
@@ -29,19 +30,17 @@ def rivals(
             if each.access.only_write or each.order.after:
                 states[run.handle] = Journal(run).refresh()
     awaits = {**peers, handle: settings.order.after} | {key: state.order.awaits for key, state in states.items()}
-    parents = {key: [each.family.parent or ""] for key, (_, each) in runs.items()} | {
-        handle: [settings.family.parent or ""]
-    }
+    parents = {key: [each.family.parent or ""] for key, (_, each) in runs.items()}
+    parents[handle] = [settings.family.parent or ""]
+    claim = Claim(settings.cwd, settings.access.only_write)
     for key, state in states.items():
         other = runs[key][1]
         if key == handle or not (other.access.only_write and state.is_active):
             continue
         if any(key in before(handle, order) or handle in before(key, order) for order in (awaits, parents)):
             continue
-        if path := Claim(settings.cwd, settings.access.only_write).shared_path(
-            Claim(other.cwd, other.access.only_write), caller.env
-        ):
-            who = " ".join(filter(None, [key, state.name]))
+        if path := claim.shared_path(Claim(other.cwd, other.access.only_write), caller.env):
+            who = labelled(key, state.name)
             yield key, f"{who} has --only-write {', '.join(other.access.only_write)}, and both runs could write {path}"
 
 
@@ -52,6 +51,7 @@ def claiming(caller: Caller, home: Home, handle: str, settings: Settings, peers:
         yield
         return
     with locked(home.lock("claims")):
-        for rival, complaint in rivals(caller, home, handle, settings, peers):
+        if first := next(rivals(caller, home, handle, settings, peers), None):
+            rival, complaint = first
             raise InputError(f"{complaint}\nWait for {rival} or stop it, or spawn with --after {rival} or --worktree.")
         yield

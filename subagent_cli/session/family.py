@@ -23,7 +23,7 @@ def descendants(run: RunFolder) -> list[RunFolder]:
 
 
 def in_reach(caller: Caller, runs: Sequence[RunFolder]) -> list[RunFolder]:
-    """Those of these runs that the caller may see and change. For a child, they are the ones that it spawned.
+    """The runs among these that the caller may see and change. For a child, they are the ones that it spawned.
 
     It could otherwise raise its own limits, or have a freer run do what it may not.
     """

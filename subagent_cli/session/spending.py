@@ -1,7 +1,7 @@
 """What a session has spent. It is added up from the runs' own records, so a kill can neither lose nor double a cost."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from ..core import events as ev
 from ..core.entries import Reply, Spent
@@ -69,7 +69,7 @@ def note_removal(run: RunFolder) -> None:
     except FileNotFoundError:
         return
     for session in (run.session, *map(run.session.home.session, payers_of(run))):
-        with suppress(*(() if os.path.exists(session.budget) else (StorageError,))):
+        with nullcontext() if os.path.exists(session.budget) else suppress(StorageError):
             if cost:
                 budgets.note_removed(session, key, cost)
             remove(f"{session.guests}/{run.handle}")
@@ -82,7 +82,7 @@ def _identity(run: RunFolder) -> tuple[str, int]:
 
 
 def _cost(run: RunFolder) -> tuple[float, bool]:
-    """Also whether that holds for as long as its journal does not grow. A killed worker has not recorded the end."""
+    """The run's cost, and whether that is final until its journal grows. After a kill, the transcript has more."""
     try:
         state = Journal(run).refresh()
     except SubagentError:

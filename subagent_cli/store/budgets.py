@@ -41,7 +41,7 @@ def add_guest(session: SessionFolder, handle: str) -> None:
 
 
 def payers_of(run: RunFolder) -> Sequence[str]:
-    """None are known of a damaged run."""
+    """The other sessions whose budgets the run counts against. A damaged run has none."""
     return [name for _, settings in readable([run]) for name in settings.family.payers]
 
 

@@ -24,20 +24,19 @@ _KINDS = {name: kind for kind, name in _NAMES.items()}
 
 
 def encoded(value: Any, *, with_defaults: bool = True) -> Any:
-    """As JSON holds it."""
+    """The value as JSON holds it."""
     if hasattr(value, "_asdict"):
         defaults = {} if with_defaults else value._field_defaults
-        fields = value._asdict().items()
-        value = {
-            name: each for name, each in fields if name not in defaults or encoded(each) != encoded(defaults[name])
-        }
+        value = value._asdict()
+        for name in [name for name, default in defaults.items() if encoded(value[name]) == encoded(default)]:
+            del value[name]
     if isinstance(value, dict):
         return {key: encoded(each, with_defaults=with_defaults) for key, each in value.items()}
     return [encoded(each, with_defaults=with_defaults) for each in value] if isinstance(value, list | tuple) else value
 
 
 def decoded(kind: type[_Record], stored: Any) -> _Record:
-    """From its fields by name, or in order. Raises `TypeError` or `ValueError` if they do not fit."""
+    """Build a record from its fields, by name or in order. Raises `TypeError` or `ValueError` if they do not fit."""
     fields = dict(stored) if isinstance(stored, dict) else dict(zip(kind._fields, stored, strict=True))  # type: ignore[attr-defined]
     for name, decode in _decoders(kind):  # type: ignore[arg-type]
         if fields.get(name) is not None:
@@ -97,7 +96,7 @@ class Cached(NamedTuple):
     """How far the journal is folded."""
     written_at: int
     checksum: int
-    """Of the journal's last bytes before that offset."""
+    """A checksum of the journal's last bytes before that offset."""
 
 
 def encode_cache(cached: Cached) -> bytes:

@@ -172,7 +172,8 @@ def check_room(folder: str) -> None:
 def allow_many_files(wanted: int) -> int:
     """Returns how many may now be open. macOS starts a program with 256, and refuses more than 10,240."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for most in (each if hard < 0 else min(each, hard) for each in (wanted, 10240) if 0 <= soft < each):
+    for limit in [each for each in (wanted, 10240) if 0 <= soft < each]:
+        most = limit if hard < 0 else min(limit, hard)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
             return most
@@ -181,7 +182,7 @@ def allow_many_files(wanted: int) -> int:
 
 @contextmanager
 def enough_files() -> Iterator[None]:
-    """A program that uses the library has its own limit."""
+    """Report too many open files clearly. We do not raise the limit of a program that uses the library."""
     try:
         yield
     except OSError as error:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ..core.errors import SubagentError
 from .files import make_folder, open_private, storing
@@ -32,21 +32,18 @@ def exclusive(path: str, timeout: float = -1) -> Iterator[None]:
         lock.release()
 
 
-@contextmanager
-def locked(path: str, *, shared: bool = False) -> Iterator[None]:
-    descriptor = open_private(path)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+def locked(path: str, *, shared: bool = False) -> AbstractContextManager[None]:
+    return _holding(open_private(path), fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+
+def locked_folder(path: str) -> AbstractContextManager[None]:
+    return _holding(os.open(path, os.O_RDONLY), fcntl.LOCK_EX)
 
 
 @contextmanager
-def locked_folder(path: str) -> Iterator[None]:
-    descriptor = os.open(path, os.O_RDONLY)
+def _holding(descriptor: int, kind: int) -> Iterator[None]:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, kind)
         yield
     finally:
         os.close(descriptor)

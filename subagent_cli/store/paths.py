@@ -13,35 +13,26 @@ def is_handle(text: str) -> bool:
     return _HANDLE.fullmatch(text) is not None
 
 
-class Home(NamedTuple):
+class _Inside:
+    """The path of a file or folder in the folder that has this attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: "Home | SessionFolder | RunFolder", _: type) -> str:
+        return f"{folder.path}/{self._name}"
+
+
+class Home(NamedTuple("Home", [("path", str)])):
     """The state folder."""
 
-    path: str
-
-    @property
-    def handles(self) -> str:
-        return f"{self.path}/handles"
-
-    @property
-    def watchers(self) -> str:
-        return f"{self.path}/watchers"
-
-    @property
-    def trials(self) -> str:
-        return f"{self.path}/trials"
-
-    @property
-    def kept(self) -> str:
-        """For each worktree that has outlived its run, a link to that run's session."""
-        return f"{self.path}/kept"
-
-    @property
-    def budgets(self) -> str:
-        return f"{self.path}/budgets"
-
-    @property
-    def bridges(self) -> str:
-        return f"{self.path}/bridges"
+    handles = _Inside("handles")
+    watchers = _Inside("watchers")
+    trials = _Inside("trials")
+    budgets = _Inside("budgets")
+    bridges = _Inside("bridges")
+    kept = _Inside("kept")
+    """For each worktree that has outlived its run, a link to that run's session."""
 
     def lock(self, name: str) -> str:
         make_folder(f"{self.path}/locks")
@@ -72,55 +63,23 @@ class Home(NamedTuple):
         return run if session and os.path.isdir(run.path) else None
 
 
-class SessionFolder(NamedTuple):
-    home: Home
-    path: str
-
-    @property
-    def parents(self) -> str:
-        return f"{self.path}/parents"
-
-    @property
-    def announcer_lock(self) -> str:
-        return f"{self.path}/announcer.lock"
-
-    @property
-    def holder_lock(self) -> str:
-        return f"{self.path}/holder.lock"
-
-    @property
-    def holder_socket(self) -> str:
-        return f"{self.path}/holder.sock"
-
-    @property
-    def holder_log(self) -> str:
-        return f"{self.path}/holder.log"
-
-    @property
-    def line(self) -> str:
-        return f"{self.path}/line.json"
-
-    @property
-    def pauses(self) -> str:
-        return f"{self.path}/pauses.json"
+class SessionFolder(NamedTuple("SessionFolder", [("home", Home), ("path", str)])):
+    parents = _Inside("parents")
+    announcer_lock = _Inside("announcer.lock")
+    holder_lock = _Inside("holder.lock")
+    holder_socket = _Inside("holder.sock")
+    holder_log = _Inside("holder.log")
+    line = _Inside("line.json")
+    pauses = _Inside("pauses.json")
+    filling = _Inside("filling.lock")
+    removed = _Inside("removed.jsonl")
+    """What its removed runs cost."""
+    guests = _Inside("guests")
+    """A file for each run that its model has spawned in another session."""
 
     @property
     def budget(self) -> str:
         return f"{self.home.budgets}/{os.path.basename(self.path)}"
-
-    @property
-    def removed(self) -> str:
-        """What its removed runs cost."""
-        return f"{self.path}/removed.jsonl"
-
-    @property
-    def guests(self) -> str:
-        """A file for each run that its model has spawned in another session."""
-        return f"{self.path}/guests"
-
-    @property
-    def filling(self) -> str:
-        return f"{self.path}/filling.lock"
 
     def run(self, handle: str) -> "RunFolder":
         return RunFolder(self, handle, f"{self.path}/{handle}")
@@ -144,10 +103,30 @@ class SessionFolder(NamedTuple):
             return run
 
 
-class RunFolder(NamedTuple):
-    session: SessionFolder
-    handle: str
-    path: str
+class RunFolder(NamedTuple("RunFolder", [("session", SessionFolder), ("handle", str), ("path", str)])):
+    settings = _Inside("run.json")
+    journal = _Inside("journal.jsonl")
+    cache = _Inside("state.json")
+    transcript = _Inside("transcript.jsonl")
+    pi_log = _Inside("pi.log")
+    worker_log = _Inside("worker.log")
+    pi_lock = _Inside("pi.lock")
+    worker_lock = _Inside("worker.lock")
+    send_lock = _Inside("send.lock")
+    wait_lock = _Inside("wait.lock")
+    proxy_socket = _Inside("proxy.sock")
+    ignored = _Inside("ignored")
+    """The ignored files that were kept from its packed worktree."""
+    seen = _Inside("seen")
+    """When the run had last been active, at the time that a person last looked at its failure."""
+    renewing = _Inside("renewing")
+    """The bridge writes its Pi's process id here for as long as that renews a login."""
+    sessions = _Inside("sessions")
+    """When each POSIX session of its tools and checks began, and when its leader ended."""
+    outputs = _Inside("outputs")
+    """The names of the files in which Pi has kept long output."""
+    pane_pipe = _Inside("pane.pipe")
+    """The shell in a pane that the holder has made waits on this."""
 
     @classmethod
     def at(cls, path: str) -> "RunFolder":
@@ -168,76 +147,6 @@ class RunFolder(NamedTuple):
         return f"{self.session.home.handles}/{self.handle}"
 
     @property
-    def settings(self) -> str:
-        return f"{self.path}/run.json"
-
-    @property
-    def journal(self) -> str:
-        return f"{self.path}/journal.jsonl"
-
-    @property
-    def cache(self) -> str:
-        return f"{self.path}/state.json"
-
-    @property
-    def transcript(self) -> str:
-        return f"{self.path}/transcript.jsonl"
-
-    @property
-    def ignored(self) -> str:
-        """The ignored files that were kept from its packed worktree."""
-        return f"{self.path}/ignored"
-
-    @property
-    def seen(self) -> str:
-        """When the run had last been active, at the time that a person last looked at its failure."""
-        return f"{self.path}/seen"
-
-    @property
-    def pi_log(self) -> str:
-        return f"{self.path}/pi.log"
-
-    @property
-    def worker_log(self) -> str:
-        return f"{self.path}/worker.log"
-
-    @property
-    def renewing(self) -> str:
-        """The bridge writes its Pi's process id here for as long as that renews a login."""
-        return f"{self.path}/renewing"
-
-    @property
-    def sessions(self) -> str:
-        """When each POSIX session of its tools and checks began, and when its leader ended."""
-        return f"{self.path}/sessions"
-
-    @property
-    def outputs(self) -> str:
-        """The names of the files in which Pi has kept long output."""
-        return f"{self.path}/outputs"
-
-    @property
-    def pi_lock(self) -> str:
-        return f"{self.path}/pi.lock"
-
-    @property
-    def worker_lock(self) -> str:
-        return f"{self.path}/worker.lock"
-
-    @property
-    def pane_pipe(self) -> str:
-        """The shell in a pane that the holder has made waits on this."""
-        return f"{self.path}/pane.pipe"
-
-    @property
-    def send_lock(self) -> str:
-        return f"{self.path}/send.lock"
-
-    @property
-    def wait_lock(self) -> str:
-        return f"{self.path}/wait.lock"
-
-    @property
     def control_lock(self) -> str:
         """Outside the folder, so that it can be held while the folder is deleted."""
         return f"{self.session.home.path}/locks/{self.handle}"
@@ -255,10 +164,6 @@ class RunFolder(NamedTuple):
     @property
     def launch_socket(self) -> str:
         return f"{self.link}/launch.sock"
-
-    @property
-    def proxy_socket(self) -> str:
-        return f"{self.path}/proxy.sock"
 
     @property
     def tmux_session(self) -> str:

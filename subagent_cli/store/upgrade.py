@@ -94,7 +94,7 @@ def worktree_state(
     read: Callable[[str], Ref],
     changes: Callable[[str, str], Sequence[Mapping[str, str]]],
 ) -> dict[str, Any]:
-    """From a worktree's refs, by their own names. `read` gives any other commit."""
+    """A worktree's state, from its refs by their short names. `read` gives any other commit."""
     head, start = refs["head"].commit, refs["start"].commit
     snapshot = refs.get("foot", refs["start"]).commit
 

@@ -37,7 +37,7 @@ def unignored(git: Git) -> list[str]:
 
 
 def ignored(paths: Iterable[str], git: Git) -> set[str]:
-    """Those that git ignores, or that lead through links to such a file or into a `.git`.
+    """The paths that git ignores, or that lead through links to such a file or into a `.git`.
 
     A repository inside that of git's folder may itself be ignored there.
     """

@@ -46,10 +46,10 @@ class Claim(NamedTuple):
         parts = os.path.relpath(path, self.folder).split("/")
         if {"..", ".", ".git"} & set(parts):
             return False
-        matching = (
-            each for each in reversed(self.patterns) if _spec(each.removeprefix("!")).match_file("/".join(parts))
-        )
-        return not next(matching, "!").startswith("!")
+        for pattern in reversed(self.patterns):
+            if _spec(pattern.removeprefix("!")).match_file("/".join(parts)):
+                return not pattern.startswith("!")
+        return False
 
     def shared_path(self, other: "Claim", env: Mapping[str, str]) -> str | None:
         """A path that both cover, whether or not it exists."""

@@ -118,9 +118,8 @@ class Git(NamedTuple):
         return self(arguments[0], "-z", *arguments[1:], input=input, ok=ok).split("\0")[:-1]
 
     def commit_of(self, name: str) -> str | None:
-        return (
-            self("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128)) or None
-        )
+        found = self("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128))
+        return found or None
 
     def descends(self, commit: str, ancestor: str) -> bool:
         return not self.run("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1)).returncode
@@ -140,7 +139,7 @@ class Git(NamedTuple):
 
 
 def quoted(text: str) -> str:
-    """As git reads it in a config file or a list of paths."""
+    """The text in quotes, as git reads it in a config file or a list of paths."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
@@ -155,9 +154,9 @@ def config_text(entries: Iterable[tuple[str, str]]) -> bytes:
     return os.fsencode(text)
 
 
-def config_entry(listed: str) -> tuple[str, str]:
+def config_entry(entry: str) -> tuple[str, str]:
     """A key and its value, from what `git config -z` lists. A key that stands alone is true."""
-    key, has_value, value = listed.partition("\n")
+    key, has_value, value = entry.partition("\n")
     return key, value if has_value else "true"
 
 
@@ -166,7 +165,7 @@ def config_matching(git: Git, keys: str) -> list[tuple[str, str]]:
 
 
 def submodules(git: Git) -> list[str]:
-    """Those that the index has."""
+    """The paths of the submodules in the index."""
     return [entry.partition("\t")[2] for entry in git.paths("ls-files", "--stage") if entry.startswith(SUBMODULE)]
 
 

@@ -22,11 +22,8 @@ def _common_name(one: str, other: str) -> str | None:
 
 def _common_character(one: str, other: str) -> str | None:
     def matches(character: str, token: str) -> bool:
-        return (
-            character == token[1]
-            if token[0] == "\\" and token[1:]
-            else fnmatchcase(character, token.replace("[^", "[!"))
-        )
+        is_escaped = token[0] == "\\" and token[1:]
+        return character == token[1] if is_escaped else fnmatchcase(character, token.replace("[^", "[!"))
 
     candidates = f"x{one}{other}{_PLAIN}"
     return next((each for each in candidates if matches(each, one) and matches(each, other)), None)

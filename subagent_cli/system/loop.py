@@ -26,14 +26,15 @@ class Loop:
 
     def watch(self, descriptor: int, action: Callable[[], object], *, writing: bool = False) -> None:
         self.ignore(descriptor)
-        self._selector.register(descriptor, selectors.EVENT_READ | selectors.EVENT_WRITE * writing, action)
+        events = selectors.EVENT_READ | selectors.EVENT_WRITE if writing else selectors.EVENT_READ
+        self._selector.register(descriptor, events, action)
 
     def ignore(self, descriptor: int) -> None:
         if descriptor in self._selector.get_map():
             self._selector.unregister(descriptor)
 
     def wake_at(self, moment: float) -> None:
-        """By the wall clock."""
+        """Have the next `wait` end at this moment of the wall clock."""
         if moment != float("inf"):
             self.passed(time.monotonic() + moment - time.time())
 

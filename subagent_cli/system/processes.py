@@ -80,20 +80,19 @@ def _in_sessions(run: RunFolder) -> list[Process]:
     with suppress(OSError):
         for leader, what, at in re.findall(rb"(?m)^(\d+) (began|ended) (\d+\.?\d*)$", read_file(run.sessions)):
             times[int(leader)] = (times.get(int(leader), {}) if what == b"ended" else {}) | {what.decode(): float(at)}
+    if not times:
+        return []
     births: dict[int, dict[Process, float]] = {}
-    for process in _members(times) if times else ():
+    for process in _members(times):
         with if_still_there():
             births.setdefault(os.getsid(process.pid), {})[process] = process.create_time()
     found: list[Process] = []
     for session, members in births.items():
         began, ended = times.get(session, {}).get("began"), times.get(session, {}).get("ended")
         has_leader = any(each.pid == session for each in members)
-        if (
-            began
-            and members
-            and _since_boot(began)
-            and is_same_session(began, ended, min(members.values()), has_leader=has_leader)
-        ):
+        if not (began and members and _since_boot(began)):
+            continue
+        if is_same_session(began, ended, min(members.values()), has_leader=has_leader):
             found += members
     return found
 
@@ -176,7 +175,7 @@ def _is_worker(words: list[str], run: RunFolder) -> bool:
 
 
 def agents_variable(name: str) -> str | None:
-    """As it was given to the agent in whose shell this process runs: the nearest above that has no `AI_AGENT`."""
+    """A variable of the agent in whose shell this process runs, which is the nearest ancestor with no `AI_AGENT`."""
     import psutil
 
     with if_still_there():

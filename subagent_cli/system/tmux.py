@@ -25,7 +25,7 @@ _RESTORE = ["if", "-F", "#{@subagent-manual}", "set -g window-size manual ; set 
 _ON_VISIT = "set -F -t {target} detach-on-destroy '#{{?client_last_session,off,on}}'"
 
 
-class Pane(NamedTuple):
+class PaneAddress(NamedTuple):
     pid: int
     id: str
     terminal: str
@@ -70,7 +70,7 @@ def rename_window(caller: Caller, socket: str, pane: str, title: str) -> None:
     _call(caller, "rename-window", "-t", pane, "--", window_name(title), socket=socket, timeout=1)
 
 
-def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> Pane:
+def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> PaneAddress:
     """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive."""
     target = f"={session}:"
     start = ["-n", "subagent", "-P", "-F", _PANE_FACTS, "--", *command]
@@ -94,7 +94,7 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
             # A server's command line is that of the call which started it, so the title comes in a second one.
             sharing = _sharing(caller, socket, session, version) if is_ours else []
             _call(caller, *sharing, "rename-window", "-t", id, "--", window_name(title), socket=socket)
-            return Pane(int(pid), id, terminal, prefix_key, socket, server)
+            return PaneAddress(int(pid), id, terminal, prefix_key, socket, server)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session
         time.sleep(0.02)  # The server may be leaving with its last session.
@@ -126,7 +126,7 @@ def server_of(caller: Caller) -> str:
 
 
 def server_id(caller: Caller) -> str:
-    """As in `Pane.server`, for a caller inside tmux."""
+    """The process id of the tmux server inside which the caller is."""
     return caller.env.get("TMUX", "").rpartition(",")[0].rpartition(",")[2]
 
 

@@ -70,7 +70,9 @@ def draft_of(schema: Any, like: Any = None) -> Any:
     formats.checks("regex", regress.RegressError)(lambda text: not isinstance(text, str) or bool(pattern(text)))
     errors = []
     # Draft 3 takes any word for a type, so it must be named. Only draft 4 has references follow an `id`.
-    unnamed = [DRAFTS["draft-04"]] * _is_draft_4(top) + list(DRAFTS.values())[:-1]
+    unnamed = list(DRAFTS.values())[:-1]
+    if _is_draft_4(top):
+        unnamed.insert(0, DRAFTS["draft-04"])
     for draft in [like] if like else [each for name, each in DRAFTS.items() if name in named] or unnamed:
         try:
             draft.check_schema(schema, format_checker=formats)

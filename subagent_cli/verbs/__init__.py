@@ -4,31 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import (
-        abort,
-        apply,
-        approve,
-        attach,
-        batch,
-        budget,
-        diff,
-        goal,
-        grants,
-        land,
-        logs,
-        prune,
-        rename,
-        report,
-        resume,
-        rm,
-        roles,
-        search,
-        send,
-        spawn,
-        stop,
-        wait,
-        watch,
-    )
+    from . import abort, apply, approve, attach, batch, budget, diff, goal, grants, land, logs, prune  # noqa: I001
+    from . import rename, report, resume, rm, roles, search, send, spawn, stop, wait, watch
 
 __all__ = [
     "abort", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "grants", "land", "logs", "prune",

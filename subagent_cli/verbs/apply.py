@@ -30,9 +30,8 @@ def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str
                 raise RunError(f"{moved}\nSwitch back, or run `subagent apply --rebind {run.handle}`.")
             outcome = applying.apply(chain, excluded)
         if moved:
-            save_settings(
-                run, settings._replace(worktree=settings.in_worktree._replace(repository_branch=branch_of(git)))
-            )
+            rebound = settings.in_worktree._replace(repository_branch=branch_of(git))
+            save_settings(run, settings._replace(worktree=rebound))
     return Applied(*outcome)
 
 

@@ -15,23 +15,17 @@ from ..system.caller import Caller
 def approve(caller: Caller, run: RunFolder, request: Request | str | None, *, by: str, remember: bool) -> Request:
     if caller.is_model:
         raise RunError(f"a model cannot approve; ask the person to run `subagent approve {run.handle}` in a terminal")
-    return _decide(run, request, allow=True, by=by, remember=remember)
+    return _decide(run, request, by, None, allow=True, remember=remember)
 
 
 def deny(caller: Caller, run: RunFolder, request: Request | str | None, *, by: str, reason: str | None) -> Request:
     if not isinstance(reason, str | None):
         raise InputError("the reason must be text; name the request with `request=`")
-    return _decide(run, request, allow=False, by="agent" if caller.is_model else by, reason=reason)
+    return _decide(run, request, "agent" if caller.is_model else by, reason, allow=False)
 
 
 def _decide(
-    run: RunFolder,
-    request: Request | str | None,
-    *,
-    allow: bool,
-    by: str,
-    reason: str | None = None,
-    remember: bool = False,
+    run: RunFolder, request: Request | str | None, by: str, reason: str | None, *, allow: bool, remember: bool = False
 ) -> Request:
     id = request.id if isinstance(request, Request) else request
     with (journal := Journal(run)).locked() as state:

@@ -20,9 +20,8 @@ def attach(caller: Caller, run: RunFolder) -> None:
     journal = Journal(run)
 
     def has_session() -> bool:
-        return bool(
-            (server := journal.state.process.tmux_socket) and tmux.has_session(caller, server, run.tmux_session)
-        )
+        server = journal.state.process.tmux_socket
+        return bool(server and tmux.has_session(caller, server, run.tmux_session))
 
     # A held run may get its session only now.
     if not (await_worker(journal, has_session, _TIMEOUT) and (socket := journal.state.process.tmux_socket)):

@@ -17,7 +17,7 @@ from ..system.caller import Caller
 from .budget import set_budget
 from .resume import PATIENCE, resume
 from .rm import remove
-from .spawn import Order, Spawner
+from .spawn import Spawner, SpawnRequest
 from .stop import stop
 
 __all__ = ["check_plan", "start"]
@@ -38,14 +38,14 @@ def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Starte
     if plan.budget:
         set_budget(caller, folder, plan.budget, replace=False)
     spawner = Spawner(caller, folder, plan.resolver, sum(not step.run for step in plan.steps))
-    runs, lot = dict[str, RunFolder](), dict[str, Order]()
+    runs, lot = dict[str, RunFolder](), dict[str, SpawnRequest]()
 
     def spawn_lot() -> Iterator[Started]:
         with closing(spawner.spawn(list(lot.values()))) as made:
-            for order, (run, warnings) in made:
-                if order.replaces:
-                    _discard(caller, order.replaces)
-                runs[name := order.given["name"]] = run
+            for request, (run, warnings) in made:
+                if request.replaces:
+                    _discard(caller, request.replaces)
+                runs[name := request.given["name"]] = run
                 yield Started(name, run, warnings)
         lot.clear()
 
@@ -60,29 +60,28 @@ def start(caller: Caller, folder: SessionFolder, plan: Plan) -> Generator[Starte
                 runs[task.name] = earlier
                 yield _carry_on(caller, earlier, task)
             else:
-                lot[task.name] = Order(task.prompts, task.options, after, build_on, task.item, replaces=earlier)
-        yield from spawn_lot() if lot else ()
+                lot[task.name] = SpawnRequest(task.prompts, task.options, after, build_on, task.item, replaces=earlier)
+        if lot:
+            yield from spawn_lot()
 
 
 def _stops_as_void(caller: Caller, run: RunFolder, after: Sequence[RunFolder], build_on: Sequence[RunFolder]) -> bool:
     """Stop a task that never began, and now cannot: it was cancelled, or the plan has it wait for other runs."""
-    settings = load_settings(run)
-    is_reordered = [{each.handle for each in runs} for runs in (after, build_on)] != [
-        {*settings.order.after},
-        {*settings.order.build_on},
-    ]
+    stored = load_settings(run).order
+    is_reordered = {each.handle for each in after} != set(stored.after)
+    is_reordered |= {each.handle for each in build_on} != set(stored.build_on)
     with (journal := Journal(run)).locked() as state:
-        if is_void := not (state.turn or state.turns) and (is_reordered or not state.pending):
+        if is_void := not state.has_begun and (is_reordered or not state.pending):
             journal.decide(decisions.replace, caller.session)
     if is_void:
         stop(caller, run)  # Its Pi may have taken the task just now.
-    return is_void and not ((state := journal.refresh()).turn or state.turns)
+    return is_void and not journal.refresh().has_begun
 
 
 def _discard(caller: Caller, run: RunFolder) -> None:
-    """Its messages are another run's by now."""
+    """Remove a run that was replaced. Its messages are the new run's by now."""
     with suppress(UnknownRunError):
-        if not ((state := Journal(run).refresh()).turn or state.turns):
+        if not Journal(run).refresh().has_begun:
             remove(caller, run, force=True, spare_work=True)
 
 

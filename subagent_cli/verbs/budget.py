@@ -20,7 +20,7 @@ def budget(caller: Caller, session: SessionFolder) -> Budget:
             if (state := Journal(run).refresh()).usage.total_tokens and not state.usage.cost and state.model.name:
                 unpriced.add(state.model.name)
     warnings = [
-        f"Pi knows no price for {model}, so its use does not count against the budget" for model in sorted(unpriced)
+        f"Pi knows no price for {name}, so its use does not count against the budget" for name in sorted(unpriced)
     ]
     return Budget(caller.session or "", read_budget(session), Spending(session).total(), warnings)
 

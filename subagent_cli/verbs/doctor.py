@@ -68,10 +68,9 @@ def diagnose() -> list[Finding]:
 def _claude(caller: Caller) -> Finding | None:
     if not claude.is_registered(caller):
         return None
-    problem = claude.problem(caller)
-    return Finding(
-        "claude", not problem, problem or caller.claude_plugin, problem and "run `subagent setup claude`", False
-    )
+    if problem := claude.problem(caller):
+        return Finding("claude", False, problem, "run `subagent setup claude`", required=False)
+    return Finding("claude", True, caller.claude_plugin, required=False)
 
 
 def _codex(caller: Caller) -> Finding | None:
@@ -159,9 +158,8 @@ def _worker() -> Finding:
     try:
         _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.runtime.worker.worker"])
     except SubagentError as error:
-        return Finding(
-            "worker", False, str(error), "install subagent with pip or pipx; its background processes ignore PYTHONPATH"
-        )
+        fix = "install subagent with pip or pipx; its background processes ignore PYTHONPATH"
+        return Finding("worker", False, str(error), fix)
     return Finding("worker", True, sys.executable)
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, Literal
 
 from ..core import events as ev
 from ..core.entries import Delivered, Entry, Reply, Result, Typed
@@ -15,13 +15,13 @@ from ..results.types import turn_of
 from ..runtime.recorder import lost
 from ..session.after import asking, questions_before
 from ..session.feed import Feed
-from ..session.steps import Pause, Steps
+from ..session.steps import Idle, Steps
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import damaged
 
 
-class History:
+class LogReader:
     """A reader's position in both files."""
 
     def __init__(self, run: RunFolder) -> None:
@@ -80,7 +80,8 @@ class History:
             case Delivered():
                 self._streamed = ""
                 is_typed = bool(entry.id and entry.id.startswith(ev.TYPED))
-                yield Message(turn, "typed" if is_typed else "sent" if entry.id else "worker", entry.text)
+                source: Literal["sent", "worker"] = "sent" if entry.id else "worker"
+                yield Message(turn, "typed" if is_typed else source, entry.text)
             case Typed():
                 yield Message(turn, "typed", entry.text)
             case Result():
@@ -92,7 +93,7 @@ class History:
                 yield from (ToolCall(turn, *call) for call in entry.calls)
 
 
-class Follower(History):
+class Follower(LogReader):
     """A history that the run's worker keeps informed."""
 
     def __init__(self, run: RunFolder) -> None:
@@ -106,7 +107,7 @@ class Follower(History):
     def poll(self) -> Steps[Event]:
         """What is new, after a pause for news while there is a worker."""
         if has_worker := self.feed.expect(self.journal.run):
-            yield Pause.of(self.feed)
+            yield Idle.of(self.feed)
         self.has_worker, news = has_worker, self.feed.wait(0).get(self.handle, [])
         yield from self.hear(news)
         outputs = [self.output, *(each["text"] for each in news if each["type"] == "output")]

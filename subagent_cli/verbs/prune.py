@@ -35,16 +35,15 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
         if is_stale():
             if dry_run:
                 settings = load_settings(run)
-                return removal(
-                    run, worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None
-                )
+                kept = worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None
+                return removal(run, kept)
             with controlling(run):
                 return delete(caller, run, load_settings(run), force=force) if is_stale() else None
     return None
 
 
 def kept_worktrees(home: Home, session: SessionFolder | None) -> list[str]:
-    """Those that have outlived their runs, of one session or of all. The first release did not note whose they were."""
+    """The worktrees that have outlived their runs, in one session or in all. Those of format 1 have no session."""
     found = []
     for handle in sorted(filter(is_handle, files.entries(f"{home.path}/worktrees"))):
         is_ours = not session or os.path.realpath(f"{home.kept}/{handle}") == os.path.realpath(session.path)
@@ -85,7 +84,8 @@ def _tidy_repositories(caller: Caller, home: Home, sessions: Sequence[SessionFol
     trees = []
     for run, settings in readable(run for session in sessions for run in session.runs()):
         with suppress(SubagentError):
-            trees += [own.tree for own in chain_of(caller, open_run(caller, run))] if settings.worktree else []
+            if settings.worktree:
+                trees += [own.tree for own in chain_of(caller, open_run(caller, run))]
     for path in kept_worktrees(home, None):
         with suppress(SubagentError):
             trees.append(kept_worktree(caller, path))

@@ -25,29 +25,29 @@ from ..worktrees.state import WorktreeState
 from ..worktrees.worktree import Worktree
 from .budget import budget
 
-# In the order in which they are shown. In a command, RUN stands for one run, and RUNS for all of the group.
-_HELP = {
-    "question": 'subagent send RUN "ANSWER"',
-    "approval": "subagent approve RUN",
-    "dialog": "subagent attach RUN",
-    "unanswered": "subagent resume RUNS",
-    "budget": "subagent budget DOLLARS SESSION && subagent resume --all SESSION",
-    "account": "subagent resume RUNS",
-    "limit": "subagent resume RUNS --retry-for 8h",
-    "outage": "subagent resume RUNS",
-    "request": "subagent logs RUN --tail 10",
-    "over_limit": "subagent resume RUNS LIMIT",
-    "check_failed": 'subagent send RUN "MESSAGE"',
-    "truncated": 'subagent send RUN "MESSAGE"',
-    "failed": "subagent resume RUNS",
-    "held_back": "subagent resume RUNS",
-    "interrupted": "subagent resume RUNS",
-    "stopped": "subagent resume RUNS",
-    "aborted": 'subagent send RUN "MESSAGE"',
-    "setback": "subagent logs RUN",
-    "warning": "subagent logs RUN",
-    "ignored": "subagent apply --ignored RUN",
-    "damaged": "subagent status RUN",
+# Each cause's title and the command that helps, in the order shown. RUN stands for one run, and RUNS for the group.
+NEEDS = {
+    "question": ("A question", 'subagent send RUN "ANSWER"'),
+    "approval": ("A call to approve or deny", "subagent approve RUN"),
+    "dialog": ("A dialog", "subagent attach RUN"),
+    "unanswered": ("A call that nobody approved", "subagent resume RUNS"),
+    "budget": ("The budget is spent", "subagent budget DOLLARS SESSION && subagent resume --all SESSION"),
+    "account": ("A bad key or bill", "subagent resume RUNS"),
+    "limit": ("A provider's limit", "subagent resume RUNS --retry-for 8h"),
+    "outage": ("An outage", "subagent resume RUNS"),
+    "request": ("The request failed", "subagent logs RUN --tail 10"),
+    "over_limit": ("Over a limit", "subagent resume RUNS LIMIT"),
+    "check_failed": ("The check failed", 'subagent send RUN "MESSAGE"'),
+    "truncated": ("Cut off", 'subagent send RUN "MESSAGE"'),
+    "failed": ("Failed", "subagent resume RUNS"),
+    "held_back": ("Held back by another run", "subagent resume RUNS"),
+    "interrupted": ("Interrupted", "subagent resume RUNS"),
+    "stopped": ("Stopped", "subagent resume RUNS"),
+    "aborted": ("Aborted", 'subagent send RUN "MESSAGE"'),
+    "setback": ("Completed, after a setback", "subagent logs RUN"),
+    "warning": ("Completed, with a warning", "subagent logs RUN"),
+    "ignored": ("Made files that git ignores", "subagent apply --ignored RUN"),
+    "damaged": ("Damaged", "subagent status RUN"),
 }
 _KINDS_OF_FAILURE = ("budget", "held_back", "account", "limit", "outage")
 _EACH_ALONE = ("question", "approval", "dialog", "ignored", "damaged")
@@ -55,7 +55,7 @@ _EACH_ALONE = ("question", "approval", "dialog", "ignored", "damaged")
 
 class _Trouble(NamedTuple):
     kind: str
-    """A key of `_HELP`."""
+    """A key of `NEEDS`."""
     message: str
     limit: str | None = None
 
@@ -75,12 +75,11 @@ def report(caller: Caller, session: SessionFolder) -> Report:
             groups.setdefault((cause.kind, same), (cause, []))[1].append(row)
     needs = [
         Need(cause.kind, cause.message, _command(cause, rows, name), [row.handle for row in rows])
-        for cause, rows in sorted(groups.values(), key=lambda group: list(_HELP).index(group[0].kind))
+        for cause, rows in sorted(groups.values(), key=lambda group: list(NEEDS).index(group[0].kind))
     ]
     rows = [row for _, row, _ in found]
-    return Report(
-        name, money.budget, money.spent, round(sum(row.seconds for row in rows), 1), needs, rows, money.warnings
-    )
+    seconds = round(sum(row.seconds for row in rows), 1)
+    return Report(name, money.budget, money.spent, seconds, needs, rows, money.warnings)
 
 
 def _command(cause: _Trouble, rows: list[Row], session: str) -> str:
@@ -90,7 +89,7 @@ def _command(cause: _Trouble, rows: list[Row], session: str) -> str:
         "SESSION": f"--session={shlex.quote(session)}",
         "LIMIT": f"{flag(cause.limit or 'max_cost')} MORE",
     }
-    command = _HELP[cause.kind]
+    command = NEEDS[cause.kind][1]
     if " send " in command and rows[0].state in ("stopped", "interrupted"):
         command = f"subagent resume RUN && {command}"
     return " ".join(words.get(word, word) for word in command.split())
@@ -108,7 +107,9 @@ def _read(
         return float("inf"), Row(run.handle, None, "", "failed"), _Trouble("damaged", str(error))
     status = status_of(run, settings, state, has_worker=has_worker)
     outcome = None if state.unfinished else state.last.outcome
-    check = "failed" if outcome == "check_failed" else "passed" if outcome and state.last.check_passed else None
+    check = "passed" if outcome and state.last.check_passed else None
+    if outcome == "check_failed":
+        check = "failed"
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
@@ -143,9 +144,10 @@ def _add_changes(trees: list[tuple[Row, Worktree]]) -> None:
 
 def _trouble(status: Status, state: State) -> _Trouble | None:
     cause = state.cause
-    if status.state == "blocked" or (status.state in ("interrupted", "stopped") and status.question):
-        kind = "question" if status.question else "approval" if status.request else "dialog"
-        return _Trouble(kind, status.question or status.activity or "")
+    if status.question and status.state in ("blocked", "interrupted", "stopped"):
+        return _Trouble("question", status.question)
+    if status.state == "blocked":
+        return _Trouble("approval" if status.request else "dialog", status.activity or "")
     if cause and (cause.kind == "budget" or status.state == "failed"):
         return _Trouble(cause.kind if cause.kind in _KINDS_OF_FAILURE else "failed", str(cause))
     if status.state == "interrupted":

@@ -42,7 +42,7 @@ def remove(caller: Caller, run: RunFolder, *, force: bool, spare_work: bool = Fa
 
 
 def _stop_if_finished(caller: Caller, run: RunFolder) -> None:
-    """One step, so that no message is accepted and then deleted."""
+    """Checking and stopping are one step, so that no message is accepted and then deleted."""
     way_out = f"abort {run.handle}` first" if load_settings(run).worktree else f"rm --force {run.handle}`"
     with (journal := Journal(run)).locked() as state:
         if state.has_work_to_lose:

@@ -14,7 +14,7 @@ from ..system.git import Git, root_of
 
 
 def matching(caller: Caller, runs: Sequence[RunFolder], grep: str | None, *, here: bool) -> list[RunFolder]:
-    """One that cannot be read may match, so it stays, to be reported."""
+    """The runs that match. A run that cannot be read is kept, so that it is reported."""
     roots, wanted = _roots(caller) if here else ["/"], _folded(grep or "")
 
     def matches(run: RunFolder) -> bool:

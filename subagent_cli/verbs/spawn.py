@@ -16,9 +16,9 @@ from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
 from ..system.caller import Caller
 from .resume import resume
-from .spawn_draft import Draft, Order, Snapshots
+from .spawn_draft import Draft, Snapshots, SpawnRequest
 
-__all__ = ["Order", "Spawner", "spawn"]
+__all__ = ["SpawnRequest", "Spawner", "spawn"]
 _TOGETHER = 64  # Each has its lock open meanwhile, and macOS starts a program with room for 256 files.
 
 
@@ -27,8 +27,8 @@ class Spawned(NamedTuple):
     warnings: Sequence[str]
 
 
-def spawn(caller: Caller, folder: SessionFolder, order: Order) -> Spawned:
-    [(_, spawned)] = Spawner(caller, folder, Resolver(caller, folder.home)).spawn([order])
+def spawn(caller: Caller, folder: SessionFolder, request: SpawnRequest) -> Spawned:
+    [(_, spawned)] = Spawner(caller, folder, Resolver(caller, folder.home)).spawn([request])
     return spawned
 
 
@@ -47,25 +47,26 @@ class Spawner:
         """How many to spawn together next. It grows from one, so that the first starts at once."""
         return min(len(self._made) + 1, _TOGETHER)
 
-    def spawn(self, orders: Sequence[Order]) -> Generator[tuple[Order, Spawned], None, None]:
+    def spawn(self, requests: Sequence[SpawnRequest]) -> Generator[tuple[SpawnRequest, Spawned], None, None]:
         """Runs that are made together share their waits for the disk. One that is not yielded is not made."""
-        wanted = [(order, self._resolver.prepare(*order[:4])) for order in orders]
-        has_keys = any(prepared.settings.key for _, prepared in wanted)
+        wanted = [(request, self._resolver.prepare(*request[:4])) for request in requests]
+        has_keys = any(resolved.settings.key for _, resolved in wanted)
         drafts, written = list[Draft](), list[str]()
         with ExitStack() as held:
             keyed = held.enter_context(spawning_with_keys(self._folder)) if has_keys else {}
             try:
-                for order, prepared in wanted:
-                    key = prepared.settings.key
-                    run, theirs = keyed[key.text][0] if key and key.text in keyed else (None, prepared.settings)
-                    if key and run and run != order.replaces:
+                for request, resolved in wanted:
+                    key = resolved.settings.key
+                    run, theirs = keyed[key.text][0] if key and key.text in keyed else (None, resolved.settings)
+                    if key and run and run != request.replaces:
                         check_same(key, run, theirs.key)
                         self._revive(run)
-                        yield order, Spawned(run, prepared.warnings)
+                        yield request, Spawned(run, resolved.warnings)
                     else:
-                        drafts.append(Draft(self._caller, self._folder, order, prepared))
+                        drafts.append(Draft(self._caller, self._folder, request, resolved))
                         written += drafts[-1].store(self._snapshots)
-                yield from self._start(drafts, written) if drafts else ()
+                if drafts:
+                    yield from self._start(drafts, written)
             except BaseException:
                 unmade = [draft for draft in drafts if draft.run.handle not in self._made]
                 for step in (Draft.let_go, Draft.discard):
@@ -79,7 +80,7 @@ class Spawner:
         if was_never_launched(state, has_worker=has_worker):
             resume(self._caller, run, {})
 
-    def _start(self, drafts: Sequence[Draft], written: Sequence[str]) -> Iterator[tuple[Order, Spawned]]:
+    def _start(self, drafts: Sequence[Draft], written: Sequence[str]) -> Iterator[tuple[SpawnRequest, Spawned]]:
         """Their order in line is that of the drafts."""
         folder, peers = self._folder, self._made | {draft.run.handle: draft.settings.order.after for draft in drafts}
         with storing(folder.path):
@@ -90,4 +91,4 @@ class Spawner:
         for draft in drafts:
             warnings = draft.launch(umask, needs_pane=self._needs_panes)
             self._made[draft.run.handle] = draft.settings.order.after
-            yield draft.order, Spawned(draft.run, warnings)
+            yield draft.request, Spawned(draft.run, warnings)

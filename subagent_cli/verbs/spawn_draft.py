@@ -12,7 +12,7 @@ from ..core.settings import Snapshot
 from ..pi.environment import unattended
 from ..pi.forking import empty_conversation, fork_parent
 from ..request.config import Config
-from ..request.resolve import Prepared
+from ..request.resolve import Resolved
 from ..runtime.launch import launch, worker_lock
 from ..session.after import collect
 from ..session.claims import claiming
@@ -29,10 +29,10 @@ from .rm import delete
 from .stop import stop
 
 Snapshots = dict[tuple[str, str | None], Snapshot]
-"""Those of a plan's items, by their repository and base."""
+"""The snapshots of a plan's items, by their repository and base."""
 
 
-class Order(NamedTuple):
+class SpawnRequest(NamedTuple):
     """What is asked for. `after` and `build_on` are the runs that those options name."""
 
     prompts: Sequence[str]
@@ -47,20 +47,20 @@ class Order(NamedTuple):
 class Draft:
     """Making one claims its handle. Then come `store`, `publish` and `launch`, or at any point `discard`."""
 
-    def __init__(self, caller: Caller, folder: SessionFolder, order: Order, prepared: Prepared) -> None:
-        family = prepared.settings.family._replace(payers=payers_for(caller, folder.home))
-        self.order, self.settings = order, prepared.settings._replace(item=order.item, family=family)
-        self._caller, self._prepared, self._held = caller, prepared, ExitStack()
+    def __init__(self, caller: Caller, folder: SessionFolder, request: SpawnRequest, resolved: Resolved) -> None:
+        family = resolved.settings.family._replace(payers=payers_for(caller, folder.home))
+        self.request, self.settings = request, resolved.settings._replace(item=request.item, family=family)
+        self._caller, self._resolved, self._held = caller, resolved, ExitStack()
         with storing(folder.home.path):
             self.run = folder.reserve()
 
     def store(self, snapshots: Snapshots) -> list[str]:
         """Returns the paths that must reach the disk before it is published."""
-        caller, run, base = self._caller, self.run, self._prepared.base
+        caller, run, base = self._caller, self.run, self._resolved.base
         source = (self.settings.repository or "", base)
         if self.settings.worktree:
             self.settings = worktrees.moved_into_worktree(run, self.settings)
-        if is_item := self.settings.worktree and self.order.item is not None and not self.settings.order.build_on:
+        if is_item := self.settings.worktree and self.request.item is not None and not self.settings.order.build_on:
             self._set_snapshot(snapshots.get(source, Snapshot(worktrees.snapshot_name(run))))
         with storing(run.session.path):
             os.mkdir(run.draft.path, 0o700)
@@ -79,7 +79,7 @@ class Draft:
         run, home = self.run, self.run.session.home
         self._lock = self._held.enter_context(worker_lock(run.draft))
         with claiming(self._caller, home, run.handle, self.settings, peers), locked(home.lock("spawn")):
-            _check_room(run.session, self._prepared.config)
+            _check_room(run.session, self._resolved.config)
             os.rename(run.draft.path, run.path)
             self._journal = Journal(run)
             if self.settings.order.after:
@@ -93,7 +93,7 @@ class Draft:
         settings = self.settings
         is_ready = settings.worktree and not (settings.in_worktree.setup or settings.is_made_late or settings.sandbox)
         mirror = worktrees.mirror_of(settings) if is_ready else None
-        return [*self._prepared.warnings, *(mirror.warnings(unattended(self._caller.env)) if mirror else ())]
+        return [*self._resolved.warnings, *(mirror.warnings(unattended(self._caller.env)) if mirror else ())]
 
     def let_go(self) -> None:
         self._held.close()
@@ -108,14 +108,14 @@ class Draft:
         self.settings = self.settings._replace(worktree=self.settings.in_worktree._replace(snapshot=snapshot))
 
     def _write(self, draft: RunFolder) -> None:
-        settings, prepared = self.settings, self._prepared
-        events: list[Event] = [Named(prepared.name)]
+        settings, resolved = self.settings, self._resolved
+        events: list[Event] = [Named(resolved.name)]
         if settings.order.after:
             events.append(Ordered(settings.order.after))
-        if prepared.goal:
-            events.append(GoalSet(prepared.goal))
+        if resolved.goal:
+            events.append(GoalSet(resolved.goal))
         history: list[bytes] = []
-        if prepared.fork:
+        if resolved.fork:
             history = fork_parent(self._caller, settings.cwd)
             events.append(Forked(len(history)))
         elif settings.sandbox:
@@ -124,8 +124,8 @@ class Draft:
             add_guest(draft.session.home.session(name), draft.handle)
         replace_file(draft.transcript, b"".join(history), durable=bool(history))
         os.close(open_private(draft.journal))
-        sent = _sent_to(self.order.replaces) if self.order.replaces else []
-        Journal(draft).append(*events, prepared.task.accepted("prompt"), *sent, durable=False)
+        sent = _sent_to(self.request.replaces) if self.request.replaces else []
+        Journal(draft).append(*events, resolved.task.accepted("prompt"), *sent, durable=False)
 
 
 def _sent_to(run: RunFolder) -> list[Event]:

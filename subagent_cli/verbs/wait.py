@@ -13,7 +13,7 @@ from ..core.state import State, needs_resume
 from ..results.types import Status, Turn, status_of, turn_of
 from ..session.after import asking, questions_before
 from ..session.feed import Feed
-from ..session.steps import Pause, Steps
+from ..session.steps import Idle, Steps
 from ..store.bell import ring
 from ..store.files import check_room, enough_files
 from ..store.journal import Journal
@@ -178,8 +178,10 @@ def as_they_end(
                     progress(wait.status())
             late = deadline is not None and time.monotonic() >= deadline
             questions = _questions([wait for wait in remaining if wait not in ended])
-            is_last = late or questions
-            for wait in list((takewhile if in_order and not is_last else filter)(ended.__contains__, remaining)):
+            due = [wait for wait in remaining if wait in ended]
+            if in_order and not (late or questions):
+                due = list(takewhile(lambda wait: wait in ended, remaining))
+            for wait in due:
                 remaining.remove(wait)
                 if wait.collects_at_the_end:
                     claims.callback(wait.release, ended[wait])
@@ -194,12 +196,12 @@ def as_they_end(
                 raise asking(questions)
             if late:
                 raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
-            yield Pause.of(feed, None if deadline is None else deadline - time.monotonic())
+            yield Idle.of(feed, None if deadline is None else deadline - time.monotonic())
             news = feed.wait(0)
 
 
 def _questions(waits: Sequence[Wait]) -> list[Question]:
-    """Those on which these waits depend, if every one does."""
+    """The questions on which these waits depend, if every wait depends on one."""
     if not all(wait.journal.state.order.awaits or wait.journal.state.open_question for wait in waits):
         return []
     found = []
@@ -212,7 +214,7 @@ def _questions(waits: Sequence[Wait]) -> list[Question]:
 
 def until_answered(wait: Wait, timeout: float | None, progress: Progress | None) -> Steps[Turn]:
     for step in as_they_end([wait], timeout, progress):
-        if isinstance(result := step if isinstance(step, Pause) else step[1], SubagentError):
+        if isinstance(result := step if isinstance(step, Idle) else step[1], SubagentError):
             raise result
         yield result
 
@@ -227,14 +229,11 @@ def numbered(
         raise
     except StorageError:
         events = salvage(run)
-        for ended in (event for event in events if isinstance(event, ev.TurnEnded) and event.turn == number):
-            yield turn_of(run, State(name_in(events)), ended)
-            return
-        raise
+        if not (ended := [event for event in events if isinstance(event, ev.TurnEnded) and event.turn == number]):
+            raise
+        yield turn_of(run, State(name_in(events)), ended[0])
 
 
 def _doing(status: Status) -> str:
-    since = format_duration(status.activity_seconds)
-    return (
-        f"{named(status.handle, status.name)} is still {status.state} ({status.activity or status.state} for {since})"
-    )
+    who, since = named(status.handle, status.name), format_duration(status.activity_seconds)
+    return f"{who} is still {status.state} ({status.activity or status.state} for {since})"

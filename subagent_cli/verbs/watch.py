@@ -9,7 +9,7 @@ from ..core import events as ev
 from ..core.errors import StorageError, UnknownRunError
 from ..results.types import Removal, Status, Turn, status_of, turn_of
 from ..session.feed import Feed
-from ..session.steps import Pause, Steps, blocking
+from ..session.steps import Idle, Steps, blocking
 from ..store.bell import Bell
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
@@ -37,7 +37,7 @@ class Watch:
         self._bell = Bell(home)
         self.feed.add("bell", self._bell.descriptor)
         self._journals: dict[str, Journal] = {}
-        self._with_worker: set[str] = set()
+        self._had_worker: dict[str, bool] = {}
         self._damaged: set[str] = set()
         self._due: set[str] = set()
         self._scanned_at: float | None = None
@@ -55,7 +55,7 @@ class Watch:
     def steps(self) -> Steps[Change]:
         while True:
             yield from self.changes()
-            yield Pause.of(self.feed)
+            yield Idle.of(self.feed)
             self.wait(0)
 
     def wait(self, timeout: float | None = None) -> set[str]:
@@ -93,19 +93,19 @@ class Watch:
         journal = self._journals[handle]
         run, settings = journal.run, load_settings(journal.run)
         # Work that passes from one worker to the next is not interrupted.
-        follow = self.feed.expect if handle in self._with_worker else self.feed.follow
+        follow = self.feed.expect if self._had_worker.get(handle) else self.feed.follow
         has_worker = follow(run)
         for event, *_ in journal.advance():
             state = journal.state
             if isinstance(event, ev.TurnEnded):
                 yield turn_of(run, state, event)
             if state.activity.last_at:  # Until its task is read, a run is only a name.
-                alive = has_worker or handle in self._with_worker or handle not in self.statuses
+                alive = has_worker or self._had_worker.get(handle) or handle not in self.statuses
                 yield from self._note(status_of(run, settings, state, has_worker=alive))
         if has_worker != follow(run):
             yield from self._look(handle, first)
             return
-        (self._with_worker.add if has_worker else self._with_worker.discard)(handle)
+        self._had_worker[handle] = has_worker
         yield from self._note(status_of(run, settings, journal.state, has_worker=has_worker))
 
     def _note(self, status: Status) -> Iterator[Status]:

@@ -5,6 +5,7 @@ What was stored before is deleted last, so that all of this can be done again af
 
 import glob
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from ..store.codec import decoded
 from ..store.files import entries, make_folder, read_file, remove, remove_folder, replace_file, storing
 from ..system.git import Git
 from . import branch, sharing
-from .scan import listed
+from .scan import files_under
 from .state import Origin, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, write_supplies
@@ -29,18 +30,17 @@ def has_refs(storage: Storage, names: Sequence[str]) -> bool:
 
 
 def state_of(storage: Storage, handle: str) -> WorktreeState | None:
-    """In whichever format it is stored."""
+    """A worktree's state, in whichever format it is stored."""
     if storage.has(handle):
         return storage.read(handle)
     git = _users(storage)
     if "start" not in (refs := {name: _read(git, id) for name, id in _refs(storage, handle).items()}):
         return None
-    fields = upgrade.worktree_state(
-        refs,
-        git.folder,
-        lambda id: _read(git, id),
-        lambda old, new: [each._asdict() for each in changes(git, old, new)],
-    )
+
+    def stored_changes(old: str, new: str) -> list[dict[str, str]]:
+        return [change._asdict() for change in changes(git, old, new)]
+
+    fields = upgrade.worktree_state(refs, git.folder, lambda id: _read(git, id), stored_changes)
     return decoded(WorktreeState, fields)
 
 
@@ -82,25 +82,23 @@ def adopt(tree: Worktree, run_folder: str | None) -> Work | None:
 def _give_git_folder(
     tree: Worktree, state: WorktreeState, tip: str, linked: str | None, run_folder: str | None, aside: Sequence[str]
 ) -> None:
-    import shutil  # It would add to the memory of every worker.
-
     repository, outside = tree.repository, f"{tree.path}/.git"
-    sandboxs = f"{repository.support}/git-of-format-2"
+    childs_folder = f"{repository.support}/git-of-format-2"
     make_folder(repository.support)
     if run_folder and os.path.isdir(f"{run_folder}/git"):
-        os.rename(f"{run_folder}/git", sandboxs)
+        os.rename(f"{run_folder}/git", childs_folder)
     if not os.path.isdir(outside):
         remove(outside)
     refs = tree.offer_refs(state) | {f"refs/heads/aside-{id[:10]}": id for id in aside}
     repository.make_git(tip, tree.branch, refs, state.users_commits, may_push=not state.origin.is_private)
     repository.make_index(state.origin.start)
-    for folder in dict.fromkeys([outside, repository.childs_folder]) if linked else ():
-        shutil.copytree(
-            str(linked), folder, symlinks=True, dirs_exist_ok=True, ignore=lambda at, _: _LINKS * (at == linked)
-        )
+    if linked:
+        links = {linked: _LINKS}
+        for folder in dict.fromkeys([outside, repository.childs_folder]):
+            shutil.copytree(linked, folder, symlinks=True, dirs_exist_ok=True, ignore=lambda at, _: links.get(at, ()))
     head = repository.outside.commit_of("HEAD") or tip
-    if os.path.isdir(sandboxs):
-        _keep_sandboxs(tree, sandboxs)
+    if os.path.isdir(childs_folder):
+        _keep_childs_folder(tree, childs_folder)
         with suppress(FileNotFoundError):
             head = os.fsdecode(read_file(f"{run_folder}/git-tip"))
     sharing.note_head(repository, head)
@@ -112,14 +110,12 @@ def _give_git_folder(
         with suppress(FileNotFoundError):
             copied = os.fsdecode(read_file(f"{linked}/subagent-copied")).split("\0")[:-1]
             # A copy has the time of the user's file for as long as the child leaves it alone.
-            signatures = dict.fromkeys(listed(tree.path, copied), ()) | listed(tree.git.folder, copied)
+            signatures = dict.fromkeys(files_under(tree.path, copied), ()) | files_under(tree.git.folder, copied)
             write_supplies(repository.support, Supplies(signatures))
 
 
-def _keep_sandboxs(tree: Worktree, old: str) -> None:
+def _keep_childs_folder(tree: Worktree, old: str) -> None:
     """A kill may have left commits in that folder alone. It gets today's settings, and today's way to the objects."""
-    import shutil  # It would add to the memory of every worker.
-
     new, draft = tree.repository.childs_folder, f"{tree.repository.support}/git.new"
     remove_folder(draft)
     shutil.copytree(old, draft, symlinks=True)
@@ -135,13 +131,11 @@ def _relink_submodules(tree: Worktree, linked: str) -> None:
     for folder, folders, files in os.walk(f"{linked}/modules"):
         if "HEAD" in files:
             folders[:] = {*folders} & {"modules"}
-            config = f"{(new := folder.replace(linked, f'{tree.path}/.git', 1))}/config"
-            git = tree.git.at("/")
-            path = os.path.normpath(
-                os.path.join(folder, git("config", "-f", f"{folder}/config", "core.worktree", ok=(0, 1)))
-            )
+            new, git = folder.replace(linked, f"{tree.path}/.git", 1), tree.git.at("/")
+            written = git("config", "-f", f"{folder}/config", "core.worktree", ok=(0, 1))
+            path = os.path.normpath(os.path.join(folder, written))
             if os.path.isfile(f"{path}/.git"):
-                git("config", "-f", config, "core.worktree", path)
+                git("config", "-f", f"{new}/config", "core.worktree", path)
                 replace_file(f"{path}/.git", os.fsencode(f"gitdir: {new}\n"))
 
 
@@ -167,5 +161,5 @@ def _read(git: Git, commit: str) -> upgrade.Ref:
 
 
 def _users(storage: Storage) -> Git:
-    """Our own objects may have no folder yet."""
+    """The user's git without our objects, which may have no folder yet."""
     return storage.git._replace(objects=())

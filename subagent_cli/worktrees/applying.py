@@ -17,15 +17,15 @@ from .trees import changes, patched, rewound, snapshot
 from .worktree import Work
 
 
-class Outcome(NamedTuple):
+class AppliedFiles(NamedTuple):
     changed: list[str]
     left_out: list[str]
     warnings: list[str]
 
 
-def apply(chain: Sequence[WorktreeRun], excluded: Claim) -> Outcome:
+def apply(chain: Sequence[WorktreeRun], excluded: Claim) -> AppliedFiles:
     """The caller holds the lock of the working tree."""
-    own, outcome = chain[-1].tree, Outcome([], [], [])
+    own, outcome = chain[-1].tree, AppliedFiles([], [], [])
     aside = checkout.clear_aside(git := own.git)
     with ThreadPoolExecutor() as pool:
         pending = pool.map(lambda each: each.tree.work(), chain)
@@ -58,7 +58,7 @@ def check_resting(chain: Sequence[WorktreeRun]) -> None:
             raise RunError(f"{handle} is still in a turn; run `subagent wait {handle}` first, or stop it")
 
 
-def _add(run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: Outcome) -> tuple[str, Delta]:
+def _add(run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: AppliedFiles) -> tuple[str, Delta]:
     """The user's files with this work merged in, and as much of the work as those then hold."""
     git, handle, state, label = run.tree.git, run.tree.handle, run.tree.state(), run.label
     landed = None if state.applied else landed_in(git, handle, state, "HEAD")

@@ -27,19 +27,18 @@ def show_commits(tree: Worktree, work: Work) -> None:
 
 
 def as_one_commit(tree: Worktree, work: Delta, message: str) -> tuple[str, bool]:
-    """With whether it holds all the work. A change that needs the user's uncommitted work is left out."""
+    """The commit, and whether it holds all the work. A change that needs the user's uncommitted work is left out."""
     git, origin = tree.git, tree.state().origin
     if _may_share(tree, work.base):
         return commit(git, work.tree, work.base, message=message), True
     merged = merge(git, work.base, origin.commit, work.tree)
     left_out = {*merged.conflicts, *merged.dropped}
-    return commit(
-        git, with_files_of(git, merged.tree, origin.commit, left_out), origin.commit, message=message
-    ), not left_out
+    files = with_files_of(git, merged.tree, origin.commit, left_out)
+    return commit(git, files, origin.commit, message=message), not left_out
 
 
 def own_messages(tree: Worktree, head: str, known: Iterable[str | None]) -> str:
-    """Those of the child's commits, oldest first, down to the known ones.
+    """The messages of the child's commits, oldest first, down to the known ones.
 
     A rebase may have copied some of the user's, which keep their date and message.
     """
@@ -58,7 +57,7 @@ def begin(tree: Worktree, commit: str) -> None:
 
 
 def move(tree: Worktree, new: str) -> bool:
-    """False if the user has made the branch their own."""
+    """Move the branch. Returns False, and leaves it, if the user has made it their own."""
     old, is_ours = _look(tree)
     if is_ours and old != new:
         tree.storage.change(tree.handle, WorktreeState.move_branch, old, new)
@@ -91,7 +90,7 @@ def _may_share(tree: Worktree, commit: str) -> bool:
 
 
 def _has_more_than_work(tree: Worktree, state: WorktreeState, work: Work, commits: Iterable[str]) -> bool:
-    """Of a file in LFS, the user's repository gets only the last contents."""
+    """Whether these commits touch a supplied file, or one in LFS, whose earlier contents the user would lack."""
     supplies = read_supplies(tree.repository.support)
     foreign = {*work.supplied, *supplies.copied, *supplies.made, *(each.change.path for each in state.by_products)}
     options = ("-r", "-m", "--root", "--name-only", "--no-commit-id", "--stdin")

@@ -35,8 +35,8 @@ def caches_around(root: str, paths: Iterable[str], *, is_ignored: bool) -> dict[
     def around(folder: str) -> str | None:
         if not folder:
             return None
-        return around(os.path.dirname(folder)) or (
-            folder if is_cache(f"{root}/{folder}", is_ignored=is_ignored) else None
-        )
+        if outer := around(os.path.dirname(folder)):
+            return outer
+        return folder if is_cache(f"{root}/{folder}", is_ignored=is_ignored) else None
 
     return {path: found for path in paths if (found := around(os.path.dirname(path)))}

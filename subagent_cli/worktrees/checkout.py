@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import RunError
+from ..store.files import read_file
 from ..system.git import Git
 from . import lfs
 from .swap import swap
@@ -23,7 +24,7 @@ _SAVED = "these files changed while `apply` ran"
 
 
 class _Seen(NamedTuple):
-    """What a save changes."""
+    """The facts of a file that change when someone saves it."""
 
     inode: int
     mode: int
@@ -48,11 +49,8 @@ def write(git: Git, changes: Sequence[Change], aside: str) -> None:
     root = git.folder
     arriving = [change.path for change in changes if change.new_mode != ABSENT]
     leaving = [change.path for change in changes if change.new_mode == ABSENT]
-    refuse(
-        "ignored files are in the way of",
-        _obstacles(root, changes, leaving),
-        "\nMove the ignored files away, or leave those paths out with --exclude.",
-    )
+    advice = "\nMove the ignored files away, or leave those paths out with --exclude."
+    refuse("ignored files are in the way of", _obstacles(root, changes, leaving), advice)
     try:
         with ExitStack() as cleanup, ExitStack() as undo:
             cleanup.callback(shutil.rmtree, aside, ignore_errors=True)
@@ -103,12 +101,9 @@ def _verified(git: Git, changes: Sequence[Change], aside: str) -> dict[str, _See
         _check_out(git, [each.undone for each in converted], f"{aside}/ours/")
     differing = [each.path for each in converted if _text(git.folder, each) != _text(f"{aside}/ours", each)]
     if differing:
+        cause = "a clean filter hides part of these files from git, such as a notebook's outputs"
         advice = "\nMove the hidden part out of each file, or leave the file out with --exclude."
-        refuse(
-            "a clean filter hides part of these files from git, such as a notebook's outputs",
-            list(filters(git, differing)),
-            advice,
-        )
+        refuse(cause, list(filters(git, differing)), advice)
         refuse(_SAVED, differing)
     return seen
 
@@ -127,8 +122,7 @@ def _text(folder: str, change: Change) -> bytes:
 def _bytes(path: str, change: Change) -> bytes:
     if change.old_mode == LINK and os.path.islink(path):
         return os.fsencode(os.readlink(path))
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    return read_file(path)
 
 
 class _Writer:
@@ -158,9 +152,10 @@ class _Writer:
             self._check(path)
             self._replace(path, new, target)
             return
-        for folder, _, _ in os.walk(target, topdown=False) if _is_folder(target) else ():  # Its files have left.
-            os.rmdir(folder)
-            self._undo.callback(os.makedirs, folder, exist_ok=True)
+        if _is_folder(target):  # Its files have left.
+            for folder, _, _ in os.walk(target, topdown=False):
+                os.rmdir(folder)
+                self._undo.callback(os.makedirs, folder, exist_ok=True)
         try:
             _link(new, target)
         except FileExistsError:
@@ -190,7 +185,8 @@ class _Writer:
         return kept
 
     def _check(self, path: str) -> None:
-        refuse(_SAVED, [path] * (_look(f"{self._root}/{path}") != self._seen[path]))
+        if _look(f"{self._root}/{path}") != self._seen[path]:
+            refuse(_SAVED, [path])
 
     def _restore(self, path: str, ours: _Seen | None) -> None:
         """Whatever has been saved over our file since then stays."""
@@ -240,7 +236,7 @@ def _obstacles(root: str, changes: Sequence[Change], leaving: Sequence[str]) -> 
 
 
 def _folders_of(path: str) -> list[str]:
-    """From the top down."""
+    """The folders that hold this path, from the top down."""
     parts = path.split("/")
     return ["/".join(parts[:end]) for end in range(1, len(parts))]
 

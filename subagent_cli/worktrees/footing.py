@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..system.git import Git
 from .git_folder import START
-from .history import History, Step
+from .history import History, ReflogEntry
 from .merging import joined, lines_after, merge
 from .state import Origin, WorktreeState
 from .trees import Change, changed_paths, changes, commit, patched, tree_of
@@ -31,7 +31,7 @@ class Footing(NamedTuple):
     """The history of HEAD alone says as much."""
 
 
-class Choice(NamedTuple):
+class Nearest(NamedTuple):
     """For each file on which some trees differ, the version that a tree is nearest to."""
 
     tree: str
@@ -67,9 +67,13 @@ def _follow(git: Git, history: History, origin: Origin, last_base: str | None) -
     joined_up = cache(lambda commits: _joined_up(git, commits, origin.commit))
     steps = [*history.steps]
     if not (steps and steps[0].action == START):
-        steps = [Step(origin.start, START), Step(last_base or origin.start, ""), *(Step(each[0], "") for each in steps)]
+        steps = [
+            ReflogEntry(origin.start, START),
+            ReflogEntry(last_base or origin.start, ""),
+            *(ReflogEntry(each[0], "") for each in steps),
+        ]
     if history.head and history.head != steps[-1].commit:
-        steps.append(Step(history.head, ""))
+        steps.append(ReflogEntry(history.head, ""))
     # An amended commit holds all that the one before did.
     amended = {new.commit: old.commit for old, new in pairwise(steps) if new.action.startswith("commit (amend)")}
     now, candidates = origin.start, set[str]()
@@ -93,8 +97,8 @@ def _choose(git: Git, origin: Origin, now: str, candidates: Collection[str], tre
     return patched(git, choice.tree, (each for each in changes(git, choice.tree, now) if each.path in unclear)), unclear
 
 
-def nearest(git: Git, tree: str, candidates: Sequence[str]) -> Choice:
-    """Of two that are as near, the earlier is chosen."""
+def nearest(git: Git, tree: str, candidates: Sequence[str]) -> Nearest:
+    """For each file, the candidate's version that is nearest to the tree's. A tie goes to the earlier candidate."""
     first = candidates[0]
     versions = [{each.path: each for each in changes(git, first, other)} for other in candidates]
     disputed = {path for each in versions for path in each}
@@ -111,7 +115,7 @@ def nearest(git: Git, tree: str, candidates: Sequence[str]) -> Choice:
             doubtful.add(path)
         if path not in distances[place]:
             exact.add(path)
-    return Choice(patched(git, first, chosen), doubtful, exact)
+    return Nearest(patched(git, first, chosen), doubtful, exact)
 
 
 def _carried(git: Git, candidates: Collection[str], old: str, new: str, action: str) -> set[str]:

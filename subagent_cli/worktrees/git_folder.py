@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 
@@ -85,8 +86,6 @@ class Template:
 
 def _copy(source: str, target: str) -> None:
     """A hook that is a link may look for its helpers beside what it leads to."""
-    import shutil  # It would add to the memory of every worker.
-
     if os.path.islink(source) and "/hooks/" in source:
         os.symlink(os.path.realpath(source), target)
     elif os.path.isdir(source):

@@ -27,7 +27,7 @@ _MAKES_COMMIT = re.compile(
 _LEAVES_DETACHED = re.compile(r"checkout: moving from [0-9a-f]{40,} to ")
 
 
-class Step(NamedTuple):
+class ReflogEntry(NamedTuple):
     """HEAD came to this commit, and the reflog gives this reason."""
 
     commit: str
@@ -37,10 +37,10 @@ class Step(NamedTuple):
 class History(NamedTuple):
     head: str | None
     """None before a first commit, or where the child has wrecked its git folder."""
-    steps: Sequence[Step]
+    steps: Sequence[ReflogEntry]
     """Since we last put its files in place, oldest first. The child may have erased some."""
     parents: Mapping[str, Sequence[str]]
-    """Of each commit that is its own."""
+    """The parents of each commit that is the child's own."""
     aside: Mapping[str, str]
     """Its stash, and its branches and detached heads that have commits which HEAD lacks."""
     half_done: str | None
@@ -50,7 +50,7 @@ class History(NamedTuple):
     """Its index has had a conflict."""
 
     def own_commits(self) -> set[str]:
-        """Those that HEAD has."""
+        """The child's own commits that HEAD has."""
         return _reached(self.parents, filter(None, [self.head])) & self.parents.keys()
 
     def footing(self, commit: str, also: Mapping[str, str] | None = None) -> frozenset[str]:
@@ -74,9 +74,9 @@ def read_history(
     """
     head = git.commit_of("HEAD")
     log = git("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--", ok=(0, 128)) if head else ""
-    steps = [Step(commit, action) for commit, _, action in (line.partition(" ") for line in _lines(log))][::-1]
-    listed = git("for-each-ref", "--format=%(refname) %(objectname)", ok=(0, 128))
-    refs = dict(line.split(" ") for line in _lines(listed))
+    steps = [ReflogEntry(commit, action) for commit, _, action in (line.partition(" ") for line in _lines(log))][::-1]
+    output = git("for-each-ref", "--format=%(refname) %(objectname)", ok=(0, 128))
+    refs = dict(line.split(" ") for line in _lines(output))
     tips = {name: tip for name, tip in refs.items() if name.startswith(("refs/heads/", "refs/stash"))}
     for before, step in pairwise(steps):
         if _LEAVES_DETACHED.match(step.action):
@@ -117,8 +117,8 @@ def half_done(folder: str) -> str | None:
 
 
 def _parents(git: Git, revisions: Iterable[str], *options: str) -> dict[str, Sequence[str]]:
-    listed = git("rev-list", "--parents", "--ignore-missing", *options, "--stdin", input=one_a_line(revisions))
-    return {commit: parents for commit, *parents in map(str.split, _lines(listed))}
+    output = git("rev-list", "--parents", "--ignore-missing", *options, "--stdin", input=one_a_line(revisions))
+    return {commit: parents for commit, *parents in map(str.split, _lines(output))}
 
 
 def _touched(git: Git, revisions: Collection[str], *options: str) -> set[str]:

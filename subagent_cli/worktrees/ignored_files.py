@@ -1,14 +1,16 @@
 """The ignored files that a child has made. No commit can hold them, so they are kept until they are fetched."""
 
+import filecmp
 import os
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from ..core.calls import listed as in_words
+from ..core.calls import listed
 from ..core.errors import RunError
 from ..core.paths import is_within
 from ..store.files import remove, remove_folder, storing
-from .scan import Files, listed
+from .scan import Files, files_under
 from .state import WorktreeState
 from .supplies import read_supplies
 from .worktree import Work, Worktree
@@ -17,14 +19,14 @@ _NAMED_ALONE, _MOST_NAMED = 20, 100
 
 
 def unfetched(tree: Worktree, state: WorktreeState, work: Work) -> list[str]:
-    """Those that have not been fetched as they are now, and that the checkout does not have anyway."""
+    """The ignored files that have not been fetched as they are now, and that the checkout does not have anyway."""
     source, checkout = _folder(tree, state), tree.git.folder
     new = (path for path, signature in work.ignored.items() if state.fetched.get(path) != signature)
     return sorted(path for path in new if not _is_same(f"{source}/{path}", f"{checkout}/{path}"))
 
 
 def named(paths: Sequence[str]) -> list[str]:
-    """Of many files, the folders stand for them, from the deepest up."""
+    """The names to show for these files. Where they are many, their folders stand for them."""
     names = set(paths)
     for depth in reversed(range(1, max((path.count("/") for path in paths), default=0) + 1)):
         if len(names) > _NAMED_ALONE:
@@ -41,17 +43,15 @@ def fetch(tree: Worktree, is_excluded: Callable[[str], bool]) -> tuple[list[str]
     paths = unfetched(tree, state, work)
     left_out = [path for path in paths if is_excluded(path) or ".git" in path.lower().split("/")]
     paths = sorted(set(paths).difference(left_out))
-    copied, users = read_supplies(tree.repository.support).copied, listed(checkout, paths)
+    copied, users = read_supplies(tree.repository.support).copied, files_under(checkout, paths)
 
     def is_free(path: str) -> bool:
-        if os.path.lexists(f"{checkout}/{path}"):
-            is_replaceable = path in users and users[path] in (copied.get(path), state.fetched.get(path))
-            return is_replaceable and _has_room(checkout, path)
-        return _has_room(checkout, path)
+        is_replaceable = path in users and users[path] in (copied.get(path), state.fetched.get(path))
+        return _has_room(checkout, path) and (is_replaceable or not os.path.lexists(f"{checkout}/{path}"))
 
     if in_the_way := [path for path in paths if not is_free(path)]:
         raise RunError(
-            f"nothing was applied: you have other files in the place of: {in_words(in_the_way)}\n"
+            f"nothing was applied: you have other files in the place of: {listed(in_the_way)}\n"
             f"Move yours away, or leave those out with --exclude. The child's are in {_folder(tree, state)}."
         )
     with storing(checkout):
@@ -84,8 +84,6 @@ def _link_all(source: str, paths: Iterable[str], target: str) -> None:
 
 
 def _copy(source: str, target: str) -> None:
-    import shutil  # It would add to the memory of every worker.
-
     os.makedirs(folder := os.path.dirname(target), exist_ok=True)
     remove(draft := f"{folder}/.subagent-apply")
     shutil.copy2(source, draft, follow_symlinks=False)
@@ -105,8 +103,6 @@ def _has_room(root: str, path: str) -> bool:
 
 
 def _is_same(one: str, other: str) -> bool:
-    import filecmp
-
     with suppress(OSError):
         if os.path.islink(one):
             return os.readlink(one) == os.readlink(other)

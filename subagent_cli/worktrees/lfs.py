@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -22,8 +23,6 @@ def folder_of(git: Git) -> str | None:
 
 def fill(git: Git, root: str, paths: Collection[str]) -> list[str]:
     """Give the pointers among these files their contents, where the repository has them. Returns those."""
-    import shutil  # It would add to the memory of every worker.
-
     if not (folder := folder_of(git)):
         return []
     filled = []

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from ..core.paths import is_within, moved
 from ..store.files import read_file, replace_file, storing
@@ -41,7 +42,7 @@ class Mirror(NamedTuple):
         return _differing(env, changes | self._activating(changes))
 
     def for_setup(self, env: Mapping[str, str]) -> Changes:
-        """With no environment active, since `uv` would use that one and not the one that the set-up makes."""
+        """The changes for a set-up. No virtual environment is active, or `uv` would install into that one."""
         path, layer = self._with_layer(env), python.layer_folder(self.support)
         prefixes = {entry: os.path.dirname(entry.rstrip("/")) for entry in path}
         kept = [entry for entry in path if prefixes[entry] == layer or not self._serves_checkout(prefixes[entry], env)]
@@ -56,9 +57,8 @@ class Mirror(NamedTuple):
 
     def _changes(self, env: Mapping[str, str], path: list[str]) -> Changes:
         shared = {name: value for name, value in _shared(env).items() if name not in _ACTIVATED}
-        changes: Changes = {
-            name: self._redirected(value) for name, value in (shared | {"PATH": _joined(*path)}).items()
-        }
+        shared["PATH"] = _joined(*path)
+        changes: Changes = {name: self._redirected(value) for name, value in shared.items()}
         hook = python.write_hook(self.support, self.checkout, self.worktree)
         return changes | {"PYTHONPATH": _joined(hook, changes.get("PYTHONPATH"))}
 
@@ -76,10 +76,8 @@ class Mirror(NamedTuple):
 
     def _activating(self, changes: Changes) -> Changes:
         """A virtual environment that was made or copied there comes first."""
-        own = next(
-            (each for each in self.environments() if not python.is_tracked(self.support, self.worktree, each)), None
-        )
-        return {"VIRTUAL_ENV": own, "PATH": _joined(f"{own}/bin", changes["PATH"])} if own else {}
+        own = [each for each in self.environments() if not python.is_tracked(self.support, self.worktree, each)]
+        return {"VIRTUAL_ENV": own[0], "PATH": _joined(f"{own[0]}/bin", changes["PATH"])} if own else {}
 
     def anchored(self, env: Mapping[str, str]) -> Changes:
         """For our own programs. A relative search path would have them load what the child has written."""
@@ -103,14 +101,13 @@ class Mirror(NamedTuple):
             "see --setup and --copy"
             for name, paths in links.items()
         ]
-        folders = [
-            each for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each) and not self._led(each)
-        ]
+        search_path = env.get("PATH", "").split(os.pathsep)
+        folders = [each for each in search_path if os.path.isabs(each) and not self._led(each)]
         folders += [each for each in env.get("NODE_PATH", "").split(os.pathsep) if os.path.isabs(each)]
         for link in (each for folder in dict.fromkeys(map(os.path.realpath, folders)) for each in _links_in(folder)):
             if (target := self._led(link)) and "node_modules" not in target.split("/") and link not in links:
                 found.append(f"{link} is a link to {target}, so it runs your checkout's code and not the worktree's")
-        for prefix in {os.path.dirname(each.rstrip("/")) for each in env.get("PATH", "").split(os.pathsep)}:
+        for prefix in {os.path.dirname(each.rstrip("/")) for each in search_path}:
             for record, is_editable in self._installed(prefix):
                 if not is_editable or re.search(rb"(?m)(\.so|_editable(_loader)?\.py),", read_file(record)):
                     name = os.path.basename(os.path.dirname(record)).partition("-")[0]
@@ -119,10 +116,10 @@ class Mirror(NamedTuple):
 
     def _led(self, path: str) -> str | None:
         """Where in the checkout this path leads, if it does."""
-        for form in (os.path.normpath(path), os.path.realpath(path)) if os.path.isabs(path) else ():
-            if is_within(form, self.checkout) and not any(
-                is_within(form, own) for own in (self.worktree, self.support)
-            ):
+        if not os.path.isabs(path):
+            return None
+        for form in (os.path.normpath(path), os.path.realpath(path)):
+            if is_within(form, self.checkout) and not (is_within(form, self.worktree) or is_within(form, self.support)):
                 return form
         return None
 
@@ -141,16 +138,13 @@ class Mirror(NamedTuple):
         if re.search(r"[^\w@%+=,./-]", self.worktree):  # Within an option, as in CFLAGS, a space would end the path.
             places |= {each: moved(places[each], self.worktree, self._alias()) for each in places if each not in whole}
         written = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
-        return re.sub(
-            rf"(?:{written})(?![^\s:;,\"'])",
-            lambda it: places[it[0]] if os.path.exists(places[it[0]]) else it[0],
-            value,
-        )
+        existing = {old: new for old, new in places.items() if os.path.exists(new)}
+        return re.sub(rf"(?:{written})(?![^\s:;,\"'])", lambda found: existing.get(found[0], found[0]), value)
 
     def _alias(self) -> str:
         """A plain path that leads to the worktree. In /tmp, only its owner can replace a link."""
-        for alias in aliases(self.support):
-            return alias
+        if known := aliases(self.support):
+            return known[0]
         with storing(self.support):
             replace_file(f"{self.support}/alias", (alias := f"/tmp/subagent-{os.urandom(8).hex()}").encode())
             os.symlink(self.worktree, alias)
@@ -164,10 +158,10 @@ class Mirror(NamedTuple):
 
     def _installed(self, prefix: str) -> Iterator[tuple[str, bool]]:
         """The `RECORD` of each Python package there that came from the checkout, and whether it is editable."""
-        from urllib.parse import unquote, urlsplit  # It would add to the memory of every worker.
-
+        if not os.path.isabs(prefix):
+            return
         pattern = f"{glob.escape(prefix)}/lib/python*/site-packages/*.dist-info/direct_url.json"
-        for path in glob.glob(pattern) if os.path.isabs(prefix) else ():
+        for path in glob.glob(pattern):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 origin, record = json.loads(read_file(path)), f"{os.path.dirname(path)}/RECORD"
                 if self._led(unquote(urlsplit(origin["url"]).path)) and os.path.exists(record):

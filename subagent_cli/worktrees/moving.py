@@ -42,12 +42,11 @@ def lacking(tree: Worktree, work: Work, target: str, files: str) -> str | None:
     if state.first_commit:
         needed = state.origin.commit
         earlier = Delta(git("merge-base", state.first_commit, needed, ok=(0, 1)) or state.first_commit, needed)
-    elif (merged_back := landed_in(git, tree.handle, state, work.delta.base)) and not landed_in(
-        git, tree.handle, state, target
-    ):
-        needed, earlier = merged_back.commit, merged_back.work
     else:
-        return None
+        merged_back = landed_in(git, tree.handle, state, work.delta.base)
+        if not merged_back or landed_in(git, tree.handle, state, target):
+            return None
+        needed, earlier = merged_back.commit, merged_back.work
     merged = merge(git, earlier.base, files, earlier.tree)
     if not (paths := sorted(changed_paths(git, files, merged.tree) - {*merged.conflicts})):
         return None

@@ -47,16 +47,15 @@ def without_run(caller: Caller, storage: Storage, path: str) -> Worktree:
 
 
 def kept_worktree(caller: Caller, path: str) -> Worktree:
-    """One that has outlived its run."""
+    """Open a worktree that has outlived its run."""
     handle, places = os.path.basename(path), [path]  # That of an earlier release is linked to its repository.
     with suppress(OSError):
         git_folder = os.path.dirname(os.readlink(f"{support_of(path)}/user/objects"))
         places = [*(state.checkouts[-1:] if (state := Storage(Git(path, {}), git_folder).read(handle)) else ())]
     storage = _find(caller, handle, places, [handle])
     if storage.git.folder == path:
-        main = (
-            storage.git.at(path)("worktree", "list", "--porcelain", "-z").partition("\0")[0].removeprefix("worktree ")
-        )
+        first = storage.git.at(path)("worktree", "list", "--porcelain", "-z").partition("\0")[0]
+        main = first.removeprefix("worktree ")
         storage = Storage(storage.git.at(main), storage.git_folder)
     return without_run(caller, storage, path)
 
@@ -110,7 +109,7 @@ def note_ignored(journal: Journal, tree: Worktree, work: Work) -> None:
 
 
 def exclusive(home: Home, checkout: Git) -> AbstractContextManager[object]:
-    """One at a time for each working tree, so that no snapshot is taken in the middle of an apply."""
+    """The lock of a working tree, so that no snapshot is taken in the middle of an apply."""
     return locks.exclusive(home.lock(f"tree-{digest_of(checkout.folder)}"))
 
 

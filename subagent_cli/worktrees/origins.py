@@ -7,7 +7,7 @@ from ..core.errors import InputError, RunError
 from ..core.values import dotted, version_of
 from ..system.git import OUR_ADDRESS, Git, GitError
 from .merging import merge
-from .state import Origin, Result
+from .state import Origin, SharedWork
 from .trees import changes, commit, snapshot
 
 USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
@@ -45,8 +45,8 @@ def users_origin(git: Git, base: str | None) -> Origin:
     return Origin(users, given, given, is_private=given != users)
 
 
-def built_on(git: Git, earlier: Mapping[str, tuple[Origin, Result]]) -> Origin:
-    """These are by their labels, the newest first. That has the user's latest files, so the others go on top of it."""
+def built_on(git: Git, earlier: Mapping[str, tuple[Origin, SharedWork]]) -> Origin:
+    """Merge the work of earlier runs, given newest first. The newest has the user's latest files, so it is the base."""
     (origin, newest), *others = earlier.values()
     start = newest.commit
     for label, (other, result) in zip(list(earlier)[1:], others, strict=True):

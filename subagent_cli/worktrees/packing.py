@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ..core.calls import listed as in_words
+from ..core.calls import listed
 from ..core.errors import RunError
 from ..store.files import remove_folder
 from . import branch, ignored_files
@@ -68,11 +68,8 @@ def rescue(tree: Worktree, unpacked: Packed | None = None) -> str | None:
     It is not added to the child's work, since it may as well be from a set-up that was cut off.
     """
     state, git = tree.state(), tree.git
-    if not (
-        (packed := unpacked or state.packed)
-        and tree.exists
-        and os.path.exists(f"{tree.repository.childs_folder}/config")
-    ):
+    packed = unpacked or state.packed
+    if not (packed and tree.exists and os.path.exists(f"{tree.repository.childs_folder}/config")):
         return None
     found = tree.work_given(state._replace(packed=None, running=None)).delta.tree
     if not (written := {each.path for each in changes(git, packed.work.tree, found) if each.new_mode != ABSENT}):
@@ -81,7 +78,7 @@ def rescue(tree: Worktree, unpacked: Packed | None = None) -> str | None:
     commit, is_whole = branch.as_one_commit(tree, work, "Files found in a packed worktree")
     if not is_whole and written & changed_paths(git, commit, work.tree):
         raise RunError(
-            f"{tree.path} has changes that were made while it was packed: {in_words(sorted(written))}\n"
+            f"{tree.path} has changes that were made while it was packed: {listed(sorted(written))}\n"
             "Copy what you want of them, delete that folder, and try again."
         )
     name = f"{tree.branch}-found-{work.tree[:7]}"

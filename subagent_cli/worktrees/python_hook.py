@@ -33,12 +33,8 @@ def _redirect(checkout: str, worktree: str, users_sites: "list[str]") -> None:
 
     def moved(path: str) -> "str | None":
         real = os.path.realpath(path) + "/"
-        stays = [os.path.realpath(each) for each in (worktree, sys.prefix, *users_sites)]
-        if (
-            os.path.isabs(path)
-            and real.startswith(checkout + "/")
-            and not real.startswith(tuple(e + "/" for e in stays))
-        ):
+        stays = tuple(os.path.realpath(each) + "/" for each in (worktree, sys.prefix, *users_sites))
+        if os.path.isabs(path) and real.startswith(checkout + "/") and not real.startswith(stays):
             return worktree + real[len(checkout) : -1]
         return None
 

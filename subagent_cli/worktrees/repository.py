@@ -6,6 +6,7 @@ We never make its git hash or write a file. We do that with the user's git folde
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -32,7 +33,7 @@ class PrivateRepository:
         self.path, self.support, self._engine, self.is_sandboxed = path, support, engine, bool(engine)
         self.childs_folder = f"{support}/git" if engine else f"{path}/.git"
         self.index = f"{support}/index"
-        """Ours. It spares hashing the files that have not changed since we wrote them."""
+        """Our own index. It spares hashing the files that have not changed since we wrote them."""
         self._caller, self._storage = caller, storage
         self._borrowed = [f"{support}/user/objects", f"{support}/user/lfs/objects"]
 
@@ -60,22 +61,6 @@ class PrivateRepository:
         writable = [python.layer_folder(self.support)]
         return WorktreeMounts(self.childs_folder, self._borrowed, readable, writable, submodules(self.outside))
 
-    def make(
-        self,
-        head: str,
-        tree: str,
-        branch: str | None,
-        refs: Mapping[str, str],
-        known: Collection[str],
-        *,
-        may_push: bool,
-    ) -> None:
-        """It has the files of `tree`, staged on the commit `head`. The user's repository has the `known` commits."""
-        make_folder(os.path.dirname(self.path))
-        os.mkdir(self.path)
-        self.make_git(head, branch, refs, known, may_push=may_push)
-        self.lay_out(head, None, tree)
-
     def make_git(
         self, head: str, branch: str | None, refs: Mapping[str, str], known: Collection[str], *, may_push: bool
     ) -> None:
@@ -100,8 +85,6 @@ class PrivateRepository:
 
     def lay_out(self, head: str, now: str | None, tree: str, *, staged: bool = True) -> None:
         """Turn the files of `now` into those of `tree`. Unless `staged`, only new files are added to the index."""
-        import shutil  # It would add to the memory of every worker.
-
         with scratch_index(self.files) as git:
             if now:
                 with suppress(FileNotFoundError):
@@ -154,8 +137,8 @@ class PrivateRepository:
         pack = git.run("pack-objects", "-q", "--revs", "--stdout", input=_ranges(git, commits, known)).stdout
         self._storage.git("unpack-objects", "-q", *(["--strict"] if self.is_sandboxed else []), input=pack)
         if any(os.path.lexists(f"{folder}/shallow") for folder in (self.childs_folder, self._storage.git_folder)):
-            listed = git("rev-list", "--parents", "--stdin", input=_ranges(git, commits, known)).splitlines()
-            parents = {commit: set(above) for commit, *above in map(str.split, listed)}
+            lines = git("rev-list", "--parents", "--stdin", input=_ranges(git, commits, known)).splitlines()
+            parents = {commit: set(above) for commit, *above in map(str.split, lines)}
             self._storage.cut_off([each for each, above in parents.items() if not (above and above <= parents.keys())])
 
     def make_whole(self, git: Git, known: Collection[str]) -> None:
@@ -164,7 +147,7 @@ class PrivateRepository:
         receive(git, git.run("pack-objects", "-q", *options, input=_ranges(git, [], known)).stdout)
 
     def make_index(self, tree: str) -> None:
-        """Ours, for files that are there already."""
+        """Make our own index, for files that are there already."""
         with scratch_index(self.files, tree=tree) as git:
             git("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1))
             self._keep_index(git)
@@ -247,7 +230,5 @@ def _ranges(git: Git, commits: Sequence[str], known: Collection[str]) -> bytes:
 
 def _install(index: str, target: str, draft: str) -> None:
     """git trusts an index by its time of writing. A rename follows no link that a child has left at the target."""
-    import shutil  # It would add to the memory of every worker.
-
     shutil.copy2(index, draft)
     os.replace(draft, target)

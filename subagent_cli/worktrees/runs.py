@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..core.calls import listed, one_line
+from ..core.calls import labelled, listed, one_line
 from ..core.errors import RunError
 from ..core.events import TurnEnded
 from ..core.paths import moved
@@ -24,7 +24,7 @@ from .mirror import Mirror
 from .moving import lacking
 from .opening import exclusive, located, without_run, worktree_of
 from .origins import built_on, users_origin
-from .state import Origin, Result, WorktreeState
+from .state import Origin, SharedWork, WorktreeState
 from .trees import Change, changes, commit
 from .worktree import Work, Worktree, branch_for, has_lost_its_work, support_of
 
@@ -43,7 +43,8 @@ class WorktreeRun(NamedTuple):
 
     @property
     def label(self) -> str:
-        return " ".join(filter(None, [self.tree.handle, (state := self.state()) and state.name]))
+        state = self.state()
+        return labelled(self.tree.handle, state and state.name)
 
     def description(self) -> str:
         """A commit message, from its name and its last answer."""
@@ -65,24 +66,23 @@ class WorktreeRun(NamedTuple):
             return not state.has_completed
         return not ((stored := self.tree.read()) and stored.result and stored.result.is_complete)
 
-    def keep_result(self) -> Result:
+    def keep_result(self) -> SharedWork:
         """Its work as a commit that outlasts the worktree."""
         tree, work = self.tree, self.tree.work().delta
-        if (last := tree.state().result) and not (
-            changes(tree.git, last.work.base, work.base) or last.work.tree != work.tree
-        ):
+        last = tree.state().result
+        if last and last.work.tree == work.tree and not changes(tree.git, last.work.base, work.base):
             result = last
         elif not (last or changes(tree.git, *work)):
-            result = Result(work.base, work)
+            result = SharedWork(work.base, work)
         else:
             parents = dict.fromkeys([*([last.commit] if last else []), work.base])
-            result = Result(commit(tree.git, work.tree, *parents, message=self.description()), work)
+            result = SharedWork(commit(tree.git, work.tree, *parents, message=self.description()), work)
         result = result._replace(is_complete=not self.fell_short)
         tree.storage.change(tree.handle, WorktreeState.keep_result, result)
         return result
 
     def warnings(self, work: Work) -> list[str]:
-        """About what it has made that `apply` and `land` do not take."""
+        """Warnings about what the child has made that `apply` and `land` do not take."""
         found = list(turns.left_behind(work))
         if paths := ignored_files.unfetched(self.tree, self.tree.state(), work):
             found.append(
@@ -97,7 +97,8 @@ class WorktreeRun(NamedTuple):
         if work.half_done:
             advice = f'Have it finish, as with `subagent send {tree.handle} "Finish that"`.'
             return f"the worktree of {tree.handle} has {work.half_done}\n{advice}"
-        for claim in (Claim(*each) for each in self.settings.claims) if self.settings else ():
+        claims = self.settings.claims if self.settings else []
+        for claim in (Claim(*each) for each in claims):
             if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
                 return f"{tree.handle} may write only {', '.join(claim.patterns)}, but changed: {listed(outside)}"
         moved_on = {each.path for each in made if SUBMODULE in (each.old_mode, each.new_mode)}
@@ -126,9 +127,8 @@ def chain_of(caller: Caller, own: WorktreeRun) -> list[WorktreeRun]:
         if other := own.run.session.home.find(handle):
             chain.append(open_run(caller, other))
         else:
-            chain.append(
-                WorktreeRun(without_run(caller, own.tree.storage, f"{os.path.dirname(own.tree.path)}/{handle}"))
-            )
+            path = f"{os.path.dirname(own.tree.path)}/{handle}"
+            chain.append(WorktreeRun(without_run(caller, own.tree.storage, path)))
     return [*chain, own]
 
 
@@ -150,7 +150,7 @@ def moved_into_worktree(run: RunFolder, settings: Settings) -> Settings:
 
 
 def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None = None) -> None:
-    """From the user's files or `base`, from its plan's snapshot, or from the results that it builds on."""
+    """Make a run's worktree from the user's files or `base`, its plan's snapshot, or the work that it builds on."""
     tree, home = worktree_of(caller, run, settings), run.session.home
     *earlier, _ = chain_of(caller, WorktreeRun(tree, run, settings))
     with exclusive(home, tree.git), storing(tree.path):
@@ -177,9 +177,8 @@ def shows_uncommitted(settings: Settings) -> bool:
 
 
 def to_copy(home: Home, tree: Worktree, settings: Settings) -> Sequence[str]:
-    return copies.wanted(
-        tree.git, settings.in_worktree.copy, os.path.realpath(home.path), included=not settings.sandbox
-    )
+    patterns = settings.in_worktree.copy
+    return copies.wanted(tree.git, patterns, os.path.realpath(home.path), included=not settings.sandbox)
 
 
 def snapshot_name(first: RunFolder) -> str:

@@ -52,7 +52,7 @@ def remember(storage: Storage, handle: str, settings: Settings, state: WorktreeS
 
 
 def held_by(storage: Storage, commit: str, live: Mapping[str, Settings]) -> list[Allowances]:
-    """Those of the sandboxed runs, `live` or removed, whose work this commit has and the user's HEAD has not."""
+    """The allowances of each sandboxed run, `live` or removed, whose work is in this commit and not in HEAD."""
     removed = [name.removesuffix(".json") for name in entries(storage.sandboxed) if name.endswith(".json")]
     if not (removed or live):
         return []
@@ -65,9 +65,8 @@ def held_by(storage: Storage, commit: str, live: Mapping[str, Settings]) -> list
         if handle in named or contents.intersection(stored["contents"]):
             found.append(stored)
     for handle, settings in live.items():
-        if handle in named or (
-            contents and (state := state_of(storage, handle)) and contents & work_of(storage, state)
-        ):
+        state = state_of(storage, handle) if contents else None
+        if handle in named or (state and contents & work_of(storage, state)):
             found.append(allowances_of(settings))
     return found
 

@@ -1,6 +1,7 @@
 """What is on disk in a worktree: a tree of all that git would take, and a list of the rest."""
 
 import os
+import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -34,8 +35,6 @@ def scan(repository: PrivateRepository, childs: Git, head: str, known: Sequence[
 
     The files of the `known` trees are in it for as long as they exist, so that to untrack one is not to delete it.
     """
-    import shutil  # It would add to the memory of every worker.
-
     root, staged = repository.path, _staged(childs) if has_index else {}
     with scratch_index(repository.files.configured("core.sparseCheckout=false")) as git:
         with suppress(FileNotFoundError):
@@ -58,22 +57,24 @@ def scan(repository: PrivateRepository, childs: Git, head: str, known: Sequence[
             tree = _add(git, untracked)
         if any(os.path.isdir(f"{root}/{path}") for path in differing):
             tree = _without_stale_submodules(git, head, known[0], tree)
-        ignored = (ignored - untracked) | {
-            *git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-        }
+        ignored -= untracked
+        ignored.update(git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory"))
         closed.update(_in_submodules(repository, git, tree))
-    return Scan(tree, listed(root, ignored), listed(root, closed), [path for path in staged if staged[path] == "U"])
+    return Scan(
+        tree, files_under(root, ignored), files_under(root, closed), [path for path in staged if staged[path] == "U"]
+    )
 
 
-def listed(root: str, tops: Iterable[str]) -> dict[str, Signature]:
+def files_under(root: str, tops: Iterable[str]) -> dict[str, Signature]:
     """The files and links at these paths or below them."""
     tops = {top.rstrip("/") for top in tops}
     in_caches = caches_around(root, tops, is_ignored=True)
     found: dict[str, Signature] = {f"{folder}/": () for folder in in_caches.values()}
     due = list(tops - in_caches.keys())
     while due:
+        path = due.pop()
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            facts = os.lstat(full := f"{root}/{(path := due.pop())}")
+            facts = os.lstat(full := f"{root}/{path}")
             if is_cache(full, is_ignored=True):
                 found[f"{path}/"] = ()
             elif stat.S_ISDIR(facts.st_mode):
@@ -84,7 +85,7 @@ def listed(root: str, tops: Iterable[str]) -> dict[str, Signature]:
 
 
 def in_new_caches(git: Git, paths: Iterable[str], start: str) -> set[str]:
-    """Those that are in a cache which the project has forgotten to ignore. One that it tracks is no cache."""
+    """The paths in a cache that the project has forgotten to ignore. A folder that it tracks is no cache."""
     if not (found := caches_around(git.folder, paths, is_ignored=False)):
         return set()
     tracked = set(git.paths("ls-tree", "-rd", "--name-only", start))
@@ -139,7 +140,8 @@ def _in_submodules(repository: PrivateRepository, git: Git, tree: str) -> Iterat
     for entry in git.paths("ls-tree", "-rd", tree):
         if not entry.startswith(SUBMODULE):
             continue
-        inner = git.at(f"{repository.path}/{(path := entry.partition(chr(9))[2])}")
+        path = entry.partition("\t")[2]
+        inner = git.at(f"{repository.path}/{path}")
         if repository.is_sandboxed or not os.path.exists(f"{inner.folder}/.git"):
             yield path
             continue
@@ -151,7 +153,7 @@ def _in_submodules(repository: PrivateRepository, git: Git, tree: str) -> Iterat
 
 
 def _is_file(path: str) -> bool:
-    """Or a link, but not behind one."""
+    """Whether it is a file or a link, with no link on the way to it."""
     is_direct = os.path.realpath(os.path.dirname(path)) == os.path.dirname(path)
     return is_direct and (os.path.islink(path) or os.path.isfile(path))
 

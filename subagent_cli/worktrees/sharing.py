@@ -26,7 +26,7 @@ def users_refs(checkout: Git, own_branch: str) -> tuple[dict[str, str], dict[str
 
 
 def tips_of(refs: Mapping[str, str]) -> set[str]:
-    """Those to pin. Tags seldom go, and another run's branch may be one that must not outlast its run."""
+    """The tips to pin. Tags seldom go, and another run's branch may be one that must not outlast its run."""
     return {tip for name, tip in refs.items() if not name.startswith(("refs/tags/", "refs/heads/subagent/"))}
 
 
@@ -37,9 +37,8 @@ def show_branches(repository: PrivateRepository, storage: Storage, handle: str, 
         return
     storage.offer(handle, before, tips_of(now))
     git, childs, in_use = repository.childs, {}, set()
-    for line in filter(
-        None, git("for-each-ref", "--format=%(refname) %(objectname) %(HEAD)%(worktreepath)").split("\n")
-    ):
+    form = "--format=%(refname) %(objectname) %(HEAD)%(worktreepath)"
+    for line in filter(None, git("for-each-ref", form).split("\n")):
         name, childs[name], where = line.split(" ", 2)
         if where.strip():
             in_use.add(name)

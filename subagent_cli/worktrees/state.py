@@ -42,7 +42,7 @@ class Landed(NamedTuple):
     head: str | None
 
 
-class Result(NamedTuple):
+class SharedWork(NamedTuple):
     """The work as other runs build on it. A later `commit` descends from an earlier one, for the sake of merges."""
 
     commit: str
@@ -118,7 +118,7 @@ class WorktreeState(NamedTuple):
     landings: Mapping[str, Landed] = {}
     """By each name of a commit that `land` made."""
     landed: Landed | None = None
-    result: Result | None = None
+    result: SharedWork | None = None
     packed: Packed | None = None
     move: Move | None = None
     message: str | None = None
@@ -126,7 +126,7 @@ class WorktreeState(NamedTuple):
     first_commit: str | None = None
     """The user's commit that it was made from, if it has been moved since."""
     former_origins: Sequence[Origin] = ()
-    """Those from before each move. The child may still have branches that stand on them."""
+    """The origins from before each move. The child may still have branches that stand on them."""
     sent_back: str | None = None
     """The work as the last move left it, until that has landed."""
 
@@ -144,11 +144,8 @@ class WorktreeState(NamedTuple):
         ids += [id for origin in self.former_origins for id in (origin.snapshot, origin.start)]
         ids += [id for delta in deltas for id in delta]
         ids += [each.change.old_id for each in self.by_products if each.change.old_mode != ABSENT]
-        ids += [
-            self.result and self.result.commit,
-            self.packed and self.packed.head,
-            self.running and self.running.tree,
-        ]
+        ids += [self.result and self.result.commit, self.packed and self.packed.head]
+        ids.append(self.running and self.running.tree)
         if self.move:
             ids += [self.move.onto, self.move.before, self.move.after]
         return set(filter(None, ids))
@@ -185,7 +182,7 @@ class WorktreeState(NamedTuple):
 
     # Taking the work
 
-    def keep_result(self, result: Result) -> "WorktreeState":
+    def keep_result(self, result: SharedWork) -> "WorktreeState":
         return self._replace(result=result)
 
     def begin_apply(self, applying: Delta | None) -> "WorktreeState":

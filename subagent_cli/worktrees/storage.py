@@ -8,6 +8,7 @@ import glob
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -85,7 +86,7 @@ class Storage:
                 self._replace(name, old, new)
 
     def forget(self, name: str) -> None:
-        """With the last state, all that served the worktrees goes."""
+        """Delete a state. With the last state, all the pins and objects go too."""
         with self._locked():
             for kind in ("offered", "states"):
                 remove(self._file(kind, name))
@@ -124,9 +125,10 @@ class Storage:
         remove(self._file("offered", name))
 
     def users_among(self, commits: Collection[str]) -> set[str]:
-        """Those that the user's repository has, with all their history."""
+        """The commits that the user's repository has, with all their history."""
         refs = ("--branches", "--tags", "--remotes", f"--glob={_PINS}*")
-        return set(commits) - set(self.git("rev-list", *commits, "--not", *refs).split()) if commits else set()
+        lacking = self.git("rev-list", *commits, "--not", *refs).split() if commits else []
+        return set(commits).difference(lacking)
 
     def _pin(self, commits: Iterable[str]) -> None:
         self._users.set_refs({_PINS + commit: commit for commit in commits})
@@ -142,14 +144,11 @@ class Storage:
 
         Until then, only a pack with a `.keep` file is safe from `git gc --prune=now`.
         """
-        import shutil  # It would add to the memory of every worker.
-
         target, draft = f"{self.git_folder}/objects/pack", f"{self._path}/outgoing-{os.urandom(4).hex()}"
         with storing(target):
             make_folder(draft)
-            name = self.git(
-                "pack-objects", "-q", "--revs", "--non-empty", f"{draft}/pack", input=range_of([commit], known)
-            )
+            wanted = range_of([commit], known)
+            name = self.git("pack-objects", "-q", "--revs", "--non-empty", f"{draft}/pack", input=wanted)
             keep = f"{target}/pack-{name}.keep"
             if name:
                 os.makedirs(target, exist_ok=True)
@@ -163,7 +162,7 @@ class Storage:
             remove(keep)
 
     def cut_off(self, commits: Collection[str] = ()) -> None:
-        """Have those commits count as first ones whose parents we lack, as after a shallow fetch, and no others."""
+        """Have git take a commit for a first one while we lack its parents, as after a shallow fetch."""
         if commits or self._cut():
             with self._locked():
                 roots = [id for id in {*commits, *self._cut()} if not all(map(self._has_object, self._parents(id)))]

@@ -1,6 +1,6 @@
 """What is in a worktree and is not the child's work: copies, what set-ups and checks make, and links that lead out.
 
-The state has the changes that git can see. The other files are listed beside the worktree, since they may be many.
+The state has the changes that git can see. The other files are files_under beside the worktree, since they may be many.
 """
 
 import json
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..core.paths import is_within
 from ..store.files import read_file, replace_file
 from ..system.git import Git
-from .scan import Files, Scan, in_new_caches, listed
+from .scan import Files, Scan, files_under, in_new_caches
 from .state import ByProduct, Running, WorktreeState
 from .trees import ABSENT, LINK, Change, changes, patched
 
@@ -27,7 +27,7 @@ class Supplies(NamedTuple):
     """All that git could not see when the last set-up or check began."""
 
     def childs(self, files: Files) -> dict[str, Sequence[int]]:
-        """Those of these that the child has made or changed."""
+        """The files among these that the child has made or changed."""
         return {
             path: signature
             for path, signature in files.items()
@@ -42,7 +42,7 @@ class Supplies(NamedTuple):
     def watched(self, root: str, found: Scan) -> Files:
         """All that git cannot see, and what was supplied before git ceased to ignore it."""
         unseen = found.unseen
-        return {**listed(root, (self.made.keys() | self.copied.keys()) - unseen.keys()), **unseen}
+        return {**files_under(root, (self.made.keys() | self.copied.keys()) - unseen.keys()), **unseen}
 
     def has_folder_of(self, path: str) -> bool:
         folders = (path[: slash.end()] for slash in re.finditer("/", f"{path}/"))
@@ -92,7 +92,7 @@ def sift(git: Git, state: WorktreeState, supplies: Supplies, base: str, tree: st
     """The tree without what is not the child's work. A link into one of the folders that are `theirs` is not."""
     made = {each.path: each for each in changes(git, base, tree)}
     new = [path for path, each in made.items() if each.old_mode == ABSENT]
-    on_disk = listed(git.folder, supplies.made.keys() & new)
+    on_disk = files_under(git.folder, supplies.made.keys() & new)
     foreign = {path for path in new if path in supplies.copied or supplies.has_folder_of(path)}
     foreign |= {path for path, signature in on_disk.items() if supplies.made.get(path) == signature}
     foreign |= {path for path in new if f"{path}/.git/HEAD" in supplies.made}  # git takes a repository for one entry.

@@ -61,7 +61,7 @@ def landed_in(git: Git, handle: str, state: WorktreeState, *revisions: str) -> L
 
 
 def on_branches(git: Git, states: Sequence[WorktreeState]) -> set[str]:
-    """Those of their last landings' commits that a branch of the user's still has."""
+    """The commits of these worktrees' last landings that a branch of the user's still has."""
     if not (commits := {state.landed.commit for state in states if state.landed}):
         return set()
     found = git("cat-file", "--batch-check=%(objectname)", input=one_a_line(commits)).split("\n")

@@ -1,6 +1,8 @@
 """Trees and commits, made without touching an index, a stash or a file."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -25,8 +27,6 @@ class Change(NamedTuple):
 @contextmanager
 def scratch_index(git: Git, changes: Iterable[Change] = (), *, tree: str | None = None) -> Iterator[Git]:
     """git with an index of its own, which holds the tree, if any, with these changes made."""
-    import tempfile  # It would add to the memory of every worker.
-
     with tempfile.TemporaryDirectory() as scratch:
         git = git._replace(index_file=f"{scratch}/index").configured("index.sparse=false")
         if tree:
@@ -42,8 +42,6 @@ def stage(git: Git, changes: Iterable[Change]) -> None:
 
 def snapshot(checkout: Git) -> str:
     """The tree of all that git does not ignore in the user's checkout, as it is on disk."""
-    import shutil  # It would add to the memory of every worker.
-
     root = checkout.folder
     with scratch_index(checkout) as git:
         # The real index knows the tracked files that are ignored, and spares hashing the unchanged ones.
@@ -70,7 +68,7 @@ def tree_of(git: Git, commit: str) -> str:
 
 
 def commit(git: Git, tree: str, *parents: str, message: str = "Work in progress") -> str:
-    """One of our own. `tree` may be a commit too."""
+    """Make a commit under our own identity. `tree` may be a commit too."""
     options = (word for parent in parents for word in ("-p", parent))
     return git("commit-tree", "--no-gpg-sign", *options, f"{tree}^{{tree}}", input=message.encode(errors="replace"))
 
@@ -85,7 +83,7 @@ def changed_paths(git: Git, old: str, new: str) -> set[str]:
 
 
 def filters(git: Git, paths: Iterable[str], *options: str) -> dict[str, str]:
-    """Those that go through a filter on their way into git, each with its name."""
+    """The paths that go through a filter on their way into git, each with the filter's name."""
     fields = git.paths("check-attr", *options, "--stdin", "filter", input=nul_separated(paths))
     named = zip(fields[::3], fields[2::3], strict=True)
     return {path: name for path, name in named if name not in ("unspecified", "unset")}

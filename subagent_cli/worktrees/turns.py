@@ -27,9 +27,7 @@ def note_checkout(tree: Worktree) -> None:
     """The child may have checked out a branch that tracks a virtual environment."""
     repository = tree.repository
     with suppress(RunError, OSError):
-        index, note = (
-            os.stat(path) for path in (f"{repository.childs_folder}/index", f"{repository.support}/tracked.json")
-        )
+        index, note = os.stat(f"{repository.childs_folder}/index"), os.stat(f"{repository.support}/tracked.json")
         if index.st_mtime_ns >= note.st_mtime_ns:
             python.note_tracked(repository.support, repository.childs, read_supplies(repository.support).has_folder_of)
 
@@ -55,11 +53,8 @@ def end_turn(tree: Worktree, work: Work, *, shows_commits: bool) -> None:
 
 def out_of_reach(paths: Iterable[str]) -> str:
     names = ignored_files.named([re.sub(r"(?<=/\.git)/.*", "", path) for path in paths])
-    advice = (
-        "; if a nested repository is a mistake, have it delete that .git"
-        if any("/.git" in each for each in names)
-        else ""
-    )
+    has_repository = any("/.git" in name for name in names)
+    advice = "; if a nested repository is a mistake, have it delete that .git" if has_repository else ""
     return f"no commit can hold its submodules, nested repositories or unreadable files: {listed(names)}{advice}"
 
 

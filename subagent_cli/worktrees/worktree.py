@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..core.calls import listed as in_words
+from ..core.calls import listed
 from ..core.errors import RunError
 from ..pi.handshake import COMMIT_REF, SENT_BACK_REF, SNAPSHOT_REF
-from ..store.files import entries
+from ..store.files import entries, make_folder
 from ..system.caller import Caller
 from ..system.git import Git
 from . import copies, sharing
@@ -16,7 +16,7 @@ from .footing import find_footing
 from .history import History, note_fetched, read_history
 from .merging import lines_after
 from .repository import PrivateRepository
-from .scan import Files, Scan, listed, scan
+from .scan import Files, Scan, files_under, scan
 from .state import Command, Delta, Running, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, by_products, leads_into, outputs_of, read_supplies, sift, write_supplies
@@ -42,7 +42,7 @@ class Work(NamedTuple):
     supplied: Collection[str] = ()
     """The files that git sees, and that are not its work."""
     withheld: Collection[str] = ()
-    """Those of them that it has committed, and that a check overwrites."""
+    """The supplied files that the child has committed, and that a check overwrites."""
 
     @property
     def aside(self) -> Mapping[str, str]:
@@ -78,17 +78,20 @@ class Worktree:
         return state
 
     def make(self, state: WorktreeState, head: str, tree: str, copied: Sequence[str]) -> None:
-        """The folder alone. What an earlier try left goes first."""
+        """Make the folder, with the files of `tree` staged on `head`. What an earlier try left goes first."""
         origin, repository = state.origin, self.repository
         repository.remove()
         refs = self.offer_refs(state)
-        repository.make(head, tree, self.branch, refs, state.users_commits, may_push=not origin.is_private)
+        make_folder(os.path.dirname(self.path))
+        os.mkdir(self.path)
+        repository.make_git(head, self.branch, refs, state.users_commits, may_push=not origin.is_private)
+        repository.lay_out(head, None, tree)
         sharing.note_head(repository, head)
         if found := copies.copy(self.git, copied, self.path):
-            write_supplies(repository.support, Supplies(listed(self.path, found)))
+            write_supplies(repository.support, Supplies(files_under(self.path, found)))
 
     def offer_refs(self, state: WorktreeState) -> dict[str, str]:
-        """Those that its git folder starts with."""
+        """The refs that its git folder starts with."""
         refs, links = sharing.users_refs(self.git, self.branch)
         self.storage.offer(self.handle, refs, {*sharing.tips_of(refs), *state.users_commits})
         ours = {COMMIT_REF: state.origin.commit, SNAPSHOT_REF: state.origin.snapshot, SENT_BACK_REF: state.sent_back}
@@ -110,7 +113,9 @@ class Worktree:
 
     def work_given(self, state: WorktreeState) -> Work:
         if state.packed:
-            return Work(state.packed.work, state.packed.head, listed(self.ignored_folder, entries(self.ignored_folder)))
+            return Work(
+                state.packed.work, state.packed.head, files_under(self.ignored_folder, entries(self.ignored_folder))
+            )
         if state.is_removed or not self.exists:
             if not state.result:
                 raise RunError(f"the worktree of {self.handle} is gone from {self.path}")
@@ -123,9 +128,8 @@ class Worktree:
         base, unclear, is_plain = find_footing(self.git, history, state, tree)
         theirs = [*state.checkouts, os.path.dirname(self.storage.git_folder), self._home]
         tree, supplied = sift(self.repository.files, state, supplies, base, tree, theirs)
-        childs = {
-            path: each for path, each in supplies.childs(watched).items() if not leads_into(self.path, path, theirs)
-        }
+        childs = supplies.childs(watched)
+        childs = {path: each for path, each in childs.items() if not leads_into(self.path, path, theirs)}
         return Work(
             Delta(base, tree),
             history.head,
@@ -147,7 +151,7 @@ class Worktree:
         return history, scan(self.repository, git, head, list(known), has_index=bool(history.head))
 
     def history(self, state: WorktreeState) -> tuple[Git, History]:
-        """With the git that has it. From here on, we have each commit that it stands on."""
+        """The git that has the child's history, and that history. We take a copy of each commit that it stands on."""
         self.storage.cut_off()  # The user may have fetched what was missing.
         git, folder = sharing.leading(self.repository)
         others = self.others(state)
@@ -202,9 +206,8 @@ class Worktree:
         now = supplies.with_made(supplies.watched(self.path, found), running.outputs)
         write_supplies(support, now._replace(before=supplies.before))
         self.storage.change(self.handle, WorktreeState.end_command, made)
-        return [path for path in touched if path not in outputs] + sorted(
-            self._shared_outputs(self.state()) & {*touched}
-        )
+        shared = self._shared_outputs(self.state()).intersection(touched)
+        return [path for path in touched if path not in outputs] + sorted(shared)
 
     def _shared_outputs(self, state: WorktreeState) -> set[str]:
         """The files that a check writes whole, and that the child has written too."""
@@ -219,9 +222,9 @@ class Worktree:
         if history.half_done:
             return f"an unfinished {history.half_done}"
         if found.unmerged:
-            return f"unresolved conflicts in: {in_words(found.unmerged)}"
+            return f"unresolved conflicts in: {listed(found.unmerged)}"
         if (history.has_merged or state.message) and (paths := _with_new_markers(self.git, work)):
-            return f"conflict markers in: {in_words(paths)}"
+            return f"conflict markers in: {listed(paths)}"
         return None
 
 
@@ -232,8 +235,10 @@ def has_lost_its_work(tree: Worktree, work: Work) -> bool:
 
 def _with_new_markers(git: Git, work: Delta) -> list[str]:
     suspects = set(git.paths("diff-tree", "-r", "--name-only", "--no-textconv", "-G^(<{7}|>{7}) ", *work))
+    if not suspects:
+        return []
     found = []
-    for change in changes(git, *work) if suspects else ():
+    for change in changes(git, *work):
         if change.path in suspects:
             added = lines_after(git, change) - lines_after(git, change.undone)
             if any(line.startswith((b"<<<<<<< ", b">>>>>>> ")) for line in added):

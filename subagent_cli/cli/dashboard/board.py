@@ -21,7 +21,7 @@ from ..terminal import patch, runs
 from ..terminal.rows import wrapped
 from . import keys
 from .approval import DENY, GRANT, Approval
-from .conversation import Conversation
+from .conversation import ConversationView
 from .pager import Pager, distance, remembered
 from .table import Table
 
@@ -66,7 +66,7 @@ class Board:
         """What went wrong after the last frame was drawn."""
         self._screen, self._person = screen, Session(PERSON)
         self._actions = ThreadPoolExecutor(1)  # Messages keep their order.
-        self._conversation: Conversation | None = None
+        self._conversation: ConversationView | None = None
         self._approval: Approval | None = None
         self._is_open, self._is_deciding = bool(chosen), False
         self._page: Page | None = None
@@ -108,7 +108,7 @@ class Board:
             return None
         status = self._conversation.status
         place = f"worktree of {folder_of(status)}" if status.worktree else folder_of(status)
-        return Page(f"{_who(status)} · {runs.fate(status)} · {place}", self._conversation.pager)
+        return Page(f"{_who(status)} · {runs.shown_state(status)} · {place}", self._conversation.pager)
 
     def keys(self, width: int) -> str:
         if self._to_confirm:
@@ -199,7 +199,7 @@ class Board:
             self._is_deciding = False
         if status:
             run = self._person._folder.home.session(status.session).run(status.handle)
-            self._conversation = self._conversation or Conversation(run, status, self._screen.post)
+            self._conversation = self._conversation or ConversationView(run, status, self._screen.post)
             self._conversation.update(status)
             if urgency(status.state, status.outcome) == Urgency.FAILED:
                 mark_seen(run)

@@ -4,6 +4,7 @@ from functools import partial
 
 from rich.text import Text
 
+from ...core.calls import counted
 from ...core.display import shown
 from ...results.log_events import Event
 from ...results.types import Status
@@ -20,7 +21,7 @@ _WAYS_ON = {
 }
 
 
-class Conversation:
+class ConversationView:
     def __init__(self, run: RunFolder, status: Status, post: Post) -> None:
         self.status = status
         self.pager = Pager([self._present], follows=True)
@@ -66,6 +67,6 @@ class Conversation:
         elif status.state != "idle" and not self._output and status.activity != "writing":
             lines.append((f"… {runs.doing(status) or status.state}", "dim"))
         if status.pending and self._last:
-            lines.append((f"{status.pending} message{'s' * (status.pending > 1)} waiting to be delivered", "dim"))
+            lines.append((f"{counted(status.pending, 'message')} waiting to be delivered", "dim"))
         notes = [row for text, colour in lines for row in wrapped(Text(shown(text), colour), width)]
         return story.output_rows(self._output, width) + notes

@@ -30,12 +30,13 @@ def all_keys() -> list[Text]:
 
 
 def for_run(status: Status | None, *, is_open: bool, width: int) -> str:
-    """Those that are of use now, as many as fit."""
+    """The keys that are of use now, as many as fit."""
     keys, last = [], ["? keys", "Esc back" if is_open else "q quit"]
     if status:
         needs_resume = status.state in ("failed", "interrupted", "stopped") or status.outcome == "error"
+        reading = "↑↓ scroll" if is_open else "Enter read"
         offered = {
-            "Enter decide" if status.request else "↑↓ scroll" if is_open else "Enter read": True,
+            "Enter decide" if status.request else reading: True,
             "s answer" if status.question else "s send": True,
             "r resume": needs_resume and not status.activity,
             "d diff": status.worktree,

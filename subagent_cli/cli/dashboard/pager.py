@@ -38,7 +38,7 @@ def distance(key: str, page: int) -> int | None:
 
 
 class Pager:
-    """One that `follows` stays at the end as blocks are added, unless it has been scrolled back."""
+    """A pager that `follows` stays at the end as blocks are added, unless it has been scrolled back."""
 
     def __init__(self, blocks: list[Block], *, follows: bool = False) -> None:
         self.blocks, self._follows = blocks, follows

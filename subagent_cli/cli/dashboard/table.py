@@ -26,7 +26,7 @@ class Table(ScrollView, can_focus=False):
     def __init__(self, selected: str | None) -> None:
         super().__init__()
         self.statuses: dict[str, Status] = {}
-        self.listed: list[Status] = []
+        self.matching: list[Status] = []
         self.filter = ""
         self._handle, self._index = selected, 0
         self._heard_at: dict[str, float] = {}
@@ -35,7 +35,7 @@ class Table(ScrollView, can_focus=False):
 
     @property
     def selected(self) -> Status | None:
-        return self.listed[self._index] if self.listed else None
+        return self.matching[self._index] if self.matching else None
 
     def hear(self, changes: list[Change], budgets: list[Budget]) -> None:
         for change in changes:
@@ -49,13 +49,13 @@ class Table(ScrollView, can_focus=False):
     def narrow(self, text: str) -> None:
         """The selection stays on its run, wherever that moves."""
         self.filter, self._columns, words = text, None, text.casefold().split()
-        self.listed = runs.in_order(each for each in self.statuses.values() if not words or _has_all(each, words))
-        places = (index for index, each in enumerate(self.listed) if each.handle == self._handle)
-        self.virtual_size = Size(0, len(self.listed))
+        self.matching = runs.in_order(each for each in self.statuses.values() if not words or _has_all(each, words))
+        places = (index for index, each in enumerate(self.matching) if each.handle == self._handle)
+        self.virtual_size = Size(0, len(self.matching))
         self.move(next(places, self._index) - self._index)
 
     def move(self, rows: int) -> None:
-        self._index = max(0, min(len(self.listed) - 1, self._index + rows))
+        self._index = max(0, min(len(self.matching) - 1, self._index + rows))
         self._handle = self.selected.handle if self.selected else self._handle
         if rows:
             self.call_after_refresh(self.scroll_to_region, Region(0, self._index, 1, 1), animate=False, immediate=True)
@@ -68,28 +68,28 @@ class Table(ScrollView, can_focus=False):
 
     @property
     def header(self) -> Text:
-        if self.listed:
+        if self.matching:
             return self._layout_of_columns().header()
         return Text(f"no subagents match {self.filter!r}; Esc shows all" if self.statuses else "no subagents", "dim")
 
     def render_line(self, y: int) -> Strip:
         index, width = self.scroll_offset.y + y, self.size.width
-        row = self._layout_of_columns().row(self._now(self.listed[index])) if index < len(self.listed) else Text()
+        row = self._layout_of_columns().row(self._now(self.matching[index])) if index < len(self.matching) else Text()
         row = fitted(Text(row.plain, "reverse") if index == self._index else row, width)
         return Strip(CONSOLE.render_lines(row, CONSOLE.options.update_width(width))[0]).apply_style(self.rich_style)
 
     def _layout_of_columns(self) -> runs.Layout:
-        self._columns = self._columns or runs.Layout(self.listed, self.app.size.width - 1, _EXTRAS)
+        self._columns = self._columns or runs.Layout(self.matching, self.app.size.width - 1, _EXTRAS)
         return self._columns
 
     def _now(self, status: Status) -> Status:
         since = time.monotonic() - self._heard_at[status.handle]
-        worked = status.turn_seconds + since * (status.state == "busy")
+        worked = status.turn_seconds + since if status.state == "busy" else status.turn_seconds
         return replace(status, quiet_seconds=status.quiet_seconds + since, turn_seconds=worked)
 
 
 def _has_all(status: Status, words: list[str]) -> bool:
-    facts = (status.handle, status.name or "", status.task, status.state, runs.fate(status), folder_of(status))
+    facts = (status.handle, status.name or "", status.task, status.state, runs.shown_state(status), folder_of(status))
     text = " ".join([*facts, status.session]).casefold()
     return all(word in text for word in words)
 
@@ -100,7 +100,7 @@ def _summary(statuses: list[Status], budgets: list[Budget]) -> list[Text]:
         is_spent = each.spent >= (each.budget or 0)
         words = f"Budget of {printable(each.session)}: {cents(each.spent)} of {cents(each.budget or 0)} spent"
         lines.append(Text(words, "red" if is_spent else ""))
-    if paused := [each for each in statuses if runs.fate(each) == "paused"]:
+    if paused := [each for each in statuses if runs.shown_state(each) == "paused"]:
         soonest = min(paused, key=lambda each: each.paused_until or "")
         lines.append(Text(printable(f"{len(paused)} paused {runs.doing(soonest)}"), "yellow"))
     return lines

@@ -20,9 +20,8 @@ class LiveActivity:
     def __init__(self) -> None:
         self._statuses: dict[str, tuple[Status, float]] = {}
         self._spinner = Spinner("dots")
-        self._live = Live(
-            console=Console(stderr=True), get_renderable=self._draw, transient=True, redirect_stdout=False
-        )
+        console = Console(stderr=True)
+        self._live = Live(console=console, get_renderable=self._draw, transient=True, redirect_stdout=False)
 
     def update(self, status: Status) -> None:
         self._statuses[status.handle] = status, time.monotonic()
@@ -39,9 +38,8 @@ class LiveActivity:
         for status, seen_at in list(self._statuses.values()):
             seconds = status.activity_seconds + time.monotonic() - seen_at
             doing = f"{status.activity} ({format_duration(seconds)})" if status.activity else status.outcome or ""
-            rows.append(
-                [status.handle, status.name or one_line(status.task, 30), status.state, doing, cents(status.usage.cost)]
-            )
+            name = status.name or one_line(status.task, 30)
+            rows.append([status.handle, name, status.state, doing, cents(status.usage.cost)])
         if len(rows) != 1:
             rows.sort(key=lambda row: (row[2] == "idle", row[2] == "queued"))  # A tall table loses its end.
             return table(["HANDLE", "NAME", "STATE", "ACTIVITY", "COST"], rows)

@@ -21,7 +21,9 @@ def _kind(status: Status) -> str:
     if status.state in ("idle", "stopped", "failed", "interrupted"):
         is_good = status.outcome == "completed" and status.state in ("idle", "stopped") and not status.pending
         return "completed" if is_good else "failed"
-    return "paused" if status.paused_until else "working" if status.state in ("starting", "busy") else status.state
+    if status.paused_until:
+        return "paused"
+    return "working" if status.state in ("starting", "busy") else status.state
 
 
 class Bar:
@@ -36,7 +38,8 @@ class Bar:
 
     def update(self, status: Status) -> None:
         now, before = time.monotonic(), self._statuses.get(status.handle)
-        self._worked += now - self._counted_at if self._counts["working"] else 0
+        if self._counts["working"]:
+            self._worked += now - self._counted_at
         self._counted_at, self._statuses[status.handle] = now, status
         self._counts[_kind(status)] += 1
         if before:

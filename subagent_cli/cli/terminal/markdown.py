@@ -70,7 +70,7 @@ def rows(text: str, width: int) -> list[Text]:
     languages = "".join(token.info.partition(" ")[0] for token in tokens if token.type == "fence")
     if not drawn or _letters(text) - _letters(languages + "".join(row.plain for row in drawn)):
         return [Text(row) for line in text.split("\n") for row in chopped(line.expandtabs(4), width)]
-    return drawn[not drawn[0].plain :]
+    return drawn if drawn[0].plain else drawn[1:]
 
 
 def print_markdown(text: str) -> None:
@@ -78,7 +78,7 @@ def print_markdown(text: str) -> None:
 
 
 def _letters(text: str) -> Counter[str]:
-    """With `+`, which a list would turn into the same bullet as `-`."""
+    """The letters and digits, and `+`, which a list would turn into the same bullet as `-`."""
     return Counter(re.sub(r"[^\w+]|_", "", text))
 
 

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from ...core.attention import Urgency, urgency
-from ...core.calls import one_line, printable
+from ...core.calls import counted, one_line, printable
 from ...core.display import cents
 from ...core.durations import format_duration
 from ...results.types import Status
@@ -39,7 +39,7 @@ def label(status: Status) -> str:
     return status.name or one_line(status.task, 40)
 
 
-def fate(status: Status) -> str:
+def shown_state(status: Status) -> str:
     """An idle run is known by how its last turn ended."""
     if status.state == "queued" and status.paused_until:
         return "paused"
@@ -55,7 +55,7 @@ def colour(status: Status) -> str:
 def doing(status: Status) -> str:
     if status.state == "queued" and status.paused_until:
         return f"until {local_time(status.paused_until)}: {status.pause_reason}"
-    return status.activity or one_line(status.error or "") or "asleep" * status.asleep
+    return status.activity or one_line(status.error or "") or ("asleep" if status.asleep else "")
 
 
 def local_time(moment: str) -> str:
@@ -67,18 +67,19 @@ def totals(statuses: Sequence[Status]) -> str:
     urgencies = Counter(urgency(status.state, status.outcome) for status in statuses)
     needing = urgencies[Urgency.ASKING] + urgencies[Urgency.FAILED]
     counts = {
-        f"need{'s' * (needing == 1)} you": needing,
+        "needs you" if needing == 1 else "need you": needing,
         "working": urgencies[Urgency.WORKING],
         "queued": urgencies[Urgency.QUEUED],
         "done": urgencies[Urgency.RESTING],
     }
     parts = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
     cost = cents(sum(status.usage.cost for status in statuses))
-    return f"{len(statuses)} run{'s' * (len(statuses) != 1)}: {parts} · {cost} in total"
+    return f"{counted(len(statuses), 'run')}: {parts} · {cost} in total"
 
 
 def _name_and_task(status: Status) -> str:
-    return "↳ " * bool(status.parent) + "  ".join(filter(None, [status.name, status.task]))
+    text = "  ".join(filter(None, [status.name, status.task]))
+    return f"↳ {text}" if status.parent else text
 
 
 def _session(status: Status) -> str:
@@ -88,12 +89,14 @@ def _session(status: Status) -> str:
 
 def _tokens(status: Status) -> str:
     count = status.usage.total_tokens
-    return f"{count / 1e6:.1f}M" if count >= 999_950 else f"{count / 1e3:.1f}k" if count >= 1000 else str(count)
+    if count >= 999_950:
+        return f"{count / 1e6:.1f}M"
+    return f"{count / 1e3:.1f}k" if count >= 1000 else str(count)
 
 
 HANDLE = Column("HANDLE", lambda status: status.handle, 6, 6)
 TASK = Column("TASK", _name_and_task, 18, 64)
-STATE = Column("STATE", fate, 12, 12)
+STATE = Column("STATE", shown_state, 12, 12)
 COST = Column("COST", lambda status: cents(status.usage.cost), 9, 9)
 SESSION = Column("SESSION", _session, 8, 16)
 FOLDER = Column("FOLDER", folder_of, 12, 36)
@@ -133,7 +136,7 @@ class Layout:
         cells = {column: Text(self._aligned(column, printable(column.cell(status)))) for column in self._widths}
         cells[STATE].stylize(colour(status))
         if status.name:
-            start = 2 * bool(status.parent) + len(status.name)
+            start = len(f"↳ {status.name}" if status.parent else status.name)
             cells[TASK].stylize("bold", 0, start)
             cells[TASK].stylize("dim", start)
         return self._joined(cells.values())

@@ -17,7 +17,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     for title in header:
         table.add_column(title, no_wrap=title not in _MAY_SHRINK)
     for row in rows:
-        styles = (STATE_COLOURS.get(cell, "") * (title == "STATE") for title, cell in zip(header, row, strict=True))
+        styles = (STATE_COLOURS[cell] if title == "STATE" else "" for title, cell in zip(header, row, strict=True))
         cells = zip(map(inert, row), styles, strict=True)
         table.add_row(*(Text(cell, style, no_wrap=True, overflow="ellipsis") for cell, style in cells))
     return table

@@ -55,7 +55,8 @@ def shortened(value: Any, longest: int = 1000) -> Any:
     if isinstance(value, str):
         return value if len(value) <= longest else f"{value[: longest // 2]} […] {value[-longest // 2 :]}"
     if isinstance(value, list | tuple):
-        return [*(shortened(each, longest) for each in value[:40]), *["[…]"] * (len(value) > 40)]
+        items = [shortened(each, longest) for each in value[:40]]
+        return [*items, "[…]"] if len(value) > 40 else items
     if isinstance(value, dict) or hasattr(value, "__dict__"):
         fields = value if isinstance(value, dict) else vars(value)
         return {shortened(name, longest): shortened(each, longest) for name, each in fields.items()}
@@ -65,15 +66,13 @@ def shortened(value: Any, longest: int = 1000) -> Any:
 def fitted(fields: dict[str, Any], room: int) -> dict[str, Any]:
     """A model chooses the shape of a call's input, so a field that is too large even when shortened becomes text."""
     short = shortened(fields)
-    return {
-        name: each
-        if size(each) <= room
-        else shortened(json.dumps(each, default=vars, ensure_ascii=False), min(1000, room // 4))
-        for name, each in short.items()
-    }
+    for name, value in short.items():
+        if size(value) > room:
+            short[name] = shortened(json.dumps(value, default=vars, ensure_ascii=False), min(1000, room // 4))
+    return dict(short)
 
 
-class Result:
+class ToolReply:
     def __init__(self, client: Client, data: Mapping[str, Any] | None = None) -> None:
         self.data = dict(data or {})
         self.is_error = False
@@ -86,24 +85,24 @@ class Result:
         """What is left, less some for the closing words."""
         return self._client.room - max(size([self.data, self._notes]), size(self._lines)) - 600
 
-    def say(self, words: str) -> "Result":
+    def say(self, words: str) -> "ToolReply":
         """Our own words."""
         self._notes.append(words)
         self._lines.append(words)
         return self
 
-    def quote(self, text: str) -> "Result":
+    def quote(self, text: str) -> "ToolReply":
         """A child's words, which the JSON has in a field of their own."""
         self.caution()._lines.append(quoted(text))
         return self
 
-    def caution(self) -> "Result":
+    def caution(self) -> "ToolReply":
         if _NOT_THE_USERS not in self._notes:
             self._notes.insert(0, _NOT_THE_USERS)
             self._lines.insert(0, _NOT_THE_USERS)
         return self
 
-    def fail(self, cause: str, *, is_about_key: bool = False) -> "Result":
+    def fail(self, cause: str, *, is_about_key: bool = False) -> "ToolReply":
         """A cause may hold a child's or a provider's words."""
         self.is_error = True
         self.quote(shortened(cause))

@@ -21,7 +21,7 @@ from ...core.errors import InputError, SubagentError
 from ...system.caller import PROCESS, Caller
 from ..codex import Notifiers
 from .catalog import INSTRUCTIONS, TOOLS
-from .results import Result, client_named, shortened
+from .results import ToolReply, client_named, shortened
 from .tools import Landings, Tools
 
 _SCHEMAS = {tool.name: tool.input_schema for tool in TOOLS}
@@ -53,12 +53,15 @@ class _Service:
             arguments = _checked(call)
             session = self._session(name, dict(context.meta or {}).get("threadId"))
             tool: Callable[..., Any] = getattr(Tools(session, client, lines.put_nowait, self._landings), call.name)
-            result: Result = await tool(**arguments)
+            result: ToolReply = await tool(**arguments)
         except (SubagentError, OSError) as error:
-            result = Result(client, {"error": (cause := shortened(str(error)))})
+            result = ToolReply(client, {"error": (cause := shortened(str(error)))})
             result.is_error = True
             # A mistake in the request is told in our own words. Any other cause may hold a child's.
-            result.say(cause) if isinstance(error, InputError) else result.say(f"{call.name} failed.").fail(cause)
+            if isinstance(error, InputError):
+                result.say(cause)
+            else:
+                result.say(f"{call.name} failed.").fail(cause)
         finally:
             reporter.cancel()
         return result.finished()
@@ -69,9 +72,8 @@ class _Service:
         conversation = thread or caller.env.get("PI_SESSION_ID") or caller.env.get("CLAUDE_CODE_SESSION_ID")
         name = self._given or (None if caller.is_child else conversation or f"{client}:{caller.folder()}")
         session = AsyncSession(name, cwd=caller.folder(), env=caller.env)
-        session._blocking._caller = session._blocking._caller._replace(
-            only_sandboxed=self._sandbox, collects_itself=True
-        )
+        blocking = session._blocking
+        blocking._caller = blocking._caller._replace(only_sandboxed=self._sandbox, collects_itself=True)
         if thread and client.startswith("codex"):
             self._notifiers.keep(session.name, thread)
         return session
@@ -86,8 +88,9 @@ def _checked(call: types.CallToolRequestParams) -> dict[str, Any]:
         jsonschema.validate(arguments, _SCHEMAS[call.name])
     except jsonschema.ValidationError as error:
         raise InputError(f"{error.json_path.removeprefix('$').lstrip('.') or 'arguments'}: {error.message}") from None
-    for name in (each for each in ("cwd", "files", "paths") if "\\u0000" in json.dumps(arguments.get(each))):
-        raise InputError(f"{name}: a path cannot hold a NUL character")
+    for name in ("cwd", "files", "paths"):
+        if "\\u0000" in json.dumps(arguments.get(name)):
+            raise InputError(f"{name}: a path cannot hold a NUL character")
     return arguments
 
 

@@ -11,36 +11,36 @@ from ...results.log_events import NAMES
 from ...results.narration import Narrator
 from ...results.types import Landing, Status
 from . import waiting
-from .results import Client, Result, check_offset, fitted, page, shortened, size
+from .results import Client, ToolReply, check_offset, fitted, page, shortened, size
 
 Landings = dict[tuple[object, ...], "asyncio.Task[list[Landing]]"]
-"""Those that outlasted a call. The same call again takes up one that is still under way."""
+"""The landings that outlasted a call. The same call again takes up one that is still under way."""
 
 
 class Tools:
     def __init__(self, session: AsyncSession, client: Client, tell: Callable[[str], None], landings: Landings) -> None:
         self._session, self._client, self._tell, self._landings = session, client, tell, landings
 
-    async def spawn(self, prompt: str, **options: Any) -> Result:
+    async def spawn(self, prompt: str, **options: Any) -> ToolReply:
         run = await self._session.spawn(prompt, **options)
         status = await run.status()
         result = self._result(shortened(status)).say(f"Spawned {named(run.handle, status.name)}. wait gets its answer.")
         return _warned(result, run.warnings)
 
-    async def send(self, run: str, message: str, follow_up: bool = False) -> Result:
+    async def send(self, run: str, message: str, follow_up: bool = False) -> ToolReply:
         receipt = await (await self._session.get(run)).send(message, follow_up=follow_up)
         return _warned(self._done(receipt.handle, receipt.delivery, id=receipt.id), receipt.warnings)
 
-    async def wait(self, **arguments: Any) -> Result:
+    async def wait(self, **arguments: Any) -> ToolReply:
         return await waiting.wait(self._session, self._client, self._tell, **arguments)
 
-    async def status(self, run: str) -> Result:
+    async def status(self, run: str) -> ToolReply:
         status = await (await self._session.get(run)).status()
         result = self._result(fitted(vars(status), self._client.room // 2)).say(_summary(status))
         doing = shortened(status.question or status.activity or status.error)
         return result.quote(doing) if doing else result
 
-    async def list(self, offset: int = 0) -> Result:
+    async def list(self, offset: int = 0) -> ToolReply:
         statuses, result = await self._session.statuses(), self._result({"runs": []})
         check_offset(int(offset), len(statuses))
         if any(status.question or status.activity or status.error for status in statuses):
@@ -53,12 +53,10 @@ class Tools:
             result.say(_summary(status))
         return result if statuses else result.say("This conversation has no runs.")
 
-    async def logs(self, run: str, tail: int = 20, offset: int = 0) -> Result:
+    async def logs(self, run: str, tail: int = 20, offset: int = 0) -> ToolReply:
         child, narrator = await self._session.get(run), Narrator()
-        events, result = (
-            [event async for event in child.logs(tail=min(int(tail), sys.maxsize))],
-            self._result({"events": []}),
-        )
+        events = [event async for event in child.logs(tail=min(int(tail), sys.maxsize))]
+        result = self._result({"events": []})
         check_offset(int(offset), len(events))
         told = ""
         for index, event in enumerate(events[int(offset) :], int(offset)):
@@ -71,15 +69,15 @@ class Tools:
             told += shortened(narrator.tell(event))
         return result.quote(told).say("Long texts are shortened here. wait gives a whole answer.")
 
-    async def diff(self, run: str, paths: Sequence[str] = (), stat: bool = False, offset: int = 0) -> Result:
+    async def diff(self, run: str, paths: Sequence[str] = (), stat: bool = False, offset: int = 0) -> ToolReply:
         child = await self._session.get(run)
-        patch, result = (
-            (await child.diff(*paths, stat=stat)).decode(errors="replace"),
-            self._result({"handle": child.handle}),
-        )
+        patch = (await child.diff(*paths, stat=stat)).decode(errors="replace")
+        result = self._result({"handle": child.handle})
         check_offset(int(offset), len(patch))
         result.data["diff"], following = page(patch, int(offset), result.room)
-        result.quote(result.data["diff"]) if patch else result.say("There are no changes.")
+        if not patch:
+            return result.say("There are no changes.")
+        result.quote(result.data["diff"])
         if following:
             result.data["next_offset"] = following
             result.say(
@@ -87,17 +85,20 @@ class Tools:
             )
         return result
 
-    async def apply(self, run: str, ignored: bool = False) -> Result:
+    async def apply(self, run: str, ignored: bool = False) -> ToolReply:
         child = await self._session.get(run)
         files = await child.apply(ignored=ignored)
         lists = shortened({"files": files, "left_out": files.left_out}, 200)
         result = self._done(child.handle, "applied", **lists, warnings=[])
-        result.quote(listed(files)) if files else result.say("There was nothing new.")
+        if files:
+            result.quote(listed(files))
+        else:
+            result.say("There was nothing new.")
         if files.left_out:
             result.say("Some files were left out.").quote(listed(files.left_out))
         return _warned(result, files.warnings)
 
-    async def land(self, runs: Sequence[str], branch: str, check: str | None = None, fix: bool = False) -> Result:
+    async def land(self, runs: Sequence[str], branch: str, check: str | None = None, fix: bool = False) -> ToolReply:
         earlier = self._landings.get(key := (self._session.name, *runs, branch, check, fix))
         if not earlier or earlier.done():  # What a finished one found may be out of date.
             landing = self._session.land(runs, branch=branch, check=check, fix=fix, progress=self._tell)
@@ -118,18 +119,18 @@ class Tools:
                 result.quote("\n".join(fields["warnings"]))
         return result
 
-    async def stop(self, run: str) -> Result:
+    async def stop(self, run: str) -> ToolReply:
         await (child := await self._session.get(run)).stop()
         return self._done(child.handle, "stopped")
 
-    async def resume(self, run: str, **options: Any) -> Result:
+    async def resume(self, run: str, **options: Any) -> ToolReply:
         await (child := await self._session.get(run)).resume(**options)
         return self._done(child.handle, "resumed")
 
-    def _result(self, data: dict[str, Any]) -> Result:
-        return Result(self._client, data)
+    def _result(self, data: dict[str, Any]) -> ToolReply:
+        return ToolReply(self._client, data)
 
-    def _done(self, handle: str, done: str, **more: object) -> Result:
+    def _done(self, handle: str, done: str, **more: object) -> ToolReply:
         return self._result({"handle": handle, "result": done, **more}).say(f"{handle} {done}.")
 
 
@@ -138,7 +139,7 @@ def _summary(status: Status) -> str:
     return f"{named(status.handle, status.name)} is {status.state}{last}, ${status.usage.cost:.2f}."
 
 
-def _warned(result: Result, warnings: Sequence[str]) -> Result:
+def _warned(result: ToolReply, warnings: Sequence[str]) -> ToolReply:
     if warnings:
         result.data["warnings"] = shortened(warnings)
         result.say("There are warnings.").quote("\n".join(result.data["warnings"]))

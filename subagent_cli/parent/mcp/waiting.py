@@ -8,7 +8,7 @@ from ...core.calls import listed, named
 from ...core.errors import InputError, Question, QuestionError, SubagentError, WaitTimeoutError
 from ...results.types import Status, Turn
 from .collecting import Collection
-from .results import Client, Result, check_offset, page, shortened, size
+from .results import Client, ToolReply, check_offset, page, shortened, size
 
 _LEAST = 300
 """Bytes of an answer that are worth showing."""
@@ -22,7 +22,7 @@ async def wait(
     timeout: float | None = None,
     turn: int | None = None,
     offset: int = 0,
-) -> Result:
+) -> ToolReply:
     children = list(dict.fromkeys([await session.get(name) for name in runs]))
     if (turn or offset) and len(children) > 1:
         raise InputError("`turn` and `offset` take one run")
@@ -62,9 +62,9 @@ async def _gather(
     return _Found(turns, errors, questions, left)
 
 
-def _result(client: Client, found: _Found, offset: int, collection: Collection) -> Result:
+def _result(client: Client, found: _Found, offset: int, collection: Collection) -> ToolReply:
     turns, errors, questions, left = found
-    result = Result(client, {"turns": [], "errors": [], "questions": [], "working": []})
+    result = ToolReply(client, {"turns": [], "errors": [], "questions": [], "working": []})
     result.is_error = bool(errors) or not all(each.ok for each in turns)
     working = [each for each in left if not each.question]
     result.data["working"] = [each.handle for each in working]
@@ -95,7 +95,7 @@ def _result(client: Client, found: _Found, offset: int, collection: Collection) 
     return result
 
 
-def _add_turn(result: Result, turn: Turn, offset: int, sharers: int) -> None:
+def _add_turn(result: ToolReply, turn: Turn, offset: int, sharers: int) -> None:
     check_offset(offset, len(turn.text))
     fields = shortened(vars(turn) | {"text": "", "data": None})
     result.data["turns"].append(fields)

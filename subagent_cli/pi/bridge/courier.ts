@@ -16,7 +16,7 @@ const STUCK_MS = 10_000;
 export class Courier {
 	private waiting: Message[] = [];
 	/** Given to Pi and not yet seen in the conversation. */
-	private handed = 0;
+	private delivered = 0;
 	/** A message was given to an idle Pi, which has not started on it yet. */
 	private starter?: { details: unknown; since: number };
 	private running = false;
@@ -58,7 +58,7 @@ export class Courier {
 		pi.on("message_end", ({ message }) => {
 			if (message.role === "assistant") this.aftermath = { overflowed: isContextOverflow(message) };
 			if (message.role !== "custom" || message.customType !== MESSAGE_TYPE) return;
-			this.handed--;
+			this.delivered--;
 			this.starter = undefined;
 			this.pump();
 		});
@@ -123,8 +123,8 @@ export class Courier {
 		this.settling = true;
 		this.waiting = [];
 		// Aborting an idle Pi empties its queue, where a steer would otherwise linger until the next turn.
-		if (this.handed > (this.starter ? 1 : 0)) this.context()?.abort();
-		this.handed = this.starter ? 1 : 0;
+		if (this.delivered > (this.starter ? 1 : 0)) this.context()?.abort();
+		this.delivered = this.starter ? 1 : 0;
 		await this.worker.ask("settled", { aborted, by, ...this.aftermath, holding: this.starter?.details }, () => {
 			this.settling = false;
 		});
@@ -150,7 +150,7 @@ export class Courier {
 	}
 
 	private hand(message: Message): void {
-		this.handed++;
+		this.delivered++;
 		this.pi.sendMessage(message, { triggerTurn: true, deliverAs: "steer" });
 	}
 }

@@ -157,11 +157,11 @@ export class Person {
 export function keepTyped(pi: ExtensionAPI, worker: Link, person: Person): void {
 	const queued = new Set<string>();
 	let [byExtension, startedByExtension] = [false, false];
-	const tell = (kind: string, content: Fields[], handed: boolean) => {
+	const tell = (kind: string, content: Fields[], piHasIt: boolean) => {
 		const id = `typed-${randomBytes(8).toString("hex")}`;
 		const text = content.flatMap((part) => part.text ?? []).join("\n");
 		const images = content.flatMap(({ data, mimeType }) => (data ? [{ name: "pasted", mime: mimeType, data }] : []));
-		worker.tell("typed", { id, follow_up: kind === "followUp", text, images, handed });
+		worker.tell("typed", { id, follow_up: kind === "followUp", text, images, pi_has_it: piHasIt });
 		return id;
 	};
 	pi.on("input", ({ source, streamingBehavior }) => {

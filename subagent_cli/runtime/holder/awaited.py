@@ -38,7 +38,7 @@ class Awaited:
         return None
 
     def look_again(self) -> None:
-        """At those that have no process to speak for them."""
+        """Look at the awaited runs that have no process to announce their changes."""
         for handle in [each for each in self._waiters if not self._feed.follows(each)]:
             self._look(handle)
 
@@ -49,7 +49,9 @@ class Awaited:
     def _look(self, handle: str) -> None:
         if run := self._home.find(handle):
             self._feed.follow(run)
-        for held in self._waiters[handle] if not run or has_settled(run) else ():
+            if not has_settled(run):
+                return
+        for held in self._waiters[handle]:
             self._settled.setdefault(held, set()).add(handle)
             self._on_news(held)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...core import decisions
-from ...core.decisions import Work
+from ...core.decisions import TurnSoFar
 from ...core.entries import Reading
 from ...core.failures import Cause
 from ...store import sockets
@@ -42,7 +42,7 @@ class Held:
     def is_starting(self) -> bool:
         return self._door is not None
 
-    def sit(self, where: tmux.Pane, pipe: int) -> None:
+    def sit(self, where: tmux.PaneAddress, pipe: int) -> None:
         """The seat has a copy of `pipe`."""
         self.seat = Seat(self._loop, self.run, where, pipe, self._on_visitor, self._on_hangup, had_pi=self.offer.had_pi)
 
@@ -81,7 +81,7 @@ class Held:
 
     def leave(self, failure: Cause | None = None) -> None:
         self.clear_up()  # Once the lock is free, its sockets and its pipe may be another process's.
-        work = Work(Reading())
+        work = TurnSoFar(Reading())
         try:
             work = Recorder(self.journal, self.settings).work()
         finally:

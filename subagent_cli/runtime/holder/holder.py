@@ -41,7 +41,7 @@ class Holder:
         self._urgent: dict[Held, None] = {}
         self._due: dict[Held, None] = {}
         self._errands: dict[Held, None] = {}
-        """Those that need a worker but have no slot, as to fail. A thousand may, and only a few start at once."""
+        """The runs that need a worker but no slot, such as to record a failure. Only a few start at once."""
         self._starting: set[Held] = set()
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
         self._room = allow_many_files(_FILES) // _FILES_A_RUN
@@ -75,17 +75,16 @@ class Holder:
             self._on_news(next(iter(self._held.values())))
 
     def _has_seat(self) -> bool:
-        """It keeps one at least, since only a hangup tells it that the tmux server was killed."""
+        """The holder keeps one pane at least, since only a hangup tells it that the tmux server was killed."""
         return any(held.seat for held in self._held.values())
 
     def _on_news(self, held: Held) -> None:
         self._urgent[held] = None
 
     def _reconsider(self) -> None:
-        """In the order of their work, so that they join the line in that order."""
-        may_pause = (
-            each for each in self._held.values() if each.settings.models.retry_for or each.journal.state.pauses.current
-        )
+        """Look again at the runs that may pause, oldest work first, so that they join the line in that order."""
+        runs = self._held.values()
+        may_pause = (held for held in runs if held.settings.models.retry_for or held.journal.state.pauses.current)
         self._due = dict.fromkeys(sorted({*self._due, *may_pause}, key=lambda held: held.journal.state.work_since))
 
     def _receive(self) -> None:
@@ -122,7 +121,9 @@ class Holder:
         has_room = sum(bool(each.seat) for each in self._held.values()) < SEATS
         try:
             if offer.terminal:
-                where = tmux.Pane(0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket, offer.server)
+                where = tmux.PaneAddress(
+                    0, offer.pane, offer.terminal, handoff.prefix_key, handoff.tmux_socket, offer.server
+                )
                 held.sit(where, *pipe)
                 if not (has_room or (held.seat and held.seat.pane.is_attached())):
                     held.give_up_seat()

@@ -47,11 +47,8 @@ class Pausing:
     def advance(self, held: Held) -> float:
         """Pause the run, or let it go on. Returns when to ask again."""
         state, settings = held.journal.state, held.settings
-        if (
-            not (state.pauses.current or (self._pauses and settings.models.retry_for))
-            or state.order.awaits
-            or state.open_question
-        ):
+        may_pause = state.pauses.current or (self._pauses and settings.models.retry_for)
+        if not may_pause or state.order.awaits or state.open_question:
             return float("inf")
         choice = None
         if models := self._models_of(held):

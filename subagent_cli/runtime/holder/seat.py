@@ -20,7 +20,7 @@ class Seat:
         self,
         loop: Loop,
         run: RunFolder,
-        where: tmux.Pane,
+        where: tmux.PaneAddress,
         pipe: int,
         on_visitor: Callable[[], None],
         on_hangup: Callable[[], None],
@@ -48,7 +48,7 @@ class Seat:
         remove(self._run.pane_pipe)
 
 
-def new_pane(caller: Caller, run: RunFolder, title: str, python: str) -> tuple[tmux.Pane, int]:
+def new_pane(caller: Caller, run: RunFolder, title: str, python: str) -> tuple[tmux.PaneAddress, int]:
     """A tmux session with a waiting shell, and the pipe that it waits on."""
     remove(run.pane_pipe)
     os.mkfifo(run.pane_pipe, 0o600)

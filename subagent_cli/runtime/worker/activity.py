@@ -8,7 +8,7 @@ from ...store.journal import Journal
 _PULSE = 2.0
 
 
-class Activity:
+class TurnClock:
     """The turn's time is monotonic, and runs only while the child can work: not while it waits for a person."""
 
     def __init__(self, journal: Journal) -> None:

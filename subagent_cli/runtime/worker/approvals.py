@@ -20,26 +20,26 @@ from .surroundings import Surroundings
 _REVIEW_TIMEOUT = 15.0
 
 
-class _Held:
+class _HeldCall:
     def __init__(self, asked: ev.Asked, decide: Callable[[str | None], None]) -> None:
         self.asked, self.decide = asked, decide
         self.review: Job | None = None
         self.asked_at: float | None = None
 
 
-class Approvals:
+class Approver:
     """Calls are put to people one at a time."""
 
     def __init__(self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings) -> None:
         self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
-        self._needs_approval = {tool.lower() for tool in (*settings.access.ask, *settings.config.config_ask)}
-        self._held: list[_Held] = []
+        self._needs_approval = {tool.lower() for tool in settings.all_asked}
+        self._held: list[_HeldCall] = []
 
     def ask(self, call: Call, path: str | None, decide: Callable[[str | None], None]) -> None:
         """`decide` gets None, or the reason for a refusal."""
         if call.tool.lower() in self._needs_approval:
             scope = scope_of(*call, path and os.path.realpath(path))
-            self._held.append(_Held(ev.Asked(os.urandom(4).hex(), *call, scope), decide))
+            self._held.append(_HeldCall(ev.Asked(os.urandom(4).hex(), *call, scope), decide))
         else:
             decide(None)
 
@@ -51,7 +51,7 @@ class Approvals:
         while self._held:
             self._release(self._decide(self._held[0], False, "worker", reason)._replace(allow=False))
 
-    def _decision(self, held: _Held) -> ev.Decided | None:
+    def _decision(self, held: _HeldCall) -> ev.Decided | None:
         if (decision := self._journal.state.approvals.decision) and decision.id == held.asked.id:
             return decision
         if is_granted(self._journal.run.session, self._settings, held.asked.scope):
@@ -67,7 +67,7 @@ class Approvals:
             return self._decide(held, False, "timeout", "nobody approved this call in time")
         return None
 
-    def _review(self, held: _Held) -> bool | None:
+    def _review(self, held: _HeldCall) -> bool | None:
         """Whether the reviewer approves, or None while it runs. It gets the call, and no prompt of anyone's."""
         run, settings = self._journal.run, self._settings
         if settings.config.reviewer and not held.review:
@@ -84,7 +84,7 @@ class Approvals:
         job.end()
         return job.status() == 0 and job.output.strip() == "allow"
 
-    def _decide(self, held: _Held, allow: bool, by: str, reason: str | None = None) -> ev.Decided:
+    def _decide(self, held: _HeldCall, allow: bool, by: str, reason: str | None = None) -> ev.Decided:
         """A person who got there first has the last word."""
         with self._journal.locked() as state:
             if state.approvals.decision and state.approvals.decision.id == held.asked.id:

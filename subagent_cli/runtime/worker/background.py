@@ -42,7 +42,7 @@ def names_of(jobs: list[Process]) -> list[str]:
 
 
 def cpu_seconds(jobs: list[Process]) -> dict[Process, float]:
-    """Of each, with all that it has started."""
+    """The CPU time of each job, with that of all that it has started."""
     used = {}
     for job in jobs:
         with if_still_there():

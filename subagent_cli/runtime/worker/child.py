@@ -10,7 +10,7 @@ from ...core.errors import RunError
 from ...core.settings import Settings
 from ...pi import bridge_files, command
 from ...pi.exclusions import without_excluded
-from ...pi.packages import missing_part
+from ...pi.packages import first_missing
 from ...store import locks
 from ...store.files import open_private
 from ...store.paths import RunFolder
@@ -27,7 +27,7 @@ class Child:
         self.started_at = time.monotonic()
         if not os.path.isdir(settings.cwd):
             raise RunError(f"the run's folder {settings.cwd} is gone")
-        for missing in filter(None, map(missing_part, settings.all_mandatory)):
+        if missing := first_missing(settings.all_mandatory):
             raise RunError(f"the mandatory extension {missing} is missing")
         bridge = bridge_files.lay_out(run.session.home)
         if settings.all_excluded:

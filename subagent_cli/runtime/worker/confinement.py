@@ -60,13 +60,10 @@ class Confinement(Surroundings):
         return []  # Nothing leads into the user's checkout but a virtual environment, which is read-only.
 
     def for_bridge(self) -> dict[str, Any]:
-        settings = self._settings
-        files = (
-            []
-            if settings.resources.no_context_files
-            else context_files(self._agent_folder, settings.cwd, self._box.may_read)
-        )
-        return {"sandbox": {"cwd": settings.cwd, "context": list(files), "readable": settings.in_sandbox.allow_read}}
+        settings, files = self._settings, []
+        if not settings.resources.no_context_files:
+            files = list(context_files(self._agent_folder, settings.cwd, self._box.may_read))
+        return {"sandbox": {"cwd": settings.cwd, "context": files, "readable": settings.in_sandbox.allow_read}}
 
     def tool_server(self, node: str, pi: str) -> Program:
         server = bridge_files.lay_out_server(self._journal.run.path)
@@ -98,7 +95,7 @@ class Confinement(Surroundings):
         return env | {"PATH": os.pathsep.join([env.get("PATH", os.defpath), f"{self._agent_folder}/bin"])}
 
     def _record(self, warnings: Sequence[str]) -> None:
-        """Those of a set-up wait for the first turn."""
+        """The warnings of a set-up wait for the first turn."""
         self._unrecorded += warnings
         if self._journal.state.turn and self._unrecorded:
             self._journal.append(*map(ev.Warned, dict.fromkeys(self._unrecorded)))

@@ -20,7 +20,7 @@ from ...store.files import check_room
 from ...system.loop import Peer
 from ...system.processes import MARK
 from ..followers import Followers
-from .approvals import Approvals
+from .approvals import Approver
 from .child import Child
 from .guards import Guards
 from .startup import Startup
@@ -47,18 +47,17 @@ class Conversation:
         startup: Startup,
         turns: Turns,
         guards: Guards,
-        approvals: Approvals,
+        approvals: Approver,
         followers: Followers,
     ) -> None:
         self.child = child
         self.peer: Peer | None = None
         worktree = surroundings.worktree
-        setup = bridge_setup(
-            settings, models=bool(startup.choices), has_snapshot=bool(worktree and worktree.has_snapshot)
-        )
+        has_snapshot = bool(worktree and worktree.has_snapshot)
+        setup = bridge_setup(settings, models=bool(startup.choices), has_snapshot=has_snapshot)
         setup |= surroundings.for_bridge()
-        for setback in surroundings.setbacks:
-            setup["addition"] += f"\n\nYour worktree was made again, but {setback}"
+        for warning in surroundings.rebuild_warnings:
+            setup["addition"] += f"\n\nYour worktree was made again, but {warning}"
         self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, setup, self)
         self._surroundings = surroundings
         self.is_ready = False
@@ -75,7 +74,7 @@ class Conversation:
         self._notices: dict[str | None, None] = dict.fromkeys(surroundings.warnings())
         self._carry_on = _AFTER_A_CRASH
         self._overflowed = self._held_back = False
-        self._handed: set[str | None] = set()
+        self._given_to_pi: set[str | None] = set()
         self._lengths: list[int] = []
         self._aborted_at: float | None = None
         self._footer: str | None = None
@@ -109,19 +108,16 @@ class Conversation:
             self.bridge.deliver(None, self._with_news(note))
         for message in state.deliverable:
             # A follow-up would steer a turn that Pi has begun and the journal does not show yet.
-            if message.id not in self._handed and not (message.kind == "follow_up" and self.is_working):
+            if message.id not in self._given_to_pi and not (message.kind == "follow_up" and self.is_working):
                 accepted = self._journal.event_at(message.offset)
                 assert isinstance(accepted, ev.Accepted)
                 if accepted.images and not (self.bridge.sees_images or state.model.detour):
                     self._refuse_images(accepted)
                     continue
                 self.is_working = True
-                self._handed.add(message.id)
-                text = (
-                    task_text(self._journal, accepted.text)
-                    if message == self._journal.state.pending[0]
-                    else accepted.text
-                )
+                self._given_to_pi.add(message.id)
+                is_first = message == self._journal.state.pending[0]
+                text = task_text(self._journal, accepted.text) if is_first else accepted.text
                 self.bridge.deliver(message.id, self._with_news(text), accepted.images)
 
     def _refuse_images(self, message: ev.Accepted) -> None:
@@ -129,9 +125,8 @@ class Conversation:
         state = self._journal.state
         reason = no_images(state.model.name, message.images)
         if not state.has_begun:
-            raise RunError(
-                f"{reason}; use another model, as with `subagent resume {self._journal.run.handle} --model ID`"
-            )
+            handle = self._journal.run.handle
+            raise RunError(f"{reason}; use another model, as with `subagent resume {handle} --model ID`")
         self._journal.decide(decisions.cancel, [message.id], reason)
 
     def _with_news(self, text: str) -> str:
@@ -139,7 +134,7 @@ class Conversation:
         return f"{text}\n\n{_JOBS_ENDED}: {listed(jobs)}" if jobs else text
 
     def _note(self) -> str | None:
-        """What has it go on with the open turn. After a question, the answer does."""
+        """The note that has the child go on with the open turn. After a question, the answer does that."""
         state = self._journal.state
         if not state.turn or state.question:
             return None
@@ -149,7 +144,7 @@ class Conversation:
         return reading.reminder or (_AFTER_A_WAIT if has_waited else self._carry_on)
 
     def abort(self) -> float:
-        """Returns when it was first told to."""
+        """Tell Pi to abort. Returns when it was first told to."""
         if self._aborted_at is None:
             self._aborted_at = time.monotonic()
             self.bridge.abort()
@@ -185,7 +180,7 @@ class Conversation:
         if self.has_started:
             # A reload forgets the messages that the bridge was holding.
             self._recorder.catch_up()
-            self._handed.clear()
+            self._given_to_pi.clear()
             self.is_working = False
         self.is_ready = self.has_started = True
 
@@ -193,11 +188,12 @@ class Conversation:
         if self.is_ready:
             self._journal.append(ev.Switched(model, thinking))
 
-    def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, handed: bool) -> None:
+    def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, pi_has_it: bool) -> None:
         if id not in self._recorder.delivered:
             with self._journal.locked() as state:
                 self._journal.append(ev.Accepted(id, message_kind(state, follow_up=follow_up), text, images))
-            self._handed |= {id} if handed else set()
+            if pi_has_it:
+                self._given_to_pi.add(id)
 
     def taken_back(self, ids: Sequence[str]) -> None:
         self._recorder.catch_up()
@@ -210,9 +206,9 @@ class Conversation:
     def wants_request(self) -> bool:
         self._catch_up()
         self._activity.note("thinking")
-        if self._journal.state.turn and (setbacks := self._surroundings.setbacks):
-            self._surroundings.setbacks = []
-            self._journal.append(*map(ev.Warned, setbacks))
+        if self._journal.state.turn and (warnings := self._surroundings.rebuild_warnings):
+            self._surroundings.rebuild_warnings = []
+            self._journal.append(*map(ev.Warned, warnings))
         self._followers.begin_reply()
         if not (self._journal.state.question or self._turns.may_request()):
             return False
@@ -267,7 +263,7 @@ class Conversation:
     def withdrew_tools(self) -> None:
         self._approvals.deny_all("the turn was interrupted")
 
-    def listed(self, tool: str, path: str | None, text: str) -> str:
+    def screen_listing(self, tool: str, path: str | None, text: str) -> str:
         return self._guards.screened(tool, path, text)
 
     def closes_goal(self, done: bool, note: str) -> bool:
@@ -298,8 +294,8 @@ class Conversation:
 
     def refused(self, message: str, reason: str, *, working: bool) -> None:
         self._journal.decide(decisions.cancel, [message], reason)
-        self._handed.discard(message)
-        self.is_working = working or bool(self._handed)
+        self._given_to_pi.discard(message)
+        self.is_working = working or bool(self._given_to_pi)
 
     def stuck(self) -> None:
         check_room(self._journal.run.path)
@@ -315,7 +311,7 @@ class Conversation:
         if not how.cut_by:
             self._check_transcript()
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
-        self._handed, self.is_working = set(how.holding), bool(how.holding)
+        self._given_to_pi, self.is_working = set(how.holding), bool(how.holding)
         if not how.holding:
             self._turns.settle(cut_by, how.trouble)
 

@@ -31,8 +31,8 @@ class Guards:
         settings = self._settings
         if call.tool in WRITING_TOOLS and (own := self._own_copy(os.path.realpath(path))):
             return f"{path} is in the user's own checkout. You work in a copy of it: use {own}."
-        for claim in (Claim(*each) for each in settings.claims) if call.tool in WRITING_TOOLS else ():
-            if not claim.covers(real := os.path.realpath(path)):
+        for claim in (Claim(*each) for each in settings.claims):
+            if call.tool in WRITING_TOOLS and not claim.covers(real := os.path.realpath(path)):
                 allowed = ", ".join(claim.patterns)
                 return f"{real} is outside your paths. In {claim.folder} you may write only {allowed}."
         try:
@@ -46,7 +46,7 @@ class Guards:
         return None
 
     def _own_copy(self, path: str) -> str | None:
-        """A child of a child in a worktree knows only where its own folder came from."""
+        """The same file in the child's worktree, if this path is in the user's checkout."""
         settings = self._settings
         theirs, ours = settings.repository or settings.trusted_as, settings.root
         return moved(path, theirs, ours) if theirs and is_within(path, theirs) and not is_within(path, ours) else None

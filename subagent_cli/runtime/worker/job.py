@@ -27,9 +27,8 @@ class Job:
             source.write(input)
             source.seek(0)
             errors = subprocess.STDOUT if with_stderr else subprocess.DEVNULL
-            self._process = start(
-                run, program, stdin=source, stdout=subprocess.PIPE, stderr=errors, start_new_session=True
-            )
+            streams = {"stdin": source, "stdout": subprocess.PIPE, "stderr": errors}
+            self._process = start(run, program, start_new_session=True, **streams)
         assert self._process.stdout
         self._pipe = self._process.stdout
         os.set_blocking(self._pipe.fileno(), False)

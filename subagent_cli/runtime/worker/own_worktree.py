@@ -49,7 +49,7 @@ class OwnWorktree:
 
     @property
     def settings(self) -> Settings:
-        """As `tree` last found them."""
+        """The run's settings, as `tree` last found them."""
         return self._settings
 
     @property
@@ -68,7 +68,7 @@ class OwnWorktree:
                 raise
 
     def before_command(self) -> None:
-        """The child, a check or a set-up is about to run one."""
+        """The child, a check or a set-up is about to run a command."""
         self._reviewed = None
         turns.before_command(self.tree)
         if self.mirror.environments():
@@ -93,13 +93,13 @@ class OwnWorktree:
         return Refused(f"the worktree has {work.half_done}", _FINISH) if work.half_done else None
 
     def before_judging(self) -> None:
-        """The open turn may be about to end, and whoever waits for it is to find all this noted."""
+        """Note the work before the turn can end, so that whoever waits for the turn finds it noted."""
         work, self._reviewed = self._reviewed, None
         self._take_stock(work)
         self._stock_taken_at = self._journal.state.turns + 1
 
     def after_turn(self) -> None:
-        """For a turn that has ended unjudged, such as one that was aborted."""
+        """Note the work of a turn that ended with no verdict, such as one that was aborted."""
         state = self._journal.state
         if state.turn:
             self._stock_taken_at = min(self._stock_taken_at, state.turns)

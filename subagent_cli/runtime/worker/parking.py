@@ -22,8 +22,8 @@ class Parking:
         self._can_start_holder = True
         self.not_before = 0.0
 
-    def try_out(self, offer: Offer) -> None:
-        """This returns only if no holder takes the run. The worker then keeps it."""
+    def park(self, offer: Offer) -> None:
+        """Offer the run to the holder. This returns only if none takes it, and the worker then keeps the run."""
         run, self.not_before = self._run, time.monotonic() + _AGAIN
         try:
             self._start_holder(run.session)

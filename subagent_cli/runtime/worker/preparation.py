@@ -26,7 +26,7 @@ class Preparation:
         self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings, own: OwnWorktree
     ) -> None:
         self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
-        self._own = own
+        self._own, self._setup = own, settings.in_worktree.setup
         self._job: Job | None = None
         self._unpacked: Packed | None = None
         self._tried_at: int | None = None
@@ -34,7 +34,7 @@ class Preparation:
 
     @property
     def is_done(self) -> bool:
-        is_needed = self._settings.in_worktree.setup or self._settings.is_made_late
+        is_needed = self._setup or self._settings.is_made_late
         return not self._is_packed and (self._journal.state.prepared or not is_needed)
 
     def advance(self) -> None:
@@ -42,14 +42,14 @@ class Preparation:
         settings = self._settings
         if not self._job:
             self._begin()
-        if (job := self._job) and settings.in_worktree.setup:
+        if (job := self._job) and self._setup:
             is_late = settings.limits.max_time and self._loop.passed(job.started_at + settings.limits.max_time)
             if (status := job.status()) is None and not is_late:
                 return
             self.cancel()
             if status is None:
-                self._fail(f"the set-up `{settings.in_worktree.setup}` took longer than --max-time")
-            elif failure := failure_of("set-up", settings.in_worktree.setup, status, job.output):
+                self._fail(f"the set-up `{self._setup}` took longer than --max-time")
+            elif failure := failure_of("set-up", self._setup, status, job.output):
                 self._fail(failure + self._surroundings.explained(job.output))
         if settings.item is not None:
             with storing((tree := self._own.tree).path):
@@ -77,10 +77,10 @@ class Preparation:
                 tree.end_command()
 
     def _fail(self, cause: str) -> None:
-        """The second time, the child's own work may be the cause, such as a conflict that only it can resolve."""
+        """A set-up that fails in a rebuilt worktree only warns: the child's own work may be the cause."""
         if not self._is_packed:
             raise RunError(cause)
-        self._surroundings.setbacks.append(cause)
+        self._surroundings.rebuild_warnings.append(cause)
 
     def _begin(self) -> None:
         tree, settings, run = self._own.tree, self._own.settings, self._journal.run
@@ -90,18 +90,18 @@ class Preparation:
                 self._surroundings.shed()
                 if branch := packing.rescue(tree, self._unpacked):
                     found = f"changes were found in the old folder, and they are now only on the branch {branch}"
-                    self._surroundings.setbacks.append(found)
+                    self._surroundings.rebuild_warnings.append(found)
                 self._unpacked = packing.unpack(tree, runs.to_copy(home, tree, settings))
                 os.makedirs(settings.cwd, exist_ok=True)
         elif not tree.read():
             self._journal.append(ev.Active("making its worktree", 0.0))
             runs.create(self._own.caller, run, settings)
-        if settings.in_worktree.setup:
-            self._journal.append(ev.Active(one_line(f"set-up: {settings.in_worktree.setup}"), 0.0))
+        if self._setup:
+            self._journal.append(ev.Active(one_line(f"set-up: {self._setup}"), 0.0))
             with storing(tree.path):
-                tree.begin_command("set-up", settings.in_worktree.setup, settings.cwd)
+                tree.begin_command("set-up", self._setup, settings.cwd)
             try:
-                self._job = Job(self._loop, run, self._surroundings.setup(settings.in_worktree.setup))
+                self._job = Job(self._loop, run, self._surroundings.setup(self._setup))
             except OSError as error:
                 raise RunError(f"cannot run the set-up in {settings.cwd}: {error.strerror}") from error
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...core import decisions, routes
 from ...core import events as ev
-from ...core.decisions import Work
+from ...core.decisions import TurnSoFar
 from ...core.entries import Reply
 from ...core.failures import Cause, FailureError, Fault, Response, fault_of
 from ...core.models import Usable, find_fallback, split_thinking
@@ -27,7 +27,7 @@ class Routing:
         self._loop, self._journal, self._settings, self._session = loop, journal, settings, journal.run.session
         self._is_on = bool(settings.models.retry_for or settings.models.fallback_model)
         self._fallbacks: dict[str, str | None] | None = None if settings.models.fallback_model else {}
-        """With the thinking level of each. Only a running Pi knows which can be used."""
+        """The fallback models, each with its thinking level. Only a running Pi knows which can be used."""
         self._first: tuple[str, int] | None = None
         self._unusable: str | None = None
         self._seen: Reply | None = None
@@ -86,7 +86,7 @@ class Routing:
         self._record(fault)
         return None
 
-    def advance(self, work: Work | None) -> bool:
+    def advance(self, work: TurnSoFar | None) -> bool:
         """The child must not be working. With `work` that needs a model, pause, go on or give up.
 
         True if Pi must be started anew, on another model.
@@ -109,7 +109,7 @@ class Routing:
         warned = [ev.Warned(self._unusable)] if self._unusable else []
         self._journal.append(ev.Faulted(self._current() or "", *fault), *warned)
 
-    def _give_up(self, work: Work, held: Hold | None) -> None:
+    def _give_up(self, work: TurnSoFar, held: Hold | None) -> None:
         turn = self._journal.state.turn
         if held:
             cause = held.pause.fault.cause(has_waited=True)

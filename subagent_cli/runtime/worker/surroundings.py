@@ -29,7 +29,7 @@ class Surroundings:
         self._cwd, self._umask, self.worktree = settings.cwd, handoff.umask, worktree
         self._mirror = worktree.mirror if worktree else None
         self._users, self._origin = handoff.environment, settings.trusted_as or settings.cwd
-        self.setbacks: list[str] = []
+        self.rebuild_warnings: list[str] = []
         """What went wrong when the worktree was made again, until a turn has that as warnings."""
         self._inherited = pi_environment(run, settings, handoff.environment)
         self._anchors = self._mirror.anchored(self._inherited) if self._mirror else {}
@@ -44,7 +44,7 @@ class Surroundings:
         return Program(arguments, "/", self._users)
 
     def tool_changes(self) -> dict[str, str | None]:
-        """From Pi's environment to that of its shell."""
+        """How the environment of Pi's shell differs from Pi's own."""
         redirected = self._mirror.for_tools(self._inherited) if self._mirror else {}
         return {name: self._inherited[name] for name in self._anchors} | redirected | dict(TOOL_CHANGES)
 

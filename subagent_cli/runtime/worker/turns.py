@@ -3,25 +3,25 @@
 import time
 
 from ...core import decisions
-from ...core.decisions import CutBy, Work
+from ...core.decisions import CutBy, TurnSoFar
 from ...core.failures import FailureError
 from ...core.limits import Limits, reached
 from ...core.settings import Settings
 from ...session.spending import Purse
 from ...system.loop import Loop
 from ..recorder import Recorder
-from .activity import Activity
+from .activity import TurnClock
 from .routing import Routing
 from .verifier import Verifier
 
 
 class Turns:
-    def __init__(self, loop: Loop, recorder: Recorder, settings: Settings, activity: Activity, verifier: Verifier):
+    def __init__(self, loop: Loop, recorder: Recorder, settings: Settings, activity: TurnClock, verifier: Verifier):
         self.routing, self.purse = Routing(loop, recorder.journal, settings), Purse(recorder.journal.run)
         self.recorder, self.activity, self.verifier = recorder, activity, verifier
         self._loop, self._journal, self._settings = loop, recorder.journal, settings
 
-    def work(self) -> Work:
+    def work(self) -> TurnSoFar:
         return self.recorder.work(self.activity.worked)
 
     def may_request(self) -> bool:

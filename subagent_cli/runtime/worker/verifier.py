@@ -14,7 +14,7 @@ from ...core import decisions
 from ...core import events as ev
 from ...core.answers import json_in
 from ...core.calls import failure_of, one_line
-from ...core.decisions import Passed, Refused, Work
+from ...core.decisions import Passed, Refused, TurnSoFar
 from ...core.entries import Reading
 from ...core.errors import RunError
 from ...core.settings import Settings
@@ -22,7 +22,7 @@ from ...store.files import read_file, replace_file, storing
 from ...store.journal import Journal
 from ...system.loop import Loop
 from ...system.programs import Program
-from .activity import Activity
+from .activity import TurnClock
 from .job import Job
 from .surroundings import Surroundings
 
@@ -33,20 +33,20 @@ _DOES_NOT_FIT = 3
 
 class Verifier:
     def __init__(
-        self, loop: Loop, journal: Journal, activity: Activity, settings: Settings, surroundings: Surroundings
+        self, loop: Loop, journal: Journal, activity: TurnClock, settings: Settings, surroundings: Surroundings
     ) -> None:
         self._loop, self._journal, self._activity = loop, journal, activity
         self._settings, self._surroundings = settings, surroundings
-        self._trial: Generator[None, None, Passed | Refused] | None = None
+        self._verifying: Generator[None, None, Passed | Refused] | None = None
 
     @property
     def running(self) -> bool:
-        return self._trial is not None
+        return self._verifying is not None
 
     def cancel(self) -> None:
-        if self._trial:
-            self._trial.close()
-            self._trial = None
+        if self._verifying:
+            self._verifying.close()
+            self._verifying = None
 
     def fix_due(self, reading: Reading) -> str | None:
         """What to tell a child whose present answer has been rejected."""
@@ -57,20 +57,20 @@ class Verifier:
         assert isinstance(rejection, ev.Rejected)
         return rejection.text if rejection.replies == len(reading.replies) else None
 
-    def advance(self, work: Work) -> None:
+    def advance(self, work: TurnSoFar) -> None:
         """Verify this answer as far as can be done without waiting. At the end, close the turn or reject the answer."""
         if self.fix_due(work.reading):
             return
-        self._trial = self._trial or self._try(work.reading)
+        self._verifying = self._verifying or self._verify(work.reading)
         try:
-            next(self._trial)
+            next(self._verifying)
         except StopIteration as end:
-            self._trial = None
+            self._verifying = None
             if self._surroundings.worktree:
                 self._surroundings.worktree.before_judging()
             self._journal.decide(decisions.judge, work, end.value, self._settings.verification.max_fixes)
 
-    def _try(self, reading: Reading) -> Generator[None, None, Passed | Refused]:
+    def _verify(self, reading: Reading) -> Generator[None, None, Passed | Refused]:
         """It yields while a command runs."""
         answer = None
         if failure := decisions.goal_failure(self._journal.state):

@@ -28,8 +28,8 @@ from ..custody import Custody
 from ..handoff import Handoff, Offer, receive_handoff
 from ..pane import Pane, Terminal, in_this_pane, label, waiting_notice, way_back
 from ..recorder import Recorder
-from .activity import Activity
-from .approvals import Approvals
+from .activity import TurnClock
+from .approvals import Approver
 from .background import background_jobs, names_of
 from .child import Child
 from .conversation import Conversation
@@ -66,16 +66,15 @@ class Worker:
         journal = self._journal = Journal(run)
         journal.refresh()
         loop = self._loop = Loop()
-        surroundings, self._preparation = equip(
-            loop, journal, settings, handoff._replace(environment=in_this_pane(handoff.environment))
-        )
+        in_pane = handoff._replace(environment=in_this_pane(handoff.environment))
+        surroundings, self._preparation = equip(loop, journal, settings, in_pane)
         self._surroundings = surroundings
-        as_child, activity = surroundings.ours, Activity(journal)
+        as_child, activity = surroundings.ours, TurnClock(journal)
         self._recorder = Recorder(journal, settings)
         self._verifier = Verifier(loop, journal, activity, settings, surroundings)
         self._turns = Turns(loop, self._recorder, settings, activity, self._verifier)
         self._guards = Guards(settings, as_child)
-        self._approvals = Approvals(loop, journal, settings, surroundings)
+        self._approvals = Approver(loop, journal, settings, surroundings)
         self._custody = Custody(loop, journal, settings, handoff, self._on_line)
         self._custody.take(lock, server)
         self._startup = Startup(journal, settings)
@@ -195,7 +194,7 @@ class Worker:
         return not self._custody.is_gone
 
     def _park(self) -> None:
-        """This returns only if the worker has to stay."""
+        """Pass the run to the holder. This returns only if the worker has to stay."""
         self._custody.tell()
         if self._preparation:
             self._preparation.cancel()  # A pause may have come in the middle of a set-up.
@@ -206,18 +205,15 @@ class Worker:
             self._pane.restore()
             handoff = self._handoff._replace(awake=False, had_parent=self._custody.parent_check.had_parent)
             where = (os.ttyname(0), self._terminal.pane, tmux.server_id(PROCESS), self._pane.had_pi)
-            self._parking.try_out(
-                Offer(self._run.handle, handoff, sys.executable, *where, self._turns.routing.models())
-            )
+            models = self._turns.routing.models()
+            self._parking.park(Offer(self._run.handle, handoff, sys.executable, *where, models))
 
     def _attend(self, pi: Conversation) -> None:
         state = self._journal.state
         if pi.is_ready:
-            waits_for = (
-                f"waiting for `subagent approve {self._run.handle}`"
-                if state.approvals.request
-                else self._custody.waits_for
-            )
+            waits_for = self._custody.waits_for
+            if state.approvals.request:
+                waits_for = f"waiting for `subagent approve {self._run.handle}`"
             parts = [label(self._run.handle, state), waits_for, way_back(self._handoff.prefix_key)]
             pi.show_footer(" · ".join(filter(None, parts)))
             pi.tell_goal()
@@ -245,16 +241,8 @@ class Worker:
         self._pane.hand_over()
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
         child = Child(self._run, self._startup.settings(), self._surroundings)
-        self._pi = Conversation(
-            child,
-            self._settings,
-            self._surroundings,
-            self._startup,
-            self._turns,
-            self._guards,
-            self._approvals,
-            self._custody.followers,
-        )
+        partners = (self._startup, self._turns, self._guards, self._approvals, self._custody.followers)
+        self._pi = Conversation(child, self._settings, self._surroundings, *partners)
 
     def _restart(self) -> None:
         self._end_pi(_STOP_GRACE)
@@ -273,9 +261,8 @@ class Worker:
         self._recorder.verify()
         self._turns.close_if_answered(may_verify=False)
         progressed, self._recorder.progressed = self._recorder.progressed, False
-        self._deaths, failure = decisions.death(
-            self._journal.state, self._deaths, progressed=progressed, last_words=words
-        )
+        state = self._journal.state
+        self._deaths, failure = decisions.death(state, self._deaths, progressed=progressed, last_words=words)
         if failure:
             raise RunError(failure)
 

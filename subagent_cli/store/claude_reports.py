@@ -1,4 +1,4 @@
-"""Which reports a Claude Code conversation has been handed. Each hook is a new process, and knows only this."""
+"""Which reports a Claude Code conversation has been given. Each hook is a new process, and knows only this."""
 
 import json
 import os
@@ -12,30 +12,30 @@ from .paths import SessionFolder
 
 
 @dataclass
-class Handed:
+class ReportsGiven:
     process: str | None = None
     """The Claude that has the conversation now, if one does."""
     is_working: bool = False
     last_hook: float = 0.0
     arrived: list[str] = field(default_factory=list)
     given: list[str] = field(default_factory=list)
-    """These went to that Claude, which may be killed before it stores them."""
+    """The reports that went to that Claude, which may be killed before it stores them."""
     gaps: list[list[float]] = field(default_factory=list)
     """The times between a Claude's last hook and the next one's first. What a tool printed then was lost."""
 
 
-def handed_path(session: SessionFolder, conversation: str) -> str:
+def reports_path(session: SessionFolder, conversation: str) -> str:
     return f"{session.path}/claude-{os.path.basename(session.home.session(conversation).path)}"
 
 
 @contextmanager
-def handed(session: SessionFolder, conversation: str) -> Iterator[Handed]:
-    """Locked, and stored again if it has changed."""
-    path = handed_path(session, conversation)
+def reports_given(session: SessionFolder, conversation: str) -> Iterator[ReportsGiven]:
+    """The record is locked for the block, and stored again if that changes it."""
+    path = reports_path(session, conversation)
     with storing(path), locked(f"{path}.lock"):
-        record = Handed()
+        record = ReportsGiven()
         with suppress(FileNotFoundError, ValueError, TypeError):  # Without it, the transcript decides.
-            record = Handed(**json.loads(read_file(f"{path}.json")))
+            record = ReportsGiven(**json.loads(read_file(f"{path}.json")))
         before = asdict(record)
         yield record
         if asdict(record) != before:
