@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from subagent_cli.core import decisions, entries, routes
 from subagent_cli.core import events as ev
 from subagent_cli.core.admission import Place, to_admit
-from subagent_cli.core.decisions import Passed, Refused, Work
+from subagent_cli.core.decisions import Passed, Refused, TurnSoFar
 from subagent_cli.core.errors import InputError
 from subagent_cli.core.failures import Cause, Fault
 from subagent_cli.core.fold import apply
@@ -75,7 +75,7 @@ class Lifecycle(RuleBasedStateMachine):
     @property
     def work(self):
         turn = self.state.turn
-        return Work(entries.read_turn(self.conversation[turn.first_line :] if turn else []), 0.0, self.has_checks)
+        return TurnSoFar(entries.read_turn(self.conversation[turn.first_line :] if turn else []), 0.0, self.has_checks)
 
     @precondition(lambda self: not needs_resume(self.state, "", has_worker=True))
     @rule(follow_up=st.booleans())
