@@ -150,7 +150,7 @@ def goal_failure(state: State) -> Refused | None:
         return None
     if goal.status == "given_up":
         return Refused(f"the goal was given up: {goal.note}", None)
-    advice = f"TurnSoFar on until it is met, and say so with `{GOAL_TOOL}`; or say there why it cannot be."
+    advice = f"Work on until it is met, and say so with `{GOAL_TOOL}`; or say there why it cannot be."
     return Refused(f"the goal is still open: {goal.text}", advice)
 
 

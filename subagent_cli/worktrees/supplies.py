@@ -1,6 +1,6 @@
 """What is in a worktree and is not the child's work: copies, what set-ups and checks make, and links that lead out.
 
-The state has the changes that git can see. The other files are files_under beside the worktree, since they may be many.
+The state has the changes that git can see. The other files are listed beside the worktree, since they may be many.
 """
 
 import json
