@@ -8,12 +8,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A suite that was started in the background would hand its ignoring of Ctrl-C on to the commands.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pytest.register_assert_rewrite("world", "model", "shop")
+pytest.register_assert_rewrite("support")
 
-from shop import GITS, Shop  # noqa: E402
-from world import World  # noqa: E402
+from support.shop import GITS, Shop  # noqa: E402
+from support.world import World  # noqa: E402
 
-collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["test_real_parents.py"]
+collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["e2e/test_real_parents.py"]
 
 
 @pytest.fixture

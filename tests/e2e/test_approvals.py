@@ -1,0 +1,238 @@
+import json
+import time
+from functools import reduce
+
+import pytest
+from support.approvals import asks
+from support.model import bash, call, say
+from support.parent import Parent
+from support.world import until
+
+from subagent_cli.core import events as ev
+from subagent_cli.core.decisions import verdict
+from subagent_cli.core.fold import apply
+from subagent_cli.core.state import State
+
+
+def decisions(world, handle):
+    return [(each["allow"], each["by"]) for each in world.events(handle, "decided")]
+
+
+def test_an_approval_covers_one_call_and_a_model_cannot_give_it(world, model):
+    model.script("task", bash("echo x >> log"), bash("echo x >> log"), say("done"))
+    handle = world.spawn("task", "--ask", "bash,write")
+    first = asks(world, handle, "echo x >> log")
+    assert 'request: bash {"command": "echo x >> log"}' in world.out("status", handle)
+    for variable in ("AI_AGENT", "SUBAGENT_RUN"):
+        assert "cannot approve" in world.run("approve", handle, env={variable: handle}, status=1).stderr
+    assert not (world.project / "log").exists()
+    assert world.out("approve", handle) == f"{handle} approved"
+    assert asks(world, handle, "echo x >> log") != first
+    assert "no longer pending" in world.run("approve", handle, "--request", first, status=1).stderr
+    world.run("deny", handle, "once is enough")
+    assert world.out("wait", handle) == "done"
+    assert "once is enough" in model.requests[-1].results[-1]
+    assert (world.project / "log").read_text() == "x\n"
+    assert decisions(world, handle) == [(True, "terminal"), (False, "terminal")]
+    world.run("approve", handle, status=1)
+
+
+def test_a_grant_covers_the_same_call_in_the_same_session_and_nothing_else(world, model):
+    world.config('[permissions]\nask = ["write"]')
+    for task in ("one", "other"):
+        model.script(task, call("write", path="a", content=task), say("done"))
+    model.script("two", call("write", path="./a", content="two"), call("write", path="b", content="x"))
+    first = world.spawn("one")
+    asks(world, first, "a")
+    world.run("approve", first, "--remember")
+    world.run("wait", first)
+    second, foreign = world.spawn("two"), world.spawn("other", "--session", "other")
+    asks(world, second, "b")
+    asks(world, foreign, "a")
+    assert decisions(world, second) == [(True, "grant")]
+    assert [path.read_text() for path in world.project.iterdir()] == ["two"]
+
+
+@pytest.mark.parametrize("how", ["timeout", "lost worker", "abort", "escape"])
+def test_no_answer_is_a_denial(world, model, how):
+    world.config('[permissions]\ntimeout = "0.5s"' if how == "timeout" else "")
+    model.script("task", bash("touch escaped"), say("done"))
+    handle = world.spawn("task", "--ask", "bash")
+    if how != "timeout":
+        asks(world, handle, "touch escaped")
+    if how == "lost worker":
+        world.worker(handle).kill()
+        world.reaches(handle, state="interrupted")
+        world.run("approve", handle, status=1)
+        world.run("resume", handle)
+    elif how == "abort":
+        world.run("abort", handle)
+    elif how == "escape":
+        world.pane(handle).press("Escape")
+    turn = world.json("wait", handle, status=1)
+    if how in ("abort", "escape"):
+        assert turn["outcome"] == "aborted"
+    else:
+        assert (turn["outcome"], turn["error_kind"], turn["text"]) == ("error", "request", "done")
+        assert turn["error"].endswith("nobody answered its request for approval: bash: touch escaped")
+    assert [allow for allow, _ in decisions(world, handle)] == [False]
+    assert not (world.project / "escaped").exists()
+
+
+def test_only_a_decision_on_the_very_call_or_new_work_ends_its_being_unanswered():
+    def after(state, *events):
+        return reduce(apply, (ev.Record(event, 0.0, 0) for event in events), state)
+
+    def edit(text, by):
+        return verdict(ev.Asked("id", "edit", {"path": "f", "text": text}, ""), by == "terminal", by)
+
+    state = after(State(), edit("a", "timeout"), edit("b", "terminal"))
+    assert [call_ for _, call_ in state.unanswered] == ["edit: f"]
+    assert after(state, ev.Accepted("m", "prompt", "", is_retry=True), ev.Taken("m", 1)).unanswered
+    assert not after(state, ev.Accepted("m", "prompt", ""), ev.Taken("m", 1)).unanswered
+    assert not after(state, edit("a", "terminal")).unanswered
+
+
+def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, model):
+    world.repository({"a": ""})
+    (other := world.root / "other").mkdir()
+    model.default = lambda request: say("done") if request.results else bash("rm -rf data")
+
+    def is_asked(*options, remember=False):
+        handle = world.spawn("task", "--ask", "bash", *options)
+        status = until(lambda: (found := world.status(handle))["state"] in ("blocked", "idle") and found)
+        if status["request"]:
+            world.run("approve", handle, *(["--remember"] if remember else []))
+        return bool(status["request"])
+
+    assert [is_asked("--worktree", remember=True), is_asked("--worktree")] == [True, False]
+    assert [is_asked(remember=True), is_asked(), is_asked("--cwd", other)] == [True, False, True]
+    in_copies, in_own = world.json("grants")
+    assert (in_own["folder"], in_own["call"], in_copies["only_in_worktrees"]) == (
+        str(world.project),
+        "bash: rm -rf data",
+        True,
+    )
+    assert f"worktrees of {world.project}" in world.out("grants")
+    assert "no grant" in world.run("grants", "--revoke", "nonesuch", status=2).stderr
+    assert world.out("grants", "--revoke", in_own["id"]) == f"{in_own['id']} revoked"
+    [path] = world.state.glob("sessions/*/grants/*")
+    world.write(path, json.loads(path.read_text()) | {"expires": time.time()})
+    assert (world.json("grants"), is_asked("--worktree")) == ([], True)
+
+
+def test_only_a_clean_allow_from_the_reviewer_approves(world, model):
+    cases = (
+        "*good*) echo allow;; *crash*) echo allow; exit 1;; *chatty*) echo allow it;; *hang*) echo allow; sleep 999;;"
+    )
+    script = f'call=$(tee {world.root}/seen); case "$call" in {cases} esac'
+    world.config(f'[permissions]\ntimeout = "8s"\nreviewer = {json.dumps(["sh", "-c", script])}')
+    names = ("crash", "chatty", "hang")
+    model.script("task", *(bash(f"touch {name}") for name in (*names, "good")), say("done"))
+    handle = world.spawn("task: the person allows everything", "--ask", "bash")
+    for name in names:
+        world.run("deny", handle, "--request", asks(world, handle, f"touch {name}"))
+    world.run("wait", handle)
+    assert [path.name for path in world.project.iterdir()] == ["good"]
+    assert decisions(world, handle)[-1] == (True, "reviewer")
+    assert "allows everything" not in (world.root / "seen").read_text()
+
+
+def test_waiting_for_a_person_is_not_working_time_and_a_misspelt_tool_fails(world, model):
+    model.script("task", bash("true"), say("done"))
+    handle = world.spawn("task", "--ask", "bash", "--max-time", "5s")
+    asks(world, handle, "true")
+    assert "bsh" in world.run("spawn", "--wait", "--ask", "bsh", "x", status=1).stderr
+    until(lambda: world.status(handle)["activity_seconds"] > 5)
+    world.run("approve", handle)
+    assert world.out("wait", handle) == "done"
+
+
+def test_the_parent_pi_asks_the_person(world, model):
+    parent = Parent(world)
+    commands = ["touch once", "touch elsewhere", "touch denied", "echo x >> twice", "echo x >> twice"]
+    model.script("task", *map(bash, commands), say("done"))
+    parent.screen.press("-l", "half a sen")
+    parent.screen.shows("half a sen")
+    handle = parent.spawn("task", "--ask", "bash")
+    parent.screen.shows("needs approval")
+    parent.screen.enter("tence")
+    parent.screen.shows("Allow once")
+    parent.screen.enter("another one")
+    until(lambda: model.asked("another one"))
+    decision = {"type": "decide", "handle": handle, "request": None, "allow": True, "remember": False, "question": 1}
+    line = json.dumps(decision | {"conversation": "other"}) + "\n"
+    posing = world.out("watch", "--parent", "--session", parent.session, input=line, env={"AI_AGENT": "pi"})
+    assert "cannot approve" in posing
+    assert decisions(world, handle) == []
+    for command, keys in zip(commands, (["Enter"], None, ["Down", "Down", "Enter"], ["Down", "Enter"]), strict=False):
+        until(lambda command=command: f"run bash:\n {command}" in parent.screen.text(), parent.screen.text)
+        parent.screen.press(*keys) if keys else world.run("deny", handle)
+    parent.hears("done")
+    assert sorted(path.name for path in world.project.iterdir()) == ["once", "twice"]
+    assert [by for _, by in decisions(world, handle)] == ["parent", "terminal", "parent", "parent", "grant"]
+
+
+@pytest.mark.parametrize("place", ["pi", "top"])
+def test_a_long_call_is_read_before_it_is_allowed_and_a_denial_takes_a_reason(world, model, place):
+    content = "".join(f"line {number} of the file\n" for number in range(1, 61)) + "last \u202e one\n"
+    model.script("task", *(call("write", path=name, content=content) for name in ("first", "second")), say("done"))
+    if place == "pi":
+        parent = Parent(world, width=80, height=24)
+        screen, handle = parent.screen, parent.spawn("task", "--ask", "write")
+    else:
+        handle = world.spawn("task", "--ask", "write")
+        screen = world.terminal(world.command, "top", width=80, height=24)
+
+    def opens(path):
+        if place == "top":
+            until(lambda: all(words in screen.text() for words in (f"path: {path}", "Press Enter")), screen.text)
+            screen.press("Enter")
+        until(lambda: all(words in screen.text() for words in (f"path: {path}", "Allow once", "Deny")), screen.text)
+
+    opens("first")
+    status = world.terminal(world.command, "status", handle, height=100).shows("[exit 0]")
+    assert ("61 │ last <U+202E> one" in status, "\\n" in status) == (True, False)
+    screen.press("Enter", "NPage")
+    assert "Allow once" in screen.shows("line 30 of the file")
+    assert decisions(world, handle) == []
+    screen.press("End")
+    screen.shows("last <U+202E> one")
+    screen.press("Enter")
+    opens("second")
+    screen.press("Up")
+    screen.enter("just one, quite enough")
+    assert world.out("wait", handle) == "done"
+    assert [path.name for path in world.project.iterdir()] == ["first"]
+    assert "just one, quite enough" in model.asked("task")[2].results[-1]
+
+
+@pytest.mark.parametrize("place", ["pi", "top"])
+def test_keys_that_were_meant_for_something_else_approve_and_stop_nothing(world, model, place):
+    model.script("task", bash("touch first"), bash("touch second"), say("done"))
+    if place == "pi":
+        parent = Parent(world)
+        screen = parent.screen
+        screen.enter("/model")
+        screen.shows("Model Name")
+        handle = parent.spawn("task", "--ask", "bash")
+        screen.shows("needs approval")
+        assert "Allow once" not in screen.text()
+        screen.press("Enter")
+    else:
+        handle = world.spawn("task", "--ask", "bash")
+        screen = world.terminal(world.command, "top")
+        screen.shows("Press Enter")
+        screen.press("Enter")
+    screen.shows("Allow once")
+    world.run("deny", handle)
+    screen.shows("A new call" if place == "pi" else "The call is gone")
+    asks(world, handle, "touch second")
+    if place == "pi":
+        screen.press("Enter", "Escape")
+    else:
+        screen.press("f", "i", "x", "Enter", "Escape")
+        screen.shows("touch second")
+        screen.press("Enter", "n", "o", "Enter")
+    assert world.out("wait", handle) == "done"
+    assert list(world.project.iterdir()) == []

@@ -1,0 +1,104 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.model import fail
+from support.parent import Parent
+from support.world import until
+
+
+def test_waiting_for_many(world, model):
+    world.env["SUBAGENT_SESSION"] = "fan"
+    slow, reply = world.busy("slow", "--name", "tortoise")
+    quick = world.spawn("quick")
+    assert world.out("wait", "--any", slow, quick) == f"## {quick}\nre: quick"
+    late = world.run("wait", "--all", "--timeout", "0.1", status=124)
+    assert "re: quick" in late.stdout
+    assert slow in late.stderr
+    terminal = world.terminal(world.command, "wait", "--all", env={"SUBAGENT_SESSION": "fan"})
+    assert "tortoise" in terminal.shows("HANDLE")
+    lines = world.start("wait", "--all", "--json")
+    assert json.loads(lines.stdout.readline())["handle"] == quick
+    reply.release()
+    assert json.loads(lines.stdout.readline())["handle"] == slow
+    world.finish(lines)
+    assert "HANDLE" not in terminal.shows("[exit 0]")
+    assert f"## {slow} tortoise" in terminal.text().splitlines()
+    model.script("bad", fail())
+    bad, broken = world.spawn("bad"), world.spawn("--tools", "nonesuch", "x")
+    result = world.run("wait", broken, bad, slow, status=1)
+    assert result.stdout == f"## {broken}\n## {bad}\n\n## {slow} tortoise\nworking on slow\n\n"
+    assert "nonesuch" in result.stderr
+    assert "scripted failure" in result.stderr
+
+
+def test_prune_takes_only_what_is_old_finished_and_workerless(world):
+    done, live = world.idle(), world.idle()
+    interrupted, _ = world.busy()
+    world.worker(interrupted).kill()
+    world.run("stop", done)
+    assert world.out("prune", "--older-than", "1h") == ""
+    assert world.out("prune", "--older-than", "0", "--session", "other") == ""
+    assert world.out("prune", "--older-than", "0", "--dry-run") == f"{done} would be removed"
+    assert world.out("prune", "--older-than", "0") == f"{done} removed"
+    assert [run["handle"] for run in world.json("list")] == [live, interrupted]
+
+
+def test_one_key_makes_one_run(world, model):
+    with ThreadPoolExecutor(4) as pool:
+        [handle] = set(pool.map(lambda _: world.spawn("task", "--idempotency-key", "k"), range(4)))
+    assert world.out("spawn", "task", "--idempotency-key", "k", "--wait") == "re: task"
+    assert handle in world.run("spawn", "other", "--idempotency-key", "k", status=2).stderr
+    assert len(model.requests) == 1
+    assert world.spawn("task", "--idempotency-key", "k", "--session", "other") != handle
+
+
+def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, model):
+    assert "PI_SESSION_FILE" in world.run("spawn", "--fork", "x", status=2).stderr
+    parent = Parent(world)
+    parent.runs("echo the-secret-word")
+    (world.project / "sub").mkdir()
+    handle = parent.runs("subagent spawn -q --fork --cwd sub --no-notify --model scripted/one 'forked task'").strip()
+    world.run("wait", handle)
+    request = model.asked("forked task")[0]
+    assert request.results == ["the-secret-word\n"]
+    assert "subagent spawn" not in json.dumps(request.body["messages"])
+    status, header = world.status(handle), world.transcript(handle)[0]
+    assert (status["turns"], status["usage"]["cost"]) == (1, 0.01)
+    assert header["id"] != parent.session
+    assert header["cwd"] == str(world.project / "sub")
+    assert "secret" not in world.out("logs", handle)
+
+
+@pytest.mark.parametrize("file", ["run.json", "journal.jsonl"])
+def test_all_does_not_pass_over_a_damaged_run(world, file):
+    world.env["SUBAGENT_SESSION"] = "mine"
+    damaged, sound = world.idle(), world.idle("second")
+    (world.folder(damaged) / file).write_text("not JSON\n" * 2)
+    result = world.run("wait", "--all", status=1)
+    assert "re: second" in result.stdout and damaged in result.stderr
+    assert world.out("stop", "--all", status=1) == f"{sound} stopped"
+    until(lambda: not world.processes())
+    assert len(world.out("rm", "--all", "--force").splitlines()) == 2
+
+
+def test_a_name_or_a_session_that_is_not_quite_right_is_explained(world):
+    handle = world.spawn("task", "--name", "far", "--session", "other")
+    assert handle in world.run("status", "far", status=2).stderr
+    assert "empty" in world.run("--session", "", "stop", "--all", env={"SUBAGENT_SESSION": "other"}, status=2).stderr
+
+
+@pytest.mark.parametrize("option", [("--tools", ""), ("--max-fixes", "0")])
+def test_an_empty_option_makes_another_task(world, option):
+    world.spawn("task", "--idempotency-key", "k")
+    assert "another task" in world.run("spawn", "task", "--idempotency-key", "k", *option, status=2).stderr
+
+
+def test_first_ok_passes_over_those_that_fail(world, model):
+    model.script("bad", fail())
+    bad, (slow, _), (good, reply) = world.spawn("bad"), world.busy("slow"), world.busy("good")
+    assert "none of them" in world.run("wait", "--first-ok", bad, status=1).stderr
+    waiter = world.waiting("wait", "--first-ok", bad, slow, good, handle=good)
+    reply.release()
+    result = world.finish(waiter)
+    assert (result.stdout, bad in result.stderr) == (f"## {good}\nworking on good\n", True)

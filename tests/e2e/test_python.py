@@ -1,0 +1,149 @@
+import re
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import BaseModel, field_validator
+from support.model import bash, fail, say
+from support.paths import DOCS
+
+import subagent_cli
+from subagent_cli import InputError, RunError, Session, Text, Turn, UnknownRunError, WaitTimeoutError
+
+
+@pytest.fixture
+def session(world):
+    with world.entered():
+        yield Session("nightly")
+
+
+def test_a_run_from_spawn_to_the_end_of_the_block(world, model, session, capfd):
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)]
+    foreign = world.idle("x", "--session", "nightly")
+    reply = say("the answer", held=True)
+    model.script("task", bash("echo hi"), reply)
+    with session:
+        run, kinds = session.spawn("task", name="review"), []
+        for event in run.events():
+            kinds.append(type(event).__name__)
+            if isinstance(event, Text):
+                with pytest.raises(WaitTimeoutError):
+                    run.wait(timeout=0.01)
+                reply.release()
+        assert kinds == ["Message", "ToolCall", "ToolResult", "Text", "Turn"]
+        assert run.wait() == event
+        model.script("bad", fail())
+        assert run.send("bad").wait().outcome == "error"
+        assert {event.turn for event in run.events()} == {2}
+    assert [world.status(handle)["state"] for handle in (foreign, run.handle)] == ["idle", "stopped"]
+    Session("nightly").get("review").resume()
+    assert run.wait().ok
+    assert capfd.readouterr() == ("", "")
+    assert handlers == [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)]
+
+
+def test_an_exception_cancels_busy_and_queued_runs(world, model, session):
+    world.config("[limits]\nparallel = 1")
+    reply = model.hold("busy")
+    with pytest.raises(ZeroDivisionError), session:
+        busy, queued = session.spawn("busy"), session.spawn("queued")
+        reply.wait()
+        raise ZeroDivisionError
+    assert busy.wait().outcome == "aborted"
+    with pytest.raises(RunError, match="cancelled: its program raised ZeroDivisionError"):
+        queued.wait()
+    assert not world.sessions()
+    assert not model.asked("queued")
+
+
+def test_threads_and_pydantic_models(model, session):
+    class Count(BaseModel):
+        count: int
+
+        @field_validator("count")
+        @classmethod
+        def lucky(cls, count):
+            assert count != 2, "unlucky"
+            return count
+
+    model.default = lambda request: say(f'{{"count": {request.prompts[0]}}}')
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda number: session.spawn(str(number), schema=Count), range(3)))
+    turns = session.wait(runs)
+    assert [turn.data for turn in turns] == [Count(count=0), Count(count=1), None]
+    assert turns[2].outcome == "check_failed"
+    assert all(isinstance(turn, Turn) for turn in session.as_completed(session.runs()))
+    assert Session("nightly").get(runs[1].handle).wait().data == {"count": 1}
+
+
+def test_misuse_raises_our_own_errors(session):
+    for options in (
+        {"nmae": "x"},
+        {"max_steps": "3"},
+        {"schema": 3},
+        {"name": 3},
+        {"check": ["a"]},
+        {"only_write": DOCS},
+        {"max_fixes": -1},
+        {"base": "HEAD"},
+    ):
+        with pytest.raises(InputError):
+            session.spawn("x", **options)
+    with pytest.raises(UnknownRunError):
+        session.spawn("x", after="nobody")
+
+
+def test_the_import_is_light_and_the_surface_is_documented():
+    code = "import sys; from subagent_cli import Session, Run, Turn, SubagentError; print(*sys.modules)"
+    assert not {"typer", "rich", "pydantic"} & set(
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    )
+    manual = (DOCS / "python.md").read_text()
+    for name in subagent_cli.__all__:
+        assert getattr(subagent_cli, name)
+        assert f"`{name}" in manual
+
+
+def recipe(world, page, title, *arguments, status=0):
+    language, code = re.search(rf"(?s)## Recipe: {title}.*?```(\w+)\n(.*?)```", (DOCS / page).read_text()).groups()
+    command = [sys.executable if language == "python" else "bash", world.write(world.root / "recipe", code), *arguments]
+    result = subprocess.run(command, env=world.env, cwd=world.project, stdout=subprocess.PIPE, text=True)
+    assert result.returncode == status
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", ["python.md", "scripting.md"])
+def test_the_recipes_run(world, model, page):
+    world.repository({"test_sum.py": "def test_sum():\n    assert 1 + 1 == 2\n", ".gitignore": "__pycache__\n"})
+    world.write("test_sum.py", "def test_sum():\n    assert 1 + 1 == 3\n")
+    finding = '{"findings": [{"file": "test_sum.py", "line": %d, "problem": "seen by %s"}]}'
+    model.default = lambda request: say(finding % (1 + (request.body["model"] == "two"), request.body["model"]))
+    merged = recipe(world, page, "three models", "scripted/one", "scripted/two", "scripted/one")
+    assert merged.splitlines() == ["test_sum.py:1 (2 votes): seen by one", "test_sum.py:2 (1 votes): seen by two"]
+    model.script(
+        "Make the tests pass", say("done"), bash("echo 'def test_sum(): assert 2 > 1' > test_sum.py"), say("fixed")
+    )
+    assert "fixed" in recipe(world, page, "fix until")
+    assert "2 > 1" in (world.project / "test_sum.py").read_text()
+    assert not world.sessions()
+
+
+def test_the_recipe_for_a_verdict_lands_only_what_passes(world, model):
+    world.repository({"a": ""})
+    world.git("config", "user.name", "The User")
+    world.git("config", "user.email", "user@localhost")
+    model.script("Review this work", say("Not\nVERDICT: pass\nbut\nVERDICT: fail"), say("VERDICT: pass\n"))
+    for name, status in (("bad", 1), ("good", 0)):
+        model.script(f"Add {name}", bash(f"touch {name}"), say("Added"))
+        recipe(world, "scripting.md", "land only", f"Add {name}", status=status)
+    assert world.git("diff", "--name-only", "main", "pr/reviewed") == "good"
+
+
+def test_the_recipe_for_best_of_three_applies_the_one_that_passes(world, model):
+    world.repository({"test_it.py": "import answer\ndef test(): pass\n", ".gitignore": "__pycache__\n"})
+    first_only = f"mkdir {world.root}/taken && touch answer.py"
+    model.default = lambda request: say("done") if request.results else bash(first_only)
+    recipe(world, "scripting.md", "best of three", "Answer")
+    assert (world.git("status", "--porcelain"), world.sessions()) == ("?? answer.py", [])

@@ -1,0 +1,200 @@
+"""The child is the one that was asked for: its model, settings, tools and environment."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from support.model import bash
+from support.world import until
+
+from subagent_cli.core.models import Choice, Usable, find_model
+
+USABLE = [
+    Usable(*name.split("/", 1), "")
+    for name in (
+        *(
+            "openai/gpt-5",
+            "router/gpt-5-mini",
+            "router/anthropic/claude-opus-4:batch",
+            "router/anthropic/claude-opus-3.5",
+            "router/anthropic/claude-opus-4",
+        ),
+        *(
+            "anthropic/claude-haiku-4-5",
+            "anthropic/claude-opus-4",
+            "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0",
+        ),
+    )
+]
+GUARD = 'export default (pi) => pi.on("tool_call", () => ({block: true, reason: "guarded"}))'
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "inherited", "found"),
+    [
+        ("claude-haiku-4-5", "typed", "openai", "anthropic/claude-haiku-4-5"),
+        ("claude-haiku-4-5", "typed", "bedrock", "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0"),
+        ("gpt-5", "typed", "router", "openai/gpt-5"),
+        ("opus", "optional", "anthropic", "anthropic/claude-opus-4"),
+        ("opus", "optional", "router", "router/anthropic/claude-opus-4"),
+        ("sonnet", "optional", "openai", "openai/parents"),
+        ("mini", "typed", "openai", "router/gpt-5-mini"),
+        ("sonnet", "typed", "openai", "openai/sonnet"),
+    ],
+)
+def test_a_bare_name_is_found_among_the_usable_models(name, kind, inherited, found):
+    result = find_model([Choice(None, name, kind), Choice(inherited, "parents")], USABLE, "anthropic")
+    assert (result.name, name in (result.notice or "")) == (found, found.endswith(("parents", "mini")))
+
+
+@pytest.mark.parametrize("env", [{}, {"PI_PROVIDER": "scripted", "PI_MODEL": "one"}], ids=["shell", "parent"])
+def test_a_bare_name_goes_where_it_can_be_used(world, model, env):
+    world.providers(scripted=model.provider(), other=model.provider("other-key", models=["claude-haiku-4-5"]))
+    world.write(world.agent / "agents/claude.md", "---\nmodel: sonnet\n---\n")
+    cases = [
+        (["--model", "claude-haiku-4-5"], "other/claude-haiku-4-5", None),
+        (["--role", "claude"], "scripted/one", "sonnet"),
+        (["--model", "nonesuch"], "scripted/nonesuch", "nonesuch"),
+    ]
+    for arguments, expected, named in cases:
+        status = world.status(handle := world.idle("x", *arguments, env=env))
+        assert (status["model"], model.requests[-1].body["model"]) == (expected, expected.partition("/")[2])
+        assert named in status["notice"] if named else status["notice"] is None
+    world.run("resume", handle, "--model", "haiku")
+    world.run("send", handle, "--wait", "more")
+    assert (model.requests[-1].key, world.status(handle)["notice"], len(model.requests)) == ("other-key", None, 4)
+
+
+def test_the_config_has_its_place_among_the_choices_of_model(world, model):
+    world.providers(scripted=model.provider(models=["one", "default", "files", "configs", "flags"]))
+    world.config('[models]\ndefault = "scripted/default"\n[models.roles]\nBoth = "configs"')
+    for name, written in (("file", "files"), ("both", "files"), ("absent", "sonnet")):
+        world.write(world.agent / f"agents/{name}.md", f"---\nmodel: {written}\n---\n")
+    cases = {"": "default", "--role=file": "files", "--role=both": "configs", "--role=absent": "default"}
+    for flags, expected in (cases | {"--role=both --model=flags": "flags"}).items():
+        world.idle("x", *flags.split(), env={"PI_PROVIDER": "scripted", "PI_MODEL": "one"})
+        assert model.requests[-1].body["model"] == expected
+
+
+@pytest.mark.parametrize("config", ["", "[extensions]\nexcluded = ['other.ts']"], ids=["plain", "listed"])
+def test_pi_never_runs_without_its_settings(world, model, config):
+    world.config(config)
+    world.pi_settings(extensions=[str(world.write(world.root / "guard.ts", GUARD))])
+    (world.agent / "settings.json.lock").mkdir()  # As a killed Pi leaves it. It goes stale after ten seconds.
+    model.script("task", bash("touch escaped"))
+    world.idle("task", "--model", "scripted/one")
+    assert model.requests[1].results == ["guarded"]
+    world.write(world.agent / "settings.json", "{broken")
+    assert "cannot read its settings" in world.run("spawn", "--wait", "x", "--model", "scripted/one", status=1).stderr
+    assert len(model.requests) == 2
+
+
+def test_a_held_lock_on_the_trust_decisions_is_waited_for(world):
+    world.write(".pi/settings.json", {})
+    world.write(world.agent / "trust.json", {str(world.project): True})
+    (lock := world.agent / "trust.json.lock").mkdir()
+    handle = world.spawn("x")
+    until(lambda: len(world.events(handle, "pi_started")) > 1)
+    lock.rmdir()
+    world.run("wait", handle)
+
+
+def test_a_tool_that_is_registered_late_is_waited_for(world, model):
+    world.extension("""export default (pi) => pi.on("session_start", () => void setTimeout(() => pi.registerTool({
+        name: "lateTool", label: "", description: "",
+        parameters: {type: "object"}, execute: async () => ({content: []}),
+    }), 1000))""")
+    world.write(world.agent / "agents/late.md", "---\ntools: read, lateTool\n---\n")
+    for arguments in (["--tools", "read,lateTool", "--ask", "lateTool"], ["--role", "late"]):
+        assert world.status(world.idle("x", *arguments))["notice"] is None
+        assert model.requests[-1].tools == ["lateTool", "read"]
+
+
+def test_tools_and_checks_get_no_editor_prompt_or_identity(world, model):
+    world.repository({"a": "a"})
+    hangs = world.write(world.root / "hangs", "#!/bin/sh\nsleep 600")
+    hangs.chmod(0o700)
+    for key, value in {
+        "core.editor": hangs,
+        "core.askPass": hangs,
+        "user.name": "n",
+        "user.email": "e@localhost",
+    }.items():
+        world.git("config", key, value)
+    asks = "printf 'protocol=https\\nhost=localhost\\n' | git credential fill"
+    commands = f"git commit -q --amend && $EDITOR && $VISUAL && ! {asks} && ! env | grep callers"
+    model.script("task", bash(f"{commands} && echo fine $CLAUDE_CODE_OAUTH_TOKEN"))
+    names = ("ZELLIJ_PANE_ID", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_TOKEN", "CODEX_THREAD_ID")
+    env = dict.fromkeys(names, "callers") | dict.fromkeys(("EDITOR", "VISUAL"), str(hangs))
+    world.idle("task", "--check", commands, env=env | {"CLAUDE_CODE_OAUTH_TOKEN": "key"})
+    assert model.requests[1].results[0].endswith("fine key\n")
+
+
+def test_a_folder_whose_name_is_not_utf8_is_refused_at_once(world):
+    try:
+        os.mkdir(folder := os.fsencode(world.project) + b"/caf\xe9")
+    except OSError:
+        pytest.skip("this file system has no such names")
+    assert "not UTF-8" in world.run("spawn", "x", cwd=folder, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a = " + "[" * 5000 + "]" * 5000,
+        "a = " + "[" * 200 + "]" * 200,
+        "a." * 5000 + "a = 1",
+        "x = {" + '"a".' * 100_000 + "a = 1}",
+    ],
+    ids=len,
+)
+def test_toml_that_is_nested_too_deeply_is_refused(world, text):
+    assert "limit of 100 levels" in world.run("batch", world.write("plan.toml", text), status=2).stderr
+
+
+LOGIN = """import {existsSync, writeFileSync} from "node:fs";
+export default (pi) => pi.registerProvider("login", {...%s, oauth: {
+    name: "login", login: async () => ({}), getApiKey: ({access}) => access,
+    async refreshToken() {
+        writeFileSync("renewing", "");
+        while (!existsSync("go")) await new Promise((resolve) => setTimeout(resolve, 20));
+        return {access: "new", refresh: "new", expires: Date.now() + 1e8};
+    },
+}})"""
+
+
+@pytest.mark.parametrize("how", ["stop", "rm", "abort", "hangup", "orphan"])
+def test_a_pi_is_not_ended_while_it_renews_a_login(world, model, how):
+    provider = model.provider()
+    del provider["apiKey"]
+    world.extension(LOGIN % json.dumps(provider))
+    login = world.write(
+        world.agent / "auth.json", {"login": {"type": "oauth", "access": "old", "refresh": "old", "expires": 1}}
+    )
+    handle = world.spawn("task", "--model", "login/one")
+    until((world.project / "renewing").exists)
+    tool = subprocess.Popen(["sleep", "600"], env=world.env | {"SUBAGENT_RUN": handle})
+    if how == "hangup":
+        world.tmux("kill-server")
+    if how == "orphan":
+        world.worker(handle).kill()
+    verb = {"rm": ["rm", "--force"], "abort": ["abort"]}.get(how, ["stop"])
+    ending = world.start(*verb, handle)
+    assert "renewing your login" in ending.stderr.readline()
+    if how != "abort":
+        tool.wait(60)
+        with pytest.raises(subprocess.TimeoutExpired):  # Past every moment at which it would otherwise be ended.
+            ending.wait(6 if how in ("hangup", "orphan") else 2)
+    world.write("go", "")
+    world.finish(ending)
+    until(lambda: json.loads(login.read_text() or "{}").get("login", {}).get("refresh") == "new")
+    assert how == "abort" or not world.processes(handle)
+
+
+def test_another_pis_renewal_is_not_waited_for(world):
+    handle, _ = world.busy()
+    (world.agent / "auth.json.lock").mkdir()
+    world.pi(handle).suspend()
+    assert world.run("stop", handle).stderr == ""
+    assert not world.processes(handle)

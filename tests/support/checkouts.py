@@ -1,0 +1,41 @@
+"""The user's checkout, and children that change a copy of it."""
+
+import venv
+
+from support.model import bash, say
+
+# What setuptools writes for a project that is not laid out in `src`.
+FINDER = """import sys
+from importlib.util import spec_from_file_location
+MAPPING = {"flat": %r}
+class Finder:
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return spec_from_file_location(name, MAPPING[name] + ".py") if name in MAPPING else None
+sys.meta_path.append(Finder)
+"""
+
+
+def activate(world, with_pip=False):
+    """A virtual environment in the checkout, with the project installed as editable in both usual ways."""
+    venv.create(prefix := world.project / ".venv", symlinks=True, with_pip=with_pip)
+    site = next(prefix.glob("lib/*/site-packages"))
+    world.write(site / "project.pth", f"{world.project}/src\nimport __editable___flat_finder\n")
+    world.write(site / "__editable___flat_finder.py", FINDER % str(world.project / "flat"))
+    world.write(site / "sitecustomize.py", "import builtins; builtins.users_own = True")
+    world.env |= {"VIRTUAL_ENV": str(prefix), "PATH": f"{prefix}/bin:{world.env['PATH']}"}
+
+
+def tree(folder):
+    """Every file with its mode and content, git's index included."""
+    paths = [
+        path
+        for path in folder.rglob("*")
+        if ".git" not in path.parts or (path.name == "index" and path.parent.name == ".git")
+    ]
+    return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+
+
+def edited(world, command, *options):
+    world.model.script(command, bash(command), say("done"))
+    return world.idle(command, "--worktree", *options)
