@@ -21,16 +21,30 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from .results.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .results.types import Applied, Budget, Grant, Landing, Need, Removal, Report, Request, Row, Status, Turn, Usage
+    from .results.types import (
+        Acceptance,
+        Applied,
+        Budget,
+        Grant,
+        Landing,
+        Need,
+        Removal,
+        Report,
+        Request,
+        Row,
+        Status,
+        Turn,
+        Usage,
+    )
     from .roles.role import Role
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch
 
 __all__ = [
-    "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Budget", "Event", "Finding", "Grant", "InputError",
-    "Landing", "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report", "Request", "Role", "Row",
-    "Run", "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall", "ToolResult", "Turn",
-    "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
+    "Acceptance", "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Budget", "Event", "Finding", "Grant",
+    "InputError", "Landing", "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report", "Request",
+    "Role", "Row", "Run", "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall",
+    "ToolResult", "Turn", "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.

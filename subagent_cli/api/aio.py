@@ -102,6 +102,7 @@ class AsyncRun(_Mirror):
     clear_goal = _awaited(Run.clear_goal)
     diff = _awaited(Run.diff)
     apply = _awaited(Run.apply)
+    accept = _awaited(Run.accept)
     rename = _awaited(Run.rename)
     attach = _awaited(Run.attach)
     approve = _awaited(Run.approve)
@@ -205,14 +206,13 @@ class AsyncSession(_Mirror):
         runs: Iterable[AsyncRun | str] | None = None,
         *,
         branch: str,
-        check: str | None = None,
-        fix: bool = False,
-        group: int = 1,
         progress: Callable[[str], None] | None = None,
+        **options: Any,
     ) -> list[Landing]:
         """It may take hours, so its thread keeps no program alive. Cancelled, it ends before its next check."""
         outcome, is_cancelled = Future[list[Landing]](), threading.Event()
-        tell, chosen = on_the_loop({"progress": progress}, str)["progress"], _inward(runs)
+        options, chosen = on_the_loop({**options, "progress": progress}, _outward), _inward(runs)
+        tell = options.pop("progress")
 
         def on_step(line: str) -> None:
             if is_cancelled.is_set():
@@ -222,9 +222,7 @@ class AsyncSession(_Mirror):
 
         def work() -> None:
             try:
-                outcome.set_result(
-                    self._blocking.land(chosen, branch=branch, check=check, fix=fix, group=group, progress=on_step)
-                )
+                outcome.set_result(self._blocking.land(chosen, branch=branch, progress=on_step, **options))
             except BaseException as error:
                 outcome.set_exception(error)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from .. import verbs
 from ..core.durations import parse_duration
-from ..core.errors import SubagentError
+from ..core.errors import InputError, SubagentError
 from ..core.events import Accepted, MessageKind
 from ..core.values import paths, switch
-from ..results.types import Applied, Delivery, Removal, Request, Status, Turn, status_of
+from ..results.types import Acceptance, Applied, Delivery, Removal, Request, Status, Turn, status_of
 from ..session.family import check_reach
 from ..session.steps import Steps, blocking, only
 from ..store.journal import Journal
@@ -147,20 +147,34 @@ class Run:
     def clear_goal(self) -> None:
         verbs.goal.clear_goal(self._open())
 
-    def diff(self, *only: FilePath, stat: bool = False) -> bytes:
-        """What it has changed in its worktree, or `only` under these paths, as a patch for `git apply`."""
+    def diff(self, *only: FilePath, stat: bool = False, protected: bool = False) -> bytes:
+        """What it has changed in its worktree, or `only` under these paths, as a patch for `git apply`.
+
+        With `protected`, it is the changes that `accept` would accept.
+        """
         folder = self._open(only_looks=True)
+        if switch("protected", protected):
+            if only or stat:
+                raise InputError("--protected takes no paths, and no --stat")
+            return verbs.accept.disputed_patch(folder)
         return verbs.diff.diff(self._caller, folder, paths("only", only), stat=switch("stat", stat))
 
-    def apply(self, *, rebind: bool = False, exclude: str | Sequence[str] = (), ignored: bool = False) -> Applied:
+    def accept(self) -> Acceptance:
+        """Accept its changes to protected files. Its work then counts as completed, and what waits for it goes on."""
+        return verbs.accept.accept(self._caller, self._open())
+
+    def apply(
+        self, *, rebind: bool = False, exclude: str | Sequence[str] = (), ignored: bool = False, force: bool = False
+    ) -> Applied:
         """Merge its new changes into the original working tree, all or nothing. Returns the paths that changed.
 
-        With `ignored`, copy the files that it made and git ignores instead.
+        With `ignored`, copy the files that it made and git ignores instead. Work that has not passed needs `force`.
         """
         patterns = paths("exclude", exclude or ())
         if switch("ignored", ignored):
             return verbs.apply.apply_ignored(self._caller, self._open(), exclude=patterns)
-        return verbs.apply.apply(self._caller, self._open(), rebind=switch("rebind", rebind), exclude=patterns)
+        rebind, force = switch("rebind", rebind), switch("force", force)
+        return verbs.apply.apply(self._caller, self._open(), rebind=rebind, exclude=patterns, force=force)
 
     def rename(self, name: str) -> None:
         verbs.rename.rename(self._open(), name)

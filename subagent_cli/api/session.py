@@ -122,21 +122,25 @@ class Session:
         check: str | None = None,
         fix: bool = False,
         group: int = 1,
+        verify: bool = True,
         progress: Callable[[str], None] | None = None,
+        on_landing: Callable[[Landing], None] | None = None,
     ) -> list[Landing]:
         """Put these runs on a branch, a commit each; or with None, the worktree runs that nothing builds on.
 
-        `group` runs share one check. A run that is left out is returned too. `progress` gets a line for each step.
+        With no `check`, the runs' own are used. `group` runs share one check. A run that is left out is returned too.
+        `progress` gets a line for each step, and `on_landing` each result as soon as it is final.
         """
         folders = [run._open() for run in dict.fromkeys(self.runs() if runs is None else self._each(runs))]
         return verbs.land.land(
             self._caller,
             verbs.land.leaves(folders) if runs is None else folders,
             check_text(branch, "--branch"),
-            None if check is None else check_text(check, "--check"),
+            check if check in (None, "") else check_text(check, "--check"),
             fix=switch("fix", fix),
             group=whole("group", group),
-            say=progress or (lambda _: None),
+            verify=switch("verify", verify),
+            listeners=verbs.land.Listeners(progress or (lambda _: None), on_landing or (lambda _: None)),
         )
 
     def budget(self) -> Budget:

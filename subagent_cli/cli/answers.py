@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..api.run import Run
 from ..api.session import Session
-from ..core.calls import labelled, named, unforged
+from ..core.calls import labelled, named, unforged, ways_to_accept
 from ..core.display import inert
 from ..core.errors import QuestionError, SubagentError
 from ..results.types import Status, Turn, Usage
@@ -100,6 +100,8 @@ def show_turn(turn: Turn, *, as_json: bool, raw: bool, has_heading: bool = False
         output.error(plain(f"{who}: turn {turn.turn} ended as {turn.outcome}: {turn.error}"))
     if turn.outcome == "error":
         output.hint(f"To try again: subagent resume {turn.handle} (add --model ID for another model)")
+    if turn.cause == "protected":
+        output.hint(ways_to_accept(turn.handle))
     if turn.cause == "budget":
         output.hint("To carry on, set a higher `subagent budget`, then run `subagent resume --all`.")
     elif turn.outcome == "over_limit":
@@ -151,18 +153,48 @@ def show_answers(
 
 
 def show_first_ok(session: Session, runs: Sequence[Run], timeout: str | None, *, as_json: bool, raw: bool) -> int:
-    """Print the answer of the first run to complete. Those that end otherwise before it are named on stderr."""
+    """Print the answer of the first run to complete. Those that end otherwise before it are named on stderr.
+
+    One that has changed nothing in its worktree wins only once no other worktree is left to do better.
+    """
+    working = {run.handle: run for run in runs if _has_worktree(run)}
+    winner = idle = None
+
+    def on_error(run: Run, error: SubagentError) -> None:
+        working.pop(run.handle, None)
+        output.warning(error)
+
     with Progress(as_json) as progress:
-        for turn in session.as_completed(runs, timeout, progress=progress, on_error=lambda _, why: output.warning(why)):
+        for turn in session.as_completed(runs, timeout, progress=progress, on_error=on_error):
             progress.clear()
-            if turn.ok:
-                if not as_json:
-                    _heading(turn.handle, turn.name)
-                return show_turn(turn, as_json=as_json, raw=raw, has_heading=True)
-            cause = turn.error or "; ".join(turn.setbacks)
-            output.warning(f"{named(turn.handle, turn.name)} did not complete: {cause}")
-    output.error("none of them completed")
-    return 1
+            run, who = working.pop(turn.handle, None), named(turn.handle, turn.name)
+            if not turn.ok:
+                output.warning(f"{who} did not complete: {turn.error or '; '.join(turn.setbacks)}")
+            elif run and working and _has_no_changes(run):
+                output.hint(f"{who} has completed with no changes, so the others are waited for.")
+                idle = idle or turn
+            else:
+                winner = turn
+            if winner or (idle and not working):
+                break
+    if not (winner := winner or idle):
+        output.error("none of them completed")
+        return 1
+    if not as_json:
+        _heading(winner.handle, winner.name)
+    return show_turn(winner, as_json=as_json, raw=raw, has_heading=True)
+
+
+def _has_worktree(run: Run) -> bool:
+    with suppress(SubagentError):  # The wait reports this.
+        return bool(run.status().worktree)
+    return False
+
+
+def _has_no_changes(run: Run) -> bool:
+    with suppress(SubagentError):
+        return not (run.diff(stat=True) or run.status().ignored_files)
+    return True
 
 
 def _is_json(text: str) -> bool:

@@ -18,7 +18,7 @@ _GROUPS = {
     "Viewing Commands": {"list": "status", "top": "top", "status": "status", "logs": "logs", "watch": "watch"},
     "Steering Commands": {"approve": "approve", "deny": "approve", "grants": "grants", "goal": "goal"}
     | dict.fromkeys(["abort", "stop", "resume", "rename", "rm", "prune"], "control"),
-    "Code Commands": {"diff": "worktree", "apply": "worktree", "land": "land"},
+    "Code Commands": {"diff": "worktree", "accept": "accept", "apply": "worktree", "land": "land"},
     "Overnight Commands": {"batch": "batch", "budget": "report", "report": "report"},
     "Setup Commands": {"setup": "setup", "mcp": "parents", "doctor": "doctor", "roles": "roles"},
 }

@@ -7,6 +7,7 @@ import typer
 from ..api.session import Session
 from ..core.calls import counted, labelled
 from ..core.errors import InputError
+from ..results.types import Landing
 from . import output
 from .finding import find
 from .parameters import Handles, Json, SessionName, all_runs, option, switch
@@ -16,7 +17,8 @@ def land_command(
     branch: Annotated[str, typer.Option(metavar="NAME", help="The branch to make or extend.")],
     runs: Handles = None,
     everything: bool = switch("--all", "Every worktree run of this session."),
-    check: str | None = option("COMMAND", "Leave out a run if this command fails once it is merged."),
+    check: str | None = option("COMMAND", "What each merged result must pass; by default, the runs' own checks."),
+    no_verify: bool = switch("--no-verify", "Skip your pre-commit and commit-msg hooks."),
     fix: bool = switch("--fix", "Ask the child to fix a conflict or a failed check, up to twice."),
     group: int = option("N", "Check this many runs together, and split a group that fails.", default=1),
     as_json: Json = False,
@@ -34,8 +36,8 @@ def land_command(
     elif not runs:
         raise InputError("name at least one run, or give --all")
     chosen = [find(owner, run) for run in runs] if runs else None
-    landings = owner.land(chosen, branch=branch, check=check, fix=fix, group=group, progress=output.hint)
-    for landing in landings:
+
+    def show(landing: Landing) -> None:
         label = labelled(landing.handle, landing.name)
         if as_json:
             output.emit(landing)
@@ -45,6 +47,17 @@ def land_command(
             output.warning(f"{label}: {warning}")
         if landing.error:
             output.error(f"{label} was left out: {landing.error}")
+
+    landings = owner.land(
+        chosen,
+        branch=branch,
+        check=check,
+        fix=fix,
+        group=group,
+        verify=not no_verify,
+        progress=output.hint,
+        on_landing=show,
+    )
     if count := sum(landing.result == "landed" for landing in landings):
         output.hint(f"{branch} has {counted(count, 'new commit')}.")
     return 0 if all(landing.ok for landing in landings) else 1

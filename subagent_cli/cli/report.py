@@ -105,9 +105,10 @@ def _blocks(report: Report) -> Iterator[str]:
 def _cells(row: Row) -> list[str]:
     files = "-" if row.files_changed is None else str(row.files_changed)
     task = row.task if len(row.task) <= 60 else f"{row.task[:59]}…"
+    checks = [row.check, row.review and f"review {row.review}"]
     facts = (
         _shown_state(row),
-        row.check or "-",
+        ", ".join(filter(None, checks)) or "-",
         files,
         row.landed or "-",
         _time(row.seconds),

@@ -47,6 +47,14 @@ def failure_of(what: str, command: str, status: int, output: str) -> str | None:
     return f"the {what} `{command}` failed with {how}" + (f":\n{end}" if end else "")
 
 
+def ways_to_accept(handle: str) -> str:
+    return f"`subagent diff {handle} --protected` shows those changes, and `subagent accept {handle}` accepts them."
+
+
+def cut_patch(patch: str, longest: int) -> str:
+    return patch if len(patch) <= longest else f"{patch[:longest]}\n[The rest of the diff is left out.]"
+
+
 def summarize_call(tool: str, arguments: Mapping[str, Any]) -> str:
     subject = next((arguments[key] for key in ("command", "pattern", "path") if key in arguments), None)
     return one_line(tool if subject is None else f"{tool}: {subject}")

@@ -5,21 +5,23 @@ returns none, so it is safe to ask again.
 """
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from . import entries
 from . import events as ev
-from .calls import listed, summarize_call
+from .calls import listed, one_line, summarize_call
 from .entries import Entry, Reading
 from .errors import InputError, RunError
-from .failures import Cause, kind_of
+from .failures import Cause, CauseKind, kind_of
 from .limits import Limits, reached
 from .state import Ending, State
+from .usage import Tally
 from .values import digest_of
 
 GOAL_TOOL, ASK_TOOL = "subagent_goal", "subagent_ask"
 _LONGEST_QUESTION = 4000
+_LONGEST_REASON = 1000
 _DEATHS_ALLOWED = _IDLE_NOTES_ALLOWED = 3
 _TRY_AGAIN = "Your last turn was cut short ({error}). Carry on with the task from where you left off."
 
@@ -28,7 +30,7 @@ CutBy = Literal["person", "compaction", "extension", "worker"]
 
 
 class TurnSoFar(NamedTuple):
-    """What is known of the open turn beyond the journal, and whether its run has a check, a schema or a worktree."""
+    """What is known of the open turn beyond the journal, and whether its run is held to anything but a goal."""
 
     reading: Reading
     seconds: float = 0.0
@@ -40,13 +42,17 @@ class Refused(NamedTuple):
 
     reason: str
     advice: str | None
+    kind: CauseKind = "other"
+    dispute: ev.Disputed | None = None
 
 
 class Passed(NamedTuple):
-    """The answer is accepted. Under a schema, `json` is the part of it that fits. `check` is what passed."""
+    """The answer is accepted. Under a schema, `json` is the part of it that fits. `tree` is the work that passed."""
 
     json: str | None = None
-    check: str | None = None
+    tree: str | None = None
+    accepted: Sequence[Sequence[str]] = ()
+    """The changes to protected files that its review has accepted."""
 
 
 # Within a turn
@@ -161,11 +167,46 @@ def judge(state: State, work: TurnSoFar, finding: Passed | Refused, max_fixes: i
     finding = goal_failure(state) or finding
     if isinstance(finding, Passed):
         ended = _ended(state, work, "completed", None)
-        checked = [ev.CheckPassed(finding.check)] if finding.check else []
-        return [*checked, ended if finding.json is None else ended._replace(text=finding.json, is_json=True)]
-    if finding.advice and state.turn.fixes < max_fixes:
-        return [ev.Rejected(len(work.reading.replies), f"Not done yet: {finding.reason}\n\n{finding.advice}")]
-    return [_ended(state, work, "check_failed", Cause(finding.reason))]
+        accepted = [ev.ChangesAccepted(finding.accepted, "review")] if finding.accepted else []
+        verified = [ev.Verified(finding.tree)] if finding.tree else []
+        return [*accepted, *verified, _with_json(ended, finding.json)]
+    if goes_back(state, finding, max_fixes):
+        text = f"Not done yet: {finding.reason}\n\n{finding.advice}"
+        return [ev.Rejected(len(work.reading.replies), text, bool(finding.dispute))]
+    if finding.dispute:
+        reason = f"{finding.reason}\nThe child says: {one_line(work.reading.replies[-1], _LONGEST_REASON)}"
+        return [finding.dispute, _ended(state, work, "check_failed", Cause(reason, finding.kind))]
+    return [_ended(state, work, "check_failed", Cause(finding.reason, finding.kind))]
+
+
+def goes_back(state: State, refusal: Refused, max_fixes: int) -> bool:
+    """Whether the child gets another try. One that has been told of protected files, and keeps to them, does not."""
+    if not (state.turn and refusal.advice) or state.turn.fixes >= max_fixes:
+        return False
+    return not (refusal.dispute and state.turn.was_disputed)
+
+
+def note_review(state: State, reviewed: ev.Reviewed) -> list[ev.Event]:
+    """A kill may come before the reviewer is deleted, and its cost must count once."""
+    return [] if state.proof.last_reviewer == reviewed.reviewer else [reviewed]
+
+
+def dispute(state: State, disputed: ev.Disputed) -> list[ev.Event]:
+    """`land` has found that completed work passes its check only with these changes."""
+    return [disputed] if state.has_completed else []
+
+
+def accept_changes(state: State, disputed: ev.Disputed, answer: str, by: str) -> list[ev.Event]:
+    """If the last turn fell short for these changes, its answer is given again as a turn that has completed."""
+    events: list[ev.Event] = [ev.Verified(disputed.tree)] if disputed.tree else []
+    if state.last.cause and state.last.cause.kind == "protected":
+        ended = ev.TurnEnded(state.turns + 1, "completed", answer, None, 0.0, Tally(), accepts=True)
+        events.append(_with_json(ended, disputed.json))
+    return [*events, ev.ChangesAccepted(disputed.changes, by)]
+
+
+def _with_json(ended: ev.TurnEnded, json: str | None) -> ev.TurnEnded:
+    return ended if json is None else ended._replace(text=json, is_json=True)
 
 
 def settle(state: State, work: TurnSoFar, cut_by: CutBy | None = None, trouble: str | None = None) -> list[ev.Event]:
@@ -236,7 +277,8 @@ def _needs_verifying(state: State, work: TurnSoFar) -> bool:
 def _ended(state: State, work: TurnSoFar, outcome: ev.Outcome, cause: Cause | None) -> ev.TurnEnded:
     assert state.turn
     seconds, turn = round(max(work.seconds, state.turn.worked), 3), state.turn
-    return ev.TurnEnded(state.turns + 1, outcome, work.reading.text, cause, seconds, turn.usage, turn.by_person)
+    text = work.reading.text_after(turn.rejected_replies)
+    return ev.TurnEnded(state.turns + 1, outcome, text, cause, seconds, turn.usage, turn.by_person)
 
 
 # Aborts, stops and deaths

@@ -94,6 +94,10 @@ class Reading(NamedTuple):
     def text(self) -> str:
         return "\n\n".join(filter(None, [*self.replies, self.partial]))
 
+    def text_after(self, rejected: int) -> str:
+        """The text without the first replies, which were rejected. The last of those stays until another comes."""
+        return self._replace(replies=self.replies[rejected:] or self.replies[-1:]).text
+
 
 def read_turn(entries: Iterable[Entry]) -> Reading:
     reader = _Reader()

@@ -51,6 +51,8 @@ class Inherited(NamedTuple):
     handle: str
     name: str | None
     text: str
+    diff: str = ""
+    """Its changes, if it has a worktree that the task does not build on."""
 
 
 class Prepared(NamedTuple):
@@ -190,6 +192,44 @@ class Rejected(NamedTuple):
 
     replies: int
     text: str
+    disputed: bool = False
+    """It is told to put protected files back."""
+
+
+class Disputed(NamedTuple):
+    """Only these changes keep the work from passing. Each is a path, its two modes, and its two ids in git.
+
+    `tree` is the work that has passed in all else, and `json` the part of its answer that fits the schema.
+    """
+
+    changes: Sequence[Sequence[str]]
+    tree: str | None = None
+    json: str | None = None
+
+
+class ChangesAccepted(NamedTuple):
+    """These changes to protected files are right. Here `by` is `person`, `agent` or `review`."""
+
+    changes: Sequence[Sequence[str]]
+    by: str
+
+
+class Reviewed(NamedTuple):
+    """The run `reviewer` has ended, with a verdict or without. What it used now counts as this run's."""
+
+    reviewer: str
+    role: str
+    model: str | None
+    verdict: Literal["pass", "fail"] | None
+    findings: Sequence[str]
+    usage: Tally
+    steps: int
+
+
+class Verified(NamedTuple):
+    """The work in the worktree has passed all that the run is held to, as this tree."""
+
+    tree: str
 
 
 class Aborting(NamedTuple):
@@ -224,6 +264,8 @@ class TurnEnded(NamedTuple):
     usage: Tally
     by_person: bool = False
     is_json: bool = False
+    accepts: bool = False
+    """No child has worked: this is the last turn's answer again, now that its changes are accepted."""
 
 
 class Collected(NamedTuple):
@@ -260,6 +302,12 @@ class PiEnded(NamedTuple):
     """`jobs` are the commands that the child had left running, and that were ended with it."""
 
     jobs: Sequence[str] = ()
+
+
+class JobsEnded(NamedTuple):
+    """These commands that the child had left running were ended, since another run needs their ports."""
+
+    jobs: Sequence[str]
 
 
 class Dismissed(NamedTuple):
@@ -320,6 +368,10 @@ Event = (
     | GoalSet
     | GoalClosed
     | Rejected
+    | Disputed
+    | ChangesAccepted
+    | Reviewed
+    | Verified
     | Aborting
     | Cancelled
     | TakenBack
@@ -331,6 +383,7 @@ Event = (
     | PiStarted
     | PiReady
     | PiEnded
+    | JobsEnded
     | Dismissed
     | Stopped
     | Failed

@@ -9,7 +9,7 @@ from .errors import RunError
 
 ErrorKind = Literal["limit", "outage", "account", "request"]
 """The ways in which a request to a model fails."""
-CauseKind = Literal[ErrorKind, "unanswered", "budget", "over_limit", "held_back", "other"]
+CauseKind = Literal[ErrorKind, "unanswered", "budget", "over_limit", "held_back", "protected", "review", "other"]
 
 # The first row that matches decides. The text begins with the HTTP status, where that is known.
 _TABLE: tuple[tuple[ErrorKind, str], ...] = (

@@ -22,7 +22,7 @@ from .state import (
 )
 from .usage import Tally
 
-FOLD_VERSION = 4
+FOLD_VERSION = 5
 """Raise this whenever the same journal would fold to another state, so that cached states are dropped."""
 
 _SETBACKS_KEPT = _WARNINGS_KEPT = 5
@@ -125,12 +125,25 @@ def _change(state: State, record: ev.Record) -> State:
         case ev.GoalClosed():
             return state._replace(goal=state.goal and Goal(state.goal.text, event.status, event.note))
         case ev.Rejected():
-            return state._replace(turn=turn and turn._replace(fixes=turn.fixes + 1, rejection_offset=offset))
+            return state._replace(turn=turn and _rejected(turn, event, offset))
+        case ev.Disputed():
+            return state._replace(proof=state.proof._replace(dispute_offset=offset))
+        case ev.ChangesAccepted():
+            accepted = (*state.proof.accepted_offsets, offset)
+            return state._replace(proof=state.proof._replace(accepted_offsets=accepted, dispute_offset=None))
+        case ev.Reviewed():
+            turn = turn and turn._replace(steps=turn.steps + event.steps, verdict=event.verdict)
+            proof = state.proof._replace(last_reviewer=event.reviewer)
+            return _with_usage(state._replace(turn=turn, proof=proof), event.usage)
+        case ev.Verified():
+            return state._replace(proof=state.proof._replace(tree=event.tree))
         case ev.CheckPassed():
             return state._replace(turn=turn and turn._replace(check_passed=True))
         case ev.Aborting():
             doomed = [] if event.cause.kind == "budget" else [message.id for message in state.pending]
             return state._replace(ending=Ending(event.outcome, event.cause, doomed))
+        case ev.TurnEnded() if event.accepts:
+            return _accept_turn(state, event, at, offset)
         case ev.TurnEnded():
             return _end_turn(state, event, at, offset)
         case ev.Collected():
@@ -149,8 +162,9 @@ def _change(state: State, record: ev.Record) -> State:
             model = model._replace(name=event.model, thinking=event.thinking, is_blind=is_blind)
             return state._replace(process=process._replace(pi="up", notice=event.notice), model=model)
         case ev.PiEnded():
-            jobs = tuple(dict.fromkeys([*process.ended_jobs, *event.jobs]))[:_JOBS_KEPT]
-            return _without_pi(state._replace(process=process._replace(ended_jobs=jobs)))
+            return _without_pi(_with_ended_jobs(state, event.jobs))
+        case ev.JobsEnded():
+            return _with_ended_jobs(state, event.jobs)
         case ev.Dismissed():
             return state._replace(standing=state.standing._replace(dismissed=True))
         case ev.Stopped():
@@ -189,6 +203,7 @@ def _take(state: State, event: ev.Taken, at: float) -> State:
     if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
         state = state._replace(goal=Goal(state.goal.text))
     turn = turn._replace(by_person=True) if event.id.startswith(ev.TYPED) else turn._replace(was_sent=True)
+    turn = turn._replace(check_passed=False, verdict=None)
     return state._replace(
         turn=turn._replace(has_images=turn.has_images or any(message.has_images for message in taken)),
         pending=_without(state.pending, [event.id]),
@@ -207,14 +222,35 @@ def _decide(state: State, event: ev.Decided) -> State:
     return state._replace(approvals=state.approvals._replace(request=None, decision=event, unanswered=unanswered))
 
 
+def _rejected(turn: OpenTurn, event: ev.Rejected, offset: int) -> OpenTurn:
+    return turn._replace(
+        fixes=turn.fixes + 1,
+        rejection_offset=offset,
+        rejected_replies=event.replies,
+        was_disputed=turn.was_disputed or event.disputed,
+        check_passed=False,
+        verdict=None,
+    )
+
+
+def _accept_turn(state: State, event: ev.TurnEnded, at: float, offset: int) -> State:
+    return _alive_at(state, at)._replace(
+        turns=event.turn,
+        last=state.last._replace(outcome=event.outcome, cause=None),
+        answer_offset=offset,
+        setbacks=tuple(each for each in state.setbacks if each.turn != state.turns),
+    )
+
+
 def _end_turn(state: State, event: ev.TurnEnded, at: float, offset: int) -> State:
     if event.outcome != "completed":
         state = _with_setback(state, Setback(event.turn, f"turn {event.turn} ended as {event.outcome}: {event.cause}"))
     turn = state.turn or OpenTurn(0, at)
+    last = LastTurn(event.outcome, event.cause, event.seconds, state.model.name, turn.warnings)
     return state._replace(
         turn=None,
         turns=event.turn,
-        last=LastTurn(event.outcome, event.cause, event.seconds, state.model.name, turn.warnings, turn.check_passed),
+        last=last._replace(check_passed=turn.check_passed, verdict=turn.verdict),
         answer_offset=offset,
         seconds=state.seconds + event.seconds,
         question=None,
@@ -234,6 +270,7 @@ def _with_work(state: State, at: float) -> State:
 def _with_turn(state: State, line: int, at: float) -> tuple[State, OpenTurn]:
     """A turn that Pi has opened has a slot, free or not: what a person types never waits."""
     turn = state.turn or OpenTurn(first_line=line - 1, started_at=at)
+    state = state._replace(proof=state.proof._replace(dispute_offset=None))
     return _with_work(state, at)._replace(turn=turn, line=line, admitted=state.admitted or not state.turn), turn
 
 
@@ -253,6 +290,11 @@ def _alive_at(state: State, at: float) -> State:
 def _with_usage(state: State, usage: Tally) -> State:
     turn = state.turn and state.turn._replace(usage=state.turn.usage.plus(usage))
     return state._replace(turn=turn, usage=state.usage.plus(usage))
+
+
+def _with_ended_jobs(state: State, jobs: Sequence[str]) -> State:
+    kept = tuple(dict.fromkeys([*state.process.ended_jobs, *jobs]))[:_JOBS_KEPT]
+    return state._replace(process=state.process._replace(ended_jobs=kept))
 
 
 def _with_setback(state: State, setback: Setback) -> State:

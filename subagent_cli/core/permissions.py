@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 BUILT_IN_TOOLS = ("read", "bash", "edit", "write", "grep", "find", "ls", "git_read")
+READ_ONLY_TOOLS = ("read", "grep", "find", "ls", "git_read")
 AGENTS_SETTINGS = (".pi", ".agents", ".claude", ".codex", ".cursor", ".mcp.json")
 """Where a project has the extensions, hooks and servers that an agent runs when it is started there."""
 

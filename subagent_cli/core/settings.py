@@ -58,12 +58,31 @@ class Resources(NamedTuple):
     no_prompt_templates: bool = False
     no_context_files: bool = False
     no_mcp: bool = False
+    distrusts_project: bool = False
+
+
+class Reviewer(NamedTuple):
+    """The role of `--review`, as it was at the spawn. Without `models`, it is on the run's own."""
+
+    role: str
+    instructions: str
+    replace_prompt: bool
+    access: Access
+    limits: Limits
+    models: Models | None
+    thinking: str | None
 
 
 class Verification(NamedTuple):
     check: str | None = None
     schema: str | None = None
     max_fixes: int = 2
+    protect: Sequence[str] = ()
+    review: Reviewer | None = None
+
+    @property
+    def judges_work(self) -> bool:
+        return bool(self.check or self.review)
 
 
 class Order(NamedTuple):
@@ -85,6 +104,8 @@ class Family(NamedTuple):
     parent_claims: Sequence[tuple[str, Sequence[str]]] = ()
     payers: Sequence[str] = ()
     """The other sessions whose budgets it counts against."""
+    is_reviewer: bool = False
+    """It reviews its parent's work, in its parent's folder."""
 
 
 class Snapshot(NamedTuple):
@@ -102,6 +123,8 @@ class WorktreeSettings(NamedTuple):
     """That working tree's `.git`, which it may share with others."""
     path: str = ""
     repository_branch: str | None = None
+    follows_branch: bool = False
+    """It was made from that branch, and not from a `--base` or from other runs."""
     setup: str | None = None
     copy: Sequence[str] = ()
     snapshot: Snapshot | None = None
@@ -210,6 +233,11 @@ class Settings(NamedTuple):
         """The child may write only what all the claims cover. Each is a folder and its patterns."""
         own = [(self.cwd, self.access.only_write)] if self.access.only_write else []
         return [*self.family.parent_claims, *own]
+
+    @property
+    def must_prove(self) -> bool:
+        """Its work is examined, and not only its answer."""
+        return self.verification.judges_work or bool(self.claims)
 
     @property
     def is_made_late(self) -> bool:

@@ -38,7 +38,12 @@ class OpenTurn(NamedTuple):
     """It took a message from `spawn` or `send`, and so is verified."""
     fixes: int = 0
     rejection_offset: int | None = None
+    rejected_replies: int = 0
+    """How many of its final replies have been rejected, and so are no part of its answer."""
+    was_disputed: bool = False
+    """The child has been told to put protected files back."""
     check_passed: bool = False
+    verdict: str | None = None
     warnings: tuple[str, ...] = ()
     faults: tuple[tuple[str, str], ...] = ()
     """Each model that has failed it, with the kind of failure."""
@@ -58,6 +63,17 @@ class LastTurn(NamedTuple):
     model: str | None = None
     warnings: tuple[str, ...] = ()
     check_passed: bool = False
+    verdict: str | None = None
+
+
+class Proof(NamedTuple):
+    """What is known of the work beyond one turn."""
+
+    tree: str | None = None
+    """The work that last passed."""
+    dispute_offset: int | None = None
+    accepted_offsets: tuple[int, ...] = ()
+    last_reviewer: str | None = None
 
 
 class Detour(NamedTuple):
@@ -190,6 +206,7 @@ class State(NamedTuple):
     """How many lines of the transcript are taken into account."""
     prepared: bool = False
     ignored_files: tuple[str, ...] = ()
+    proof: Proof = Proof()
     order: Awaits = Awaits()
     model: Model = Model()
     pauses: Pauses = Pauses()
@@ -285,6 +302,11 @@ class State(NamedTuple):
     @property
     def is_over_budget(self) -> bool:
         return bool(self.cause and self.cause.kind == "budget")
+
+    @property
+    def is_held_back(self) -> bool:
+        """It has failed, since a run that it waits for fell short."""
+        return bool(self.standing.failure and self.standing.failure.kind == "held_back" and not self.standing.stopped)
 
     @property
     def work_since(self) -> float:

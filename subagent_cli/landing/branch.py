@@ -40,10 +40,16 @@ class Branch:
     def tip(self) -> str | None:
         return self.git.commit_of(self._ref)
 
-    def commit(self, tree: str, parent: str, message: str, handle: str) -> str:
+    def with_trailer(self, message: str, handle: str) -> str:
+        """git reads trailers only from the last paragraph, so ours joins any that the message has."""
+        options = ("--no-divider", "--if-exists=addIfDifferent", "--if-missing=add", f"--trailer={TRAILER}: {handle}")
+        text = f"{message.strip()}\n".encode(errors="replace")
+        return self.git.run("interpret-trailers", *options, input=text).stdout.decode(errors="replace").strip()
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
         """Make a commit with the user's identity and signature. It is on no branch yet."""
         signing = ["-S"] if self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true" else []
-        text = f"{message.strip()}\n\n{TRAILER}: {handle}\n".encode(errors="replace")
+        text = f"{message}\n".encode()
         return self.git._replace(as_user=True)("commit-tree", *signing, "-p", parent, tree, input=text)
 
     def move(self, old: str | None, new: str, below: str | None) -> None:

@@ -16,8 +16,9 @@ from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Move, WorktreeState
 
 RESOLVE = "Resolve each conflict so that both changes are kept, and leave no conflict marker."
-UNMARKED = " git could not mark the conflict in {paths}: you have your own version, and HEAD has the branch's."
 REPAIR = "Fix the cause, not the check, and keep what the branch already had."
+PUT_BACK = "Put those files back as they were, and do the task without changing them. If that cannot be done, say why."
+REWORD = "Commit your work, with a message that the hook accepts."
 _BROUGHT_UP = (
     "Your work could not land on the branch {branch}. Your worktree now holds that branch, with your changes on top, "
     f"uncommitted. If you lose them, `git checkout {SENT_BACK_REF} -- .` brings them back."
@@ -40,7 +41,7 @@ class Retry(NamedTuple):
     result: str
     tree: str
     advice: str
-    warning: str | None = None
+    needs_message: bool = False
 
 
 def hindrance(own: WorktreeRun) -> str | None:
@@ -55,7 +56,7 @@ def send_back(own: WorktreeRun, retry: Retry, cause: str, branch: str, tip: str,
     """This only records it, for `deliver`. `message` is kept for the commit."""
     words = _BROUGHT_UP.format(branch=branch, cause=cause, advice=retry.advice)
     due = Move(os.urandom(8).hex(), tip, retry.onto, retry.result, retry.tree, words)
-    own.tree.storage.change(own.tree.handle, WorktreeState.send_back, due, message)
+    own.tree.storage.change(own.tree.handle, WorktreeState.send_back, due, message, retry.needs_message)
 
 
 def deliver(children: Children, own: WorktreeRun, due: Move) -> None:

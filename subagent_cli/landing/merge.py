@@ -1,5 +1,6 @@
 """Making one run's changes into a commit on top of another, or saying why that cannot be done."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core.calls import listed
@@ -7,12 +8,13 @@ from ..core.errors import SubagentError
 from ..results.types import Landing
 from ..store.paths import Home
 from ..worktrees.branch import own_messages
+from ..worktrees.lending import changes_dependencies
 from ..worktrees.merging import Merge, marked, merge
 from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Delta, Landed
 from ..worktrees.taken import base_after, landed_in
-from ..worktrees.trees import changes, patched, with_files_of
+from ..worktrees.trees import Change, changes, patched
 from ..worktrees.worktree import Work
 from . import fix
 from .branch import Branch
@@ -29,13 +31,21 @@ class MergedRun(NamedTuple):
     head: str | None
     repair: Retry
     """The tree that the child starts from if the check fails."""
+    message: str
+    unaccepted: Sequence[Change]
+    is_verified: bool
+
+    @property
+    def changes_dependencies(self) -> bool:
+        return changes_dependencies(each.path for each in self.unaccepted)
 
 
 class Obstacle(Exception):
-    """A run cannot land. With `retry`, its child may mend that."""
+    """A run cannot land. With `retry`, its child may mend that. `way_out` is for a person."""
 
-    def __init__(self, own: WorktreeRun, cause: str, retry: Retry | None = None) -> None:
-        self.own, self.cause, self.retry = own, cause, retry
+    def __init__(self, own: WorktreeRun, cause: str, retry: Retry | None = None, way_out: str = "") -> None:
+        super().__init__(f"{cause}\n{way_out}".strip())
+        self.own, self.cause, self.retry, self.way_out = own, cause, retry, way_out
 
 
 def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedRun:
@@ -54,9 +64,14 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedR
     merged = merge(git, base, tip, result)
     if merged.conflicts:
         raise _conflict(branch, own, base, tip, result, merged)
+    if merged.lost:
+        raise Obstacle(own, f"a merge driver would drop what the branch has in: {listed(merged.lost)}")
+    message = ""
     if changes(git, tip, merged.tree):
-        new = branch.commit(merged.tree, tip, message_of(own, work, earlier), tree.handle)
-        landing = landing_of(branch, own, "landed", new)
+        if objection := own.unreviewed(work):
+            raise Obstacle(own, objection)
+        message = branch.with_trailer(message_of(own, work, earlier), tree.handle)
+        landing = landing_of(branch, own, "landed", branch.commit(merged.tree, tip, message))
     else:
         landing = landing_of(branch, own, "already landed" if earlier else "no changes")
     if merged.dropped:
@@ -64,22 +79,23 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedR
     if landing.result != "already landed":
         landing.warnings += own.warnings(work)
     held = patched(git, result, (each.undone for each in made if each.path in merged.dropped))
-    return MergedRun(own, landing, Delta(work.delta.base, held), work.head, Retry(tip, result, merged.tree, fix.REPAIR))
+    repair, facts = Retry(tip, result, merged.tree, fix.REPAIR), (own.unaccepted(work), own.is_verified(work))
+    return MergedRun(own, landing, Delta(work.delta.base, held), work.head, repair, message, *facts)
 
 
 def landing_of(
     branch: Branch, own: WorktreeRun, result: str, commit: str | None = None, error: str | None = None
 ) -> Landing:
-    name = (state := own.state()) and state.name
-    return Landing(own.tree.handle, name, result, branch.name, commit, error, [])
+    return Landing(own.tree.handle, own.name, result, branch.name, commit, error, [])
 
 
 def message_of(own: WorktreeRun, work: Work, earlier: Landed | None) -> str:
     """The commit message: that of the child's own commits, if it made any. A fix does not change it."""
-    if kept := own.tree.state().message:
-        return kept
+    state = own.tree.state()
+    if state.message and not state.needs_message:
+        return state.message
     known = [work.delta.base, earlier.head if earlier else None, own.tree.git.commit_of("HEAD")]
-    return (own_messages(own.tree, work.head, known) if work.head else "") or own.description()
+    return (own_messages(own.tree, work.head, known) if work.head else "") or state.message or own.description()
 
 
 def _conflict(branch: Branch, own: WorktreeRun, base: str, tip: str, result: str, merged: Merge) -> Obstacle:
@@ -91,12 +107,8 @@ def _conflict(branch: Branch, own: WorktreeRun, base: str, tip: str, result: str
             cause = f"its changes conflict, since they need your uncommitted work in: {listed(sorted(needed))}"
             advice = f"Commit that work on {branch.name}, or use `subagent apply {own.tree.handle}`."
             return Obstacle(own, f"{cause}\n{advice}")
-    # Where git can write no markers, as in a binary file, the child keeps its own version.
-    retry = Retry(tip, result, merged.tree, fix.RESOLVE)
+    cause = f"its changes conflict in: {listed(merged.conflicts)}"
+    # As in a binary file, or one that a side has deleted. One side's change would simply replace the other's.
     if unmarked := sorted({*merged.conflicts} - {*marked(git, merged.tree)}):
-        retry = retry._replace(
-            tree=with_files_of(git, merged.tree, result, unmarked),
-            advice=fix.RESOLVE + fix.UNMARKED.format(paths=listed(unmarked)),
-            warning=f"git could not merge {listed(unmarked)}, so the child chose a version",
-        )
-    return Obstacle(own, f"its changes conflict in: {listed(merged.conflicts)}", retry)
+        return Obstacle(own, cause, way_out=f"git cannot merge {listed(unmarked)}, so a person must choose a version.")
+    return Obstacle(own, cause, Retry(tip, result, merged.tree, fix.RESOLVE))

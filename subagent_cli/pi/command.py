@@ -34,9 +34,9 @@ def arguments(run: RunFolder, settings: Settings, bridge: str) -> list[str]:
         "--no-extensions": resources.no_extensions,
         "--no-skills": resources.no_skills,
         "--no-prompt-templates": resources.no_prompt_templates,
-        "--no-context-files": resources.no_context_files or settings.sandbox,
+        "--no-context-files": resources.no_context_files or resources.distrusts_project or settings.sandbox,
         "--no-mcp": resources.no_mcp or (settings.sandbox and not has_mcp_tools),
-        "--no-approve": settings.sandbox,
+        "--no-approve": settings.sandbox or resources.distrusts_project,
     }
     command += [flag for flag, is_on in switches.items() if is_on]
     return command + _tool_arguments(settings) + _system_prompt(run, settings)

@@ -61,6 +61,7 @@ def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
             "This git repository is your own copy of the user's. Your work is what you have changed in its files when "
             "you answer, committed or not. What you leave in a stash or on another branch does not count."
         )
+        yield "Others work on this machine too. For a server, use $PORT or one of the nine ports after it."
     if sandbox := settings.sandbox:
         hosts = f"only these hosts, through its HTTP proxy: {' '.join(sandbox.allow_host)}"
         writable = ", ".join(["your folder", "/tmp", *sandbox.allow_write])
@@ -79,6 +80,9 @@ def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
         yield f"If you cannot go on without an answer, call `{ASK_TOOL}`. A question in your reply reaches nobody."
     if settings.verification.check:
         yield f"Your work is accepted only if this command then succeeds in your folder: {settings.verification.check}"
+        yield "It must also succeed with the existing tests and their settings as they are now. You may add to them."
+    if settings.verification.review:
+        yield "A reviewer will then read your changes and your answer."
     if settings.verification.schema:
         yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.verification.schema}"
 

@@ -12,7 +12,7 @@ from ..system.checkout import unignored
 from ..system.git import Git, GitError, root_of
 
 MARK = "{item}"
-_FILLED = ("prompt", "goal", "files", "only_write")
+_FILLED = ("prompt", "goal", "files", "only_write", "protect")
 _TOLD = ("prompt", "goal", "files")
 _COMMANDS = ("check", "setup")
 _TASK_KEPT = 24
@@ -72,8 +72,7 @@ def name_for(task: str, item: str) -> str:
 def with_item(values: Mapping[str, Any], item: str) -> dict[str, Any]:
     """The values that have the mark, with the item in its place."""
     found = {key: [each.replace(MARK, item) for each in values[key]] for key in ("prompt", "files") if key in values}
-    if "only_write" in values:
-        found["only_write"] = [_claim(each, item) for each in values["only_write"]]
+    found |= {key: [_claim(each, item) for each in values[key]] for key in ("only_write", "protect") if key in values}
     return found | ({"goal": values["goal"].replace(MARK, item)} if "goal" in values else {})
 
 

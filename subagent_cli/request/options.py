@@ -161,6 +161,8 @@ class _Verification(TypedDict, total=False):
     check: Annotated[_Text, Option(WORDS("COMMAND"), "A shell command that must pass, such as 'pytest -q'.")]
     schema: Annotated[FilePath | Mapping[str, Any] | type[Any] | None, Option(SCHEMA, "A JSON Schema for the answer.")]
     goal: Annotated[_Text, Option(WORDS, "A goal that it must reach before it is done.")]
+    review: Annotated[_Text, Option(TEXT("ROLE"), "Have a child in this role review the work, such as review.")]
+    protect: Annotated[_Texts, Option(TEXTS("GLOB"), "Protect these files as the tests are; '!GLOB' exempts.")]
     max_fixes: Annotated[int | None, Option(COUNT, "How often it may try again. By default 2.", digest="given")]
 
 

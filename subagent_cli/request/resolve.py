@@ -12,8 +12,9 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import InputError
-from ..core.limits import flag
-from ..core.settings import Models, Settings
+from ..core.limits import Limits, flag
+from ..core.permissions import READ_ONLY_TOOLS
+from ..core.settings import Access, Models, Reviewer, Settings, filled
 from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
 from ..pi.forking import parent_conversation
 from ..store.paths import Home, RunFolder
@@ -80,11 +81,15 @@ class Resolver:
         wants_sandbox = values.pop("sandbox", False) or self.config.always
         is_sandboxed = wants_sandbox or any(load_settings(run).sandbox for run in build_on)
         worktree = values["worktree"] = self._worktrees.settings(cwd, values, flags, is_sandboxed=is_sandboxed)
+        review = values.pop("review", None)
         values["lineage"] = lineage(worktree and worktree.repository, build_on)
 
         settings = Settings.of(values)
         settings = settings._replace(models=self._models(settings.models, flags, role))
         settings = within(parent, settings) if parent else settings
+        if review:
+            reviewer = self._reviewer(self._role(cwd, review), settings.models, is_sandboxed=is_sandboxed)
+            settings = settings._replace(verification=settings.verification._replace(review=reviewer))
         if "idempotency_key" in flags:
             settings = settings._replace(key=key_of(flags["idempotency_key"], prompts, task, cwd, given))
         warnings = list(role.warnings if role else ())
@@ -115,11 +120,29 @@ class Resolver:
         provider, model, thinking = inherited_model(self._caller)
         models = models._replace(provider=provider, model=model, thinking=thinking)
         models = with_model(models, None, _unless_inherit(self.config.default_model), None)
-        if role:
-            configured = self.config.role_models.get(role.name.lower())
-            models = with_model(models, None, None if configured else role.model, role.thinking, optional=True)
-            models = with_model(models, None, _unless_inherit(configured), None)
-        return with_model(models, *map(flags.get, _MODEL))
+        return with_model(self._with_roles_model(models, role) if role else models, *map(flags.get, _MODEL))
+
+    def _with_roles_model(self, models: Models, role: Role) -> Models:
+        configured = self.config.role_models.get(role.name.lower())
+        models = with_model(models, None, None if configured else role.model, role.thinking, optional=True)
+        return with_model(models, None, _unless_inherit(configured), None)
+
+    def _reviewer(self, role: Role, models: Models, *, is_sandboxed: bool) -> Reviewer:
+        """Whatever its role allows, a reviewer can only read."""
+        if role.sandbox and not is_sandboxed:
+            raise InputError(f"--review {role.name}: that role needs a sandbox, and shares the run's; add --sandbox")
+        tools = [tool for tool in READ_ONLY_TOOLS if role.tools is None or tool in role.tools or "bash" in role.tools]
+        tools = [tool for tool in tools if tool not in role.ask]
+        own = self._with_roles_model(models, role)
+        return Reviewer(
+            role.name,
+            role.instructions,
+            role.prompt_mode == "replace",
+            Access(tools, tools_optional=True, exclude_tools=role.exclude_tools, hide_ignored=role.hide_ignored),
+            filled(Limits(), vars(role)),
+            None if own.name == models.name else own,
+            role.thinking,
+        )
 
     @cached_property
     def _surroundings(self) -> dict[str, Any]:
@@ -153,7 +176,7 @@ class Resolver:
         own = role.extensions if role else None
         extensions = [self._role_extension(role, each) for each in own or ()] if role else []
         extensions = [*([] if values.get("no_extensions") else extensions), *values.get("extensions", ())]
-        only_write = values.get("only_write")
+        only_write, protect = values.get("only_write"), [*(role.protect if role else ()), *values.get("protect", ())]
         return {
             "created_at": time.time(),
             "cwd": cwd,
@@ -163,6 +186,7 @@ class Resolver:
             "no_extensions": values.get("no_extensions") or own is not None,
             "no_skills": values.get("no_skills") or (role is not None and role.skills == []),
             "only_write": check_patterns(only_write, cwd, "--only-write") if only_write else (),
+            "protect": check_patterns(protect, cwd, "--protect", has_defaults=True),
             "branch": self._branch(cwd),
             "schema": self._schema(values.get("schema")),
         }

@@ -54,6 +54,7 @@ class Worktrees:
         return WorktreeSettings(
             root,
             self._git_folder(root),
+            follows_branch=not (values.get("base") or flags.get("build_on")),
             setup=check_text(setup, "--setup") if setup else None,
             copy=check_patterns(copy, root, "--copy") if copy else (),
         )
@@ -101,7 +102,7 @@ def unseen(after: Sequence[RunFolder], lineage: Sequence[str]) -> Iterator[str]:
     for run in (each for each in after if each.handle not in lineage):
         settings = load_settings(run)
         if can_write(settings.access.tools):
-            advice = "its worktree is made now, not when that run ends"
+            gets, advice = "answer", "its worktree is made now, not when that run ends"
             if settings.worktree:
-                advice = f"use --build-on {run.handle} to get the code"
-            yield f"the new run gets the answer of {run.handle}, but will not see its code; {advice}"
+                gets, advice = "answer and the diff", f"use --build-on {run.handle} to start from that code"
+            yield f"the new run gets the {gets} of {run.handle}, but will not have its code; {advice}"

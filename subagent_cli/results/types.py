@@ -137,9 +137,27 @@ class Removal:
 class Applied(list[str]):
     """The paths that `apply` changed. What is `left_out`, by `exclude` or a merge driver, counts as not applied."""
 
-    def __init__(self, paths: Iterable[str] = (), left_out: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        paths: Iterable[str] = (),
+        left_out: Iterable[str] = (),
+        warnings: Iterable[str] = (),
+        has_changes: bool = True,
+    ) -> None:
         super().__init__(paths)
         self.left_out, self.warnings = list(left_out), list(warnings)
+        self.has_changes = has_changes
+        """False if the child has changed nothing at all."""
+
+
+@dataclass
+class Acceptance:
+    """The `files` whose changes were accepted, and the handles of the runs that were `resumed` since they waited."""
+
+    handle: str
+    files: list[str]
+    resumed: list[str]
+    warnings: list[str]
 
 
 @dataclass
@@ -195,6 +213,7 @@ class Row:
     cost: float = 0.0
     paused_until: str | None = None
     ignored_files: list[str] = field(default_factory=list)
+    review: str | None = None
 
 
 @dataclass

@@ -10,7 +10,6 @@ from .frontmatter import Value
 TABLES = ("permission", "permissions", "hooks")
 """The keys whose values are read as they are written."""
 READ_ONLY_KEYS = {"permissionmode": "plan", "readonly": "true", "sandboxmode": "read-only"}
-READ_ONLY = ("read", "grep", "find", "ls", "git_read")
 _VERDICTS = ("allow", "ask", "deny")
 _IN_WORD = r"""(?:\([^)\n]*\)|:(?![\s{\["']|$)|[^\s{}\[\],:])+"""
 # Quoted text, a comment, a bracket, a list's dash, a key's colon, or plain words.

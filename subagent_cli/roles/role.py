@@ -12,16 +12,16 @@ from ..core.durations import parse_duration
 from ..core.errors import InputError
 from ..core.limits import Limits
 from ..core.models import THINKING_LEVELS, split_thinking
-from ..core.permissions import BUILT_IN_TOOLS
+from ..core.permissions import BUILT_IN_TOOLS, READ_ONLY_TOOLS
 from ..store.files import read_text
 from ..store.validation import Duration, problems
 from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
-from .permissions import READ_ONLY, READ_ONLY_KEYS, TABLES, Permissions, read_permissions
+from .permissions import READ_ONLY_KEYS, TABLES, Permissions, read_permissions
 
 _TABLE = r"""\{|["']?[\w*.-]+["']?:\s"""
-_AS_WRITTEN = ("setup", "check", "goal", "max_fixes", "retry_for", "fallback_model", "can_ask", "sandbox")
+_AS_WRITTEN = ("setup", "check", "goal", "review", "max_fixes", "retry_for", "fallback_model", "can_ask", "sandbox")
 _OPTIONS = (*_AS_WRITTEN, "tools", "schema", "worktree", "fork")
 _SPELLINGS = {
     "allowedtools": "tools",
@@ -72,6 +72,8 @@ class _Fields(BaseModel):
     check: str | None = None
     schema_file: str | None = None
     goal: str | None = None
+    review: str | None = None
+    protect: _Names = []
     max_fixes: NonNegativeInt | None = None
     retry_for: Duration | None = None
     fallback_model: _Names = []
@@ -125,6 +127,8 @@ class Role:
     can_ask: bool = False
     sandbox: bool = False
     ask: list[str] = field(default_factory=list)
+    review: str | None = None
+    protect: list[str] = field(default_factory=list)
 
     def locate(self, written: str, caller: Caller = PROCESS) -> str:
         """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""
@@ -183,7 +187,7 @@ def _by_field(values: dict[str, Value]) -> dict[str, Any]:
 
 
 def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
-    for name in ("enabled", "prompt_mode", "hide_ignored", "exclude_extensions", *_AS_WRITTEN):
+    for name in ("enabled", "prompt_mode", "hide_ignored", "exclude_extensions", "protect", *_AS_WRITTEN):
         setattr(role, name, getattr(fields, name))
     role.name, role.description = fields.name or os.path.basename(role.path)[:-3], fields.description.strip()
     role.tools, dropped = (None, []) if fields.tools is None else tools.allowed(fields.tools)
@@ -207,7 +211,7 @@ def _fill(role: Role, fields: _Fields, caller: Caller) -> None:
 
 def _restrict(role: Role, permissions: Permissions) -> None:
     if permissions.is_read_only:
-        role.tools = [tool for tool in READ_ONLY if role.tools is None or tool in role.tools]
+        role.tools = [tool for tool in READ_ONLY_TOOLS if role.tools is None or tool in role.tools]
     role.deny(permissions.denied)
     role.ask = [tool for tool in dict.fromkeys(permissions.asked) if tool in BUILT_IN_TOOLS]
     role.deny([tool for tool in permissions.asked if tool not in BUILT_IN_TOOLS])  # `--ask` needs a tool that exists.

@@ -4,6 +4,7 @@ Whatever ends, wakes, resumes or removes a run holds that lock, and only its hol
 finds no worker has the run to itself, and does the worker's part.
 """
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +12,9 @@ from contextlib import contextmanager, suppress
 
 from ..core import decisions
 from ..core.errors import StorageError, SubagentError, UnknownRunError
+from ..core.events import Replied, Reviewed, TurnEnded
 from ..session.feed import Feed
-from ..store import files, locks
+from ..store import files, locks, placeholders
 from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.paths import RunFolder
@@ -70,10 +72,46 @@ def take_over(journal: Journal) -> None:
         end_by_force(run)
     recorder = Recorder(journal, load_settings(run))
     recorder.take_over()
+    end_review(journal)
     journal.decide(decisions.conclude, recorder.work())
     if not locks.is_held(run.worker_lock):  # A holder that is only slow still has the run, and needs them.
         for path in (run.worker_socket, run.launch_socket, run.proxy_socket, run.pane_pipe):
             files.remove(path)
+
+
+def end_review(journal: Journal) -> Reviewed | None:
+    """End the run's reviewer, if it has one, record what came of it, and delete it. Each step may be repeated."""
+    own, home, reviewed = journal.run, journal.run.session.home, None
+    try:
+        handle = files.read_file(own.reviewer).decode()
+    except FileNotFoundError:
+        return None
+    run = home.find(handle)
+    with suppress(UnknownRunError):
+        if run and (settings := load_settings(run)).family.parent == own.handle:
+            with controlling(run):
+                (theirs := Journal(run)).decide(decisions.stop, None)
+                take_over(theirs)
+                journal.decide(decisions.note_review, reviewed := _review_of(theirs, settings.role or ""))
+                placeholders.clear(run.path)
+                os.rename(run.path, run.doomed)
+                for name in settings.family.payers:
+                    files.remove(f"{home.session(name).guests}/{handle}")
+                for path in (run.link, run.control_lock):
+                    files.remove(path)
+                files.remove_folder(run.doomed)
+    files.remove(own.reviewer)
+    return reviewed
+
+
+def _review_of(journal: Journal, role: str) -> Reviewed:
+    state, events = journal.refresh(), [record.event for record in journal.records()]
+    answers = [json.loads(each.text) for each in events if isinstance(each, TurnEnded) and each.is_json]
+    answer = answers[0] if answers else {"verdict": None, "findings": []}
+    steps = sum(isinstance(each, Replied) for each in events)
+    return Reviewed(
+        journal.run.handle, role, state.model.name, answer["verdict"], answer["findings"], state.usage, steps
+    )
 
 
 def await_worker(journal: Journal, done: Callable[[], bool], timeout: float) -> bool:

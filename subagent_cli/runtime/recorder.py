@@ -36,7 +36,7 @@ class Recorder:
         self.progressed = False
         self.last_reply: Reply | None = None
         """The last reply of the Pi that is running."""
-        self._has_checks = bool(settings.verification.check or settings.verification.schema or settings.worktree)
+        self._has_checks = bool(settings.must_prove or settings.verification.schema or settings.worktree)
         self.delivered: set[str] = set()
         """The ids of messages in the transcript, in case word of their acceptance is still on its way."""
         self._seen = self._known = 0

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Literal, NamedTuple
 
 from ..core.errors import RunError
@@ -83,6 +84,12 @@ class Box:
             arguments += ["--setenv", "LD_LIBRARY_PATH", libraries]
         launcher = [python, "-I", "-S", "-c", LAUNCHER, kind]
         return Program([*arguments, "--", *launcher, *program.arguments], "/", env, program.umask)
+
+    def around(self, folder: str) -> "Box":
+        """The same sandbox, with another folder to work in. Ask only one that has confined a program."""
+        other = copy(self)
+        other.policy = self.policy._replace(folder=folder)
+        return other
 
     def has_lapsed(self) -> bool:
         """Whether the user has replaced something that the tools' sandbox protects. Its mount went with the old one."""

@@ -125,6 +125,13 @@ class RunFolder(NamedTuple("RunFolder", [("session", SessionFolder), ("handle", 
     """When each POSIX session of its tools and checks began, and when its leader ended."""
     outputs = _Inside("outputs")
     """The names of the files in which Pi has kept long output."""
+    answer = _Inside("answer")
+    """What a check is given as the answer."""
+    patch = _Inside("changes.patch")
+    """The start of its worktree's diff at the end of the last turn, for the runs that come after it."""
+    disputed_patch = _Inside("disputed.patch")
+    reviewer = _Inside("reviewer")
+    """The handle of the run that is reviewing it."""
     pane_pipe = _Inside("pane.pipe")
     """The shell in a pane that the holder has made waits on this."""
 

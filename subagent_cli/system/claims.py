@@ -39,17 +39,21 @@ class Claim(NamedTuple):
     patterns: Sequence[str]
 
     def covers(self, path: str) -> bool:
-        """`path` is absolute, with its links resolved. The last pattern that matches it, or a folder of it, decides.
+        """`path` is absolute, with its links resolved."""
+        return bool(self.verdict(path))
+
+    def verdict(self, path: str) -> bool | None:
+        """What the last pattern that matches the path, or a folder of it, says. None if there is none.
 
         To git, `!tests/` after `**` would leave out that folder and none of its files.
         """
         parts = os.path.relpath(path, self.folder).split("/")
         if {"..", ".", ".git"} & set(parts):
-            return False
+            return None
         for pattern in reversed(self.patterns):
             if _spec(pattern.removeprefix("!")).match_file("/".join(parts)):
                 return not pattern.startswith("!")
-        return False
+        return None
 
     def shared_path(self, other: "Claim", env: Mapping[str, str]) -> str | None:
         """A path that both cover, whether or not it exists."""
@@ -89,7 +93,7 @@ class Claim(NamedTuple):
         yield from (f"{self.folder}/{name}" for name in unignored(Git(self.folder, env)))
 
 
-def check_patterns(written: Sequence[str], folder: str, option: str) -> list[str]:
+def check_patterns(written: Sequence[str], folder: str, option: str, *, has_defaults: bool = False) -> list[str]:
     """`./src` and a full path would match nothing to git, and are taken as they were meant."""
     patterns = [re.sub(rf"^(!?)(?:\.|{re.escape(folder)})/", r"\1/", each.strip()) for each in written]
     for pattern in patterns:
@@ -99,7 +103,7 @@ def check_patterns(written: Sequence[str], folder: str, option: str) -> list[str
             usable = False
         if not usable or ".." in pattern.split("/"):
             raise InputError(f"{option} {pattern!r} is not a gitignore pattern for paths in {folder}")
-    if all(pattern.startswith("!") for pattern in patterns):
+    if not has_defaults and all(pattern.startswith("!") for pattern in patterns):
         raise InputError(
             f"{option} has only exceptions (patterns that start with `!`); add a pattern such as '**' before them"
         )

@@ -174,6 +174,22 @@ def _is_worker(words: list[str], run: RunFolder) -> bool:
     return words[-3:-2] == ["-m"] and words[-2].startswith("subagent_cli.") and words[-1] == run.path
 
 
+def run_of(process: Process) -> str | None:
+    """The handle of the run whose tool, set-up or check has started it. What Pi's extensions start does not count."""
+    import psutil
+
+    with if_still_there():
+        if psutil.Process(os.getsid(process.pid)).cmdline()[-2:-1] == [WORKER_MODULE]:
+            return None
+    with if_still_there():
+        for each in (process, *process.parents()):  # A server may have overwritten its environment with a title.
+            if each.cmdline()[-2:-1] == [WORKER_MODULE]:
+                return os.path.basename(each.cmdline()[-1])
+            if handle := each.environ().get(MARK):
+                return handle
+    return None
+
+
 def agents_variable(name: str) -> str | None:
     """A variable of the agent in whose shell this process runs, which is the nearest ancestor with no `AI_AGENT`."""
     import psutil

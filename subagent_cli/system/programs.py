@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from ..store.paths import RunFolder
@@ -42,8 +43,11 @@ def running() -> set[int]:
     return {process.pid for process in _started if process.returncode is None}
 
 
-def run_kept(run: RunFolder, program: Program, output: IO[bytes]) -> int:
-    """Returns its status. Nothing that it starts outlasts it, or this process."""
+def run_kept(run: RunFolder, program: Program, output: IO[bytes]) -> Generator[float, None, int]:
+    """Returns its status, and yields now and then. Nothing that it starts outlasts it, or this process."""
     kept = program._replace(arguments=[sys.executable, "-I", "-S", _KEEPER, *program.arguments])
     with start(run, kept, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True) as process:
-        return process.wait()
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(0.1)
+            yield 0.0

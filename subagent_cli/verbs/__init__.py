@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import abort, apply, approve, attach, batch, budget, diff, goal, grants, land, logs, prune  # noqa: I001
-    from . import rename, report, resume, rm, roles, search, send, spawn, stop, wait, watch
+    from . import abort, accept, apply, approve, attach, batch, budget, diff, goal, grants, land, logs  # noqa: I001
+    from . import prune, rename, report, resume, rm, roles, search, send, spawn, stop, wait, watch
 
 __all__ = [
-    "abort", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "grants", "land", "logs", "prune",
-    "rename", "report", "resume", "rm", "roles", "search", "send", "spawn", "stop", "wait", "watch",
+    "abort", "accept", "apply", "approve", "attach", "batch", "budget", "diff", "goal", "grants", "land", "logs",
+    "prune", "rename", "report", "resume", "rm", "roles", "search", "send", "spawn", "stop", "wait", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

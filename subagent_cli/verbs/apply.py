@@ -18,7 +18,7 @@ from ..worktrees.runs import chain_of, open_run
 from ..worktrees.worktree import Worktree
 
 
-def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str]) -> Applied:
+def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str], force: bool) -> Applied:
     with controlling(run):
         chain = chain_of(caller, own := open_run(caller, run))
         git, settings = own.tree.git, own.settings
@@ -28,7 +28,7 @@ def apply(caller: Caller, run: RunFolder, *, rebind: bool, exclude: Sequence[str
             applying.check_resting(chain)
             if (moved := drift(git, settings.in_worktree.repository_branch)) and not rebind:
                 raise RunError(f"{moved}\nSwitch back, or run `subagent apply --rebind {run.handle}`.")
-            outcome = applying.apply(chain, excluded)
+            outcome = applying.apply(chain, excluded, force=force)
         if moved:
             rebound = settings.in_worktree._replace(repository_branch=branch_of(git))
             save_settings(run, settings._replace(worktree=rebound))

@@ -1,6 +1,6 @@
 """Putting runs on a branch: which runs, and in what surroundings their check is run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core.calls import listed
@@ -9,8 +9,10 @@ from ..core.settings import Sandbox, Settings, filled
 from ..core.state import phase
 from ..core.values import digest_of
 from ..landing.branch import Branch
-from ..landing.queue import Queue
-from ..landing.trials import Trials
+from ..landing.hooks import Hooks
+from ..landing.queue import Listeners, Queue
+from ..landing.scratch import Scratch
+from ..landing.trial import Trial
 from ..request.config import load_config
 from ..request.message import Content
 from ..request.sandbox_options import with_allowances
@@ -27,6 +29,8 @@ from ..worktrees.sandboxed import ALLOWANCES, allowances_of, held_by
 from .resume import resume
 from .send import accept
 from .wait import Wait, until_answered
+
+__all__ = ["Listeners", "land", "leaves"]
 
 
 class _Children(NamedTuple):
@@ -56,7 +60,8 @@ def land(
     *,
     fix: bool,
     group: int,
-    say: Callable[[str], None],
+    verify: bool,
+    listeners: Listeners,
 ) -> list[Landing]:
     if not (chains := [chain_of(caller, open_run(caller, run)) for run in runs]):
         raise InputError("there is nothing to land: no run with a worktree was given")
@@ -66,14 +71,21 @@ def land(
             f"these runs are in different repositories, {listed(sorted(checkouts))}; land one repository at a time"
         )
     branch, home = Branch(chains[0][-1].tree.storage, name), runs[0].session.home
-    sandbox = _sandbox(caller, home, branch, [own for chain in chains for own in chain]) if check else None
-    trials = Trials(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox)
-    with locks.exclusive(trials.lock):
-        trials.clear()
+    every = list({own.tree.handle: own for chain in chains for own in chain}.values())
+    settings = [own.settings for own in every if own.settings]
+    hooks = found if verify and (found := Hooks(branch.git)).events else None
+    has_checks = any(each.verification.check for each in settings) if check is None else check
+    sandbox = _sandbox(caller, home, branch, every) if has_checks or hooks else None
+    scratch = Scratch(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox)
+    if locks.is_held(scratch.lock):
+        listeners.say(f"Waiting for another `land` on {name} to end.")
+    with locks.exclusive(scratch.lock):
+        scratch.clear()
         try:
-            return Queue(_Children(caller), home, branch, trials, chains, check, fix, say).run(group)
+            trial = Trial(scratch, branch, settings, check, hooks, listeners.say)
+            return Queue(_Children(caller), home, branch, trial, chains, listeners, may_fix=fix, size=group).run()
         finally:
-            trials.clear()
+            scratch.clear()
 
 
 def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:

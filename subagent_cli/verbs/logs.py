@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from typing import Any, Literal
 
 from ..core import events as ev
+from ..core.calls import listed
 from ..core.entries import Delivered, Entry, Reply, Result, Typed
 from ..core.errors import InputError, UnknownRunError
 from ..core.state import needs_resume
@@ -45,6 +46,10 @@ class LogReader:
             elif isinstance(event, ev.CheckPassed) and state.turn:
                 yield from self._entries(state.turns + 1)
                 yield Message(state.turns + 1, "worker", f"check passed: {event.command}")
+            elif isinstance(event, ev.Reviewed | ev.ChangesAccepted):
+                turn = state.turns + bool(state.turn)
+                yield from self._entries(turn)
+                yield Message(turn, "worker", _verdict(event))
             elif isinstance(event, ev.TurnEnded):
                 yield from self._entries(event.turn)
                 self._streamed = ""
@@ -91,6 +96,13 @@ class LogReader:
                 if rest:
                     yield Text(turn, rest)
                 yield from (ToolCall(turn, *call) for call in entry.calls)
+
+
+def _verdict(event: ev.Reviewed | ev.ChangesAccepted) -> str:
+    if isinstance(event, ev.ChangesAccepted):
+        return f"the {event.by} accepted the changes to: {listed([path for path, *_ in event.changes])}"
+    findings = "".join(f"\n- {each}" for each in event.findings)
+    return f"review by {event.role}, on {event.model or 'no model'}: {event.verdict or 'no verdict'}{findings}"
 
 
 class Follower(LogReader):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core.errors import RunError, SubagentError, UnknownRunError
-from ..landing.trials import sweep_trials
+from ..landing.scratch import sweep_trials
 from ..results.types import Removal
 from ..runtime.control import controlling
 from ..store import files

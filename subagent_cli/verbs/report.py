@@ -38,6 +38,8 @@ NEEDS = {
     "request": ("The request failed", "subagent logs RUN --tail 10"),
     "over_limit": ("Over a limit", "subagent resume RUNS LIMIT"),
     "check_failed": ("The check failed", 'subagent send RUN "MESSAGE"'),
+    "protected": ("Changed protected files", "subagent diff RUN --protected"),
+    "review": ("The review failed", 'subagent send RUN "MESSAGE"'),
     "truncated": ("Cut off", 'subagent send RUN "MESSAGE"'),
     "failed": ("Failed", "subagent resume RUNS"),
     "held_back": ("Held back by another run", "subagent resume RUNS"),
@@ -50,7 +52,7 @@ NEEDS = {
     "damaged": ("Damaged", "subagent status RUN"),
 }
 _KINDS_OF_FAILURE = ("budget", "held_back", "account", "limit", "outage")
-_EACH_ALONE = ("question", "approval", "dialog", "ignored", "damaged")
+_EACH_ALONE = ("question", "approval", "dialog", "protected", "review", "ignored", "damaged")
 
 
 class _Trouble(NamedTuple):
@@ -108,11 +110,13 @@ def _read(
     status = status_of(run, settings, state, has_worker=has_worker)
     outcome = None if state.unfinished else state.last.outcome
     check = "passed" if outcome and state.last.check_passed else None
-    if outcome == "check_failed":
+    if outcome == "check_failed" and state.last.verdict != "fail":
         check = "failed"
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
+    if outcome and state.last.verdict:
+        row.review = f"{state.last.verdict}ed"
     if settings.worktree:
         row.ignored_files = status.ignored_files
         with suppress(SubagentError):  # The repository may be gone.
@@ -156,11 +160,13 @@ def _trouble(status: Status, state: State) -> _Trouble | None:
         return _Trouble("account", "\n".join(state.turn.warnings))
     if state.unfinished:
         return _Trouble("stopped", "it was stopped with work left") if status.state == "stopped" else None
-    if cause and cause.kind == "unanswered":
-        return _Trouble("unanswered", str(cause))
+    if cause and cause.kind in ("unanswered", "protected", "review"):
+        return _Trouble(cause.kind, str(cause))
     if cause and state.last.outcome not in (None, "completed"):
         kind = cause.error_kind if state.last.outcome == "error" else str(state.last.outcome)
         return _Trouble(kind, str(cause), cause.limit)
+    if state.proof.dispute_offset is not None:
+        return _Trouble("protected", "it passes the check of `land` only with its changes to protected files")
     if state.setbacks:
         return _Trouble("setback", "; ".join(each.text for each in state.setbacks))
     return _Trouble("warning", "\n".join(state.last.warnings)) if state.last.warnings else None

@@ -21,16 +21,22 @@ class AppliedFiles(NamedTuple):
     changed: list[str]
     left_out: list[str]
     warnings: list[str]
+    has_changes: bool
 
 
-def apply(chain: Sequence[WorktreeRun], excluded: Claim) -> AppliedFiles:
+def apply(chain: Sequence[WorktreeRun], excluded: Claim, *, force: bool) -> AppliedFiles:
     """The caller holds the lock of the working tree."""
-    own, outcome = chain[-1].tree, AppliedFiles([], [], [])
+    own = chain[-1].tree
     aside = checkout.clear_aside(git := own.git)
     with ThreadPoolExecutor() as pool:
         pending = pool.map(lambda each: each.tree.work(), chain)
         on_disk, works = snapshot(git), list(pending)
     check_resting(chain)
+    outcome = AppliedFiles([], [], [], any(changes(git, *work.delta) for work in works))
+    for each, work in zip(chain, works, strict=True):
+        if not force and (why := _unproven(each, work)):
+            forcing = f"To take it anyway, run `subagent apply --force {own.handle}`."
+            raise RunError(f"nothing was applied, since the work of {each.label} has not passed: {why}\n{forcing}")
     cut_off = own.state().applying
     files = before = rewound(git, on_disk, *cut_off) if cut_off else on_disk
     taken = []
@@ -56,6 +62,15 @@ def check_resting(chain: Sequence[WorktreeRun]) -> None:
         if (state := each.state()) and state.may_write:
             handle = each.tree.handle
             raise RunError(f"{handle} is still in a turn; run `subagent wait {handle}` first, or stop it")
+
+
+def _unproven(run: WorktreeRun, work: Work) -> str | None:
+    """A turn that is cut short before its check is no better than one that fails it."""
+    if not (run.settings and (state := run.state())) or not changes(run.tree.git, *work.delta):
+        return None
+    if state.last.outcome == "check_failed" or (run.settings.verification.judges_work and state.last.cause):
+        return f"its last turn ended as {state.last.outcome}: {state.last.cause}\n{run.way_out(state)}".strip()
+    return run.unreviewed(work)
 
 
 def _add(run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: AppliedFiles) -> tuple[str, Delta]:

@@ -13,7 +13,8 @@ from ..system.git import Git
 from .python import rehome
 
 _ALWAYS = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
-_CLONE = ["-c"] if sys.platform == "darwin" else ["--reflink=auto"]
+CP = ("/bin/cp", "-pPR", "-c" if sys.platform == "darwin" else "--reflink=auto")
+"""It makes clones, where the file system can."""
 
 
 def included_patterns(root: str) -> list[str]:
@@ -58,7 +59,7 @@ def copy(checkout: Git, paths: Sequence[str], worktree: str) -> list[str]:
             continue  # A link that the worktree has would lead the copy out of it.
         os.makedirs(target, exist_ok=True)
         for start in range(0, len(sources), 500):
-            command = ["/bin/cp", "-pPR", *_CLONE, *(f"{root}/{path}" for path in sources[start : start + 500]), target]
+            command = [*CP, *(f"{root}/{path}" for path in sources[start : start + 500]), target]
             if (result := subprocess.run(command, capture_output=True, env={"LC_ALL": "C"})).returncode:
                 raise RunError(f"cannot copy into the worktree: {os.fsdecode(result.stderr).strip()[-400:]}")
         copied += sources

@@ -19,7 +19,7 @@ from ..system.git import Git, config_matching, nul_separated, one_a_line, submod
 from . import lfs, mirror, python
 from .git_folder import START, Template
 from .storage import Storage, range_of
-from .trees import ABSENT, Change, changes, commit, scratch_index, stage
+from .trees import ABSENT, changes, commit, scratch_index, stage
 
 
 class PrivateRepository:
@@ -29,7 +29,11 @@ class PrivateRepository:
     `.git` is a second one that the child never sees, so that a person can run git there.
     """
 
-    def __init__(self, caller: Caller, storage: Storage, path: str, support: str, engine: str | None) -> None:
+    def __init__(
+        self, caller: Caller, storage: Storage, path: str, support: str, engine: str | None, *, is_whole: bool = False
+    ) -> None:
+        self._is_whole = is_whole
+        """It has all the files of a commit, even if the user's checkout is sparse."""
         self.path, self.support, self._engine, self.is_sandboxed = path, support, engine, bool(engine)
         self.childs_folder = f"{support}/git" if engine else f"{path}/.git"
         self.index = f"{support}/index"
@@ -42,6 +46,8 @@ class PrivateRepository:
         """The user's git, with this folder as its working tree. It needs an index to be given."""
         checkout = self._storage.git
         git = checkout._replace(folder=self.path, git_folder=f"{checkout.folder}/.git")
+        if self._is_whole:
+            git = git.configured("core.sparseCheckout=false")
         return self._guarded(git).configured("core.untrackedCache=false", "core.ignoreStat=false")
 
     @cached_property
@@ -71,7 +77,9 @@ class PrivateRepository:
         for folder in self._git_folders:
             remove_folder(folder)
             template.write(folder, head, branch, refs, may_push=may_push, confined=folder != f"{self.path}/.git")
-            receive(Git(self.path, self._storage.git.env, folder), pack)
+            receive(git := Git(self.path, self._storage.git.env, folder), pack)
+            if self._is_whole and os.path.exists(f"{folder}/info/sparse-checkout"):
+                git("config", "core.sparseCheckout", "false")
 
     def borrow(self) -> None:
         """Its way to the user's objects is a link of ours, so that they can move. Git LFS looks beside them."""
@@ -104,14 +112,6 @@ class PrivateRepository:
                 git("update-index", "--no-skip-worktree", "-z", "--stdin", input=nul_separated(absent))
             self._keep_index(git)
         replace_file(f"{self.support}/absent", nul_separated(absent), durable=False)
-
-    def put_back(self, wanted: Sequence[Change]) -> None:
-        """Write these files as the changes leave them, and no others."""
-        with scratch_index(self.files, wanted) as git:
-            git("checkout-index", "--force", "--all")
-        for path in (f"{self.path}/{each.path}" for each in wanted if each.new_mode == ABSENT):
-            if os.path.realpath(os.path.dirname(path)) == os.path.dirname(path) and not os.path.isdir(path):
-                remove(path)
 
     def left_out(self) -> list[str]:
         """The files that the user's sparse checkout kept us from writing."""

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from ..core.calls import labelled, listed, one_line
-from ..core.errors import RunError
+from ..core.calls import labelled, listed, one_line, ways_to_accept
+from ..core.errors import RunError, UnknownRunError
 from ..core.events import TurnEnded
 from ..core.paths import moved
 from ..core.settings import Settings, Snapshot
@@ -20,6 +21,7 @@ from ..system.caller import Caller
 from ..system.claims import Claim
 from ..system.git import SUBMODULE, Git
 from . import branch, copies, ignored_files, turns
+from .accepted import with_accepted
 from .mirror import Mirror
 from .moving import lacking
 from .opening import exclusive, located, without_run, worktree_of
@@ -42,9 +44,33 @@ class WorktreeRun(NamedTuple):
         return self.run and Journal(self.run).refresh()
 
     @property
+    def name(self) -> str | None:
+        with suppress(UnknownRunError):
+            return (state := self.state()) and state.name
+        return None
+
+    @property
     def label(self) -> str:
-        state = self.state()
-        return labelled(self.tree.handle, state and state.name)
+        return labelled(self.tree.handle, self.name)
+
+    def way_out(self, state: State) -> str:
+        """What a person can do, if only its changes to protected files are in the way."""
+        return "" if state.proof.dispute_offset is None else ways_to_accept(self.tree.handle)
+
+    def unaccepted(self, work: Work) -> list[Change]:
+        """Its changes, less those to protected files that have been accepted."""
+        git, (base, tree) = self.tree.git, work.delta
+        return changes(git, with_accepted(git, Journal(self.run), base, tree) if self.run else base, tree)
+
+    def is_verified(self, work: Work) -> bool:
+        """Whether this is the very work that passed its check or its review."""
+        return bool((state := self.state()) and state.proof.tree == work.delta.tree)
+
+    def unreviewed(self, work: Work) -> str | None:
+        if not (self.settings and self.settings.verification.review) or self.is_verified(work):
+            return None
+        again = f'`subagent send {self.tree.handle} "Check your work"`'
+        return f"its work has changed since its review; to have it reviewed again, run {again}"
 
     def description(self) -> str:
         """A commit message, from its name and its last answer."""
@@ -99,7 +125,8 @@ class WorktreeRun(NamedTuple):
             return f"the worktree of {tree.handle} has {work.half_done}\n{advice}"
         claims = self.settings.claims if self.settings else []
         for claim in (Claim(*each) for each in claims):
-            if outside := [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]:
+            outside = [change.path for change in made if not claim.covers(f"{tree.path}/{change.path}")]
+            if outside and (outside := sorted({each.path for each in self.unaccepted(work)}.intersection(outside))):
                 return f"{tree.handle} may write only {', '.join(claim.patterns)}, but changed: {listed(outside)}"
         moved_on = {each.path for each in made if SUBMODULE in (each.old_mode, each.new_mode)}
         if inner := [*moved_on, *work.out_of_reach]:

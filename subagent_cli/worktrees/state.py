@@ -64,6 +64,8 @@ class Running(NamedTuple):
     kind: Command
     tree: str
     outputs: Sequence[str] = ()
+    swapped: Sequence[Change] = ()
+    """What we change in the files for as long as it runs."""
 
 
 class ByProduct(NamedTuple):
@@ -123,6 +125,8 @@ class WorktreeState(NamedTuple):
     move: Move | None = None
     message: str | None = None
     """The commit message of work that has been sent back."""
+    needs_message: bool = False
+    """A hook has refused that message, so the child's next commits give another."""
     first_commit: str | None = None
     """The user's commit that it was made from, if it has been moved since."""
     former_origins: Sequence[Origin] = ()
@@ -146,6 +150,8 @@ class WorktreeState(NamedTuple):
         ids += [each.change.old_id for each in self.by_products if each.change.old_mode != ABSENT]
         ids += [self.result and self.result.commit, self.packed and self.packed.head]
         ids.append(self.running and self.running.tree)
+        if self.running:
+            ids += [each.old_id for each in self.running.swapped if each.old_mode != ABSENT]
         if self.move:
             ids += [self.move.onto, self.move.before, self.move.after]
         return set(filter(None, ids))
@@ -154,6 +160,9 @@ class WorktreeState(NamedTuple):
 
     def begin_command(self, running: Running) -> "WorktreeState":
         return self._replace(running=running)
+
+    def swap_back(self) -> "WorktreeState":
+        return self._replace(running=self.running and self.running._replace(swapped=()))
 
     def end_command(self, made: Iterable[ByProduct]) -> "WorktreeState":
         """A file that is still as the last command left it goes back to what it was before that one.
@@ -200,8 +209,8 @@ class WorktreeState(NamedTuple):
     def end_landing(self, landed: Landed) -> "WorktreeState":
         return self._replace(landed=landed, message=None, sent_back=None)
 
-    def send_back(self, move: Move, message: str) -> "WorktreeState":
-        return self._replace(move=move, message=message)
+    def send_back(self, move: Move, message: str, needs_message: bool) -> "WorktreeState":
+        return self._replace(move=move, message=message, needs_message=needs_message)
 
     def arrive(self, work: Delta, files_changed: int, former_head: str | None, sent_back: str) -> "WorktreeState":
         """The files have been moved. What was applied or landed before is part of the new start."""

@@ -15,7 +15,7 @@ from ..store.files import read_file, replace_file
 from ..system.git import Git
 from .scan import Files, Scan, files_under, in_new_caches
 from .state import ByProduct, Running, WorktreeState
-from .trees import ABSENT, LINK, Change, changes, patched
+from .trees import ABSENT, LINK, Change, changes, patched, removals_first
 
 _OUTPUT = re.compile(r"""(?:(?<!>)>(?!>)|\btee (?!-))\s*(?:"([^"$`]+)"|'([^']+)'|([^\s;&|<>()$`'"]+))""")
 
@@ -101,8 +101,7 @@ def sift(git: Git, state: WorktreeState, supplies: Supplies, base: str, tree: st
         foreign.update(path for path in made if is_within(path, link))
     undoing = {each.path: each for each in _undoing(git.folder, state.by_products, made)}
     undoing |= {path: made[path].undone for path in foreign}
-    removals_first = sorted(undoing.values(), key=lambda each: each.new_mode != ABSENT)
-    return Sifted(patched(git, tree, removals_first), set(undoing))
+    return Sifted(patched(git, tree, removals_first(undoing.values())), set(undoing))
 
 
 def leads_into(root: str, path: str, folders: Iterable[str]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from ..core.calls import cut_patch
 from ..system.git import FullDiskError, Git, GitError, nul_separated
 
 LINK, ABSENT = "120000", "000000"
@@ -40,7 +41,7 @@ def stage(git: Git, changes: Iterable[Change]) -> None:
         git("update-index", "-z", "--index-info", input=nul_separated(lines))
 
 
-def snapshot(checkout: Git) -> str:
+def snapshot(checkout: Git, *, skips_trouble: bool = False) -> str:
     """The tree of all that git does not ignore in the user's checkout, as it is on disk."""
     root = checkout.folder
     with scratch_index(checkout) as git:
@@ -53,7 +54,7 @@ def snapshot(checkout: Git) -> str:
             for unmark in ("--no-assume-unchanged", "--no-skip-worktree"):
                 git("update-index", unmark, "-z", "--stdin", input=nul_separated(marked))
         try:
-            git("add", "--all", "--sparse")
+            git("add", "--all", "--sparse", "--ignore-errors", ok=(0, 1) if skips_trouble else (0,))
         except FullDiskError:
             raise
         except GitError as error:
@@ -82,6 +83,14 @@ def changed_paths(git: Git, old: str, new: str) -> set[str]:
     return {change.path for change in changes(git, old, new)}
 
 
+def shortened_patch(git: Git, old: str, new: str, longest: int) -> str:
+    """The changes as a model is shown them: a list of the files, and as much of the patch as fits."""
+    patch = (
+        git.run("diff-tree", "-r", "--find-renames", "--stat=200", "--patch", old, new).stdout if old != new else b""
+    )
+    return cut_patch(patch[: 4 * longest + 1].decode(errors="replace"), longest)
+
+
 def filters(git: Git, paths: Iterable[str], *options: str) -> dict[str, str]:
     """The paths that go through a filter on their way into git, each with the filter's name."""
     fields = git.paths("check-attr", *options, "--stdin", "filter", input=nul_separated(paths))
@@ -95,6 +104,11 @@ def patched(git: Git, tree: str, made: Iterable[Change]) -> str:
         return tree
     with scratch_index(git, made, tree=tree) as scratch:
         return scratch("write-tree")
+
+
+def removals_first(made: Iterable[Change]) -> list[Change]:
+    """A file may come where a folder goes."""
+    return sorted(made, key=lambda each: each.new_mode != ABSENT)
 
 
 def with_files_of(git: Git, tree: str, other: str, paths: Container[str]) -> str:

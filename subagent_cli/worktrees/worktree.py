@@ -16,11 +16,12 @@ from .footing import find_footing
 from .history import History, note_fetched, read_history
 from .merging import lines_after
 from .repository import PrivateRepository
+from .rewriting import rewrite
 from .scan import Files, Scan, files_under, scan
 from .state import Command, Delta, Running, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, by_products, leads_into, outputs_of, read_supplies, sift, write_supplies
-from .trees import changes
+from .trees import Change, changes
 
 
 class Work(NamedTuple):
@@ -65,6 +66,11 @@ class Worktree:
     @property
     def exists(self) -> bool:
         return os.path.isdir(self.path)
+
+    @property
+    def is_kept(self) -> bool:
+        """False once `rm` has let go of it."""
+        return bool((state := self.read()) and not state.is_removed)
 
     def read(self) -> WorktreeState | None:
         """None until it is made."""
@@ -177,14 +183,21 @@ class Worktree:
                 return self.history(state)[1].head
         return (packed := self.state().packed) and packed.head
 
-    def begin_command(self, kind: Command, command: str, cwd: str) -> None:
-        """From now to `end_command`, whatever changes is not the child's doing."""
+    def begin_command(self, kind: Command, command: str, cwd: str, swap: Sequence[Change] = ()) -> None:
+        """From now to `end_command`, whatever changes is not the child's doing, and the files have the `swap`."""
         self.end_command(was_killed=True)
         _, found = self.look(self.state())
         supplies = read_supplies(support := self.repository.support)
         write_supplies(support, supplies._replace(before=supplies.watched(self.path, found)))
-        running = Running(kind, found.tree, outputs_of(command, cwd, self.path) if kind == "check" else ())
+        running = Running(kind, found.tree, outputs_of(command, cwd, self.path) if kind == "check" else (), swap)
         self.storage.change(self.handle, WorktreeState.begin_command, running)
+        rewrite(self.repository.files, swap)
+
+    def swap_back(self) -> None:
+        """Give the child its own versions again, if a check is being run with others, or was when it was killed."""
+        if (state := self.read()) and state.running and state.running.swapped:
+            rewrite(self.repository.files, [each.undone for each in state.running.swapped])
+            self.storage.change(self.handle, WorktreeState.swap_back)
 
     def end_command(self, *, was_killed: bool = False) -> list[str]:
         """Returns the files of the child's that it has changed. They are put back, unless a check writes them whole.
@@ -193,6 +206,7 @@ class Worktree:
         """
         if not ((state := self.read()) and (running := state.running)):
             return []
+        self.swap_back()
         _, found = self.look(state)
         base = state.packed.work.base if state.packed else state.base or state.origin.start
         made = list(by_products(self.git, running, base, found))
@@ -200,7 +214,7 @@ class Worktree:
         outputs = {each.change.path for each in (*state.by_products, *made) if each.is_output}
         overwritten = [each for each in made if each.was_work and each.change.path not in outputs]
         if overwritten and (state.packed or not was_killed):
-            self.repository.put_back([each.change.undone for each in overwritten])
+            rewrite(self.repository.files, [each.change.undone for each in overwritten])
             made = [each for each in made if each not in overwritten]
         supplies = read_supplies(support := self.repository.support)
         now = supplies.with_made(supplies.watched(self.path, found), running.outputs)

@@ -102,7 +102,7 @@ class Child:
         journal.append(ev.Accepted(id := os.urandom(4).hex(), "prompt", command), ev.Taken(id, 0))
         own = self._own(journal)
         self.output = self._sh(own, command)
-        failure = own.review()
+        failure = own.unfinished()
         if check:
             own.before_command()
             with own.checking(check):

@@ -69,9 +69,9 @@ class Tools:
             told += shortened(narrator.tell(event))
         return result.quote(told).say("Long texts are shortened here. wait gives a whole answer.")
 
-    async def diff(self, run: str, paths: Sequence[str] = (), stat: bool = False, offset: int = 0) -> ToolReply:
+    async def diff(self, run: str, paths: Sequence[str] = (), offset: int = 0, **options: bool) -> ToolReply:
         child = await self._session.get(run)
-        patch = (await child.diff(*paths, stat=stat)).decode(errors="replace")
+        patch = (await child.diff(*paths, **options)).decode(errors="replace")
         result = self._result({"handle": child.handle})
         check_offset(int(offset), len(patch))
         result.data["diff"], following = page(patch, int(offset), result.room)
@@ -85,11 +85,16 @@ class Tools:
             )
         return result
 
-    async def apply(self, run: str, ignored: bool = False) -> ToolReply:
+    async def accept(self, run: str) -> ToolReply:
+        done = await (await self._session.get(run)).accept()
+        lists = shortened({"files": done.files, "resumed": done.resumed}, 200)
+        return _warned(self._done(done.handle, "accepted", **lists, warnings=[]), done.warnings)
+
+    async def apply(self, run: str, ignored: bool = False, force: bool = False) -> ToolReply:
         child = await self._session.get(run)
-        files = await child.apply(ignored=ignored)
+        files = await child.apply(ignored=ignored, force=force)
         lists = shortened({"files": files, "left_out": files.left_out}, 200)
-        result = self._done(child.handle, "applied", **lists, warnings=[])
+        result = self._done(child.handle, "applied" if files.has_changes else "no changes", **lists, warnings=[])
         if files:
             result.quote(listed(files))
         else:

@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ...core.settings import Settings
     from ...store.journal import Journal
-    from ...system.loop import Loop
     from ..handoff import Handoff
-    from .preparation import Preparation
+    from .job import Jobs
+    from .own_worktree import OwnWorktree
     from .surroundings import Surroundings
+    from .worker import Equipment
 
 
 def main() -> None:
@@ -33,22 +34,38 @@ def main() -> None:
     serve(sys.argv[1], _equip)
 
 
-def _equip(
-    loop: Loop, journal: Journal, settings: Settings, handoff: Handoff
-) -> tuple[Surroundings, Preparation | None]:
-    """A run without a sandbox or a worktree is spared the memory of that code."""
-    if settings.sandbox:
-        from .confinement import Confinement as Kind
-    else:
-        from .surroundings import Surroundings as Kind  # type: ignore[assignment]
-    if not settings.worktree:
-        return Kind(journal, settings, handoff, None), None
-    from .own_worktree import OwnWorktree
-    from .preparation import Preparation
+def _equip(jobs: Jobs, journal: Journal, settings: Settings, handoff: Handoff) -> Equipment:
+    """A run is spared the memory of the code for a worktree, a sandbox or a check, unless it has that."""
+    own = preparation = proof = None
+    if settings.worktree:
+        own = _worktree(journal, settings, handoff)
+    surroundings = _surroundings(journal, settings, handoff, own)
+    if own:
+        from .preparation import Preparation
 
-    own = OwnWorktree(journal, settings, handoff.environment)
-    surroundings = Kind(journal, settings, handoff, own)
-    return surroundings, Preparation(loop, journal, settings, surroundings, own)
+        preparation = Preparation(jobs.loop, journal, settings, surroundings, own)
+    if settings.must_prove:
+        from .proof import Proof
+
+        proof = Proof(jobs, journal, settings, surroundings, handoff)
+    return surroundings, preparation, proof
+
+
+def _worktree(journal: Journal, settings: Settings, handoff: Handoff) -> OwnWorktree:
+    from .own_worktree import OwnWorktree
+
+    return OwnWorktree(journal, settings, handoff.environment)
+
+
+def _surroundings(journal: Journal, settings: Settings, handoff: Handoff, own: OwnWorktree | None) -> Surroundings:
+    if not settings.sandbox:
+        from .surroundings import Surroundings
+
+        return Surroundings(journal, settings, handoff, own)
+    from .confinement import Confinement, reviewed_run
+
+    reviewed = reviewed_run(journal.run, settings)
+    return Confinement(journal, settings, handoff, own, reviewed and _worktree(*reviewed, handoff))
 
 
 main()

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from ...store.paths import RunFolder
-from ...system.processes import find_leftovers, if_still_there
+from ...system.processes import find_leftovers, if_still_there, kill
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -28,6 +28,17 @@ def background_jobs(run: RunFolder, pi: int) -> list[Process]:
             if is_adopted and process.pid != pi and process.cmdline() and not _serves_tools(run, process):
                 jobs.append(process)
     return sorted(jobs, key=lambda process: process.pid)
+
+
+def end_job_of(run: RunFolder, pi: int, pid: int) -> list[str]:
+    """End the job that this process is part of, which might otherwise start it again. Returns the job's name."""
+    for job in background_jobs(run, pi):
+        with if_still_there():
+            if pid in (each.pid for each in (job, *job.children(recursive=True))):
+                names = names_of([job])
+                kill([job, *job.children(recursive=True)])
+                return names
+    return []
 
 
 def names_of(jobs: list[Process]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...core import events as ev
+from ...core.errors import RunError
 from ...core.paths import is_within
 from ...core.settings import Settings
 from ...pi import bridge_files
@@ -15,6 +16,8 @@ from ...sandbox.box import Box
 from ...sandbox.policies import policy_of
 from ...store.files import remove_folder
 from ...store.journal import Journal
+from ...store.paths import RunFolder
+from ...store.settings import load_settings
 from ...system.caller import Caller
 from ...system.git import Git
 from ...system.programs import Program
@@ -28,15 +31,24 @@ _SEARCH_PATHS = ("PATH", "NODE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 
 
 class Confinement(Surroundings):
-    def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, worktree: "OwnWorktree | None") -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        settings: Settings,
+        handoff: Handoff,
+        worktree: "OwnWorktree | None",
+        reviewed: "OwnWorktree | None" = None,
+    ) -> None:
+        """A reviewer has no worktree, and is confined to the one that is `reviewed`."""
         super().__init__(journal, settings, handoff, worktree)
         self._journal, self._settings, run = journal, settings, journal.run
-        policy = policy_of(user := Caller(settings.cwd, handoff.environment), settings)
+        user, mounted = Caller(settings.cwd, handoff.environment), worktree or reviewed
+        policy = policy_of(user, reviewed.settings if reviewed else settings)
         self._writable = [policy.folder, *policy.allow_write]
         self._tools_env, self._agent_folder = self.ours.env, agent_folder(user)
         self._users = self._safe(self._users)
         self.ours = self.ours._replace(given_env=changed(self._safe(self.ours.env), {"SUBAGENT_ORIGIN": None}))
-        mounts = (lambda: worktree.tree.repository.mounts()) if worktree else None
+        mounts = (lambda: mounted.tree.repository.mounts()) if mounted else None
         self._box = Box(policy, run, Git(settings.cwd, self.ours.env), mounts)
         self._unrecorded: list[str] = []
 
@@ -48,10 +60,11 @@ class Confinement(Surroundings):
         """The whole environment of its shell."""
         return {**self._box.environment(self._for_tools())}
 
-    def check(self, command: str, answer: str) -> Program:
-        program = super().check(command, answer)
-        environment = self._for_tools() | {"SUBAGENT_ANSWER": answer}
-        return self._box.confine(program._replace(environment=environment), "command")
+    def check(self, command: str, copy: str | None = None) -> Program:
+        program = super().check(command, copy)
+        environment = self._for_tools() | {"SUBAGENT_ANSWER": self._answer}
+        box = self._box.around(copy) if copy else self._box
+        return box.confine(program._replace(environment=environment), "command")
 
     def setup(self, command: str) -> Program:
         return self._box.confine(super().setup(command), "command")
@@ -61,7 +74,7 @@ class Confinement(Surroundings):
 
     def for_bridge(self) -> dict[str, Any]:
         settings, files = self._settings, []
-        if not settings.resources.no_context_files:
+        if not (settings.resources.no_context_files or settings.resources.distrusts_project):
             files = list(context_files(self._agent_folder, settings.cwd, self._box.may_read))
         return {"sandbox": {"cwd": settings.cwd, "context": files, "readable": settings.in_sandbox.allow_read}}
 
@@ -112,3 +125,13 @@ class Confinement(Surroundings):
         if any(folder in env.get("NODE_OPTIONS", "") for folder in self._writable):
             paths["NODE_OPTIONS"] = ""
         return changed(env, {name: value or None for name, value in paths.items()})
+
+
+def reviewed_run(run: RunFolder, settings: Settings) -> tuple[Journal, Settings] | None:
+    """The run that this one reviews, if that has a worktree."""
+    if not settings.family.is_reviewer:
+        return None
+    if not (parent := run.session.home.find(settings.family.parent or "")):
+        raise RunError("the run that it reviews was removed")
+    theirs = load_settings(parent)
+    return (Journal(parent), theirs) if theirs.worktree else None

@@ -21,6 +21,7 @@ from ...system.loop import Peer
 from ...system.processes import MARK
 from ..followers import Followers
 from .approvals import Approver
+from .background import end_job_of
 from .child import Child
 from .guards import Guards
 from .startup import Startup
@@ -71,6 +72,7 @@ class Conversation:
         self._settings, self._turns, self._guards, self._approvals = settings, turns, guards, approvals
         self._recorder, self._journal, self._activity = turns.recorder, turns.recorder.journal, turns.activity
         self._followers, self._startup = followers, startup
+        self._folder = turns.verifier.proof and turns.verifier.proof.folder
         self._notices: dict[str | None, None] = dict.fromkeys(surroundings.warnings())
         self._carry_on = _AFTER_A_CRASH
         self._overflowed = self._held_back = False
@@ -93,6 +95,12 @@ class Conversation:
         if self._goal != (text := goal.text if goal and goal.status != "done" else None):
             self._goal = text
             self.bridge.set_goal(text)
+
+    def end_job_of(self, pid: int) -> None:
+        """The child is told with whatever it is given next."""
+        if jobs := end_job_of(self._journal.run, self.child.process.pid, pid):
+            self._journal.append(ev.JobsEnded(jobs))
+            self._jobs_to_tell = self._journal.state.process.ended_jobs
 
     def deliver(self) -> None:
         """Give Pi what it should have and does not."""
@@ -206,6 +214,8 @@ class Conversation:
     def wants_request(self) -> bool:
         self._catch_up()
         self._activity.note("thinking")
+        if self._folder:
+            self._folder.before_request()
         if self._journal.state.turn and (warnings := self._surroundings.rebuild_warnings):
             self._surroundings.rebuild_warnings = []
             self._journal.append(*map(ev.Warned, warnings))
@@ -242,6 +252,8 @@ class Conversation:
         self._activity.note(summarize_call(*call))
         if call.tool not in (*READING_TOOLS, *WRITING_TOOLS):
             self._surroundings.before_command()
+            if self._folder:
+                self._folder.before_call()
         if reason := self._guards.refusal(call, path):
             decide(f"Denied: {reason}")
         else:

@@ -3,14 +3,18 @@
 import os
 import subprocess
 import time
+from collections.abc import Generator
 from contextlib import suppress
+from typing import NamedTuple
 
+from ...core.errors import RunError
 from ...store.paths import RunFolder
 from ...system.loop import Loop
 from ...system.processes import end_session
 from ...system.programs import Program, start
+from .activity import TurnClock
 
-_KEPT = 1 << 16
+_KEPT, _OUTPUT_SHOWN = 1 << 16, 4000
 
 
 class Job:
@@ -60,3 +64,26 @@ class Job:
             self._tail = (self._tail + data)[-_KEPT:]
             if not data:
                 self._loop.ignore(self._pipe.fileno())
+
+
+class Jobs(NamedTuple):
+    """The commands that verify an answer."""
+
+    loop: Loop
+    folder: RunFolder
+    activity: TurnClock
+
+    def run(self, activity: str, program: Program, input: bytes = b"") -> Generator[float, None, tuple[int, str]]:
+        """Its status and the end of its output. Closing the generator ends it."""
+        try:
+            job = Job(self.loop, self.folder, program, input=input)
+        except OSError as error:
+            raise RunError(f"cannot check the answer in {program.folder}: {error.strerror}") from error
+        try:
+            self.activity.note(activity)
+            while (status := job.status()) is None:
+                yield float("inf")
+                self.activity.note(activity)
+        finally:
+            job.end()
+        return status, job.output[-_OUTPUT_SHOWN:].strip()

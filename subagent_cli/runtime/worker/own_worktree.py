@@ -1,15 +1,17 @@
 """A worker's care of its run's worktree, around each command and at the end of each turn."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from ...checks.ports import Lease
 from ...core import events as ev
 from ...core.calls import listed
 from ...core.decisions import Refused
 from ...core.errors import RunError, SubagentError
 from ...core.settings import Settings
 from ...pi.environment import unattended
-from ...store.files import storing
+from ...session.after import LONGEST_DIFFS
+from ...store.files import replace_file, storing
 from ...store.journal import Journal
 from ...store.settings import load_settings
 from ...system.caller import Caller
@@ -17,6 +19,7 @@ from ...system.processes import MARK
 from ...worktrees import turns
 from ...worktrees.opening import MissingRepositoryError, located, note_ignored, worktree_of
 from ...worktrees.runs import mirror_of, shows_uncommitted
+from ...worktrees.trees import Change, shortened_patch
 from ...worktrees.worktree import Work, Worktree
 
 _FINISH = "Finish that with git, or abort it, and leave no conflict marker. Then give your final answer again."
@@ -29,7 +32,8 @@ class OwnWorktree:
         anchors = {name: value for name, value in self.mirror.anchored(environment).items() if value}
         self.caller = Caller(settings.cwd, {**unattended(environment), **anchors, MARK: journal.run.handle})
         self._tree: Worktree | None = None
-        self._reviewed: Work | None = None
+        self._work: Work | None = None
+        self._lease: Lease | None = None
         self._stock_taken_at = journal.state.turns
 
     @property
@@ -58,6 +62,13 @@ class OwnWorktree:
         origin = self.tree.state().origin
         return origin.commit != origin.snapshot and not shows_uncommitted(self._settings)
 
+    @property
+    def port(self) -> str:
+        """The first of its own ports."""
+        with storing((run := self._journal.run).path):
+            self._lease = self._lease or Lease(run.session.home, run.handle)
+        return str(self._lease.port)
+
     def recover(self) -> None:
         """Call this once the last worker's processes are gone. It may have been killed in a set-up or a check."""
         try:
@@ -69,7 +80,7 @@ class OwnWorktree:
 
     def before_command(self) -> None:
         """The child, a check or a set-up is about to run a command."""
-        self._reviewed = None
+        self._work = None
         turns.before_command(self.tree)
         if self.mirror.environments():
             turns.note_checkout(self.tree)
@@ -77,24 +88,31 @@ class OwnWorktree:
             self._journal.append(ev.Warned(warning))
 
     @contextmanager
-    def checking(self, command: str) -> Iterator[None]:
-        with storing(self.tree.path):
-            self.tree.begin_command("check", command, self._settings.cwd)
+    def checking(self, command: str, swap: Sequence[Change] = ()) -> Iterator[None]:
+        """For the block, the files have the changes of the `swap`."""
         try:
+            with storing(self.tree.path):
+                self.tree.begin_command("check", command, self._settings.cwd, swap)
             yield
         finally:
-            self._reviewed = None
+            self._work = None
             self._end_command()
 
-    def review(self) -> Refused | None:
+    def unfinished(self) -> Refused | None:
         """Why the child's answer cannot be its last, as its repository now is."""
+        self._work = None
+        half_done = self.work().half_done
+        return Refused(f"the worktree has {half_done}", _FINISH) if half_done else None
+
+    def work(self) -> Work:
+        """The child must not be working. Its files are looked at once, until a command is run."""
         with storing(self.tree.path):
-            work = self._reviewed = self.tree.work()
-        return Refused(f"the worktree has {work.half_done}", _FINISH) if work.half_done else None
+            self._work = self._work or self.tree.work()
+        return self._work
 
     def before_judging(self) -> None:
         """Note the work before the turn can end, so that whoever waits for the turn finds it noted."""
-        work, self._reviewed = self._reviewed, None
+        work, self._work = self._work, None
         self._take_stock(work)
         self._stock_taken_at = self._journal.state.turns + 1
 
@@ -112,6 +130,8 @@ class OwnWorktree:
         with storing((tree := self.tree).path):
             work = work or tree.work()
             turns.end_turn(tree, work, shows_commits=self._settings.item is None and not work.half_done)
+            patch = shortened_patch(tree.git, *work.delta, LONGEST_DIFFS)
+            replace_file(self._journal.run.patch, patch.encode(), durable=False)
         note_ignored(self._journal, tree, work)
         if self._journal.state.turn and not work.half_done:
             self._journal.append(*map(ev.Warned, turns.left_behind(work)))

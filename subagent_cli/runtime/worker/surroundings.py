@@ -27,7 +27,7 @@ class Surroundings:
     def __init__(self, journal: Journal, settings: Settings, handoff: Handoff, worktree: "OwnWorktree | None") -> None:
         run = journal.run
         self._cwd, self._umask, self.worktree = settings.cwd, handoff.umask, worktree
-        self._mirror = worktree.mirror if worktree else None
+        self._mirror, self._answer = worktree.mirror if worktree else None, run.answer
         self._users, self._origin = handoff.environment, settings.trusted_as or settings.cwd
         self.rebuild_warnings: list[str] = []
         """What went wrong when the worktree was made again, until a turn has that as warnings."""
@@ -46,21 +46,25 @@ class Surroundings:
     def tool_changes(self) -> dict[str, str | None]:
         """How the environment of Pi's shell differs from Pi's own."""
         redirected = self._mirror.for_tools(self._inherited) if self._mirror else {}
+        if self.worktree:
+            redirected["PORT"] = self.worktree.port
         return {name: self._inherited[name] for name in self._anchors} | redirected | dict(TOOL_CHANGES)
 
     def before_command(self) -> None:
         if self.worktree:
             self.worktree.before_command()
 
-    def check(self, command: str, answer: str) -> Program:
+    def check(self, command: str, copy: str | None = None) -> Program:
+        """It is run in the child's folder, or in a `copy` of that."""
         self.before_command()
-        environment = changed(self.ours.env, self.tool_changes()) | {"SUBAGENT_ANSWER": answer}
-        return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
+        environment = changed(self.ours.env, self.tool_changes()) | {"SUBAGENT_ANSWER": self._answer}
+        return Program(["/bin/sh", "-c", command], copy or self._cwd, environment, self._umask)
 
     def setup(self, command: str) -> Program:
-        assert self._mirror
+        assert self._mirror and self.worktree
         self.before_command()
         environment = changed(self._inherited, self._mirror.for_setup(self._inherited) | dict(TOOL_CHANGES))
+        environment["PORT"] = self.worktree.port
         return Program(["/bin/sh", "-c", command], self._cwd, environment, self._umask)
 
     def warnings(self) -> list[str]:

@@ -51,7 +51,8 @@ class Turns:
 
     def keep_time(self, *, child_works: bool) -> None:
         """Time is the only limit that ends a turn in the middle of a step."""
-        running = self.verifier.running or (child_works and not self._journal.state.needs_person)
+        is_verifying = self.verifier.running and not self.verifier.waits
+        running = is_verifying or (child_works and not self._journal.state.needs_person)
         self.activity.clock(running=running)
         limit = self._settings.limits.max_time
         if running and limit and self._loop.passed(time.monotonic() + limit - self.activity.worked):

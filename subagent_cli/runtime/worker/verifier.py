@@ -1,52 +1,57 @@
-"""The verify-and-fix loop: the goal, the worktree, the schema, then the check. What fails goes back to the child.
+"""The verify-and-fix loop: the goal, the worktree, the schema, then the work. What fails goes back to the child.
 
-Only a rejection is journalled, so after a crash whatever was running is simply run again.
+After a crash, whatever was running is simply run again.
 """
 
 import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Generator
-from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 from ...core import decisions
 from ...core import events as ev
 from ...core.answers import json_in
-from ...core.calls import failure_of, one_line
+from ...core.calls import one_line
 from ...core.decisions import Passed, Refused, TurnSoFar
 from ...core.entries import Reading
 from ...core.errors import RunError
 from ...core.settings import Settings
-from ...store.files import read_file, replace_file, storing
+from ...store.files import read_file
 from ...store.journal import Journal
-from ...system.loop import Loop
-from ...system.programs import Program
-from .activity import TurnClock
-from .job import Job
+from .job import Jobs
 from .surroundings import Surroundings
 
-_OUTPUT_SHOWN = 4000
+if TYPE_CHECKING:
+    from .proof import Proof
+
 _VALIDATOR = read_file(os.path.join(os.path.dirname(__file__), "../../system/validator.py")).decode()
 _DOES_NOT_FIT = 3
 
 
 class Verifier:
     def __init__(
-        self, loop: Loop, journal: Journal, activity: TurnClock, settings: Settings, surroundings: Surroundings
+        self, jobs: Jobs, journal: Journal, settings: Settings, surroundings: Surroundings, proof: "Proof | None"
     ) -> None:
-        self._loop, self._journal, self._activity = loop, journal, activity
-        self._settings, self._surroundings = settings, surroundings
-        self._verifying: Generator[None, None, Passed | Refused] | None = None
+        self._jobs, self._journal, self._settings, self._surroundings = jobs, journal, settings, surroundings
+        self.proof = proof
+        self._verifying: Generator[float, None, Passed | Refused] | None = None
 
     @property
     def running(self) -> bool:
         return self._verifying is not None
 
+    @property
+    def waits(self) -> bool:
+        """It waits for a port or for a reviewer's provider, which is no part of the turn's time."""
+        return bool(self.proof and (self.proof.waits_for_port or self.proof.review.is_paused))
+
     def cancel(self) -> None:
-        if self._verifying:
-            self._verifying.close()
+        if verifying := self._verifying:
             self._verifying = None
+            verifying.close()
 
     def fix_due(self, reading: Reading) -> str | None:
         """What to tell a child whose present answer has been rejected."""
@@ -63,19 +68,21 @@ class Verifier:
             return
         self._verifying = self._verifying or self._verify(work.reading)
         try:
-            next(self._verifying)
+            self._jobs.loop.wake_at(time.time() + next(self._verifying))
         except StopIteration as end:
             self._verifying = None
             if self._surroundings.worktree:
                 self._surroundings.worktree.before_judging()
             self._journal.decide(decisions.judge, work, end.value, self._settings.verification.max_fixes)
+            if self._journal.state.is_aborting:
+                self._jobs.loop.wake_at(time.time() + 0.01)
 
-    def _verify(self, reading: Reading) -> Generator[None, None, Passed | Refused]:
-        """It yields while a command runs."""
+    def _verify(self, reading: Reading) -> Generator[float, None, Passed | Refused]:
+        """It yields how many seconds may pass before it goes on."""
         answer = None
         if failure := decisions.goal_failure(self._journal.state):
             return failure
-        if (worktree := self._surroundings.worktree) and (failure := worktree.review()):
+        if (worktree := self._surroundings.worktree) and (failure := worktree.unfinished()):
             return failure
         if schema := self._settings.verification.schema:
             advice = "Reply again with nothing but JSON that fits the schema."
@@ -83,39 +90,24 @@ class Verifier:
                 answer = json_in(reading.replies[-1])
             except ValueError as error:
                 return Refused(f"the answer is not JSON: {error}", advice)
-            program = self._surroundings.program([sys.executable, "-E", "-P", "-c", _VALIDATOR])
-            status, output = yield from self._run("checking the schema", program, json.dumps([schema, answer]).encode())
-            if status == _DOES_NOT_FIT:
-                return Refused(f"the answer does not fit the schema:\n{output}", advice)
-            if status:  # The turn stays open, and `resume` checks the same answer again.
-                words = one_line(output.rpartition("\n")[2], 300) or f"status {status}"
-                how = "it took over a minute" if status == -signal.SIGALRM else words
-                raise RunError(
-                    f"the answer could not be checked, since subagent's own validator failed: {how}\n"
-                    f"If that happens again, `subagent abort {self._journal.run.handle}` gives the answer unchecked."
-                )
-        if check := self._settings.verification.check:
-            with storing(path := f"{self._journal.run.path}/answer"):
-                replace_file(path, f"{answer or reading.replies[-1]}\n".encode(errors="replace"), durable=False)
-            program = self._surroundings.check(check, path)
-            with worktree.checking(check) if worktree else nullcontext():
-                status, output = yield from self._run(one_line(f"check: {check}"), program)
-            note = self._surroundings.explained(output)
-            self._surroundings.after_work()
-            if cause := failure_of("check", check, status, output):
-                return Refused(cause + note, "Fix the cause, not the check. Then give your final answer again.")
-        return Passed(answer, check)
+            if misfit := (yield from self._misfit(schema, answer)):
+                return Refused(misfit, advice)
+        if self.proof:
+            return (yield from self.proof.prove(reading.replies[-1], answer))
+        return Passed(answer)
 
-    def _run(self, activity: str, program: Program, input: bytes = b"") -> Generator[None, None, tuple[int, str]]:
-        try:
-            job = Job(self._loop, self._journal.run, program, input=input)
-        except OSError as error:
-            raise RunError(f"cannot check the answer in {program.folder}: {error.strerror}") from error
-        try:
-            self._activity.note(activity)
-            while (status := job.status()) is None:
-                yield
-                self._activity.note(activity)
-        finally:
-            job.end()
-        return status, job.output[-_OUTPUT_SHOWN:].strip()
+    def _misfit(self, schema: str, answer: str) -> Generator[float, None, str | None]:
+        program = self._surroundings.program([sys.executable, "-E", "-P", "-c", _VALIDATOR])
+        status, output = yield from self._jobs.run(
+            "checking the schema", program, json.dumps([schema, answer]).encode()
+        )
+        if status == _DOES_NOT_FIT:
+            return f"the answer does not fit the schema:\n{output}"
+        if status:  # The turn stays open, and `resume` checks the same answer again.
+            words = one_line(output.rpartition("\n")[2], 300) or f"status {status}"
+            how = "it took over a minute" if status == -signal.SIGALRM else words
+            raise RunError(
+                f"the answer could not be checked, since subagent's own validator failed: {how}\n"
+                f"If that happens again, `subagent abort {self._journal.run.handle}` gives the answer unchecked."
+            )
+        return None

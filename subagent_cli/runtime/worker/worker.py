@@ -34,6 +34,7 @@ from .background import background_jobs, names_of
 from .child import Child
 from .conversation import Conversation
 from .guards import Guards
+from .job import Jobs
 from .parking import Parking
 from .sleep import Sleep
 from .startup import Startup
@@ -43,13 +44,15 @@ from .verifier import Verifier
 
 if TYPE_CHECKING:
     from .preparation import Preparation
+    from .proof import Proof
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
 _START_TIMEOUT = 60.0
 _ABORT_TIMEOUT = 3.0
 _STOP_GRACE = 1.5
 _HANGUP_GRACE = 0.2
-Equip = Callable[[Loop, Journal, Settings, Handoff], tuple[Surroundings, "Preparation | None"]]
+Equipment = tuple[Surroundings, "Preparation | None", "Proof | None"]
+Equip = Callable[[Jobs, Journal, Settings, Handoff], Equipment]
 
 
 def serve(folder: str, equip: Equip) -> None:
@@ -67,13 +70,13 @@ class Worker:
         journal.refresh()
         loop = self._loop = Loop()
         in_pane = handoff._replace(environment=in_this_pane(handoff.environment))
-        surroundings, self._preparation = equip(loop, journal, settings, in_pane)
+        jobs = Jobs(loop, run, activity := TurnClock(journal))
+        surroundings, self._preparation, proof = equip(jobs, journal, settings, in_pane)
         self._surroundings = surroundings
-        as_child, activity = surroundings.ours, TurnClock(journal)
         self._recorder = Recorder(journal, settings)
-        self._verifier = Verifier(loop, journal, activity, settings, surroundings)
+        self._verifier = Verifier(jobs, journal, settings, surroundings, proof)
         self._turns = Turns(loop, self._recorder, settings, activity, self._verifier)
-        self._guards = Guards(settings, as_child)
+        self._guards = Guards(settings, surroundings.ours)
         self._approvals = Approver(loop, journal, settings, surroundings)
         self._custody = Custody(loop, journal, settings, handoff, self._on_line)
         self._custody.take(lock, server)
@@ -97,6 +100,8 @@ class Worker:
         try:
             self._journal.decide(decisions.take_up, self._handoff.tmux_socket)
             self._recorder.take_over()
+            if self._verifier.proof:
+                self._verifier.proof.recover()
             if self._journal.state.turn:  # It may be closed from the transcript, with no launch.
                 self._recorder.verify()
             if self._surroundings.worktree:
@@ -313,6 +318,15 @@ class Worker:
             self._custody.followers.announce()
         elif message.get("type") == "visit":
             self._on_visitor()
+        elif message.get("type") == "free_port" and pi and self._can_spare_servers(message["for"]):
+            pi.end_job_of(message["pid"])
+
+    def _can_spare_servers(self, other: str) -> bool:
+        """Whether the run has no use for them now. Of two that wait for each other's ports, the later handle yields."""
+        proof = self._verifier.proof
+        if proof and proof.waits_for_port:
+            return other < self._run.handle
+        return not (self._child_works or self._verifier.running)
 
     def _on_visitor(self) -> None:
         self._wanted = self._pi is None

@@ -1,0 +1,1 @@
+"""What makes a pass worth believing: the original tests, ports of its own, and a review."""

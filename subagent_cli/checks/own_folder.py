@@ -1,0 +1,173 @@
+"""What a child without a worktree changes. The folder is the user's, so its files are only read, and copied."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from ..core.errors import RunError, SubagentError
+from ..core.events import Warned
+from ..core.paths import is_within
+from ..core.settings import Settings
+from ..pi.tools import can_write
+from ..store.files import entries, make_folder, read_file, remove_folder, replace_file, storing
+from ..store.journal import Journal
+from ..store.roster import roster_of
+from ..system.claims import Claim
+from ..system.git import Git, NoGitError, root_of
+from ..worktrees.caches import is_cache
+from ..worktrees.copies import CP
+from ..worktrees.origins import is_ignored
+from ..worktrees.rewriting import rewrite
+from ..worktrees.scan import in_new_caches
+from ..worktrees.trees import Change, changes, patched, snapshot
+from .originals import Made, with_ignored
+
+_MOST_FILES, _MOST_BYTES = 10_000, 200 << 20
+_NO_CACHES = b"node_modules/\n__pycache__/\n.venv/\n"
+_AS_THEY_ARE = b"* -filter -text -ident -working-tree-encoding\n"
+_CLOCK_SLACK = 0.02  # A file's time is that of the kernel's last tick.
+
+
+class OwnFolder:
+    """The files are noted as git objects in the run's folder, before the first request of a turn.
+
+    After a turn that did not complete, the old note stays, or a second try would pass with what the first had done.
+    """
+
+    def __init__(self, journal: Journal, settings: Settings, env: Mapping[str, str]) -> None:
+        self._journal, self._settings, self._env = journal, settings, env
+        self._path = f"{journal.run.path}/originals"
+        self.copy = f"{self._path}/copy/{os.path.basename(self.root) or 'root'}"
+        self._turn, self._tree, self._since, self._calls = 0, "", 0.0, list[list[float]]()
+        with suppress(FileNotFoundError, ValueError):
+            self._turn, self._tree, self._since, self._calls = json.loads(read_file(f"{self._path}/note.json"))
+
+    @property
+    def root(self) -> str:
+        return self._repository.folder if self._repository else self._settings.cwd
+
+    def before_request(self) -> None:
+        state = self._journal.state
+        if self._calls and self._calls[-1][1] == float("inf"):
+            self._calls[-1][1] = time.time()
+            self._store(durable=False)
+        if state.turn and self._turn != state.turns + 1:
+            self._turn = state.turns + 1
+            if not self._tree or state.last.outcome == "completed":
+                self._tree, self._since, self._calls = "", time.time(), []
+                try:
+                    self._tree = self._scan()
+                except SubagentError as error:
+                    self._journal.append(Warned(f"there is no telling what the child changes, since {error}"))
+            self._store(durable=True)
+
+    def before_call(self) -> None:
+        """A tool is about to run that may write any file."""
+        if not (self._calls and self._calls[-1][1] == float("inf")):
+            self._calls.append([time.time() - _CLOCK_SLACK, float("inf")])
+            self._store(durable=False)
+
+    def made(self) -> Made | None:
+        """None if the folder could not be noted."""
+        if not self._tree:
+            return None
+        git, tree = self._git, self._scan(may_be_large=True)
+        found = changes(git, self._tree, tree)
+        caches = in_new_caches(git, (each.path for each in found), self._tree)
+        return Made(
+            git, self.root, self._tree, patched(git, tree, (each.undone for each in found if each.path in caches))
+        )
+
+    def childs(self, made: Sequence[Change]) -> list[Change]:
+        """Those of these changes that came while a command of the child's ran, and that no other run may have made."""
+        timely = [each for each in made if self._came_in_a_call(f"{self.root}/{each.path}")]
+        others = list(self._other_writers()) if timely else []
+        return [each for each in timely if not any(_may_write(other, f"{self.root}/{each.path}") for other in others)]
+
+    def copying(self) -> list[str]:
+        """The command that copies the files, for a check with the originals."""
+        self.drop_copy()
+        with storing(self.copy):
+            make_folder(self.copy)
+            if self._repository:
+                replace_file(
+                    f"{self.copy}/.git", os.fsencode(f"gitdir: {self._repository.own_folder()}\n"), durable=False
+                )
+        paths = (f"{self.root}/{name}" for name in entries(self.root) if name != ".git")
+        return [*CP, *(path for path in paths if not is_within(os.path.realpath(self._path), path)), self.copy]
+
+    def rewrite_copy(self, swap: Sequence[Change]) -> None:
+        git_folder = self._git.git_folder or f"{self.root}/.git"
+        rewrite(self._git._replace(folder=self.copy, git_folder=git_folder), swap)
+
+    def drop_copy(self) -> None:
+        remove_folder(f"{self._path}/copy")
+
+    @cached_property
+    def _repository(self) -> Git | None:
+        """A repository that is the whole home folder is no project, and an ignored folder is in none."""
+        here = Git(self._settings.cwd, self._env)
+        with suppress(NoGitError, RunError):
+            root = None if self._settings.sandbox else root_of(here)
+            if root and not is_within(self._env.get("HOME", ""), root) and not is_ignored(here.folder, here.at(root)):
+                return here.at(root)
+        return None
+
+    @cached_property
+    def _git(self) -> Git:
+        with storing(self._path):
+            make_folder(objects := f"{self._path}/git/objects")
+            if git := self._repository:
+                return git._replace(objects=[objects, f"{git.common_folder()}/objects"])
+            Git(self._path, self._env)("init", "-q", "--bare", "--template=", "git")
+            make_folder(info := f"{self._path}/git/info")
+            replace_file(f"{info}/exclude", _NO_CACHES, durable=False)
+            replace_file(f"{info}/attributes", _AS_THEY_ARE, durable=False)
+        return Git(self.root, self._env, f"{self._path}/git")
+
+    def _scan(self, *, may_be_large: bool = False) -> str:
+        if not (self._repository or may_be_large) and _is_large(self.root):
+            raise RunError(f"{self.root} is large, and is no git repository")
+        git = self._git
+        ignored = git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+        return with_ignored(git, self.root, snapshot(git, skips_trouble=True), ignored)
+
+    def _came_in_a_call(self, path: str) -> bool:
+        while not os.path.lexists(path):  # Deleting a file changes its folder.
+            path = os.path.dirname(path)
+        changed_at = os.lstat(path).st_ctime
+        return any(began <= changed_at <= ended for began, ended in self._calls)
+
+    def _other_writers(self) -> Iterator[Settings]:
+        own = self._journal.run
+        for run, other in roster_of(own.session.home).all():
+            is_near = is_within(other.cwd, self.root) or is_within(self.root, other.cwd)
+            if run != own and is_near and not other.worktree and can_write(other.access.tools):
+                with suppress(SubagentError):
+                    if (state := Journal(run).refresh()).turn or (state.turns and state.activity.last_at > self._since):
+                        yield other
+
+    def _store(self, *, durable: bool) -> None:
+        with storing(self._path):
+            make_folder(self._path)
+            note = json.dumps([self._turn, self._tree, self._since, self._calls])
+            replace_file(f"{self._path}/note.json", note.encode(), durable=durable)
+
+
+def _may_write(settings: Settings, path: str) -> bool:
+    return all(Claim(*claim).covers(path) for claim in settings.claims)
+
+
+def _is_large(root: str) -> bool:
+    count = size = 0
+    for folder, folders, names in os.walk(root):
+        folders[:] = [each for each in folders if each != ".git" and not is_cache(f"{folder}/{each}", is_ignored=True)]
+        for name in names:
+            with suppress(OSError):
+                count, size = count + 1, size + os.lstat(f"{folder}/{name}").st_size
+        if count > _MOST_FILES or size > _MOST_BYTES:
+            return True
+    return False

@@ -1,0 +1,238 @@
+"""What commits must pass before the branch moves: the checks, those again with the original tests, and the hooks."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from ..checks import originals, ports
+from ..checks.originals import Dependence, Made, Touched
+from ..core import decisions
+from ..core.calls import listed, one_line, ways_to_accept
+from ..core.events import Disputed
+from ..core.paths import is_within, moved
+from ..core.settings import Settings
+from ..store.files import read_file, remove, replace_file, storing
+from ..store.journal import Journal
+from ..system.programs import Program
+from ..worktrees.rewriting import rewrite
+from ..worktrees.trees import Change, changes, patched
+from . import fix
+from .branch import Branch
+from .hooks import Hooks
+from .merge import MergedRun
+from .scratch import Scratch, finished
+
+_ITEM = "SUBAGENT_ITEM"
+_EARLIER_CHECKS = 8
+
+
+class Check(NamedTuple):
+    """`folder` is in the scratch worktree. `step` is the run whose answer the check is given, if it is a run's own."""
+
+    command: str
+    folder: str
+    item: str | None
+    step: MergedRun | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str | None]:
+        return self.command, self.folder, self.item
+
+
+class Failure(NamedTuple):
+    cause: str
+    advice: str = fix.REPAIR
+    needs_message: bool = False
+    way_out: str = ""
+    """What a person can do, if the child does not mend it."""
+
+
+class Trial:
+    """With a `check` of None, each run's own is used."""
+
+    def __init__(
+        self,
+        scratch: Scratch,
+        branch: Branch,
+        runs: Sequence[Settings],
+        check: str | None,
+        hooks: Hooks | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self._scratch, self._branch, self._runs = scratch, branch, runs
+        self._check, self._hooks, self._say_plainly = check, hooks, say
+        self._who, self._said = "", set[str]()
+        self.messages: dict[tuple[str, str], str] = {}
+        """What hooks have made of a commit's message, by its run and its tree."""
+
+    def failure(self, steps: Sequence[MergedRun], earlier: Sequence[MergedRun], below: str) -> Failure | None:
+        """Why the last of these commits does not pass. Under them are the `earlier` ones, and then `below`."""
+        checks, last, scratch = self._checks(steps, earlier), steps[-1], self._scratch
+        if not (checks or self._hooks):
+            return None
+        assert last.landing.commit
+        self._who = listed([step.own.label for step in steps], 1)
+        with scratch.holding(last.own.tree.storage, last.landing.commit, below):
+            self._warn(scratch.mirror(self._here()).make_python(scratch.env))
+            unprepared = [step for step in (*earlier, *steps) if not _setup_of(step)][::-1]
+            first = [step.own.tree for step in unprepared if step.changes_dependencies]
+            scratch.supply(self._runs, first, [step.own.tree for step in unprepared[:1] if self._check is None])
+            return self._try_checks(steps, checks) or self._try_hooks(steps)
+
+    def _checks(self, steps: Sequence[MergedRun], earlier: Sequence[MergedRun]) -> list[Check]:
+        """A script may read its item without naming it in the command, so a check is run for each item."""
+        if self._check:
+            items = (_item_for(self._check, step.own.settings) for step in steps)
+            return list(dict.fromkeys(Check(self._check, self._here(), item) for item in items))
+        if self._check is not None:
+            return []
+        own = {check.key: check for check in filter(None, map(self._own_check, steps))}
+        before = [*filter(None, map(self._own_check, earlier))]
+        newest, due = {check[:2]: check for check in before}, {check[:2] for check in own.values()}
+        usual = Counter(check[:2] for check in reversed(before) if check[:2] not in due).most_common(_EARLIER_CHECKS)
+        return [*own.values(), *(newest[key] for key, _ in usual)]
+
+    def _own_check(self, step: MergedRun) -> Check | None:
+        if not ((run := step.own.settings) and (command := run.verification.check)):
+            return None
+        return Check(command, moved(run.cwd, run.root, self._scratch.path), _item_for(command, run), step)
+
+    def _try_checks(self, steps: Sequence[MergedRun], checks: Sequence[Check]) -> Failure | None:
+        """Any run's set-up may be needed, but only the failure of these runs' own counts against them."""
+        own = [step.own.settings for step in steps if step.own.settings and step.own.settings.in_worktree.setup]
+        setups = {self._setup_key(run): run for run in (*self._runs, *own[::-1]) if run.in_worktree.setup}
+        for run in setups.values():
+            if (failure := self._set_up(run)) and run in own:
+                return Failure(failure)
+            self._warn(failure and failure.partition("\n")[0].rstrip(":"))
+        self._warn_of_surroundings(has_setups=bool(setups))
+        due = list(checks)
+        for run in own:  # An item's check comes right after its set-up, which the next item's may undo.
+            is_stale = _item_for(run.in_worktree.setup or "", run) and setups[self._setup_key(run)] is not run
+            if is_stale and (failure := self._set_up(run)):
+                return Failure(failure)
+            for check in [each for each in due if each.item is not None and each.item == run.item]:
+                due.remove(check)
+                if refusal := self._try_check(check, steps):
+                    return refusal
+        return next(filter(None, (self._try_check(check, steps) for check in due)), None)
+
+    def _setup_key(self, run: Settings) -> tuple[str, str]:
+        return run.in_worktree.setup or "", moved(run.cwd, run.root, self._scratch.path)
+
+    def _set_up(self, run: Settings) -> str | None:
+        (command, folder), scratch = self._setup_key(run), self._scratch
+        self._say(f"set-up: {command}")
+        changes = {**scratch.mirror(folder).for_setup(scratch.env), _ITEM: run.item}
+        return finished(scratch.run("set-up", command, _shell(command, folder), changes))
+
+    def _try_check(self, check: Check, steps: Sequence[MergedRun]) -> Failure | None:
+        attempt = partial(self._attempt, check, steps[-1].repair.tree)
+        if failure := finished(attempt(())):
+            way_out = 'That is a run\'s own check. To use another, give --check; --check "" runs none.'
+            return Failure(failure, way_out=way_out if check.step else "")
+        found = [self._touched(step, check) for step in reversed(steps)]  # The earliest original is put back last.
+        touched = Touched._make([change for each in side for change in each] for side in zip(*found, strict=True))
+        if not (needed := finished(originals.dependence(touched, attempt))):
+            return None
+        handle = steps[-1].own.tree.handle
+        if len(steps) == 1:
+            _note_dispute(steps[0], needed)
+        return Failure(needed.reason, fix.PUT_BACK, way_out=ways_to_accept(handle))
+
+    def _touched(self, step: MergedRun, check: Check) -> Touched:
+        """A run's changes to protected files, unless they are accepted, or it has passed this very check with them."""
+        own, git, (onto, _, tree, *_) = step.own, self._branch.git, step.repair
+        if not own.settings or (own.settings.verification.check == check.command and step.is_verified):
+            return Touched()
+        rest = {each.path for each in step.unaccepted}
+        base = patched(git, onto, (each for each in changes(git, onto, tree) if each.path not in rest))
+        folder = moved(check.folder, self._scratch.path, own.tree.path)
+        return originals.find_touched(Made(git, own.tree.path, base, tree), own.settings, check.command, folder)
+
+    def _attempt(self, check: Check, tree: str, undoing: Sequence[Change]) -> Generator[float, None, str | None]:
+        scratch, swap = self._scratch, originals.swap_for(self._branch.git, tree, undoing)
+        self._say(f"check{', with the original tests' if swap else ''}: {check.command}")
+        changes = {**scratch.mirror(check.folder).for_tools(scratch.env), _ITEM: check.item}
+        changes["SUBAGENT_ANSWER"] = self._answer(check.step)
+        once = partial(scratch.run, "check", check.command, _shell(check.command, check.folder), changes)
+        rewrite(scratch.repository.files, swap)
+        if scratch.sandbox:  # It has a network of its own.
+            failure = yield from once()
+        else:
+            failure = yield from ports.undisturbed(scratch.folder, once, scratch.folder.handle.__eq__, self._say_once)
+        rewrite(scratch.repository.files, [each.undone for each in swap])
+        return failure
+
+    def _answer(self, step: MergedRun | None) -> str | None:
+        with storing(path := self._scratch.folder.answer), suppress(FileNotFoundError):
+            remove(path)
+            if step and step.own.run:
+                replace_file(path, read_file(step.own.run.answer), durable=False)
+                return path
+        return None
+
+    def _try_hooks(self, steps: Sequence[MergedRun]) -> Failure | None:
+        if not (hooks := self._hooks):
+            return None
+        for step in steps:
+            onto, _, tree, *_ = step.repair
+            self._say(f"hooks: {', '.join(hooks.events)}")
+            outcome = hooks.run(self._scratch, self._branch.name, onto, tree, step.message)
+            if outcome.failure:
+                advice = fix.REWORD if outcome.is_about_message else fix.REPAIR
+                return Failure(outcome.failure, advice, outcome.is_about_message, "--no-verify skips the hooks.")
+            self.messages[step.own.tree.handle, tree] = outcome.message
+        return None
+
+    def _here(self) -> str:
+        """The folder that matches the caller's."""
+        here, root = self._scratch.caller.folder(), self._branch.git.folder
+        return moved(here, root, self._scratch.path) if is_within(here, root) else self._scratch.path
+
+    def _warn_of_surroundings(self, *, has_setups: bool) -> None:
+        scratch = self._scratch
+        git = scratch.repository.files._replace(index_file=scratch.repository.index)
+        if has_setups and (edited := git.paths("diff", "--name-only", "--ignore-submodules", "--diff-filter=d")):
+            self._warn(f"the check sees the set-up's changes, but they do not land: {listed(edited)}")
+        if not scratch.sandbox:
+            for warning in scratch.mirror(self._here()).warnings(scratch.env):
+                self._warn(warning)
+
+    def _say(self, text: str) -> None:
+        self._say_plainly(f"{self._who}: {one_line(text)}")
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._say_plainly(f"{self._who}: {text}")
+
+    def _warn(self, warning: str | None) -> None:
+        if warning:
+            self._say_once(f"warning: {warning}")
+
+
+def _shell(command: str, folder: str) -> Program:
+    return Program(["/bin/sh", "-c", command], os.path.normpath(folder), {})
+
+
+def _setup_of(step: MergedRun) -> str | None:
+    return step.own.settings and step.own.settings.in_worktree.setup
+
+
+def _item_for(command: str, run: Settings | None) -> str | None:
+    """None if the command cannot read it, and so serves all items."""
+    return run.item if run and not command.startswith(f"unset {_ITEM};") else None
+
+
+def _note_dispute(step: MergedRun, needed: Dependence) -> None:
+    """So that `diff --protected` shows the run's changes, and `accept` takes them."""
+    assert step.own.run
+    paths = {each.path for each in needed.changes}
+    disputed = [each for each in step.unaccepted if each.path in paths]
+    with storing(path := step.own.run.disputed_patch):
+        replace_file(path, originals.patch_of(step.own.tree.git, disputed))
+    Journal(step.own.run).decide(decisions.dispute, Disputed(disputed))
