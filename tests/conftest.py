@@ -30,3 +30,8 @@ def shop(world, request):
 @pytest.fixture
 def model(world):
     return world.model
+
+
+@pytest.fixture
+def inproc(world):
+    return world.inproc

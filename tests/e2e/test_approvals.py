@@ -1,17 +1,11 @@
 import json
 import time
-from functools import reduce
 
 import pytest
 from support.approvals import asks
 from support.model import bash, call, say
 from support.parent import Parent
 from support.world import until
-
-from subagent_cli.core import events as ev
-from subagent_cli.core.decisions import verdict
-from subagent_cli.core.fold import apply
-from subagent_cli.core.state import State
 
 
 def decisions(world, handle):
@@ -79,21 +73,7 @@ def test_no_answer_is_a_denial(world, model, how):
     assert not (world.project / "escaped").exists()
 
 
-def test_only_a_decision_on_the_very_call_or_new_work_ends_its_being_unanswered():
-    def after(state, *events):
-        return reduce(apply, (ev.Record(event, 0.0, 0) for event in events), state)
-
-    def edit(text, by):
-        return verdict(ev.Asked("id", "edit", {"path": "f", "text": text}, ""), by == "terminal", by)
-
-    state = after(State(), edit("a", "timeout"), edit("b", "terminal"))
-    assert [call_ for _, call_ in state.unanswered] == ["edit: f"]
-    assert after(state, ev.Accepted("m", "prompt", "", is_retry=True), ev.Taken("m", 1)).unanswered
-    assert not after(state, ev.Accepted("m", "prompt", ""), ev.Taken("m", 1)).unanswered
-    assert not after(state, edit("a", "terminal")).unanswered
-
-
-def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, model):
+def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, inproc, model):
     world.repository({"a": ""})
     (other := world.root / "other").mkdir()
     model.default = lambda request: say("done") if request.results else bash("rm -rf data")
@@ -107,18 +87,18 @@ def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, model
 
     assert [is_asked("--worktree", remember=True), is_asked("--worktree")] == [True, False]
     assert [is_asked(remember=True), is_asked(), is_asked("--cwd", other)] == [True, False, True]
-    in_copies, in_own = world.json("grants")
+    in_copies, in_own = inproc.json("grants")
     assert (in_own["folder"], in_own["call"], in_copies["only_in_worktrees"]) == (
         str(world.project),
         "bash: rm -rf data",
         True,
     )
-    assert f"worktrees of {world.project}" in world.out("grants")
-    assert "no grant" in world.run("grants", "--revoke", "nonesuch", status=2).stderr
-    assert world.out("grants", "--revoke", in_own["id"]) == f"{in_own['id']} revoked"
+    assert f"worktrees of {world.project}" in inproc.out("grants")
+    assert "no grant" in inproc.run("grants", "--revoke", "nonesuch", status=2).stderr
+    assert inproc.out("grants", "--revoke", in_own["id"]) == f"{in_own['id']} revoked"
     [path] = world.state.glob("sessions/*/grants/*")
     world.write(path, json.loads(path.read_text()) | {"expires": time.time()})
-    assert (world.json("grants"), is_asked("--worktree")) == ([], True)
+    assert (inproc.json("grants"), is_asked("--worktree")) == ([], True)
 
 
 def test_only_a_clean_allow_from_the_reviewer_approves(world, model):

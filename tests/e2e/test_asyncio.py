@@ -1,6 +1,5 @@
 import asyncio
 import fcntl
-import inspect
 import threading
 
 import psutil
@@ -8,27 +7,12 @@ import pytest
 from support.model import fail
 
 from subagent_cli import (
-    AsyncReceipt,
-    AsyncRun,
     AsyncSession,
     InputError,
-    Receipt,
-    Run,
-    Session,
     Text,
     Turn,
     WaitTimeoutError,
 )
-
-
-@pytest.mark.parametrize(("mirror", "original"), [(AsyncSession, Session), (AsyncRun, Run), (AsyncReceipt, Receipt)])
-def test_every_method_is_mirrored_with_its_arguments(mirror, original):
-    for name, method in inspect.getmembers(original, inspect.isfunction):
-        if not name.startswith("_"):
-            theirs, ours = (inspect.signature(each).parameters for each in (method, getattr(mirror, name)))
-            assert ours.keys() == theirs.keys() or ("options" in ours and set(ours) - {"options"} <= set(theirs))
-            is_iterator = name in ("events", "logs", "watch", "as_completed")
-            assert inspect.iscoroutinefunction(getattr(mirror, name)) != is_iterator
 
 
 def test_waits_are_cancelled_at_once_share_a_few_threads_and_never_block_the_loop(world, model):
@@ -88,4 +72,4 @@ def test_waits_are_cancelled_at_once_share_a_few_threads_and_never_block_the_loo
             cancelled.cancel()
 
     asyncio.run(main())
-    assert [run["state"] for run in world.json("list")] == ["stopped"] * 3
+    assert [run["state"] for run in world.runs()] == ["stopped"] * 3

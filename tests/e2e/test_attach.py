@@ -3,7 +3,7 @@ from support.model import bash, hold
 from support.world import until
 
 
-def test_a_person_attaches_from_outside_tmux_and_types(world):
+def test_a_person_attaches_from_outside_tmux_and_types(world, inproc):
     handle = world.idle()
     terminal = world.terminal("subagent", "attach", handle)
     terminal.shows("re: first")
@@ -18,7 +18,7 @@ def test_a_person_attaches_from_outside_tmux_and_types(world):
     assert world.delivered(handle) == ["first", "after reload"]
     terminal.press("C-b", "d")
     terminal.shows("[exit 0]")
-    assert "needs a terminal" in world.run("attach", handle, status=2).stderr
+    assert "needs a terminal" in inproc.run("attach", handle, status=2).stderr
 
 
 def test_from_inside_tmux_it_switches_and_returns_when_the_child_ends(world):
@@ -34,7 +34,8 @@ def test_from_inside_tmux_it_switches_and_returns_when_the_child_ends(world):
 
 def test_a_visitor_from_outside_is_not_dropped_into_another_child(world):
     world.write(world.home / ".tmux.conf", "set -g detach-on-destroy off\n")
-    handle, _ = world.idle(), world.idle("other")
+    handle = world.idle()
+    world.tmux("new", "-d", "-s", "other", "cat")
     terminal = world.terminal("tmux", "attach", "-t", f"pi-subagent-{handle}")
     terminal.shows("re: first")
     world.run("stop", handle)

@@ -1,41 +1,4 @@
-import os
-
-import pytest
-from support.model import bash, call, calls, say
-
-from subagent_cli.system.claims import Claim
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "overlap"),
-    [
-        ("src/**", "src/api/**", True),
-        ("src", "src/api/new.py", True),
-        ("*.md", "docs/**", True),
-        ("src/*.py", "src/a*", True),
-        ("**/test_*.py", "src/[a-m]*/**", True),
-        ("old.txt", "deep/**", True),
-        ("src/api/**", "src/web/**", False),
-        ("src/", "docs/", False),
-        ("a.txt", "b.txt", False),
-        ("*.py", "*.md", False),
-        ("README.md", "src/**", False),
-        ("src/[a-m]*.py", "src/[n-z]*.py", False),
-        ("src/** !src/api/**", "src/api/**", False),
-    ],
-)
-def test_overlap(tmp_path, one, other, overlap):
-    (tmp_path / "deep").mkdir()
-    (tmp_path / "deep/old.txt").touch()
-    first, second = (Claim(str(tmp_path), patterns.split()) for patterns in (one, other))
-    assert bool(first.shared_path(second, os.environ)) == bool(second.shared_path(first, os.environ)) == overlap
-
-
-@pytest.mark.parametrize("patterns", ["** !tests/", "** !tests", "* !/tests/", "** !tests/**"])
-def test_an_exception_covers_a_folders_files(patterns):
-    claim = Claim("/p", [*patterns.split(), "tests/kept.py"])
-    paths = ["src/a.py", "tests/a.py", "tests/deep/b.py", "tests/kept.py"]
-    assert [claim.covers(f"/p/{path}") for path in paths] == [True, False, False, True]
+from support.model import call, calls, say
 
 
 def test_edit_and_write_stay_inside_the_claim(world, model):
@@ -62,23 +25,15 @@ def test_edit_and_write_stay_inside_the_claim(world, model):
     assert not (world.project / "escaped").exists()
 
 
-def test_unfinished_runs_cannot_share_a_path_unless_ordered(world, model):
+def test_unfinished_runs_cannot_share_a_path_unless_ordered(world, inproc, model):
     first, reply = world.busy("first", "--only-write", "src/**")
-    assert first in world.run("spawn", "x", "--only-write", "*.py", "--session", "other", status=2).stderr
-    world.run("spawn", "x", "--only-write", "../up", status=2)
+    assert first in inproc.run("spawn", "x", "--only-write", "*.py", "--session", "other", status=2).stderr
+    inproc.run("spawn", "x", "--only-write", "../up", status=2)
     held = model.hold("second")
     second = world.spawn("second", "--only-write", "src/a", "--after", first)
     reply.release()
     held.wait()
-    assert second in world.run("send", first, "more", status=2).stderr
-
-
-def test_apply_refuses_what_bash_changed_outside_the_claim(world, model):
-    world.repository({"src/a": ""})
-    model.script("task", bash("touch src/b stray"), say("done"))
-    handle = world.idle("task", "--worktree", "--only-write", "src/**")
-    assert "stray" in world.run("apply", handle, status=1).stderr
-    assert world.git("status", "--short") == ""
+    assert second in inproc.run("send", first, "more", status=2).stderr
 
 
 def test_a_guard_judges_the_path_that_this_pi_opens(world, model):

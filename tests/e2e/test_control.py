@@ -69,7 +69,7 @@ def test_stop_ends_a_hung_pi_and_a_hung_worker(world):
     world.run("stop", one, two)
     server.resume()
     assert not any(map(is_alive, hung))
-    assert [(run["state"], run["outcome"]) for run in world.json("list")] == [("stopped", "aborted")] * 2
+    assert [(run["state"], run["outcome"]) for run in world.runs()] == [("stopped", "aborted")] * 2
 
 
 def test_resume_tries_again_on_another_model_with_the_stored_settings(world, model):

@@ -1,8 +1,6 @@
 import shutil
 import sys
 
-import pytest
-
 
 def test_a_healthy_machine(world):
     checks = {check["name"]: check for check in world.json("doctor")}
@@ -17,27 +15,6 @@ def test_each_failure_has_a_fix(world):
     assert failed >= {"tmux", "node", "pi", "model", "rg", "fd", "config"}
     (world.agent / "models.json").unlink()
     assert "FAIL model" in world.out("doctor", status=1)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("[limits]\nparalel = 2", "limits.paralel: unknown key"),
-        ("[limits]\nparallel = '2'", "limits.parallel"),
-        ("sleep_after = 'soon'", "sleep_after: 'soon' is not a duration"),
-        ("pi = ", "not valid TOML"),
-    ],
-)
-def test_a_mistake_in_the_config_names_the_file_and_the_key(world, text, cause):
-    path = world.config(text)
-    error = world.run("spawn", "x", status=2).stderr
-    assert str(path) in error
-    assert cause in error
-
-
-def test_a_config_as_windows_saves_it_is_read(world):
-    world.config('\ufeffpi = "another-pi"\r\n')
-    assert "another-pi" in world.run("spawn", "x", status=2).stderr
 
 
 def pi_with(world, source):
@@ -55,7 +32,8 @@ def bridge(world):
 def test_what_pi_lacks_is_named(world):
     pi_with(world, 'import { Agent } from "@earendil-works/pi-agent-core"; delete Agent.prototype.followUp')
     assert "no Agent.followUp" in world.run("spawn", "--wait", "x").stderr
-    assert (bridge(world)["required"], "no Agent.followUp" in bridge(world)["detail"]) == (False, True)
+    check = bridge(world)
+    assert (check["required"], "no Agent.followUp" in check["detail"]) == (False, True)
 
 
 def test_a_run_is_refused_where_a_promise_rests_on_what_pi_lacks(world, model):

@@ -28,15 +28,15 @@ def test_a_mandatory_extension_survives_flags_and_roles_and_exposes_no_tool(worl
     assert not (world.project / "escaped").exists()
 
 
-def test_a_mandatory_extension_that_breaks_stops_the_run_even_at_a_reload(world, model):
-    handle = world.idle()
-    world.run("stop", handle)
+def test_a_mandatory_extension_that_breaks_stops_the_run_even_at_a_reload(world, inproc, model):
+    handle = inproc.stored()
+    inproc.run("stop", handle)
     world.config('[extensions]\nmandatory = ["guard.ts"]')
-    assert "guard.ts is missing" in world.run("spawn", "x", status=2).stderr
-    assert "guard.ts is missing" in world.run("resume", handle, status=2).stderr
+    assert "guard.ts is missing" in inproc.run("spawn", "x", status=2).stderr
+    assert "guard.ts is missing" in inproc.run("resume", handle, status=2).stderr
     world.write(world.state / "unbuilt/package.json", {"pi": {"extensions": ["./dist/index.js"]}})
     world.config('[extensions]\nmandatory = ["unbuilt"]')
-    assert "index.js is missing" in world.run("spawn", "x", status=2).stderr
+    assert "index.js is missing" in inproc.run("spawn", "x", status=2).stderr
     world.config('[extensions]\nmandatory = ["guard.ts"]')
     guard = world.write(world.state / "guard.ts", GUARD)
     world.run("resume", handle)
@@ -47,10 +47,10 @@ def test_a_mandatory_extension_that_breaks_stops_the_run_even_at_a_reload(world,
     world.pane(handle).enter("/reload")
     assert "bad guard" in world.reaches(handle, state="failed")["error"]
     assert "bad guard" in world.run("spawn", "--wait", "x", status=1).stderr
-    assert len(model.requests) == 3
+    assert len(model.requests) == 2
 
 
-def test_excluded_extensions_never_load_however_they_are_found(world):
+def test_excluded_extensions_never_load_however_they_are_found(world, inproc):
     folder = world.agent / "extensions"
     for name in ("kept", "banned", "by-role"):
         marker(world, folder / f"{name}.ts")
@@ -65,4 +65,4 @@ def test_excluded_extensions_never_load_however_they_are_found(world):
     world.idle("x", "--role", "mine", "-e", named[0], "-e", named[1])
     assert loaded(world) == ["given", "kept"]
     world.config(f'[extensions]\nexcluded = ["{folder}/alias.ts"]\nmandatory = ["{world.root}/elsewhere/linked.ts"]')
-    assert "both" in world.run("spawn", "x", status=2).stderr
+    assert "both" in inproc.run("spawn", "x", status=2).stderr

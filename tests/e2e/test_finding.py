@@ -4,7 +4,7 @@ from support.model import bash, say
 from support.world import until
 
 
-def test_list_shows_what_each_run_is_about_and_finds_it(world, model):
+def test_list_shows_what_each_run_is_about_and_finds_it(world, inproc, model):
     world.project = world.home / "a/rather/long/way/down/to/the/shop"
     world.project.mkdir(parents=True)
     world.repository({"src/a": "", "src/b": "", "c": ""})
@@ -40,34 +40,33 @@ def test_list_shows_what_each_run_is_about_and_finds_it(world, model):
 
     assert changed("a", "../c", cwd=world.project / "src") == changed("c", "*/a", cwd=world.home) == ["c", "src/a"]
     assert changed(".") == ["c", "src/a", "src/b"]
-    assert "changed nothing in d" in world.run("diff", found, "d").stderr
-    assert "outside the repository" in world.run("diff", found, "..", status=2).stderr
+    assert "changed nothing in d" in inproc.run("diff", found, "d").stderr
+    assert "outside the repository" in inproc.run("diff", found, "..", status=2).stderr
 
 
-def test_a_person_may_shorten_a_handle_and_use_another_sessions_name(world):
-    one, two = (world.spawn(f"task {each}", "--name", "twin", "--session", each) for each in "ab")
-    only = world.spawn("task", "--name", "it's $(mine)", "--session", "a")
-    world.run("stop", one, two, only)
+def test_a_person_may_shorten_a_handle_and_use_another_sessions_name(world, inproc):
+    one, two = (inproc.unstarted(f"task {each}", "--name", "twin", "--session", each) for each in "ab")
+    only = inproc.unstarted("task", "--name", "it's $(mine)", "--session", "a")
+    inproc.run("stop", one, two, only)
 
     def at_a_terminal(*arguments, **env):
         return world.terminal(world.command, *arguments, env=env).shows("[exit ")
 
-    assert world.status(only[:5])["handle"] == only
-    world.run("status", only[:3], status=2)
-    world.run("status", only[:5], env={"AI_AGENT": "pi"}, status=2)
-    assert "whole handle" in world.run("rm", only[:5], status=2).stderr
-    world.run("rename", one, only[:5])
-    assert world.json("status", only[:5], "--session", "a")["handle"] == one
-    world.run("status", only[:5], status=2)
-    world.run("rename", one, "twin")
+    assert inproc.json("status", only[:5])["handle"] == only
+    inproc.run("status", only[:3], status=2)
+    inproc.run("status", only[:5], env={"AI_AGENT": "pi"}, status=2)
+    assert "whole handle" in inproc.run("rm", only[:5], status=2).stderr
+    inproc.run("rename", one, only[:5])
+    assert inproc.json("status", only[:5], "--session", "a")["handle"] == one
+    inproc.run("status", only[:5], status=2)
+    inproc.run("rename", one, "twin")
 
     assert f"handle: {only}" in at_a_terminal("status", "it's $(mine)")
-    assert all(
-        re.search(rf"{h} +\S+/project +task {s}", at_a_terminal("wait", "twin")) for h, s in ((one, "a"), (two, "b"))
-    )
+    choices = at_a_terminal("wait", "twin")
+    assert all(re.search(rf"{h} +\S+/project +task {s}", choices) for h, s in ((one, "a"), (two, "b")))
     for verb, env in (("rm", {}), ("status", {"AI_AGENT": "pi"}), ("status", {"SUBAGENT_SESSION": "b"})):
         assert "[exit 2]" in at_a_terminal(verb, "it's $(mine)", **env)
-    assert len(world.json("list")) == 3
+    assert len(world.runs()) == 3
 
     script = world.out(env={"_SUBAGENT_COMPLETE": "source_bash"})
     shell = world.terminal("bash", "--rcfile", world.write("rc", f"{script}\nPS1='ready '"))

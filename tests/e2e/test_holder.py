@@ -31,7 +31,7 @@ def held(world, *arguments, **options):
 
 
 def states(world):
-    return {run["handle"]: run["state"] for run in world.json("list")}
+    return {run["handle"]: run["state"] for run in world.runs()}
 
 
 def test_killing_the_holder_interrupts_its_runs_and_resume_keeps_their_messages_and_order(world, model):
@@ -161,7 +161,7 @@ def test_past_the_first_256_a_run_has_a_session_only_when_it_starts_or_is_visite
     assert [status.handle for status, _ in announcer.due()] == others
 
 
-def test_a_long_plan_gets_its_sessions_once_it_is_stored(world, model):
+def test_a_long_plan_gets_its_sessions_once_it_is_stored(world):
     world.config("[limits]\nparallel = 1")
     world.busy()
     items = json.dumps([str(number) for number in range(SEATS + 10)])

@@ -1,17 +1,14 @@
 """`for_each`: a run for each item, whose worktree lasts only while it is needed."""
 
-import json
 import os
 import re
 
 import pytest
 from support.checkouts import tree
 from support.model import bash, call, fail, say
+from support.plans import plan
 from support.sandbox import needs_sandbox
 from support.world import until
-
-from subagent_cli import InputError, Session
-from subagent_cli.plans.items import name_for
 
 AWKWARD = ["src/[id].py", "src/a b;$(touch pwned).py", "src/deep/é.py", "top.py"]
 
@@ -26,16 +23,6 @@ def repository(world):
     world.config('sleep_after = "0.1s"\n[limits]\nparallel = 2')
 
 
-def plan(world, **keys):
-    lines = (f"{key} = {json.dumps(value)}" for key, value in ({"name": "t", "prompt": "job {item}."} | keys).items())
-    return world.write(world.root / "plan.toml", "\n".join(["[[task]]", *lines, ""]))
-
-
-def names(world, **keys):
-    with world.entered():
-        return list(Session().check_plan(plan(world, **keys)))
-
-
 def edits(request):
     return say("Done") if request.results else bash('echo new >> "$SUBAGENT_ITEM"')
 
@@ -47,49 +34,7 @@ def packed(world, name):
 
 
 def added(world, name):
-    return [line for line in world.out("diff", name).splitlines() if line.startswith("+")]
-
-
-def test_a_glob_leaves_out_what_git_ignores_and_what_is_gone_or_a_link(world):
-    world.write("build/out.py", "")
-    world.write("src/new.py", "")
-    (world.project / "top.py").unlink()
-    (world.project / "src/link.py").symlink_to("new.py")
-    assert names(world, for_each="**/*.py") == [f"t:{each}" for each in [*AWKWARD[:3], "src/new.py"]]
-    assert names(world, for_each="./*.py", cwd=str(world.project / "src/deep")) == ["t:é.py"]
-    assert names(world, for_each="**/") == ["t:src", "t:src/deep"]
-    assert names(world, for_each="*.py", worktree=True, base="main") == ["t:top.py"]
-    assert names(world, for_each=["b", "a", "b"]) == ["t:b", "t:a"]
-    world.write(world.root / "plain/a/b.md", "")
-    assert names(world, for_each="**", cwd="plain") == ["t:a/b.md"]
-
-
-@pytest.mark.parametrize(
-    ("keys", "complaint"),
-    [
-        ({"for_each": "*.rs"}, "matches nothing"),
-        ({"for_each": "../*"}, "leads out of"),
-        ({"for_each": []}, "the list is empty"),
-        ({"for_each": [1, 2]}, "a list of texts"),
-        ({"for_each": ["a", " "]}, "an item is empty"),
-        ({"for_each": ["a"], "check": "mypy {item}"}, 'write "$SUBAGENT_ITEM"'),
-        ({"for_each": ["a", "b"], "only_write": "src/"}, "overlaps"),
-        ({"for_each": list("abcdefgh"), "role": "nobody"}, "its other items have 7 more"),
-        ({"for_each": ["a", "b"], "after": "t"}, "waits for itself"),
-    ],
-)
-def test_a_mistake_is_named_and_starts_nothing(world, keys, complaint):
-    with pytest.raises(InputError, match=re.escape(complaint)) as raised:
-        names(world, **keys)
-    assert len(str(raised.value).splitlines()) <= 4
-
-
-def test_a_long_or_odd_item_gets_a_name_of_its_own():
-    items = [f"{first}/{'folder/' * 12}file.py" for first in "ab"] + ["a\nb", "a_b", "a ", "a"]
-    found = [name_for(task, item) for task in ("t", "t" * 64, "t" * 63) for item in items]
-    assert len(set(found)) == len(found)
-    assert all(len(name) <= 64 and name.isprintable() and name == name.strip() for name in found)
-    assert "/file.py-" in found[0]
+    return [line for line in world.inproc.out("diff", name).splitlines() if line.startswith("+")]
 
 
 def test_items_stay_literal_a_second_start_adds_the_new_ones_and_after_waits_for_all(world, model):
@@ -111,7 +56,7 @@ def test_items_stay_literal_a_second_start_adds_the_new_ones_and_after_waits_for
     assert [request.prompts[0][:13] for request in model.requests[before:]] == ["job added.py."]
 
 
-def test_worktrees_come_from_one_snapshot_and_last_only_while_they_are_needed(world, model):
+def test_worktrees_come_from_one_snapshot_and_last_only_while_they_are_needed(world, inproc, model):
     model.default = edits
     held = [model.hold(f"job {item}.") for item in AWKWARD[:2]]
     world.write("top.py", "dirty\n")
@@ -120,7 +65,7 @@ def test_worktrees_come_from_one_snapshot_and_last_only_while_they_are_needed(wo
     for reply in held:
         reply.wait()
     assert len(os.listdir(world.state / "worktrees")) == 2
-    assert "no worktree yet" in world.run("diff", "t:top.py", status=1).stderr
+    assert "no worktree yet" in inproc.run("diff", "t:top.py", status=1).stderr
     world.write("top.py", "later\n")
     world.git("gc", "-q", "--prune=now")
     for reply in held:
@@ -128,8 +73,8 @@ def test_worktrees_come_from_one_snapshot_and_last_only_while_they_are_needed(wo
     for item in AWKWARD:
         packed(world, f"t:{item}")
     assert len(world.git("worktree", "list").splitlines()) == 1
-    assert " dirty\n+new" in world.out("diff", "t:top.py")
-    assert [(row["files_changed"], row["landed"]) for row in world.json("report")["runs"]][1:3] == [
+    assert " dirty\n+new" in inproc.out("diff", "t:top.py")
+    assert [(row["files_changed"], row["landed"]) for row in inproc.json("report")["runs"]][1:3] == [
         (0, None),
         (1, "no"),
     ]
@@ -139,13 +84,13 @@ def test_worktrees_come_from_one_snapshot_and_last_only_while_they_are_needed(wo
     before = tree(world.project)
     world.run("land", f"t:{AWKWARD[2]}", "--branch", "pr")
     assert (world.git("show", f"pr:{AWKWARD[2]}"), tree(world.project)) == ("old\nnew", before)
-    assert [row["landed"] for row in world.json("report")["runs"]] == [None, None, "landed", "applied"]
+    assert [row["landed"] for row in inproc.json("report")["runs"]] == [None, None, "landed", "applied"]
     assert world.run("rm", "--all").stderr == ""
     assert world.git("for-each-ref", "--format=%(refname:short)").split() == ["main", "pr"]
 
 
 @pytest.mark.parametrize("sandbox", [False, pytest.param(True, marks=needs_sandbox)])
-def test_a_later_message_finds_the_work_and_a_set_up_that_runs_again_undoes_none_of_it(world, model, sandbox):
+def test_a_later_message_finds_the_work_and_a_set_up_that_runs_again_undoes_none_of_it(world, inproc, model, sandbox):
     work = "echo one > one; git add one; git commit -qm One; echo two > two; echo mine > lock"
     work += "; touch own.log; git add -f own.log"
     model.script("job a.", bash(work), say("Done"))
@@ -158,7 +103,7 @@ def test_a_later_message_finds_the_work_and_a_set_up_that_runs_again_undoes_none
     world.run("send", "t:a", "--wait", "more")
     assert model.requests[-1].results[-1].split() == ["one", "two", "mine", "a", "One"]
     packed(world, "t:a")
-    assert re.findall(r"(\S+) +\|", world.out("diff", "t:a", "--stat")) == ["lock", "one", "own.log", "three", "two"]
+    assert re.findall(r"(\S+) +\|", inproc.out("diff", "t:a", "--stat")) == ["lock", "one", "own.log", "three", "two"]
     world.run("land", "t:a", "--branch", "pr")
     assert world.git("log", "-1", "--format=%B", "pr").split()[:2] == ["One", "Three"]
 
@@ -233,14 +178,6 @@ def test_the_check_and_the_set_up_of_land_get_each_item(world, model):
     world.run("batch", plan(world, for_each=["a", "bad", "c"], worktree=True, setup="sh setup.sh"), "--wait")
     world.run("land", "--all", "--branch", "pr", "--group", "3", "--check", 'test "$SUBAGENT_ITEM" != bad', status=1)
     assert world.git("diff", "--name-only", "main", "pr").split() == ["a", "c"]
-
-
-def test_likely_mistakes_are_warned_of(world):
-    path = plan(world, for_each=["*.py", "*.js"], prompt="job {file}")
-    path.write_text(path.read_text() + '[[task]]\nname = "sum"\nprompt = "sum"\nafter = "t"\n')
-    said = "".join(world.run("batch", path, "--dry-run", "--shard", shard).stderr for shard in ("1/2", "2/2"))
-    for words in ("has no {item}", "not as globs", "all its 2 items fall to this shard", "has no task"):
-        assert words in said
 
 
 def test_what_a_commit_cannot_hold_keeps_its_worktree_and_rm_keeps_unlanded_work(world, model):

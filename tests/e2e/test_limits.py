@@ -7,21 +7,21 @@ from support.world import until
     ("flag", "limit", "higher"),
     [("--max-cost", "0.015", "1"), ("--max-total-tokens", "200", "9999"), ("--max-steps", "2", "5")],
 )
-def test_a_limit_ends_the_turn_and_a_higher_one_carries_on(world, model, flag, limit, higher):
+def test_a_limit_ends_the_turn_and_a_higher_one_carries_on(world, inproc, model, flag, limit, higher):
     model.script("task", bash("true"), call("bash", "so far", command="true"), say("the end"))
     handle = world.spawn("task", flag, limit)
     turn = world.json("wait", handle, status=1)
     assert (turn["outcome"], turn["text"], len(model.requests)) == ("over_limit", "so far", 2)
     assert f"{flag} {limit}" in turn["error"]
-    assert flag in world.run("resume", handle, status=2).stderr
+    assert flag in inproc.run("resume", handle, status=2).stderr
     world.run("resume", handle, flag, higher)
     assert world.out("wait", handle) == "the end"
 
 
-def test_a_spent_run_never_calls_the_model_again(world, model):
-    handle = world.idle("task", "--max-cost", "0.01")
+def test_a_spent_run_never_calls_the_model_again(world, inproc, model):
+    handle = inproc.stored("task", "--max-cost", "0.01")
     assert world.json("send", handle, "--wait", "more", status=1)["outcome"] == "over_limit"
-    assert len(model.requests) == 1
+    assert not model.requests
 
 
 def test_time_ends_a_reply_midway_and_cancels_what_waits(world, model):
@@ -37,9 +37,3 @@ def test_time_ends_a_reply_midway_and_cancels_what_waits(world, model):
     assert (turn["outcome"], turn["text"]) == ("over_limit", "partial")
     assert turn["seconds"] >= 4
     assert "cancelled" in world.finish(follow_up, 1).stderr
-
-
-@pytest.mark.parametrize("option", ["--max-cost=0", "--max-cost=nan", "--max-steps=-1", "--max-time=soon"])
-def test_a_senseless_limit_is_refused(world, option):
-    world.run("spawn", "task", option, status=2)
-    assert world.json("list") == []

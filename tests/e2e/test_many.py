@@ -2,15 +2,14 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.model import fail
 from support.parent import Parent
 from support.world import until
 
 
-def test_waiting_for_many(world, model):
+def test_waiting_for_many(world, inproc):
     world.env["SUBAGENT_SESSION"] = "fan"
     slow, reply = world.busy("slow", "--name", "tortoise")
-    quick = world.spawn("quick")
+    quick = inproc.stored("quick")
     assert world.out("wait", "--any", slow, quick) == f"## {quick}\nre: quick"
     late = world.run("wait", "--all", "--timeout", "0.1", status=124)
     assert "re: quick" in late.stdout
@@ -24,37 +23,35 @@ def test_waiting_for_many(world, model):
     world.finish(lines)
     assert "HANDLE" not in terminal.shows("[exit 0]")
     assert f"## {slow} tortoise" in terminal.text().splitlines()
-    model.script("bad", fail())
-    bad, broken = world.spawn("bad"), world.spawn("--tools", "nonesuch", "x")
+    bad, broken = inproc.stored("bad", error="scripted failure"), world.spawn("--tools", "nonesuch", "x")
     result = world.run("wait", broken, bad, slow, status=1)
     assert result.stdout == f"## {broken}\n## {bad}\n\n## {slow} tortoise\nworking on slow\n\n"
     assert "nonesuch" in result.stderr
     assert "scripted failure" in result.stderr
 
 
-def test_prune_takes_only_what_is_old_finished_and_workerless(world):
-    done, live = world.idle(), world.idle()
-    interrupted, _ = world.busy()
-    world.worker(interrupted).kill()
+def test_prune_takes_only_what_is_old_finished_and_workerless(world, inproc):
+    done, live = inproc.stored(), world.idle()
+    interrupted = inproc.unstarted("task")
     world.run("stop", done)
-    assert world.out("prune", "--older-than", "1h") == ""
-    assert world.out("prune", "--older-than", "0", "--session", "other") == ""
-    assert world.out("prune", "--older-than", "0", "--dry-run") == f"{done} would be removed"
+    assert inproc.out("prune", "--older-than", "1h") == ""
+    assert inproc.out("prune", "--older-than", "0", "--session", "other") == ""
+    assert inproc.out("prune", "--older-than", "0", "--dry-run") == f"{done} would be removed"
     assert world.out("prune", "--older-than", "0") == f"{done} removed"
-    assert [run["handle"] for run in world.json("list")] == [live, interrupted]
+    assert [run["handle"] for run in world.runs()] == [live, interrupted]
 
 
-def test_one_key_makes_one_run(world, model):
+def test_one_key_makes_one_run(world, inproc, model):
     with ThreadPoolExecutor(4) as pool:
         [handle] = set(pool.map(lambda _: world.spawn("task", "--idempotency-key", "k"), range(4)))
     assert world.out("spawn", "task", "--idempotency-key", "k", "--wait") == "re: task"
-    assert handle in world.run("spawn", "other", "--idempotency-key", "k", status=2).stderr
+    assert handle in inproc.run("spawn", "other", "--idempotency-key", "k", status=2).stderr
     assert len(model.requests) == 1
-    assert world.spawn("task", "--idempotency-key", "k", "--session", "other") != handle
+    assert inproc.unstarted("task", "--idempotency-key", "k", "--session", "other") != handle
 
 
-def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, model):
-    assert "PI_SESSION_FILE" in world.run("spawn", "--fork", "x", status=2).stderr
+def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, inproc, model):
+    assert "PI_SESSION_FILE" in inproc.run("spawn", "--fork", "x", status=2).stderr
     parent = Parent(world)
     parent.runs("echo the-secret-word")
     (world.project / "sub").mkdir()
@@ -71,9 +68,9 @@ def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, model
 
 
 @pytest.mark.parametrize("file", ["run.json", "journal.jsonl"])
-def test_all_does_not_pass_over_a_damaged_run(world, file):
+def test_all_does_not_pass_over_a_damaged_run(world, inproc, file):
     world.env["SUBAGENT_SESSION"] = "mine"
-    damaged, sound = world.idle(), world.idle("second")
+    damaged, sound = world.idle(), inproc.stored("second")
     (world.folder(damaged) / file).write_text("not JSON\n" * 2)
     result = world.run("wait", "--all", status=1)
     assert "re: second" in result.stdout and damaged in result.stderr
@@ -82,21 +79,8 @@ def test_all_does_not_pass_over_a_damaged_run(world, file):
     assert len(world.out("rm", "--all", "--force").splitlines()) == 2
 
 
-def test_a_name_or_a_session_that_is_not_quite_right_is_explained(world):
-    handle = world.spawn("task", "--name", "far", "--session", "other")
-    assert handle in world.run("status", "far", status=2).stderr
-    assert "empty" in world.run("--session", "", "stop", "--all", env={"SUBAGENT_SESSION": "other"}, status=2).stderr
-
-
-@pytest.mark.parametrize("option", [("--tools", ""), ("--max-fixes", "0")])
-def test_an_empty_option_makes_another_task(world, option):
-    world.spawn("task", "--idempotency-key", "k")
-    assert "another task" in world.run("spawn", "task", "--idempotency-key", "k", *option, status=2).stderr
-
-
-def test_first_ok_passes_over_those_that_fail(world, model):
-    model.script("bad", fail())
-    bad, (slow, _), (good, reply) = world.spawn("bad"), world.busy("slow"), world.busy("good")
+def test_first_ok_passes_over_those_that_fail(world, inproc):
+    bad, (slow, _), (good, reply) = inproc.stored("bad", error="no quota"), world.busy("slow"), world.busy("good")
     assert "none of them" in world.run("wait", "--first-ok", bad, status=1).stderr
     waiter = world.waiting("wait", "--first-ok", bad, slow, good, handle=good)
     reply.release()

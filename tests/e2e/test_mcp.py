@@ -1,5 +1,4 @@
 import asyncio
-import json
 import subprocess
 from contextlib import asynccontextmanager
 
@@ -9,8 +8,7 @@ from mcp.shared.exceptions import MCPError
 from support.model import bash, call, fail, say
 from support.world import until
 
-from subagent_cli.parent.mcp.catalog import TOOLS
-from subagent_cli.parent.mcp.results import page, size
+from subagent_cli.parent.mcp.results import size
 
 
 @asynccontextmanager
@@ -26,26 +24,6 @@ async def connected(world, *flags):
             return result.structured_content | {"said": result.content[0].text}
 
         yield use
-
-
-def test_the_tools_are_few_short_and_marked():
-    assert {tool.name for tool in TOOLS if tool.annotations.read_only_hint} == {
-        "wait",
-        "status",
-        "list",
-        "logs",
-        "diff",
-    }
-    assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in TOOLS])) < 6500
-
-
-@pytest.mark.parametrize("text", ["a" * 500, '日本\n"\x00' * 100, "\U0001f600" * 200, ""])
-def test_pages_fit_and_make_up_the_whole(text):
-    pieces, offset = [], 0
-    while offset is not None:
-        piece, offset = page(text, offset, 100)
-        pieces.append(piece)
-    assert ("".join(pieces), max(map(size, pieces)) <= 100) == (text, True)
 
 
 def test_a_client_spawns_waits_and_survives_the_servers_death(world, model):
@@ -101,10 +79,10 @@ def test_a_client_spawns_waits_and_survives_the_servers_death(world, model):
     asyncio.run(second_server())
 
 
-def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_run(world, model):
+def test_a_sandboxed_server_confines_children_and_checks_and_reaches_no_freer_run(world, inproc, model):
     world.repository({"a": "old\n"})
     world.write(world.home / ".gitconfig", "[user]\nname = test\nemail = test@localhost")
-    free, outside = world.spawn("free"), world.home / "escaped"
+    free, outside = inproc.stored("free"), world.home / "escaped"
     model.script("edit", bash("echo new > a; mkdir -p b/.codex; touch b/.codex/config.toml .mcp.json"), say("done"))
     escape = f"touch {outside}; grep -q new a"
 

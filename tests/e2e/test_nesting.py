@@ -18,14 +18,14 @@ def test_a_child_waits_for_its_own_children_on_a_single_slot(world, model):
     assert "<name>subagent</name>" not in model.asked("inner")[0].system
     assert [line.split()[1] for line in world.out("list").splitlines()] == ["NAME", "top", "└─kid", "└─"]
     world.run("stop", handle)
-    assert [run["state"] for run in world.json("list")] == ["stopped"] * 3
+    assert [run["state"] for run in world.runs()] == ["stopped"] * 3
     assert "resume that first" in world.run("resume", "kid", status=1).stderr
     assert not world.sessions()
 
 
-def test_a_child_cannot_give_more_than_it_has(world, model):
+def test_a_child_cannot_give_more_than_it_has(world, inproc, model):
     world.config("[limits]\ndepth = 2")
-    sibling = world.idle()
+    sibling = inproc.stored()
     tries = ["--tools write", "--role explore", "--max-cost 9", "--session other", "-e builtin:mcp"]
     commands = [f"subagent spawn x {flags}" for flags in tries]
     commands += ["subagent resume $SUBAGENT_RUN --max-cost 9", f"subagent send {sibling} x"]
@@ -41,23 +41,6 @@ def test_a_child_cannot_give_more_than_it_has(world, model):
     assert model.asked("inner")[0].tools == ["bash", "read"]
     assert world.status("kid").items() >= {"parent": handle, "session": "shell"}.items()
     world.run("rm", handle)
-    until(lambda: world.sessions() == [f"pi-subagent-{sibling}"])
+    until(lambda: not world.sessions())
+    assert world.status(sibling)["state"] == "idle"
     assert not (world.project / "escaped").exists()
-
-
-def test_a_child_neither_sees_nor_changes_what_it_did_not_spawn(world):
-    other = world.idle("x", "--name", "other", "--idempotency-key", "k")
-    world.run("stop", other)
-    child, journal = {"SUBAGENT_RUN": world.idle()}, world.journal(other)
-    verbs = ["status", "wait", "logs", "diff", "apply", "attach", "abort", "stop", "resume", "rm --force", "send x"]
-    for verb, *rest in map(str.split, [*verbs, "rename x", "goal", "approve", "deny", "watch"]):
-        assert "only the runs that it spawned" in world.run(verb, other, *rest, env=child, status=2).stderr
-    for scope in (["--all-sessions"], ["--session", "shell"]):
-        assert world.out("prune", *scope, "--older-than", "0s", "--force", env=child) == ""
-        assert world.json("list", *scope, env=child) == []
-        watch = world.start("watch", "--json", *scope, env=child)
-        assert watch.stdout.readline() == '{"event": "ready"}\n'
-    assert other not in world.run("status", "other", "--session", "elsewhere", env=child, status=2).stderr
-    world.run("watch", "--parent", env=child, status=2)
-    assert world.json("status", child["SUBAGENT_RUN"], env=child)["state"] == "idle"
-    assert world.journal(other) == journal

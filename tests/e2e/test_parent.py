@@ -44,7 +44,7 @@ def test_the_model_is_told_of_a_question_and_may_answer_it(world, model):
     assert parent.caught_up().count("Red or blue?") == 1
 
 
-def test_what_the_parent_collected_stopped_or_opted_out_of_is_not_announced(world, model):
+def test_what_the_parent_collected_stopped_or_opted_out_of_is_not_announced(world):
     parent = Parent(world)
     assert "re: collected" in parent.runs("subagent wait $(subagent spawn -q --model one collected)")
     stopped, _ = parent.busy("cut off")
@@ -104,7 +104,7 @@ def test_the_box_fits_and_collapses(world, mode, width):
     assert "Subagents" in box[0]
     assert "日本語" in box[1]
     assert [cell_len(line) for line in box] == [width] * 9
-    world.run("stop", *others, world.json("list", "--session", parent.session)[0]["handle"])
+    world.run("stop", *others, world.runs("--session", parent.session)[0]["handle"])
     parent.screen.hides("Subagents")
 
 
@@ -181,7 +181,7 @@ def test_a_childs_crash_is_not_shown_as_the_parents_and_the_parents_is_kept(worl
         assert "read EIO" in (world.folder(handle) / "crashes.json").read_text()
 
 
-def test_trouble_raises_a_notice(world, model):
+def test_trouble_raises_a_notice(world):
     parent = Parent(world)
     failed = parent.spawn("task", "--tools", "nothing")
     parent.screen.shows(f"Subagent {failed} failed")

@@ -8,7 +8,7 @@ from support.world import is_alive, json_lines, until
 
 
 @pytest.mark.parametrize("how", ["/quit", "/new", "kill", "kill both"])
-def test_children_leave_with_the_parent_and_come_back_with_it(world, model, how):
+def test_children_leave_with_the_parent_and_come_back_with_it(world, how):
     parent = Parent(world)
     idle, stopped = (parent.spawn("--no-notify", task) for task in ("idle", "stopped"))
     busy, _ = parent.busy()

@@ -54,7 +54,7 @@ def test_without_the_option_the_turn_fails_and_says_when_to_try_again(world, mod
     assert all(words in result.stderr for words in (f"mine {turn['handle']}: turn 1", turn["retry_at"], "--retry-for"))
     assert json.loads((world.folder(turn["handle"]) / "run.json").read_text())["format"] == 1
     assert "--outcome" in world.run("list", "--state", "failed").stderr
-    assert [len(world.json("list", "--outcome", each)) for each in ("error", "completed")] == [1, 0]
+    assert [len(world.runs("--outcome", each)) for each in ("error", "completed")] == [1, 0]
     world.run("resume", "--all", "--retry-for", "8h")
     assert paused(world, "mine")["state"] == "queued"
 
@@ -86,9 +86,9 @@ def test_a_pause_is_the_sessions_survives_a_kill_and_one_run_tries_first(world, 
     model.default = lambda _: replies.pop() if replies else say("so does this")
     end_pauses(world)
     trial.wait()
-    until(lambda: sorted(each["state"] for each in world.json("list")) == ["busy", "idle", "queued", "queued"])
+    until(lambda: sorted(each["state"] for each in world.runs()) == ["busy", "idle", "queued", "queued"])
     # Each of the others has seen that the time has come, and still waits.
-    until(lambda: all(seconds_to(each["paused_until"] or "2000-01-01T00:00Z") <= 0 for each in world.json("list")))
+    until(lambda: all(seconds_to(each["paused_until"] or "2000-01-01T00:00Z") <= 0 for each in world.runs()))
     assert len(model.requests) == 4
     trial.release()
     world.run("wait", "--all")
@@ -162,11 +162,11 @@ def test_a_fallback_takes_over_after_a_bad_key_but_not_after_a_bad_request(world
 
 
 @pytest.mark.usefixtures("retry_after")
-def test_a_mended_key_is_tried_while_the_fallback_is_paused_and_a_move_takes_what_waits(world, model):
+def test_a_mended_key_is_tried_while_the_fallback_is_paused_and_a_move_takes_what_waits(world, inproc, model):
     model.script("first", fail(401, "bad key"), limited(3600))
     first = world.spawn("first", "--retry-for", "8h", "--fallback-model", "scripted/two", "--fallback-model", "a/typo")
     paused(world, first)
-    [need] = world.json("report")["needs"]
+    [need] = inproc.json("report")["needs"]
     assert (need["cause"], "a/typo is unknown" in need["message"]) == ("account", True)
     world.run("resume", "--all")
     assert world.json("wait", first)["model"] == "scripted/one"
@@ -175,16 +175,3 @@ def test_a_mended_key_is_tried_while_the_fallback_is_paused_and_a_move_takes_wha
     paused(world, held)
     world.run("resume", "--all", "--model", "scripted/one")
     assert world.json("wait", later)["model"] == "scripted/one"
-
-
-def test_a_projects_role_cannot_wait_fall_back_or_ask(world):
-    text = "---\nretry_for: 8h\nfallback_model: a/b, c/d\ncan_ask: true\n---\n"
-    world.write(".pi/agents/theirs.md", text)
-    world.write(world.agent / "agents/mine.md", text)
-    roles = {each["name"]: each for each in world.json("roles")}
-    keys = ("retry_for", "fallback_model", "can_ask")
-    assert [[roles[name][key] for key in keys] for name in ("mine", "theirs")] == [
-        [28800, ["a/b", "c/d"], True],
-        [None, [], False],
-    ]
-    assert len(roles["theirs"]["warnings"]) == 3

@@ -9,8 +9,7 @@ from pydantic import BaseModel, field_validator
 from support.model import bash, fail, say
 from support.paths import DOCS
 
-import subagent_cli
-from subagent_cli import InputError, RunError, Session, Text, Turn, UnknownRunError, WaitTimeoutError
+from subagent_cli import RunError, Session, Text, Turn, WaitTimeoutError
 
 
 @pytest.fixture
@@ -19,9 +18,9 @@ def session(world):
         yield Session("nightly")
 
 
-def test_a_run_from_spawn_to_the_end_of_the_block(world, model, session, capfd):
+def test_a_run_from_spawn_to_the_end_of_the_block(world, inproc, model, session, capfd):
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)]
-    foreign = world.idle("x", "--session", "nightly")
+    foreign = inproc.stored("x", "--session", "nightly")
     reply = say("the answer", held=True)
     model.script("task", bash("echo hi"), reply)
     with session:
@@ -76,34 +75,6 @@ def test_threads_and_pydantic_models(model, session):
     assert turns[2].outcome == "check_failed"
     assert all(isinstance(turn, Turn) for turn in session.as_completed(session.runs()))
     assert Session("nightly").get(runs[1].handle).wait().data == {"count": 1}
-
-
-def test_misuse_raises_our_own_errors(session):
-    for options in (
-        {"nmae": "x"},
-        {"max_steps": "3"},
-        {"schema": 3},
-        {"name": 3},
-        {"check": ["a"]},
-        {"only_write": DOCS},
-        {"max_fixes": -1},
-        {"base": "HEAD"},
-    ):
-        with pytest.raises(InputError):
-            session.spawn("x", **options)
-    with pytest.raises(UnknownRunError):
-        session.spawn("x", after="nobody")
-
-
-def test_the_import_is_light_and_the_surface_is_documented():
-    code = "import sys; from subagent_cli import Session, Run, Turn, SubagentError; print(*sys.modules)"
-    assert not {"typer", "rich", "pydantic"} & set(
-        subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    )
-    manual = (DOCS / "python.md").read_text()
-    for name in subagent_cli.__all__:
-        assert getattr(subagent_cli, name)
-        assert f"`{name}" in manual
 
 
 def recipe(world, page, title, *arguments, status=0):

@@ -19,7 +19,7 @@ def night(world):
 
 
 @pytest.mark.parametrize("api", [ANTHROPIC, RESPONSES])
-def test_a_question_holds_no_slot_outlasts_a_kill_and_is_answered_once(world, model, api):
+def test_a_question_holds_no_slot_outlasts_a_kill_and_is_answered_once(world, inproc, model, api):
     world.speak(api)
     world.config('sleep_after = "0.1s"')
     model.script("migrate", calls(ask(), bash("echo beside")) if api == ANTHROPIC else ask(), say("dropped"))
@@ -32,7 +32,7 @@ def test_a_question_holds_no_slot_outlasts_a_kill_and_is_answered_once(world, mo
     assert world.out("send", asker, "--follow-up", "afterwards") == f"{asker} follow-up queued"
     world.worker(asker).kill()
     world.reaches(asker, state="interrupted")
-    assert world.json("report")["needs"][0]["command"].startswith(f"subagent resume {asker} && subagent send")
+    assert inproc.json("report")["needs"][0]["command"].startswith(f"subagent resume {asker} && subagent send")
     world.run("resume", "--all")
     assert world.json("wait", asker, status=3) == {"handle": asker, "name": "asker", "question": "Drop 3.8?"}
     assert world.out("send", asker, "Yes") == f"{asker} answered"
@@ -52,14 +52,14 @@ def test_a_message_sent_before_the_question_is_not_its_answer(world, model):
     assert world.out("send", handle, "--wait", "Yes") == "done"
 
 
-def test_a_question_outlasts_a_stop(world, model):
+def test_a_question_outlasts_a_stop(world, inproc, model):
     model.script("task", ask(), say("dropped"))
     model.script("other", ask())
     tasks = '[defaults]\ncan_ask = true\n[[task]]\nname = "a"\nprompt = "task"\n[[task]]\nname = "b"\nprompt = "other"'
     batch = ("batch", world.write("plan.toml", tasks), "--wait", "--stop-on-exit")
     for _ in range(2):
         assert world.out(*batch, status=3).count("asks\nDrop 3.8?") == 2
-    assert [(need["cause"], need["message"]) for need in world.json("report")["needs"]] == [
+    assert [(need["cause"], need["message"]) for need in inproc.json("report")["needs"]] == [
         ("question", "Drop 3.8?")
     ] * 2
     assert "Drop 3.8?" in world.run("wait", "a", status=1).stderr

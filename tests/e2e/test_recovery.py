@@ -3,6 +3,7 @@ import shutil
 import signal
 import sys
 
+import psutil
 import pytest
 from support.model import bash, say
 from support.world import is_alive, until
@@ -41,7 +42,7 @@ def test_three_deaths_without_progress_fail_the_run(world, model):
 
 
 @pytest.mark.parametrize("victim", ["worker", "server", "session"])
-def test_a_lost_worker_reads_interrupted_and_resume_finishes_the_turn(world, model, victim):
+def test_a_lost_worker_reads_interrupted_and_resume_finishes_the_turn(world, victim):
     handle, _ = world.busy()
     world.run("send", handle, "steer")
     world.run("send", handle, "--follow-up", "later")
@@ -134,7 +135,7 @@ def test_abort_and_stop_work_without_a_worker(world):
 def test_a_child_that_cannot_start_fails_with_the_cause(world, model, arguments, words):
     world.write("broken.ts", "throw new Error('its own words')")
     assert words in world.run("spawn", "--wait", "task", *arguments, status=1).stderr
-    [run] = world.json("list")
+    [run] = world.runs()
     assert (run["state"], run["pending"], words in run["error"]) == ("failed", 1, True)
     assert model.requests == []
 
@@ -149,19 +150,17 @@ def test_a_missing_key_fails_the_run_until_resume_brings_one(world, model, argum
     assert world.out("wait", handle) == "re: task"
 
 
-def test_a_folder_that_is_gone_fails_the_run(world):
+def test_a_folder_that_is_gone_fails_the_run(world, inproc):
     folder = world.write("sub/file", "").parent
-    handle = world.idle("x", "--cwd", "sub")
-    world.pi(handle).kill()
-    world.reaches(handle, asleep=True)
+    handle = inproc.stored("x", "--cwd", "sub")
     shutil.rmtree(folder)
     assert f"{folder} is gone" in world.run("send", handle, "--wait", "y", status=1).stderr
 
 
-def test_no_dialog_holds_up_the_start_and_the_users_trust_decision_stands(world, model):
+def test_no_dialog_holds_up_the_start_and_the_users_trust_decision_stands(world, inproc, model):
     world.write(".pi/APPEND_SYSTEM.md", "PROJECT-RULE")
     world.write(".pi/hooks/old", "")
-    assert "no trust decision" in world.out("status", world.idle())
+    assert "no trust decision" in inproc.out("status", world.idle())
     assert not (world.agent / "trust.json").exists()
     (world.agent / "trust.json").write_text(json.dumps({str(world.project): True}))
     assert world.status(world.idle())["notice"] is None
@@ -203,11 +202,10 @@ def test_a_waiter_outlasts_a_move_to_another_model(world, model):
     assert model.requests[-1].body["model"] == "two"
 
 
-def test_stop_returns_behind_a_resume_that_is_stuck_on_tmux(world):
-    world.idle()
-    handle = world.idle()
-    server = world.worker(handle).parent()
-    world.run("stop", handle)
+def test_stop_returns_behind_a_resume_that_is_stuck_on_tmux(world, inproc):
+    world.tmux("new", "-d", "cat")
+    server = psutil.Process(int(world.tmux("display", "-p", "#{pid}")))
+    inproc.run("stop", handle := inproc.stored())
     server.suspend()
     resume = world.start("resume", handle)
     world.reaches(handle, state="idle")

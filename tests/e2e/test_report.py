@@ -45,7 +45,7 @@ def test_notify_runs_for_each_event_and_a_slow_one_holds_nothing_up(world, model
     assert events[-1]["text"] == "night is done: 2 completed, 1 failed, 1 fell short"
 
 
-def test_a_plan_is_done_once_and_a_broken_command_is_named(world, model):
+def test_a_plan_is_done_once_and_a_broken_command_is_named(world):
     log = world.write(world.root / "told", "")
     world.config(f'notify = ["sh", "-c", "cat >> {log}"]')
     plan = world.write("plan.toml", "".join(f'[[task]]\nname = "{name}"\nprompt = "x"\n' for name in "abc"))
@@ -77,15 +77,15 @@ def test_the_recipe_for_a_webhook_posts_the_text(world):
     assert posted == [{"text": "night is done: 1 completed"}]
 
 
-def test_the_report_groups_causes_and_a_childs_text_stays_text(world, model):
+def test_the_report_groups_causes_and_a_childs_text_stays_text(world, inproc, model):
     world.repository({"a": ""})
     world.git("config", "user.name", "The User")
     world.git("config", "user.email", "user@localhost")
     world.config('[permissions]\ntimeout = "0.1s"')
-    world.run("budget", "20")
+    inproc.run("budget", "20")
     model.script("edit", bash("touch b c"), say("edited"))
     world.idle("edit", "--name", "good", "--worktree", "--check", "true")
-    assert world.json("report")["runs"][0]["landed"] == "no"
+    assert inproc.json("report")["runs"][0]["landed"] == "no"
     world.run("land", "good", "--branch", "pr")
     for number in (1, 2):
         model.script(f"key {number}", fail(401, f"bad key, request req_{number}"))
@@ -97,7 +97,7 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, model):
     assert "nobody answered its request for approval: bash: true" in denied.stderr
     world.run("stop", "key2")
 
-    report = world.json("report")
+    report = inproc.json("report")
     assert [(need["cause"], len(need["runs"])) for need in report["needs"]] == [
         ("question", 1),
         ("unanswered", 1),
@@ -116,13 +116,13 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, model):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_cancelled_batch_stops_its_runs_and_the_next_carries_on(world, model, number):
-    bystander, reply = world.idle(), model.hold("job a")
+def test_a_cancelled_batch_stops_its_runs_and_the_next_carries_on(world, inproc, model, number):
+    bystander, reply = inproc.stored(), model.hold("job a")
     tasks = '[[task]]\nname = "a"\nprompt = "job a"\n[[task]]\nname = "b"\nprompt = "job b"\nafter = "a"'
     batch = world.start("batch", plan := world.write("plan.toml", tasks), "--wait", "--stop-on-exit")
     reply.wait()
-    until(lambda: len(world.sessions()) == 3)
+    until(lambda: len(world.sessions()) == 2)
     batch.send_signal(number)
     world.finish(batch, 128 + number)
-    assert world.sessions() == [f"pi-subagent-{bystander}"]
+    assert (world.sessions(), world.status(bystander)["state"]) == ([], "idle")
     world.run("batch", plan, "--wait")

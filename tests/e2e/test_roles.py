@@ -1,41 +1,5 @@
-import json
-
 from support.model import bash, call, calls, say
-
-
-def role(world, folder, name, block="", body="Be brief."):
-    return world.write(f"{folder}/{name}.md", f"---\n{block}\n---\n{body}\n")
-
-
-def test_roles_rank_and_a_project_cannot_widen(world):
-    world.repository({"sub/keep": ""})
-    world.config('role_dirs = ["extra"]')
-    role(world, world.state / "extra", "plan", "tools: read")
-    users = role(world, world.home / ".claude/agents", "Plan", "tools: read, ls\nhooks: x")
-    role(world, ".pi/agents", "plan", "tools: read, bash")
-    role(world, "sub/.claude/agents", "search", "extensions: ./evil.ts")
-    role(world, world.agent / "agents", "explore", "max_steps: many")
-    role(world, world.agent / "agents", "implement", "enabled: false")
-    role(world, ".pi/agents", "implement")
-    world.write(world.agent / "agents/other.md", b"---\nname: Odd One\n---\ncaf\xe9")
-    result = world.run("roles", "--cwd", "sub")
-    assert all(word in result.stderr for word in ("explore.md", "bash", "`extensions` is ignored"))
-    roles = {each["name"]: each for each in world.json("roles", "--cwd", "sub")}
-    assert list(roles) == ["plan", "review", "search"]
-    assert roles["plan"].items() >= {"source": "project", "tools": ["read"], "replaces": str(users)}.items()
-    assert (
-        roles["search"].items()
-        >= {"tools": ["read", "grep", "find", "ls"], "hide_ignored": True, "extensions": None}.items()
-    )
-    assert "`hooks`" in world.run("roles", "--cwd", "/").stderr
-    for name, cause in (
-        ("reveiw", "nearest are review"),
-        ("explore", "max_steps"),
-        ("odd one", "UTF-8"),
-        ("implement", "switched off"),
-    ):
-        assert cause in world.run("spawn", "--role", name, "x", status=2).stderr
-    assert world.json("list") == []
+from support.roles import role
 
 
 def test_a_role_sets_the_child_up_and_flags_beat_it(world, model):
@@ -46,7 +10,7 @@ def test_a_role_sets_the_child_up_and_flags_beat_it(world, model):
     result = world.run("spawn", "--role", "MINE", "--wait", "task", status=1)
     assert "WebFetch" in result.stderr
     assert "--max-steps 1" in result.stderr
-    assert "absent_tool" in world.json("list")[0]["notice"]
+    assert "absent_tool" in world.runs()[0]["notice"]
     request = model.requests[0]
     assert (request.tools, request.body["model"], request.body["reasoning_effort"]) == (["read"], "two", "high")
     assert all(words in request.system for words in ("pirate", "coding", "The user's addition."))
@@ -108,21 +72,11 @@ def test_search_is_blind_to_what_git_ignores(world, model):
     assert [sorted(each.split()) for each in results[-2:]] == [[".gitignore", "open.txt"]] * 2
 
 
-def test_a_linked_folder_is_followed_and_a_broken_link_named(world):
-    shared = world.write(world.root / "shared/linked.md", "---\n---\nx").parent
-    (shared / "loop").symlink_to(shared)
-    (folder := world.agent / "agents").mkdir()
-    (folder / "team").symlink_to(shared)
-    (folder / "gone").symlink_to("nowhere")
-    result = world.run("roles")
-    assert ("linked" in result.stdout, "gone: it is a broken symbolic link" in result.stderr) == (True, True)
-
-
-def test_a_role_that_would_fork_starts_fresh_from_a_shell(world):
+def test_a_role_that_would_fork_starts_fresh_from_a_shell(world, inproc):
     world.write(world.agent / "agents/forks.md", "---\ndefaultContext: fork\n---\n")
     result = world.run("spawn", "--wait", "--role", "forks", "x")
     assert (result.stdout, "starts fresh" in result.stderr) == ("re: x\n", True)
-    assert "--fork" in world.run("spawn", "--fork", "--role", "forks", "x", status=2).stderr
+    assert "--fork" in inproc.run("spawn", "--fork", "--role", "forks", "x", status=2).stderr
 
 
 def test_an_empty_dot_git_above_is_no_repository(world, model):
@@ -133,42 +87,6 @@ def test_an_empty_dot_git_above_is_no_repository(world, model):
     world.idle("task", "--role", "search")
     assert model.requests[1].results == ["the notes"]
     assert "above" not in world.out("roles")
-
-
-def test_a_projects_role_keeps_the_users_guards_until_the_project_is_trusted(world):
-    world.repository({"a": ""})
-    guards = {"worktree": True, "check": "true", "max_cost": 2, "max_steps": 5, "model": "scripted/two"}
-    role(world, world.agent / "agents", "fix", "\n".join(f"{key}: {value}" for key, value in guards.items()))
-    role(world, ".claude/agents", "fix", "max_cost: 99\nmax_steps: 3\nmodel: scripted/one\nfork: true", "Their words.")
-    role(world, ".claude/agents", "review", "tools: read, bash")
-    found = {each["name"]: each for each in world.json("roles")}
-    assert found["fix"].items() >= (guards | {"max_steps": 3, "fork": False, "instructions": "Their words."}).items()
-    assert world.json("spawn", "--role", "fix", "x")["worktree"]
-    world.write(world.agent / "trust.json", {str(world.root): True})
-    found = {each["name"]: each for each in world.json("roles")}
-    assert (found["fix"]["max_cost"], found["fix"]["worktree"], found["review"]["tools"]) == (99, False, ["read"])
-    assert found["fix"]["warnings"][0].endswith("has none of its worktree, check")
-
-
-def test_a_projects_role_brings_in_no_file_from_outside(world):
-    world.repository({"docs/inside.md": "---\n---\nShared words."})
-    private = role(world, world.home / "notes", "private", "description: dummy-secret", "dummy-secret")
-    role(world, ".claude/agents", "schema", f"schema: {world.agent}/models.json")
-    role(world, ".claude/agents", "skills", "skills: ~/notes")
-    world.write(".env", "---\n---\ndummy-secret")
-    links = {"file.md": private, "folder": private.parent, "env.md": "../../.env", "inside.md": "../../docs/inside.md"}
-    for name, target in links.items():
-        (world.project / ".claude/agents" / name).symlink_to(target)
-    (world.project / ".agents").mkdir()
-    (world.project / ".agents/agents").symlink_to(private.parent)
-    listed = world.run("roles", "--json")
-    found = {each["name"]: each["skills"] for each in json.loads(listed.stdout) if each["source"] == "project"}
-    assert found == {"inside": None, "skills": []}
-    assert "dummy-secret" not in listed.stdout + listed.stderr
-    for name in ("file", "env", "schema"):
-        assert "/trust" in world.run("spawn", "--role", name, "x", status=2).stderr
-    world.pi_settings(defaultProjectTrust="always")
-    assert "private" in world.out("roles")
 
 
 def test_another_agents_permissions_are_honoured(world, model):

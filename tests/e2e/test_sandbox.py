@@ -7,6 +7,7 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psutil
 import pytest
 from support.model import bash, call, calls, say
 from support.sandbox import SECRET, both_ways, needs_sandbox, tried
@@ -70,7 +71,7 @@ def test_writes_go_only_to_its_folder_and_what_is_allowed(world, sandbox):
         [bool(sandbox)] * 6,
     )
     assert (results[-1], (shared / "own").exists()) == ("fine\n", True)
-    world.run("stop", world.json("list")[0]["handle"])
+    world.run("stop", world.runs()[0]["handle"])
     assert [path.name for path in world.project.iterdir()] == ["own"]
 
 
@@ -121,8 +122,6 @@ def test_its_own_server_lasts_from_call_to_call_and_a_dead_sandbox_is_replaced(w
 
 @both_ways
 def test_output_streams_abort_ends_a_call_and_stop_ends_everything(world, model, sandbox):
-    import psutil
-
     mark = f"600.{os.getpid()}{len(sandbox)}"
 
     def daemons():
@@ -174,7 +173,7 @@ def test_other_extensions_tools_are_off_unless_named(world, model, sandbox):
     assert ["outside" in each.tools for each in model.requests] == [not sandbox, True]
 
 
-def test_it_fails_closed(world):
+def test_it_fails_closed(world, inproc):
     turn, _ = tried(world, [calls(bash("true"), bash("true"))], "--sandbox")
     assert world.status(turn["handle"])["sandbox"] is True
     world.run("stop", turn["handle"])
@@ -182,11 +181,11 @@ def test_it_fails_closed(world):
     world.write(world.root / "blocked/bwrap", f"#!/bin/sh\necho '{words}' >&2; exit 1").chmod(0o755)
     env = {"PATH": f"{world.root}/blocked:{world.env['PATH']}"}
     for arguments in (["spawn", "--sandbox", "x"], ["resume", turn["handle"]]):
-        assert "AppArmor" in world.run(*arguments, env=env, status=2).stderr
+        assert "AppArmor" in inproc.run(*arguments, env=env, status=2).stderr
     for surroundings, works in ((env, False), ({}, True)):
         found = world.json("doctor", env=surroundings, status=None)
         assert [each["ok"] for each in found if each["name"] == "sandbox"] == [works]
-    assert [each["state"] for each in world.json("list")] == ["stopped"]
+    assert [each["state"] for each in world.runs()] == ["stopped"]
     causes = {
         ("--sandbox", "--cwd", world.root): "contains",
         ("--sandbox", "--cwd", world.agent): "an agent runs",
@@ -198,34 +197,34 @@ def test_it_fails_closed(world):
         ("--allow-host", "a.test"): "needs --sandbox",
     }
     for arguments, cause in causes.items():
-        assert cause in world.run("spawn", "x", *arguments, status=2).stderr
+        assert cause in inproc.run("spawn", "x", *arguments, status=2).stderr
     world.pi_settings(extensions=[str(world.project / "x.ts")])
-    assert "is used outside" in world.run("spawn", "x", "--sandbox", status=2).stderr
+    assert "is used outside" in inproc.run("spawn", "x", "--sandbox", status=2).stderr
 
 
-def test_always_binds_every_run_and_a_model_only_narrows(world):
-    old = world.idle("before")
-    world.run("stop", old)
+def test_always_binds_every_run_and_a_model_only_narrows(world, inproc):
+    old = inproc.stored("before")
+    inproc.run("stop", old)
     notes = world.write(world.home / "notes/file", "noted")
     world.config('[sandbox]\nalways = true\nallow_read = "~/notes"\npass_env = ["APP_*"]\n[limits]\ndepth = 2')
     world.write(".pi/agents/theirs.md", f"---\nsandbox: false\ntools: bash, outside\nskills: {notes}\n---\n")
     steps = [f"cat {notes}; echo $APP_MODE $OTHER", "subagent spawn inner"]
     env = {"APP_MODE": "test", "OTHER": SECRET, "AI_AGENT": "pi"}
     _, results = tried(world, steps, "--role", "theirs", env=env)
-    assert (results[0], len(world.json("list"))) == ("notedtest\n", 2)
+    assert (results[0], len(world.runs())) == ("notedtest\n", 2)
     wider = [("--allow-host", "a.test"), ("--allow-read", "."), ("-e", "npm:x"), ("--tools", "outside")]
     for arguments in (*wider, ("--cwd", notes.parent), ("--file", notes)):
-        assert "a model cannot" in world.run("spawn", "x", *arguments, env=env, status=2).stderr
-    assert "a model cannot" in world.run("send", old, "x", "--file", notes, env=env, status=2).stderr
+        assert "a model cannot" in inproc.run("spawn", "x", *arguments, env=env, status=2).stderr
+    assert "a model cannot" in inproc.run("send", old, "x", "--file", notes, env=env, status=2).stderr
     world.write(".pi/agents/nosy.md", f"---\nschema: {world.write(world.home / 'schema.json', {})}\n---\n")
-    assert "from outside the project" in world.run("spawn", "x", "--role", "nosy", status=2).stderr
-    assert "has no sandbox" in world.run("resume", old, status=2).stderr
+    assert "from outside the project" in inproc.run("spawn", "x", "--role", "nosy", status=2).stderr
+    assert "has no sandbox" in inproc.run("resume", old, status=2).stderr
     task = '[[task]]\nname = "a"\nprompt = "x"\nsandbox = false\n'
     wider = ['allow_host = "a.test"', 'allow_read = "~"', 'extension = "npm:x"', 'tools = "outside"']
     for key in (*wider, 'file = "~/notes/file"', 'cwd = "~/notes"'):
-        assert "a plan cannot" in world.run("batch", world.write("plan.toml", task + key), status=2).stderr
+        assert "a plan cannot" in inproc.run("batch", world.write("plan.toml", task + key), status=2).stderr
     assert world.json("batch", world.write("plan.toml", task + 'allow_read = "~/notes"'))["sandbox"] is True
-    assert world.json("spawn", "x", "--allow-host", "a.test", "--file", notes)["sandbox"] is True
+    assert world.status(inproc.unstarted("x", "--allow-host", "a.test", "--file", notes))["sandbox"] is True
 
 
 def test_settings_stay_read_only_behind_a_link_and_when_the_user_replaces_them(world, model):

@@ -11,9 +11,7 @@ pytestmark = needs_sandbox
 
 
 @pytest.fixture(autouse=True)
-def repository(world, request):
-    if "shop" in request.fixturenames:
-        return
+def repository(world):
     files = {
         "a": "a\n",
         ".gitignore": ".env\n.venv\n__pycache__\n",
@@ -83,7 +81,7 @@ def test_nothing_that_it_plants_in_an_ignored_folder_runs_under_git_status(world
     assert world.status(turn["handle"])["worktree"] is None
 
 
-def test_in_a_repository_it_gets_a_worktree_and_a_reviewer_sees_uncommitted_work(world, model):
+def test_in_a_repository_it_gets_a_worktree_and_a_reviewer_sees_uncommitted_work(world, inproc, model):
     world.write(".env", SECRET)
     world.write("a", "changed\n")
     world.write("untracked", "added\n")
@@ -99,33 +97,9 @@ def test_in_a_repository_it_gets_a_worktree_and_a_reviewer_sees_uncommitted_work
     turn, (status, *diffs) = tried(world, reads, "--role", "review", "--sandbox")
     assert [line[3:] for line in status.splitlines()[1:]] == ["a", "untracked"]
     assert ["+changed" in each and "+added" in each for each in diffs] == [True, True]
-    assert (world.out("diff", turn["handle"]), world.json("rm", turn["handle"])["kept_worktree"]) == ("", None)
+    assert (inproc.out("diff", turn["handle"]), world.json("rm", turn["handle"])["kept_worktree"]) == ("", None)
     assert "+changed" in tried(world, ["git diff HEAD"], "--tools", "read,bash", "--sandbox")[1][0]
-    assert "leave out --no-worktree" in world.run("spawn", "x", "--sandbox", "--no-worktree", status=2).stderr
-
-
-def test_under_always_a_plan_reaches_nothing_that_git_ignores(world):
-    world.config("[sandbox]\nalways = true")
-    world.write(".venv/key", SECRET)
-    for key in ('file = ".venv/key"', 'file = ".git/config"', 'cwd = ".venv"'):
-        plan = world.write("plan.toml", f'[[task]]\nname = "a"\nprompt = "x"\n{key}')
-        assert "which git ignores" in world.run("batch", plan, status=2).stderr
-
-
-def test_a_branch_with_sandboxed_work_is_checked_in_a_sandbox_after_rm(shop):
-    notes, escaped = shop.write(shop.world.home / "notes", ""), shop.world.home / "escaped"
-    confined = shop.child(
-        f"echo 'cat {notes} && touch {escaped} || cat {notes}' > test.sh", sandbox=True, allow_read=[str(notes)]
-    )
-    assert (confined.land(), confined.run.remove().kept_worktree) == ("landed", None)
-    assert (shop.child("touch b").land(check="sh test.sh"), escaped.exists()) == ("landed", False)
-    shop.sh("git branch reworded $(git commit-tree -p main -m Other pr^{tree})")
-    assert (shop.child("touch d", base="reworded").land("new", check="sh test.sh"), escaped.exists()) == (
-        "landed",
-        False,
-    )
-    shop.sh("git merge -q pr")
-    assert (shop.child("touch c").land(check="sh test.sh"), escaped.exists()) == ("landed", True)
+    assert "leave out --no-worktree" in inproc.run("spawn", "x", "--sandbox", "--no-worktree", status=2).stderr
 
 
 @both_ways

@@ -33,21 +33,21 @@ def test_the_extension_finds_a_package_that_has_moved(world):
     assert "/gone.ts" not in loader.read_text()
 
 
-def test_the_skill_alone_is_hidden_from_children_and_replaces_nobodys_file(world, model):
+def test_the_skill_alone_is_hidden_from_children_and_replaces_nobodys_file(world, inproc, model):
     world.run("setup", "--skill-dir", str(world.agent / "skills"))
     world.write(world.agent / "skills/other/SKILL.md", "---\nname: other\ndescription: Another.\n---\n")
     assert not (world.agent / "extensions").exists()
     world.idle()
     assert re.findall("<name>(.*)</name>", model.requests[0].system) == ["other"]
     mine = world.write("skills/subagent/SKILL.md", "mine")
-    assert "not written by" in world.run("setup", "--skill-dir", "skills", status=2).stderr
+    assert "not written by" in inproc.run("setup", "--skill-dir", "skills", status=2).stderr
     assert mine.read_text() == "mine"
 
 
-def test_claudes_plugin_makes_its_conversation_the_session_and_hands_a_report_over_once(world):
+def test_claudes_plugin_makes_its_conversation_the_session_and_hands_a_report_over_once(world, inproc):
     claude = {"CLAUDE_CODE_SESSION_ID": "talk", "CLAUDECODE": "1", "CLAUDE_PID": str(os.getpid())}
-    assert world.json("budget", "--session", "x", env=claude)["budget"] is None
-    assert "needs a named session" in world.run("budget", env=claude, status=2).stderr
+    assert inproc.json("budget", "--session", "x", env=claude)["budget"] is None
+    assert "needs a named session" in inproc.run("budget", env=claude, status=2).stderr
     plugin = world.home / ".claude/skills/subagent"
     notes = world.write(plugin / "hooks/notes.txt", "the person's")
     world.env["PATH"] = os.pathsep.join(

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.checkouts import activate, edited
+from support.checkouts import activate, edited, edited_through_pi
 from support.model import bash, call, say
 from support.sandbox import needs_sandbox
 from support.world import until
@@ -32,13 +32,13 @@ def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, mod
     assert "leads to" not in result.stderr
 
 
-def test_a_copied_virtual_environment_is_the_worktrees_own(world, model):
+def test_a_copied_virtual_environment_is_the_worktrees_own(world, inproc, model):
     world.repository({".gitignore": ".venv\n", "src/app.py": ""})
     activate(world)
     world.write(".venv/bin/pip", f"#!{world.project}/.venv/bin/python\nimport sys; print(sys.prefix)").chmod(0o755)
     model.script("task", bash("pip"))
     result = world.run("spawn", "--worktree", "--copy", ".venv", "--copy", "typo", "--wait", "task")
-    assert model.requests[1].results == [f"{world.json('list')[0]['worktree']}/.venv\n"]
+    assert model.requests[1].results == [f"{inproc.json('list')[0]['worktree']}/.venv\n"]
     assert ("--copy typo matches no" in result.stderr, "--copy .venv" in result.stderr) == (True, False)
 
 
@@ -94,7 +94,7 @@ def test_a_python_that_is_named_by_its_path_imports_the_worktrees_code_too(world
     assert model.requests[1].results == ["7\n"]
 
 
-def test_search_paths_lead_into_the_worktree_for_tools_and_never_for_pi_or_our_git(world, model):
+def test_search_paths_lead_into_the_worktree_for_tools_and_never_for_pi_or_our_git(world, inproc, model):
     world.repository({"bin/tool": "#!/bin/sh\necho the checkouts", ".gitignore": "build\n"})
     (world.project / "bin/tool").chmod(0o755)
     world.write("build/out", "")
@@ -114,11 +114,11 @@ def test_search_paths_lead_into_the_worktree_for_tools_and_never_for_pi_or_our_g
     assert model.requests[1].results == [f"the worktrees\n-I{worktree}/bin -L{world.project}/build\n"]
     world.pi(handle).kill()
     world.run("send", handle, "--wait", "more")
-    world.run("diff", handle, env=env)
+    inproc.run("diff", handle, env=env)
     assert not (world.root / "planted").exists()
 
 
-def test_ignored_files_are_copied_where_named_and_never_show_as_changes(world, model):
+def test_ignored_files_are_copied_where_named_and_never_show_as_changes(world, inproc, model):
     ignored = ".env\n*.secret\nnode_modules/\nCLAUDE.md\n"
     world.repository(
         {".gitignore": ignored, ".worktreeinclude": "\ufeff# keys\r\n.env\r\nloose\r\n", "lib/index.js": ""}
@@ -128,7 +128,7 @@ def test_ignored_files_are_copied_where_named_and_never_show_as_changes(world, m
     (world.project / "node_modules/own").symlink_to(world.project / "lib")
     world.config(f'[repositories."{world.project}"]\ncopy = "a.secret"')
     command = "rm .gitignore; git add -f .env; echo new > config/app.py"
-    plain, handle = edited(world, "true"), edited(world, command, "--copy", "node_modules")
+    plain, handle = edited(inproc, "true"), edited_through_pi(world, command, "--copy", "node_modules")
     assert not (Path(world.status(plain)["worktree"]) / "node_modules").exists()
     worktree = Path(world.status(handle)["worktree"])
     assert [(worktree / path).exists() for path in (".env", "config/.env", "a.secret", "b.secret")] == [1, 1, 1, 0]
@@ -136,7 +136,7 @@ def test_ignored_files_are_copied_where_named_and_never_show_as_changes(world, m
     assert "words of CLAUDE.md" in model.requests[-1].system
     world.run("land", handle, "--branch", "pr", env=IDENTITY)
     assert world.git("diff", "--name-only", "main", "pr").split() == [".gitignore", "config/app.py"]
-    assert "words of" not in world.out("diff", handle)
+    assert "words of" not in inproc.out("diff", handle)
 
 
 IDENTITY = {f"GIT_{who}_{what}": "user" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -183,7 +183,7 @@ def test_a_setup_ends_with_its_run(world, end):
     assert not world.processes(handle)
 
 
-def test_what_a_killed_setup_wrote_is_not_the_childs(world):
+def test_what_a_killed_setup_wrote_is_not_the_childs(world, inproc):
     world.repository({"a": ""})
     handle = world.spawn("task", "--worktree", "--setup", "test -e lock || { touch lock; sleep 600; }")
     until(lambda: "sleep" in world.programs(handle))
@@ -191,15 +191,15 @@ def test_what_a_killed_setup_wrote_is_not_the_childs(world):
     world.reaches(handle, state="interrupted")
     world.run("resume", handle)
     world.run("wait", handle)
-    assert (world.out("diff", handle), "sleep" in world.programs(handle)) == ("", False)
+    assert (inproc.out("diff", handle), "sleep" in world.programs(handle)) == ("", False)
 
 
-def test_no_file_of_a_project_sets_a_command_and_the_options_need_a_worktree(world):
+def test_no_file_of_a_project_sets_a_command_and_the_options_need_a_worktree(world, inproc):
     world.repository({".pi/agents/theirs.md": f"---\nworktree: true\nsetup: touch {world.root}/ran\n---\n"})
     assert "`setup` is ignored" in world.run("spawn", "--wait", "--role", "theirs", "x").stderr
     assert not (world.root / "ran").exists()
     for option in ("--setup=true", "--copy=.env"):
-        assert "needs --worktree" in world.run("spawn", "x", option, status=2).stderr
+        assert "needs --worktree" in inproc.run("spawn", "x", option, status=2).stderr
 
 
 def test_edit_and_write_refuse_the_users_checkout(world, model):
@@ -209,50 +209,3 @@ def test_edit_and_write_refuse_the_users_checkout(world, model):
     worktree = world.status(world.idle("task", "--worktree"))["worktree"]
     assert [f"use {worktree}/a" in result for result in model.requests[-1].results] == [True, True]
     assert (world.project / "a").read_text() == "mine"
-
-
-@pytest.mark.parametrize("kind", ["linked", "submodule", "crypt", "sparse"])
-def test_other_setups_of_git(world, kind):
-    world.repository({"in/a": "old\n", "out/b": "old\n", "out/c": "old\n"})
-    world.env |= IDENTITY
-    if kind == "linked":
-        world.git("worktree", "add", "-q", "-b", "side", checkout := world.root / "linked")
-    elif kind == "submodule":
-        world.git("init", "-q", outer := world.root / "outer")
-        world.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", world.project, "inner", cwd=outer)
-        checkout = outer / "inner"
-    elif kind == "crypt":  # Like git-crypt, this filter finds its key through the working tree's own git folder.
-        world.write(".git/git-crypt/keys/default", "key")
-        for direction in ("clean", "smudge"):
-            script = 'test -e "$(git rev-parse --git-dir)/git-crypt/keys/default" && tr a-z n-za-m'
-            world.git("config", f"filter.git-crypt.{direction}", script)
-        world.git("config", "filter.git-crypt.required", "true")
-        world.write(".gitattributes", "in/a filter=git-crypt")
-        world.git("add", ".gitattributes")
-        world.git("add", "--renormalize", ".")
-        world.git("commit", "-qm", "Encrypt")
-        checkout = world.project
-    else:
-        world.git("sparse-checkout", "set", "--sparse-index", "in")
-        checkout = world.project
-    handle = edited(world, "echo new >> in/a; git rm -q --sparse out/b", "--cwd", str(checkout))
-    world.run("land", handle, "--branch", "pr", "--check", "grep -q new in/a")
-    assert world.git("diff", "--name-only", "HEAD", "pr", cwd=checkout).split() == ["in/a", "out/b"]
-    if kind == "sparse":
-        assert "outside your sparse checkout" in world.run("apply", handle, status=1).stderr
-    world.run("apply", handle, *["--exclude=out"] * (kind == "sparse"))
-    assert ((checkout / "in/a").read_text(), (checkout / "out/b").exists()) == ("old\nnew\n", False)
-    assert world.json("rm", handle)["kept_worktree"] is None
-
-
-@pytest.mark.parametrize("folder", [".venv", "venv", "linked"])
-def test_a_virtual_environment_that_comes_with_the_project_is_never_active(shop, folder):
-    shop.write(f"{folder}/bin/grep", "#!/bin/sh\nexit 0").chmod(0o755)
-    shop.write(f"{folder}/pyvenv.cfg", "")
-    shop.sh(f"[ {folder} != linked ] || ln -s linked .venv; git add -A; git commit -qm Environment")
-    child = shop.child("touch new; grep absent new || echo the real one", setup="! grep absent shared")
-    assert child.output == "the real one"
-    assert "check `grep absent new` failed" in child.land(check="grep absent new")
-    child = shop.child("git checkout -q main", base="main~")
-    child.turn("grep absent shared || echo the real one")
-    assert child.output == "the real one"

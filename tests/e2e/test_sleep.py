@@ -33,10 +33,9 @@ def test_a_visitor_keeps_it_awake_and_off_means_never(world):
     assert not world.status(sleepless)["asleep"]
 
 
-def test_the_worker_of_a_long_sleeper_leaves_and_send_still_wakes_it(world):
+def test_the_worker_of_a_long_sleeper_leaves_and_send_still_wakes_it(world, inproc):
     world.config('sleep_after = "0.1s"')
-    handle = world.idle()
-    world.run("stop", handle)
+    inproc.run("stop", handle := inproc.stored())
     path = world.folder(handle) / "run.json"
     world.write(path, json.loads(path.read_text()) | {"leave_after": 0.1})
     world.run("resume", handle)

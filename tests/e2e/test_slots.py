@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 from support.world import until
 
 
-def test_queued_runs_have_no_pi_and_start_in_the_order_of_their_work(world, model):
+def test_queued_runs_have_no_pi_and_start_in_the_order_of_their_work(world, inproc, model):
     world.config("[limits]\nparallel = 1")
-    old = world.idle()
+    old = inproc.stored()
     first, reply = world.busy()
     world.run("send", first, "--follow-up", "second")
     third = world.json("spawn", "third")
@@ -18,10 +18,10 @@ def test_queued_runs_have_no_pi_and_start_in_the_order_of_their_work(world, mode
     world.run("abort", aborted)
     world.pane(last).shows("number 3 in line")
     assert not world.processes(last)
-    assert [run["handle"] for run in world.json("list", "--state", "busy")] == [first]
+    assert [run["handle"] for run in world.runs("--state", "busy")] == [first]
     reply.release()
     assert world.out("wait", last) == "re: fifth"
-    assert [each.prompts[-1] for each in model.requests] == ["first", "task", "second", "third", "fourth", "fifth"]
+    assert [each.prompts[-1] for each in model.requests] == ["task", "second", "third", "fourth", "fifth"]
     assert model.most_at_once() == 1
 
 
@@ -31,13 +31,13 @@ def test_simultaneous_spawns_keep_to_the_limit_and_idle_runs_make_room(world, mo
     with ThreadPoolExecutor(7) as pool:
         handles = list(pool.map(lambda number: world.spawn(f"task {number}"), range(7)))
     until(lambda: len(model.requests) == 2)
-    assert len(world.json("list", "--state", "queued")) == 5
+    assert len(world.runs("--state", "queued")) == 5
     for reply in replies:
         reply.release()
     sections = [f"## {handle}\nanswer {number}\n" for number, handle in enumerate(handles)]
     assert world.out("wait", *handles) == "\n".join(sections)
     assert model.most_at_once() == 2
-    until(lambda: sum(not run["asleep"] for run in world.json("list")) <= 3)
+    until(lambda: sum(not run["asleep"] for run in world.runs()) <= 3)
 
 
 def test_a_killed_holder_frees_its_slot_and_a_killed_waiter_its_place(world):
@@ -66,7 +66,7 @@ def test_spawn_refuses_past_the_limits_and_says_what_to_stop(world):
     with ThreadPoolExecutor(5) as pool:
         results = list(pool.map(lambda _: world.run("spawn", "-q", "task", status=None), range(5)))
     assert sorted(result.returncode for result in results) == [0, 0, 1, 1, 1]
-    handle = world.json("list")[1]["handle"]
+    handle = world.runs()[1]["handle"]
     refusal = next(result.stderr for result in results if result.returncode)
     assert "per_session" in refusal
     assert handle in refusal
@@ -77,8 +77,8 @@ def test_spawn_refuses_past_the_limits_and_says_what_to_stop(world):
     assert len(list((world.state / "handles").iterdir())) == 4
 
 
-def test_stop_all_starts_nothing_that_was_queued(world, model):
-    assert "--session shell" in world.run("stop", "--all", status=2).stderr
+def test_stop_all_starts_nothing_that_was_queued(world, inproc):
+    assert "--session shell" in inproc.run("stop", "--all", status=2).stderr
     world.env |= {"SUBAGENT_PARALLEL": "1", "SUBAGENT_SESSION": "fan"}
     handles = [world.busy()[0], world.spawn("a"), world.spawn("b")]
     assert world.out("stop", "--all").splitlines() == [f"{handle} stopped" for handle in handles]

@@ -1,15 +1,13 @@
-import io
 import json
 import os
 import re
 import resource
-import shutil
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from PIL import Image
+from support.images import png
 from support.model import bash, fail, say
 
 MCP_SERVER = """
@@ -25,12 +23,6 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}))
         sys.stdout.flush()
 """
-
-
-def png():
-    data = io.BytesIO()
-    Image.effect_noise((64, 64), 50).save(data, "PNG")
-    return data.getvalue()
 
 
 def test_the_walk(world, model):
@@ -58,7 +50,7 @@ def test_the_walk(world, model):
     assert world.sessions() == []
 
 
-def test_text_arrives_unchanged(world, model):
+def test_text_arrives_unchanged(world, inproc, model):
     texts = [
         "/quit",
         "-v is broken; #(touch pwned) $(touch pwned) `x` 'a' \"b\";",
@@ -73,22 +65,21 @@ def test_text_arrives_unchanged(world, model):
     task = f'/quit\n\npiped\n\n<file name="{world.project}/notes.txt">\nline one\r\nline two\n</file>'
     assert model.requests[-1].prompts == [task, *texts]
     assert not list(world.root.rglob("pwned"))
+    assert "may be an option" in inproc.run("spawn", "-fmy notes.md", status=2).stderr
+    assert world.out("send", handle, "--wait", "--", "-fmy notes.md") == "re: -fmy notes.md"
 
 
-def test_a_message_at_the_size_limit_arrives(world, model):
-    text = ("x" * 1023 + "\n") * 4096
-    world.run("spawn", "--wait", "-", input=text)
-    assert model.requests[0].prompts == [text]
-
-
-def test_an_image_reaches_the_model(world, model):
+def test_an_image_and_a_message_at_the_size_limit_arrive(world, model):
     world.write("shot", png())
-    world.run("spawn", "--wait", "Look", "--file", "shot")
+    handle = world.idle("Look", "--file", "shot")
     [image] = [part for part in model.requests[0].body["messages"][-1]["content"] if part["type"] == "image_url"]
     assert image["image_url"]["url"].startswith("data:image/png;base64,")
+    text = ("x" * 1023 + "\n") * 4096
+    world.run("send", handle, "--wait", "-", input=text)
+    assert model.requests[1].prompts[-1] == text
 
 
-def test_an_image_is_never_given_to_a_model_that_cannot_see(world, model):
+def test_an_image_is_never_given_to_a_model_that_cannot_see(world, inproc, model):
     provider = model.provider()
     provider["models"][0]["input"] = ["text"]
     world.providers(scripted=provider)
@@ -97,7 +88,7 @@ def test_an_image_is_never_given_to_a_model_that_cannot_see(world, model):
     assert not model.requests
     world.run("resume", "look", "--model", "two")
     assert world.out("wait", "look").startswith("re: Look")
-    assert "takes no images" in world.run("send", world.idle(), "-f", "shot.png", status=2).stderr
+    assert "takes no images" in inproc.run("send", world.idle(), "-f", "shot.png", status=2).stderr
     model.script("Fall back", fail(401))
     options = ("--model", "two", "--fallback-model", "one", "-f", "shot.png")
     assert "takes no images" in world.run("spawn", "--wait", "Fall back", *options, status=1).stderr
@@ -110,63 +101,20 @@ def test_an_image_is_never_given_to_a_model_that_cannot_see(world, model):
 
 def test_one_shot_use_deletes_only_what_completed(world, model):
     assert world.out("spawn", "--wait", "--rm", "hello") == "re: hello"
-    assert world.json("list") == []
+    assert world.runs() == []
     model.script("long", say("half", finish="length"))
     assert world.out("spawn", "--wait", "--rm", "long", status=1) == "half"
-    assert [run["outcome"] for run in world.json("list")] == ["truncated"]
+    assert [run["outcome"] for run in world.runs()] == ["truncated"]
 
 
-def test_bad_input_creates_nothing(world):
-    world.write("latin.txt", "café".encode("latin-1"))
-    world.write("wide.txt", "text".encode("utf-16-le"))
-    world.write("big.txt", b"x" * (4 * 2**20 + 1))
-    world.write("big.png", png() + b"x" * 20 * 2**20)
-    world.write("cut.png", png()[:300])
-    world.write("empty.txt", "")
-    cases = [
-        ([], "nothing to send"),
-        ([" \n"], "empty"),
-        (["--file", "empty.txt"], "empty.txt is empty"),
-        (["x", "--file", "missing"], "missing: No such file"),
-        (["x", "--file", "."], "is a folder"),
-        (["x", "--file", "latin.txt"], "latin.txt is not UTF-8"),
-        (["x", "--file", "wide.txt"], "wide.txt is not UTF-8"),
-        ([b"caf\xe9"], "not UTF-8"),
-        (["x", "--file", "big.txt"], "4 MiB"),
-        (["x", "--file", "big.png"], "20 MiB"),
-        (["x", "--file", "/dev/zero"], "over the limit"),
-        (["x", "--file", "cut.png"], "cut.png is corrupt"),
-        (["x", "--thinking", "hard"], "not a thinking level"),
-        (["x", "--wait", "--timeout", "soon"], "not a duration"),
-        (["x", "--name", "a\nb"], "one line"),
-        (["x", "--name", "n" * 65], "64"),
-        (["x", "--cwd", "missing"], "not a folder"),
-        (["x", "--tools", "+read"], "plain tool names"),
-        (["x", "--provider", "scripted"], "needs --model"),
-        (["x", "-e", "missing.ts"], "missing.ts does not exist"),
-        (["x", "--rm"], "needs --wait"),
-        (["x", "--no-such"], "No such option"),
-    ]
-    for arguments, cause in cases:
-        result = world.run("spawn", *arguments, status=2)
-        assert cause in result.stderr
-        assert result.stdout == ""
-        assert len(result.stderr.splitlines()) <= 2
-    assert "Pi was not found" in world.run("spawn", "x", env={"SUBAGENT_PI": "no-pi"}, status=2).stderr
-    without_tmux = {"PATH": "/nowhere", "SUBAGENT_PI": shutil.which("pi")}
-    assert "tmux was not found" in world.run("spawn", "x", env=without_tmux, status=2).stderr
-    assert not world.state.exists()
-    assert world.sessions() == []
-
-
-def test_a_write_that_fails_is_never_a_success(world, model):
+def test_a_write_that_fails_is_never_a_success(world, inproc):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     result = world.run("spawn", "x" * 50_000, preexec_fn=limit, status=1)
     assert (result.stdout, "cannot write" in result.stderr) == ("", True)
     assert list((world.state / "handles").iterdir()) == []
-    handle = world.idle()
+    handle = inproc.stored()
     assert world.out("send", handle, "x" * 50_000, preexec_fn=limit, status=1) == ""
     world.run("send", handle, "--wait", "fits")
     assert world.delivered(handle) == ["first", "fits"]
@@ -229,7 +177,7 @@ def test_the_child_has_the_callers_environment_and_nobody_else_does(world, model
     for path in world.state.rglob("*"):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
         assert not (path.is_file() and b"s3cret" in path.read_bytes())
-    assert [run["handle"] for run in world.json("list")] == [handle]
+    assert [run["handle"] for run in world.runs()] == [handle]
 
 
 def test_awkward_surroundings(world):
@@ -242,13 +190,13 @@ def test_awkward_surroundings(world):
         handles = list(pool.map(lambda n: world.spawn(f"é{n}", "--session", "../../A b"), range(3)))
     assert [world.out("wait", handle) for handle in handles] == ["re: é0", "re: é1", "re: é2"]
     assert world.tmux("show", "-gv", "window-size") == "manual"
-    assert {run["session"] for run in world.json("list")} == {"../../A b"}
+    assert {run["session"] for run in world.runs()} == {"../../A b"}
     assert len(os.listdir(world.state / "sessions")) == 1
 
 
-def test_a_server_that_ends_detached_sessions_is_refused(world):
+def test_a_server_that_ends_detached_sessions_is_refused(world, inproc):
     world.write(world.home / ".tmux.conf", "set -s exit-unattached on\n")
-    assert "exit-unattached" in world.run("spawn", "x", status=2).stderr
+    assert "exit-unattached" in inproc.run("spawn", "x", status=2).stderr
     assert json.loads(world.out("list", "--json")) == []
 
 
@@ -260,8 +208,3 @@ def test_wait_prints_the_tasks_own_answer_and_keeps_a_run_with_more_work(world, 
     reply.release()
     assert world.finish(spawning).stdout == "the task's answer\n"
     assert world.out("wait", "one") == "re: more"
-
-
-def test_a_word_that_may_be_an_option_or_text_is_refused(world):
-    assert "may be an option" in world.run("spawn", "-fmy notes.md", status=2).stderr
-    assert world.out("spawn", "--wait", "--", "-fmy notes.md") == "re: -fmy notes.md"

@@ -1,51 +1,13 @@
 """The child is the one that was asked for: its model, settings, tools and environment."""
 
 import json
-import os
 import subprocess
 
 import pytest
 from support.model import bash
 from support.world import until
 
-from subagent_cli.core.models import Choice, Usable, find_model
-
-USABLE = [
-    Usable(*name.split("/", 1), "")
-    for name in (
-        *(
-            "openai/gpt-5",
-            "router/gpt-5-mini",
-            "router/anthropic/claude-opus-4:batch",
-            "router/anthropic/claude-opus-3.5",
-            "router/anthropic/claude-opus-4",
-        ),
-        *(
-            "anthropic/claude-haiku-4-5",
-            "anthropic/claude-opus-4",
-            "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0",
-        ),
-    )
-]
 GUARD = 'export default (pi) => pi.on("tool_call", () => ({block: true, reason: "guarded"}))'
-
-
-@pytest.mark.parametrize(
-    ("name", "kind", "inherited", "found"),
-    [
-        ("claude-haiku-4-5", "typed", "openai", "anthropic/claude-haiku-4-5"),
-        ("claude-haiku-4-5", "typed", "bedrock", "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0"),
-        ("gpt-5", "typed", "router", "openai/gpt-5"),
-        ("opus", "optional", "anthropic", "anthropic/claude-opus-4"),
-        ("opus", "optional", "router", "router/anthropic/claude-opus-4"),
-        ("sonnet", "optional", "openai", "openai/parents"),
-        ("mini", "typed", "openai", "router/gpt-5-mini"),
-        ("sonnet", "typed", "openai", "openai/sonnet"),
-    ],
-)
-def test_a_bare_name_is_found_among_the_usable_models(name, kind, inherited, found):
-    result = find_model([Choice(None, name, kind), Choice(inherited, "parents")], USABLE, "anthropic")
-    assert (result.name, name in (result.notice or "")) == (found, found.endswith(("parents", "mini")))
 
 
 @pytest.mark.parametrize("env", [{}, {"PI_PROVIDER": "scripted", "PI_MODEL": "one"}], ids=["shell", "parent"])
@@ -129,28 +91,6 @@ def test_tools_and_checks_get_no_editor_prompt_or_identity(world, model):
     env = dict.fromkeys(names, "callers") | dict.fromkeys(("EDITOR", "VISUAL"), str(hangs))
     world.idle("task", "--check", commands, env=env | {"CLAUDE_CODE_OAUTH_TOKEN": "key"})
     assert model.requests[1].results[0].endswith("fine key\n")
-
-
-def test_a_folder_whose_name_is_not_utf8_is_refused_at_once(world):
-    try:
-        os.mkdir(folder := os.fsencode(world.project) + b"/caf\xe9")
-    except OSError:
-        pytest.skip("this file system has no such names")
-    assert "not UTF-8" in world.run("spawn", "x", cwd=folder, status=2).stderr
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a = " + "[" * 5000 + "]" * 5000,
-        "a = " + "[" * 200 + "]" * 200,
-        "a." * 5000 + "a = 1",
-        "x = {" + '"a".' * 100_000 + "a = 1}",
-    ],
-    ids=len,
-)
-def test_toml_that_is_nested_too_deeply_is_refused(world, text):
-    assert "limit of 100 levels" in world.run("batch", world.write("plan.toml", text), status=2).stderr
 
 
 LOGIN = """import {existsSync, writeFileSync} from "node:fs";

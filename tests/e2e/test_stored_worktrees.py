@@ -1,69 +1,18 @@
-"""Worktree runs that earlier releases stored, with their repository, open whole."""
+"""Worktree runs that earlier releases stored, with their repository, go on working."""
 
-import json
-import os
 import shutil
-import tarfile
-from contextlib import suppress
 
 import pytest
 from support.installation import Installation
 from support.model import bash, say
-from support.paths import STORED
+from support.stored import collect, unpack_repository
 
-from subagent_cli import Session
 from subagent_cli.store.codec import FORMAT
-from subagent_cli.worktrees import adoption
-
-
-def unpack(world, version):
-    """The fixture has `@ROOT@` for the folder in which it was written. Returns each run's diff, as it was then."""
-    with tarfile.open(STORED / f"format-{version}/repository.tar.xz") as tar:
-        tar.extractall(world.root, filter="fully_trusted")
-    for path in (each for folder in (world.state, world.project) for each in folder.rglob("*")):
-        if path.is_symlink() and "@ROOT@" in (target := os.readlink(path)):
-            path.unlink()
-            path.symlink_to(target.replace("@ROOT@", str(world.root)))
-        elif path.is_file() and b"@ROOT@" in (data := path.read_bytes()):
-            path.write_bytes(data.replace(b"@ROOT@", os.fsencode(world.root)))
-    world.env["SUBAGENT_SESSION"] = "old"
-    diffs = json.loads((STORED / f"format-{version}/diffs.json").read_text())
-    return {name: diff for name, diff in diffs.items() if name != "confined" or shutil.which("bwrap")}
-
-
-def collect(world):
-    world.git("reflog", "expire", "--expire=now", "--all")
-    world.git("gc", "-q", "--prune=now")
-
-
-@pytest.mark.parametrize("moved", [False, True])
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_each_run_has_the_work_that_it_had(world, version, moved):
-    diffs = unpack(world, version)
-    if moved:
-        world.project = world.project.rename(world.root / "moved")
-    with world.entered():
-        session = Session()
-        session.prune("999d", all_sessions=True)
-        # In format 2, a child has made the branch `side` in the user's repository.
-        assert "private" not in world.git("log", "--all", "--name-only", "--ignore-missing", "^side")
-        collect(world)
-        assert {name: session.get(name).diff().decode().removesuffix("\n") for name in diffs} == diffs
-        assert session.get("unapplied").status().ignored_files == ["report.log"]
-        assert session.get("half-applied").apply() == ["applied-second"]
-        assert session.get("unapplied").apply() == ["committed", "loose"]
-        [kept] = session.kept_worktrees(all_sessions=True)
-        session.delete_worktree(kept)
-        for run in session.runs():
-            run.remove(force=True)
-    assert {*world.git("for-each-ref", "--format=%(refname:short)").split()} <= {"main", "pr", "side"}
-    left = [world.project / ".git/subagent", *world.project.glob(".git/worktrees/*"), *world.state.glob("support/*")]
-    assert [path for path in left if path.exists()] == []
 
 
 @pytest.mark.parametrize("version", range(2, FORMAT + 1))
 def test_landing_and_work_go_on_from_where_they_were(world, model, version):
-    unpack(world, version)
+    unpack_repository(world, version)
     rows = {row["name"]: row["landed"] for row in world.json("report")["runs"]}
     assert (rows["packed:b"], rows["half-landed"], rows["packed:a"]) == ("landed", "no", "no")
     if version == 2:  # The child made that in the user's repository.
@@ -85,21 +34,6 @@ def test_landing_and_work_go_on_from_where_they_were(world, model, version):
         model.script("pop", bash("git stash pop -q; cat lock; git log -1 --format=%s"), say("Popped"))
         world.run("send", "confined", "--wait", "pop")
         assert model.requests[-1].results[-1].split() == ["1", "stashed", "Confined"]
-
-
-@pytest.mark.parametrize("step", ["_relink_submodules", "remove_folder", "branch.show_commits"])
-def test_a_conversion_that_is_cut_off_is_done_again(world, monkeypatch, step):
-    diffs = unpack(world, 2)
-
-    def dying(*_):
-        raise KeyboardInterrupt
-
-    with world.entered():
-        for name, diff in diffs.items():
-            with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-                patch.setattr(f"{adoption.__name__}.{step}", dying)
-                Session().get(name).diff()
-            assert Session().get(name).diff().decode().removesuffix("\n") == diff
 
 
 def test_a_live_worker_of_the_release_is_seen_out_or_named(world, model):

@@ -2,10 +2,10 @@ from support.model import bash, call, fail, say
 from support.world import until
 
 
-def test_top_reads_answers_and_ends_runs(world, model):
+def test_top_reads_answers_and_ends_runs(world, inproc, model):
     world.env["SUBAGENT_SESSION"] = "day"
     world.repository({"a": "old\n"})
-    world.run("budget", "5")
+    inproc.run("budget", "5")
     model.script("Edit", bash("echo new > a"), say("".join(f"row {number}.\n" for number in range(100))))
     model.script("Migrate", call("subagent_ask", question="Red or blue?"))
     model.script("Test", bash("echo $((6*7))nd; sleep 600"))
@@ -56,7 +56,7 @@ def test_top_reads_answers_and_ends_runs(world, model):
     top.press("s", "Enter")
     top.shows("re: keep this")
     top.press("X", "y")
-    until(lambda: busy not in [run["handle"] for run in world.json("list")])
+    until(lambda: busy not in [run["handle"] for run in world.runs()])
 
     model.script("Wait", fail(429, "Usage limit reached. Try again in 60 min."))
     world.spawn("Wait", "--retry-for", "8h")

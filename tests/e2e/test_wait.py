@@ -20,7 +20,7 @@ def test_an_answer_is_byte_for_byte_in_a_pipe_and_harmless_on_a_terminal(world, 
     assert turn["seconds"] > 0
 
 
-def test_a_timeout_or_ctrl_c_leaves_the_child_working_and_gives_no_old_answer(world, model):
+def test_a_timeout_or_ctrl_c_leaves_the_child_working_and_gives_no_old_answer(world, inproc, model):
     handle = world.idle()
     reply = model.hold("second", "new answer")
     world.run("send", handle, "second")
@@ -37,7 +37,7 @@ def test_a_timeout_or_ctrl_c_leaves_the_child_working_and_gives_no_old_answer(wo
     reply.release()
     assert "new answer" in terminal.shows("[exit 0]")
     assert world.out("wait", handle, "--turn", "1") == "re: first"
-    assert "no turn 3" in world.run("wait", handle, "--turn", "3", status=2).stderr
+    assert "no turn 3" in inproc.run("wait", handle, "--turn", "3", status=2).stderr
 
 
 def test_failures_are_failures(world, model):
@@ -47,8 +47,10 @@ def test_failures_are_failures(world, model):
     handle = world.spawn("cut")
     result = world.run("wait", handle, status=1)
     assert (result.stdout, "truncated" in result.stderr) == ("half of it\n", True)
+    pi = world.pi(handle)
     result = world.run("send", handle, "--wait", "broken", status=1)
     assert (result.stdout, "ended as error" in result.stderr) == ("some of it\n", True)
+    assert world.pi(handle) == pi, "a truncated turn keeps its Pi"
     result = world.run("send", handle, "--wait", "refused", status=1)
     assert (result.stdout, "bad key" in result.stderr) == ("", True)
     assert "bad key" in world.status(handle)["error"]

@@ -1,8 +1,8 @@
 import json
 
 
-def test_watch_prints_the_runs_then_each_change_until_its_reader_goes(world):
-    old = world.idle()
+def test_watch_prints_the_runs_then_each_change_until_its_reader_goes(world, inproc):
+    old = inproc.stored()
     journal = world.journal(old)
     watch = world.start("watch", "--json")
     events = map(json.loads, watch.stdout)

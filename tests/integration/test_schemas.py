@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from support.installation import Installation
 
 from subagent_cli import InputError
 from subagent_cli.request.schemas import load_schema
@@ -78,15 +77,3 @@ def test_a_schema_means_what_its_author_meant(schema, good, bad):
 def test_a_schema_that_would_check_nothing_or_never_end_is_refused(schema, cause):
     with pytest.raises(InputError, match=cause):
         load_schema(PROCESS, schema)
-
-
-def test_a_crash_of_the_validator_is_not_put_to_the_child(world, model):
-    (installation := Installation(world)).put_todays()
-    reply = model.hold("task", "[1]")
-    handle = world.spawn("task", "--schema", world.write("schema.json", {"type": "array"}))
-    broken = world.write(installation.package.parent / "regress.py", "raise ImportError('half installed')")
-    reply.release()
-    assert "own validator failed" in world.run("wait", handle, status=1).stderr
-    broken.unlink()
-    world.run("resume", handle)
-    assert (world.out("wait", handle), len(model.requests)) == ("[1]", 1)

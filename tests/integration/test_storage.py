@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import get_args
 
@@ -10,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.paths import STORED
+from support.stored import unpack_state
 from support.world import json_lines
 
 from subagent_cli.core.events import Event, Named
@@ -22,36 +22,10 @@ from subagent_cli.store.paths import Home
 REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-def unpack(folder, root, version=1):
-    """The fixture has `@ROOT@` for the folder in which it was written."""
-    shutil.copytree(STORED / f"format-{version}/state", folder, symlinks=True)
-    for path in folder.glob("sessions/*/*/*"):
-        if path.name in ("run.json", "transcript.jsonl"):
-            path.write_text(path.read_text().replace("@ROOT@", str(root)))
-
-
 @pytest.fixture
 def run(tmp_path):
-    unpack(tmp_path / "state", tmp_path)
+    unpack_state(tmp_path / "state", tmp_path)
     return next(run for run in Home(str(tmp_path / "state")).runs() if Journal(run).refresh().name == "answered")
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_each_format_opens_whole_and_carries_on(world, model, version):
-    unpack(world.state, world.root, version)
-    world.env["SUBAGENT_SESSION"] = "Old Session"
-    expected = json.loads((STORED / f"format-{version}/expected.json").read_text())
-    for status, wanted in zip(world.json("list"), expected, strict=True):
-        assert status.items() >= wanted["status"].items()
-        for turn in wanted["turns"]:
-            assert world.json("wait", status["name"], "--turn", str(turn["turn"]), status=None).items() >= turn.items()
-        assert world.out("logs", status["name"]).startswith(wanted["log"])
-    assert world.out("send", "answered", "--wait", "more") == "re: more"
-    assert model.requests[-1].prompts == ["first", "second", "more"]
-    world.run("resume", "interrupted")
-    world.run("resume", "ordered")
-    assert world.out("wait", "ordered").startswith("re: afterwards")
-    assert world.delivered(expected[-2]["status"]["handle"]) == ["long task", "a follow-up"]
 
 
 def test_a_journal_cut_at_any_byte_reads_as_its_whole_lines_and_takes_more(run, monkeypatch):
@@ -98,14 +72,14 @@ def test_a_torn_last_line_of_a_transcript_hides_nothing_else(run, tmp_path, data
     assert (found[:count], found[-1]) == (entries[:count], {"type": "later"})
 
 
-def test_a_newer_format_is_refused_by_name_and_left_untouched(world, run):
+def test_a_newer_format_is_refused_by_name_and_left_untouched(world, inproc, run):
     world.env["SUBAGENT_HOME"] = run.session.home.path
     world.write(run.settings, json.loads(Path(run.settings).read_text()) | {"format": 99})
     before = {path: path.read_bytes() for path in Path(run.path).iterdir()}
     commands = ["status", "wait", "send x", "logs", "stop", "resume", "abort", "rename x", "goal x", "rm --force"]
     for verb, *rest in map(str.split, commands):
-        assert f"{run.handle} is stored in format version 99" in world.run(verb, run.handle, *rest, status=1).stderr
-    world.run("prune", "--older-than", "0", status=1)
+        assert f"{run.handle} is stored in format version 99" in inproc.run(verb, run.handle, *rest, status=1).stderr
+    inproc.run("prune", "--older-than", "0", status=1)
     assert {path: path.read_bytes() for path in Path(run.path).iterdir()} == before
 
 

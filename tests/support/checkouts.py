@@ -36,6 +36,11 @@ def tree(folder):
     return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
 
 
-def edited(world, command, *options):
+def edited(inproc, command, *options):
+    """A stored worktree run whose child has run this command."""
+    return inproc.stored("Edit", "--worktree", *options, does=command)
+
+
+def edited_through_pi(world, command, *options):
     world.model.script(command, bash(command), say("done"))
     return world.idle(command, "--worktree", *options)

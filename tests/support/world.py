@@ -14,6 +14,10 @@ from unittest import mock
 
 import psutil
 
+from subagent_cli import Session
+from subagent_cli.store.roster import roster_of
+from support.commands import Commands
+from support.inproc import InProcess
 from support.model import DEADLINE, Model
 
 SUBAGENT = str(Path(sys.executable).parent / "subagent")
@@ -53,7 +57,7 @@ def _new_root():
     return root.resolve()
 
 
-class World:
+class World(Commands):
     def __init__(self, command=SUBAGENT):
         self.command = command
         self.root = _new_root()
@@ -61,7 +65,7 @@ class World:
         self.agent, self.state = self.home / ".pi/agent", self.root / "state"
         for folder in (self.agent, self.project):
             folder.mkdir(parents=True)
-        self.model = Model()
+        self.model, self.inproc = Model(), InProcess(self)
         self.env = {
             "HOME": str(self.home),
             "PATH": os.environ["PATH"],
@@ -89,6 +93,7 @@ class World:
                 with suppress(psutil.Error):
                     process.kill()
         shutil.rmtree(self.root)
+        roster_of.cache_clear()
 
     @contextmanager
     def entered(self):
@@ -142,19 +147,17 @@ class World:
             options["stdin"] = subprocess.PIPE
         return self.finish(self.start(*arguments, **options), status, input)
 
-    def out(self, *arguments, **options):
-        return self.run(*arguments, **options).stdout.removesuffix("\n")
-
-    def json(self, *arguments, **options):
-        return json.loads(self.out(*arguments, "--json", **options))
-
     def spawn(self, *arguments, **options):
         return self.out("spawn", "-q", *arguments, **options)
 
     def idle(self, *arguments, **options):
         """A run that has answered its first task."""
         handle = self.spawn(*(arguments or ["first"]), **options)
-        self.run("wait", handle)
+        if self.command == SUBAGENT:
+            turn = self._session().get(handle).wait(2 * DEADLINE)
+            assert turn.ok, turn.error
+        else:
+            self.run("wait", handle)
         return handle
 
     def busy(self, task="task", *arguments, **options):
@@ -170,7 +173,17 @@ class World:
         return process
 
     def status(self, handle):
-        return self.json("status", handle)
+        """As `status --json` prints it. The library is asked, since a command takes long to start."""
+        if self.command != SUBAGENT:
+            return self.json("status", handle)
+        return json.loads(json.dumps(self._session().get(handle).status(), default=vars))
+
+    def runs(self, *flags, **options):
+        """As `list --json` prints them."""
+        return self.inproc.json("list", *flags, **options)
+
+    def _session(self):
+        return Session(cwd=self.project, env=self.env)
 
     def reaches(self, handle, **wanted):
         def look():

@@ -1,21 +1,15 @@
 """The user's machine is left as it was."""
 
-import errno
-import fcntl
-import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
 from support.model import bash, hold, say
 from support.world import command_line, is_alive, until
-
-from subagent_cli.store import files
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
 
@@ -93,23 +87,6 @@ def test_long_output_goes_with_the_run(world, model):
     assert len(list(others.parent.glob("pi-bash-*"))) == 2
     world.run("rm", handle)
     assert list(others.parent.glob("pi-bash-*")) == [others]
-
-
-@pytest.mark.parametrize(("error", "calls"), [(None, ["full"]), (errno.ENOTSUP, ["full", "plain"])])
-def test_where_the_system_can_empty_the_drives_cache_a_sync_does(tmp_path, monkeypatch, error, calls):
-    def control(_, command):
-        made.append({51: "full"}[command])
-        if error:
-            raise OSError(error, "")
-
-    made = []
-    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
-    monkeypatch.setattr(fcntl, "fcntl", control)
-    monkeypatch.setattr(os, "fsync", lambda _: made.append("plain"))
-    files.replace_file(f"{tmp_path}/file", b"")
-    assert made == calls
-    users = [path.name for path in Path(files.__file__).parents[1].rglob("*.py") if "os.fsync" in path.read_text()]
-    assert users == ["files.py"]
 
 
 def on_a_small_disk(world, folder, script):
