@@ -11,6 +11,6 @@ def test_a_child_neither_sees_nor_changes_what_it_did_not_spawn(world, inproc):
         watch = world.start("watch", "--json", *scope, env=child)
         assert watch.stdout.readline() == '{"event": "ready"}\n'
     assert other not in inproc.run("status", "other", "--session", "elsewhere", env=child, status=2).stderr
-    inproc.run("watch", "--parent", env=child, status=2)
+    world.run("watch", "--parent", env=child, status=2)
     assert inproc.json("status", child["SUBAGENT_RUN"], env=child)["state"] == "idle"
     assert world.journal(other) == journal

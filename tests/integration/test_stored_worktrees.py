@@ -31,7 +31,7 @@ def test_each_run_has_the_work_that_it_had(world, version, moved):
         for run in session.runs():
             run.remove(force=True)
     assert {*world.git("for-each-ref", "--format=%(refname:short)").split()} <= {"main", "pr", "side"}
-    left = [world.project / ".git/subagent", *world.project.glob(".git/worktrees/*"), *world.state.glob("support/*")]
+    left = [*world.project.glob(".git/subagent/**/*"), *world.project.glob(".git/worktrees/*"), *world.state.glob("support/*")]
     assert [path for path in left if path.exists()] == []
 
 

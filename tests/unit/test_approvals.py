@@ -14,7 +14,7 @@ def test_only_a_decision_on_the_very_call_or_new_work_ends_its_being_unanswered(
         return verdict(ev.Asked("id", "edit", {"path": "f", "text": text}, ""), by == "terminal", by)
 
     state = after(State(), edit("a", "timeout"), edit("b", "terminal"))
-    assert [call_ for _, call_ in state.unanswered] == ["edit: f"]
-    assert after(state, ev.Accepted("m", "prompt", "", is_retry=True), ev.Taken("m", 1)).unanswered
-    assert not after(state, ev.Accepted("m", "prompt", ""), ev.Taken("m", 1)).unanswered
-    assert not after(state, edit("a", "terminal")).unanswered
+    assert [each.call for each in state.approvals.unanswered] == ["edit: f"]
+    assert after(state, ev.Accepted("m", "prompt", "", is_retry=True), ev.Taken("m", 1)).approvals.unanswered
+    assert not after(state, ev.Accepted("m", "prompt", ""), ev.Taken("m", 1)).approvals.unanswered
+    assert not after(state, edit("a", "terminal")).approvals.unanswered
