@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from ..core.changes import Change
 from ..core.errors import RunError, SubagentError
 from ..core.events import Warned
 from ..core.paths import is_within
@@ -22,7 +23,7 @@ from ..worktrees.copies import CP
 from ..worktrees.origins import is_ignored
 from ..worktrees.rewriting import rewrite
 from ..worktrees.scan import in_new_caches
-from ..worktrees.trees import Change, changes, patched, snapshot
+from ..worktrees.trees import changes, patched, snapshot
 from .originals import Made, with_ignored
 
 _MOST_FILES, _MOST_BYTES = 10_000, 200 << 20

@@ -16,7 +16,7 @@ Kind = Literal["test", "setting", "chosen"]
 
 _TEST_FOLDERS = r"(tests?|specs?|__tests__|__snapshots__|__mocks__|testdata|e2e|cypress|\w+[._]?Tests?)/"
 _TEST_NAMES = (
-    r"tests?([._-].*)?\.\w+|.*[._-](test|spec|unittest)s?\.\w+|.*[a-z0-9](Tests?|Spec|IT)\.(java|kt|cs|php|swift|scala)"
+    r"tests?([._-].*)?\.\w+|.*[._-](test|spec|unittest)s?\.\w+|.*(Tests?|Spec|[a-z0-9]IT)\.(java|kt|cs|php|swift|scala)"
     r"|run[_-]?tests?(\.\w+)?|.*\.(bats|t|snap|feature)"
 )
 _TEST = re.compile(rf"(.*/)?({_TEST_FOLDERS}.*|{_TEST_NAMES})", re.DOTALL)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from . import entries
 from . import events as ev
 from .calls import listed, one_line, summarize_call
+from .changes import Change
 from .entries import Entry, Reading
 from .errors import InputError, RunError
 from .failures import Cause, CauseKind, kind_of
@@ -51,7 +52,7 @@ class Passed(NamedTuple):
 
     json: str | None = None
     tree: str | None = None
-    accepted: Sequence[Sequence[str]] = ()
+    accepted: Sequence[Change] = ()
     """The changes to protected files that its review has accepted."""
 
 

@@ -8,6 +8,7 @@ Unlike tuples, two of different kinds are never equal, and none is false.
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
+from .changes import Change
 from .failures import Cause, ErrorKind
 from .usage import Tally
 
@@ -197,12 +198,12 @@ class Rejected(NamedTuple):
 
 
 class Disputed(NamedTuple):
-    """Only these changes keep the work from passing. Each is a path, its two modes, and its two ids in git.
+    """Only these changes keep the work from passing.
 
     `tree` is the work that has passed in all else, and `json` the part of its answer that fits the schema.
     """
 
-    changes: Sequence[Sequence[str]]
+    changes: Sequence[Change]
     tree: str | None = None
     json: str | None = None
 
@@ -210,7 +211,7 @@ class Disputed(NamedTuple):
 class ChangesAccepted(NamedTuple):
     """These changes to protected files are right. Here `by` is `person`, `agent` or `review`."""
 
-    changes: Sequence[Sequence[str]]
+    changes: Sequence[Change]
     by: str
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core.calls import listed
+from ..core.changes import Change
 from ..core.errors import SubagentError
 from ..results.types import Landing
 from ..store.paths import Home
@@ -14,7 +15,7 @@ from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Delta, Landed
 from ..worktrees.taken import base_after, landed_in
-from ..worktrees.trees import Change, changes, patched
+from ..worktrees.trees import changes, patched
 from ..worktrees.worktree import Work
 from . import fix
 from .branch import Branch

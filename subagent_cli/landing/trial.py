@@ -11,6 +11,7 @@ from ..checks import originals, ports
 from ..checks.originals import Dependence, Made, Touched
 from ..core import decisions
 from ..core.calls import listed, one_line, ways_to_accept
+from ..core.changes import Change
 from ..core.events import Disputed
 from ..core.paths import is_within, moved
 from ..core.settings import Settings
@@ -18,7 +19,7 @@ from ..store.files import read_file, remove, replace_file, storing
 from ..store.journal import Journal
 from ..system.programs import Program
 from ..worktrees.rewriting import rewrite
-from ..worktrees.trees import Change, changes, patched
+from ..worktrees.trees import changes, patched
 from . import fix
 from .branch import Branch
 from .hooks import Hooks

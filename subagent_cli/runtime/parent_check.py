@@ -32,7 +32,7 @@ class ParentCheck:
         if not (self._loop.passed(due) if self.had_parent else time.monotonic() >= due):
             return
         self._looked_at = time.monotonic()
-        if self._settings.family.parent and is_over(session.run(self._settings.family.parent)):
+        if self._settings.family.parent and is_over(session.home.find(self._settings.family.parent)):
             self._journal.decide(decisions.stop, None)
         if self._settings.family.outlive_parent:
             return

@@ -8,6 +8,7 @@ from copy import copy
 from typing import Literal, NamedTuple
 
 from ..core.errors import RunError
+from ..core.paths import is_within
 from ..store import placeholders
 from ..store.files import entries, make_folder, storing
 from ..store.paths import RunFolder
@@ -87,6 +88,8 @@ class Box:
 
     def around(self, folder: str) -> "Box":
         """The same sandbox, with another folder to work in. Ask only one that has confined a program."""
+        for path in [each for each in self._held if is_within(each, folder)]:  # The folder has been made anew.
+            os.close(self._held.pop(path))
         other = copy(self)
         other.policy = self.policy._replace(folder=folder)
         return other

@@ -48,14 +48,14 @@ def _is_confined_near(settings: Settings, folder: str) -> bool:
     return bool(settings.sandbox) and (in_repository or is_within(settings.repository or settings.cwd, folder))
 
 
-def is_over(run: RunFolder) -> bool:
+def is_over(run: RunFolder | None) -> bool:
     """Whether it was stopped or removed, and so can have no children."""
     try:
-        return phase(Journal(run).refresh(), has_worker=False) == "stopped"
+        return not run or phase(Journal(run).refresh(), has_worker=False) == "stopped"
     except SubagentError:
         return True
 
 
 def check_parent(run: RunFolder) -> None:
-    if (parent := load_settings(run).family.parent) and is_over(run.session.run(parent)):
+    if (parent := load_settings(run).family.parent) and is_over(run.session.home.find(parent)):
         raise RunError(f"{run.handle} was spawned by {parent}, which is stopped or gone; resume that first")

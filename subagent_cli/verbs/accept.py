@@ -34,7 +34,7 @@ def accept(caller: Caller, run: RunFolder) -> Acceptance:
         assert isinstance(ended, TurnEnded)
         journal.decide(decisions.accept_changes, disputed, ended.text, "agent" if caller.is_model else "person")
     poke(run)
-    acceptance = Acceptance(run.handle, [path for path, *_ in disputed.changes], [], [])
+    acceptance = Acceptance(run.handle, [each.path for each in disputed.changes], [], [])
     with filling(run.session):
         for other in _held_back(caller, run):
             try:

@@ -100,7 +100,7 @@ class LogReader:
 
 def _verdict(event: ev.Reviewed | ev.ChangesAccepted) -> str:
     if isinstance(event, ev.ChangesAccepted):
-        return f"the {event.by} accepted the changes to: {listed([path for path, *_ in event.changes])}"
+        return f"the {event.by} accepted the changes to: {listed([each.path for each in event.changes])}"
     findings = "".join(f"\n- {each}" for each in event.findings)
     return f"review by {event.role}, on {event.model or 'no model'}: {event.verdict or 'no verdict'}{findings}"
 

@@ -1,15 +1,16 @@
 """The changes to protected files that a person or a review has accepted."""
 
+from ..core.changes import Change
 from ..core.events import ChangesAccepted
 from ..store.journal import Journal
 from ..system.git import Git, one_a_line
-from .trees import ABSENT, Change, changes, patched, removals_first
+from .trees import ABSENT, changes, patched, removals_first
 
 
 def with_accepted(git: Git, journal: Journal, base: str, tree: str) -> str:
     """The base with those changes, which are the original from then on. One lapses if the base changes its file."""
     events = map(journal.event_at, journal.refresh().proof.accepted_offsets)
-    accepted = [Change(*each) for event in events if isinstance(event, ChangesAccepted) for each in event.changes]
+    accepted = [each for event in events if isinstance(event, ChangesAccepted) for each in event.changes]
     if not accepted:
         return base
     found = git("cat-file", "--batch-check=%(objectname)", input=one_a_line(each.new_id for each in accepted))

@@ -13,12 +13,13 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from ..core.calls import listed
+from ..core.changes import Change
 from ..core.errors import RunError
 from ..store.files import read_file
 from ..system.git import Git
 from . import lfs
 from .swap import swap
-from .trees import ABSENT, LINK, Change, filters, scratch_index
+from .trees import ABSENT, LINK, filters, scratch_index
 
 _SAVED = "these files changed while `apply` ran"
 

@@ -11,12 +11,13 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..core.changes import Change
 from ..system.git import Git
 from .git_folder import START
 from .history import History, ReflogEntry
 from .merging import joined, lines_after, merge
 from .state import Origin, WorktreeState
-from .trees import Change, changed_paths, changes, commit, patched, tree_of
+from .trees import changed_paths, changes, commit, patched, tree_of
 
 _TAKES_FILES = re.compile(r"checkout:|(?:merge|pull|commit|cherry-pick|revert|am|rebase)\b(?!.*'ours' strategy)")
 _REBASES = re.compile(r"[^:]*\(start\):")

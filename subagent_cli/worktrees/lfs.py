@@ -6,9 +6,10 @@ import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from ..core.changes import Change
 from ..store.files import read_file
 from ..system.git import Git, config_matching
-from .trees import ABSENT, Change, filters, patched, scratch_index
+from .trees import ABSENT, filters, patched, scratch_index
 
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize \d+\n")
 _LONGEST_POINTER = 1024

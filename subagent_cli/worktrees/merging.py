@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..core.changes import Change
 from ..system.git import Git
-from .trees import ABSENT, Change, changes, commit
+from .trees import ABSENT, changes, commit
 
 
 class Merge(NamedTuple):

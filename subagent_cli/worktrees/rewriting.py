@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ..core.changes import Change
 from ..store.files import remove
 from ..system.git import Git
-from .trees import ABSENT, Change, scratch_index
+from .trees import ABSENT, scratch_index
 
 
 def rewrite(git: Git, wanted: Sequence[Change]) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.calls import labelled, listed, one_line, ways_to_accept
+from ..core.changes import Change
 from ..core.errors import RunError, UnknownRunError
 from ..core.events import TurnEnded
 from ..core.paths import moved
@@ -27,7 +28,7 @@ from .moving import lacking
 from .opening import exclusive, located, without_run, worktree_of
 from .origins import built_on, users_origin
 from .state import Origin, SharedWork, WorktreeState
-from .trees import Change, changes, commit
+from .trees import changes, commit
 from .worktree import Work, Worktree, branch_for, has_lost_its_work, support_of
 
 _SUBJECT, _BODY = 72, 4000

@@ -7,7 +7,8 @@ as another run builds on it. Every id is that of a git object.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from .trees import ABSENT, Change
+from ..core.changes import Change
+from .trees import ABSENT
 
 Command = Literal["set-up", "check"]
 Signature = Sequence[int]

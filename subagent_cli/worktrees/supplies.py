@@ -10,12 +10,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..core.changes import Change
 from ..core.paths import is_within
 from ..store.files import read_file, replace_file
 from ..system.git import Git
 from .scan import Files, Scan, files_under, in_new_caches
 from .state import ByProduct, Running, WorktreeState
-from .trees import ABSENT, LINK, Change, changes, patched, removals_first
+from .trees import ABSENT, LINK, changes, patched, removals_first
 
 _OUTPUT = re.compile(r"""(?:(?<!>)>(?!>)|\btee (?!-))\s*(?:"([^"$`]+)"|'([^']+)'|([^\s;&|<>()$`'"]+))""")
 

@@ -5,24 +5,12 @@ import shutil
 import tempfile
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
 from ..core.calls import cut_patch
+from ..core.changes import Change
 from ..system.git import FullDiskError, Git, GitError, nul_separated
 
 LINK, ABSENT = "120000", "000000"
-
-
-class Change(NamedTuple):
-    path: str
-    old_mode: str
-    new_mode: str
-    old_id: str
-    new_id: str
-
-    @property
-    def undone(self) -> "Change":
-        return Change(self.path, self.new_mode, self.old_mode, self.new_id, self.old_id)
 
 
 @contextmanager

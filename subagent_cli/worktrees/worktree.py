@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.calls import listed
+from ..core.changes import Change
 from ..core.errors import RunError
 from ..pi.handshake import COMMIT_REF, SENT_BACK_REF, SNAPSHOT_REF
 from ..store.files import entries, make_folder
@@ -21,7 +22,7 @@ from .scan import Files, Scan, files_under, scan
 from .state import Command, Delta, Running, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, by_products, leads_into, outputs_of, read_supplies, sift, write_supplies
-from .trees import Change, changes
+from .trees import changes
 
 
 class Work(NamedTuple):

@@ -19,7 +19,7 @@ def checking(world, handle):
 def test_a_failed_check_goes_back_and_the_fix_completes_the_same_turn(world, model):
     model.script("task", say("done"), bash("touch fixed"), say("really done"))
     turn = world.json("spawn", "task", "--wait", "--check", "seq 100000; ls fixed")
-    assert (turn["turn"], turn["outcome"], turn["text"]) == (1, "completed", "done\n\nreally done")
+    assert (turn["turn"], turn["outcome"], turn["text"]) == (1, "completed", "really done")
     complaint = model.requests[1].prompts[-1]
     assert "No such file" in complaint
     assert len(complaint) < 5000

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from ...checks.ports import Lease
 from ...core import events as ev
 from ...core.calls import listed
+from ...core.changes import Change
 from ...core.decisions import Refused
 from ...core.errors import RunError, SubagentError
 from ...core.settings import Settings
@@ -19,7 +20,7 @@ from ...system.processes import MARK
 from ...worktrees import turns
 from ...worktrees.opening import MissingRepositoryError, located, note_ignored, worktree_of
 from ...worktrees.runs import mirror_of, shows_uncommitted
-from ...worktrees.trees import Change, shortened_patch
+from ...worktrees.trees import shortened_patch
 from ...worktrees.worktree import Work, Worktree
 
 _FINISH = "Finish that with git, or abort it, and leave no conflict marker. Then give your final answer again."

@@ -11,6 +11,7 @@ from ...checks.own_folder import OwnFolder
 from ...core import decisions
 from ...core import events as ev
 from ...core.calls import failure_of, one_line
+from ...core.changes import Change
 from ...core.decisions import Passed, Refused
 from ...core.errors import SubagentError
 from ...core.paths import moved
@@ -21,7 +22,7 @@ from ...store.settings import load_settings
 from ...system.claims import Claim
 from ...system.programs import Program
 from ...worktrees.accepted import with_accepted
-from ...worktrees.trees import Change, changes
+from ...worktrees.trees import changes
 from ..control import end_review
 from ..handoff import Handoff
 from .job import Jobs
