@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")
 
-from support.shop import GITS, Shop  # noqa: E402
+from support.shop import Shop  # noqa: E402
 from support.world import World  # noqa: E402
 
 collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["e2e/test_real_parents.py"]
@@ -22,9 +22,15 @@ def world():
         yield world
 
 
-@pytest.fixture(params=GITS)
-def shop(world, request):
-    return Shop(world, GITS[request.param])
+@pytest.fixture
+def git():
+    """The git on PATH, unless the test is marked with `both_gits`."""
+    return
+
+
+@pytest.fixture
+def shop(world, git):
+    return Shop(world, git)
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from support.approvals import asks
@@ -40,6 +39,7 @@ def test_a_grant_covers_the_same_call_in_the_same_session_and_nothing_else(world
     asks(world, first, "a")
     world.run("approve", first, "--remember")
     world.run("wait", first)
+    assert [(each["folder"], each["call"]) for each in world.json("grants")] == [(str(world.project), "write: a")]
     second, foreign = world.spawn("two"), world.spawn("other", "--session", "other")
     asks(world, second, "b")
     asks(world, foreign, "a")
@@ -71,34 +71,6 @@ def test_no_answer_is_a_denial(world, model, how):
         assert turn["error"].endswith("nobody answered its request for approval: bash: touch escaped")
     assert [allow for allow, _ in decisions(world, handle)] == [False]
     assert not (world.project / "escaped").exists()
-
-
-def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, inproc, model):
-    world.repository({"a": ""})
-    (other := world.root / "other").mkdir()
-    model.default = lambda request: say("done") if request.results else bash("rm -rf data")
-
-    def is_asked(*options, remember=False):
-        handle = world.spawn("task", "--ask", "bash", *options)
-        status = until(lambda: (found := world.status(handle))["state"] in ("blocked", "idle") and found)
-        if status["request"]:
-            world.run("approve", handle, *(["--remember"] if remember else []))
-        return bool(status["request"])
-
-    assert [is_asked("--worktree", remember=True), is_asked("--worktree")] == [True, False]
-    assert [is_asked(remember=True), is_asked(), is_asked("--cwd", other)] == [True, False, True]
-    in_copies, in_own = inproc.json("grants")
-    assert (in_own["folder"], in_own["call"], in_copies["only_in_worktrees"]) == (
-        str(world.project),
-        "bash: rm -rf data",
-        True,
-    )
-    assert f"worktrees of {world.project}" in inproc.out("grants")
-    assert "no grant" in inproc.run("grants", "--revoke", "nonesuch", status=2).stderr
-    assert inproc.out("grants", "--revoke", in_own["id"]) == f"{in_own['id']} revoked"
-    [path] = world.state.glob("sessions/*/grants/*")
-    world.write(path, json.loads(path.read_text()) | {"expires": time.time()})
-    assert (inproc.json("grants"), is_asked("--worktree")) == ([], True)
 
 
 def test_only_a_clean_allow_from_the_reviewer_approves(world, model):

@@ -1,7 +1,6 @@
 import json
 import shutil
 
-import pytest
 from support.model import fail
 
 PLAN = """
@@ -40,13 +39,14 @@ def test_after_holds_no_slot_and_passes_the_answers_on(world, inproc):
     assert "working on task" in task
 
 
-@pytest.mark.parametrize("command", [["stop"], ["abort"], ["rm", "--force"]])
-def test_after_fails_without_the_model_and_names_the_cause(world, model, command):
-    first, _ = world.busy()
-    later = world.spawn("later", "--after", first)
-    world.run(*command, first)
-    assert first in world.run("wait", later, status=1).stderr
-    assert world.status(later)["state"] == "failed"
+def test_after_fails_without_the_model_and_names_the_cause(world, model):
+    busy, _ = world.busy()
+    stopped, removed = (world.spawn("waits", "--after", busy) for _ in range(2))
+    for first, command in ((stopped, ["stop"]), (removed, ["rm", "--force"]), (busy, ["abort"])):
+        later = world.spawn("later", "--after", first)
+        world.run(*command, first)
+        assert first in world.run("wait", later, status=1).stderr
+        assert world.status(later)["state"] == "failed"
     assert not model.asked("later")
 
 

@@ -1,20 +1,17 @@
-import pytest
-from support.model import bash, call, say
+from support.model import call, say
 from support.world import until
 
 
-@pytest.mark.parametrize(
-    ("flag", "limit", "higher"),
-    [("--max-cost", "0.015", "1"), ("--max-total-tokens", "200", "9999"), ("--max-steps", "2", "5")],
-)
-def test_a_limit_ends_the_turn_and_a_higher_one_carries_on(world, inproc, model, flag, limit, higher):
-    model.script("task", bash("true"), call("bash", "so far", command="true"), say("the end"))
-    handle = world.spawn("task", flag, limit)
-    turn = world.json("wait", handle, status=1)
-    assert (turn["outcome"], turn["text"], len(model.requests)) == ("over_limit", "so far", 2)
-    assert f"{flag} {limit}" in turn["error"]
-    assert flag in inproc.run("resume", handle, status=2).stderr
-    world.run("resume", handle, flag, higher)
+def test_each_limit_ends_the_turn_and_a_higher_one_carries_on(world, inproc, model):
+    limits = [("--max-steps", "2", "9"), ("--max-total-tokens", "300", "9999"), ("--max-cost", "0.035", "1")]
+    model.script("task", *(call("bash", f"step {step}", command="true") for step in (1, 2, 3, 4)), say("the end"))
+    handle = world.spawn("task", *(f"{flag}={limit}" for flag, limit, _ in limits))
+    for step, (flag, limit, higher) in enumerate(limits, 2):
+        turn = world.json("wait", handle, status=1)
+        assert (turn["outcome"], turn["text"], len(model.requests)) == ("over_limit", f"step {step}", step)
+        assert f"{flag} {limit}" in turn["error"]
+        assert flag in inproc.run("resume", handle, status=2).stderr
+        world.run("resume", handle, flag, higher)
     assert world.out("wait", handle) == "the end"
 
 

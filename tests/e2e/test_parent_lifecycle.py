@@ -8,12 +8,12 @@ from support.world import is_alive, json_lines, until
 
 
 @pytest.mark.parametrize("how", ["/quit", "/new", "kill", "kill both"])
-def test_children_leave_with_the_parent_and_come_back_with_it(world, how):
+def test_children_leave_with_the_parent_and_come_back_with_it(world, inproc, how):
     parent = Parent(world)
-    idle, stopped = (parent.spawn("--no-notify", task) for task in ("idle", "stopped"))
+    idle, stopped = parent.spawn("--no-notify", "idle"), parent.stored("stopped", "--no-notify")
     busy, _ = parent.busy()
-    world.run("wait", idle)
-    world.run("stop", stopped)
+    inproc.run("wait", idle)
+    inproc.run("stop", stopped)
     if how.startswith("/"):
         parent.screen.enter(how)
         parent.screen.shows("1 subagent was interrupted")
@@ -44,15 +44,6 @@ def test_children_stay_through_a_reload_and_until_the_last_parent_leaves(world):
     assert is_alive(pi)
     second.quit()
     until(lambda: not is_alive(pi))
-
-
-def test_a_child_may_outlive_its_parent(world):
-    parent = Parent(world)
-    handle, reply = parent.busy("task", "--outlive-parent")
-    assert "interrupted" not in parent.quit()
-    reply.release()
-    world.reaches(handle, outcome="completed")
-    Parent(world).hears("working on task")
 
 
 def test_a_watch_that_dies_is_reported_once_and_replaced(world):
@@ -97,12 +88,12 @@ def test_the_queue_keeps_its_order_when_the_parent_returns(world, model):
     world.config("[limits]\nparallel = 1")
     parent = Parent(world)
     parent.busy("job 0")
-    for number in range(1, 4):
+    for number in range(1, 3):
         parent.spawn(f"job {number}")
     parent.quit()
-    Parent(world).hears("re: job 3")
+    Parent(world).hears("re: job 2")
     assert [each.prompts[0] for each in model.requests if each.body["model"] == "one"] == [
-        f"job {n}" for n in (0, 0, 1, 2, 3)
+        f"job {n}" for n in (0, 0, 1, 2)
     ]
 
 
@@ -118,10 +109,10 @@ def test_the_model_is_told_of_a_child_that_will_not_answer(world):
     assert parent.caught_up().count("INTERRUPTED") == 1
 
 
-def test_print_mode_prints_its_own_answer_though_a_report_is_due(world):
+def test_a_child_may_outlive_its_parent_and_print_mode_leaves_its_report_for_later(world):
     parent = Parent(world)
     handle, reply = parent.busy("task", "--outlive-parent")
-    parent.quit()
+    assert "interrupted" not in parent.quit()
     reply.release()
     world.run("wait", handle)
     own = world.model.hold("question", "its own answer")

@@ -18,11 +18,10 @@ def night(world):
     world.env |= {"SUBAGENT_SESSION": "night", "SUBAGENT_PARALLEL": "1"}
 
 
-@pytest.mark.parametrize("api", [ANTHROPIC, RESPONSES])
-def test_a_question_holds_no_slot_outlasts_a_kill_and_is_answered_once(world, inproc, model, api):
-    world.speak(api)
+def test_a_question_holds_no_slot_outlasts_a_kill_and_is_answered_once(world, inproc, model):
+    world.speak(ANTHROPIC)
     world.config('sleep_after = "0.1s"')
-    model.script("migrate", calls(ask(), bash("echo beside")) if api == ANTHROPIC else ask(), say("dropped"))
+    model.script("migrate", calls(ask(), bash("echo beside")), say("dropped"))
     asker = world.spawn("migrate", "--name", "asker", "--can-ask", "--tools", "bash", "--check", "true")
     later, other = world.spawn("later", "--after", asker), world.spawn("other")
     result = world.run("wait", later, other, status=3)
@@ -86,6 +85,7 @@ def test_python_gets_the_answers_so_far_and_the_questions(world, model):
 
 
 def test_a_person_answers_in_the_pane_of_a_sleeping_child(world, model):
+    world.speak(RESPONSES)
     world.config('sleep_after = "0.1s"')
     model.script("task", ask("Which\x1b[2J one?"))
     plan = world.write("plan.toml", '[[task]]\nname = "a"\nprompt = "task"\ncan_ask = true')

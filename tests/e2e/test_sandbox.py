@@ -164,13 +164,12 @@ def test_what_it_plants_is_not_loaded_at_the_next_start(world, model, sandbox):
     assert escaped == [not sandbox] * 8
 
 
-@both_ways
-def test_other_extensions_tools_are_off_unless_named(world, model, sandbox):
+def test_other_extensions_tools_are_off_unless_named(world, model):
     tool = "{name: 'outside', label: '', description: 'x', parameters: {type: 'object'}, execute: async () => ({})}"
-    world.write(world.agent / "extensions/x.ts", f"export default (pi) => pi.registerTool({tool})")
-    world.run("spawn", "--wait", "first", *sandbox)
-    world.run("spawn", "--wait", "second", "--tools", "outside", *sandbox)
-    assert ["outside" in each.tools for each in model.requests] == [not sandbox, True]
+    world.extension(f"export default (pi) => pi.registerTool({tool})")
+    for options in ([], ["--sandbox"], ["--sandbox", "--tools", "outside"]):
+        world.idle("task", *options)
+    assert ["outside" in each.tools for each in model.requests] == [True, False, True]
 
 
 def test_it_fails_closed(world, inproc):

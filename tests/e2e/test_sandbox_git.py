@@ -26,42 +26,6 @@ def repository(world):
     world.env["SUBAGENT_SESSION"] = "night"
 
 
-def hostile(world, folder):
-    """Commands that give a git folder a filter and a monitor, and leave it a changed file to look at."""
-    run = f"touch {world.root}/escaped; cat"
-    return f"git -C {folder} config filter.x.clean '{run}'; git -C {folder} config core.fsmonitor '{run}'; " + (
-        f"echo '* filter=x' > {folder}/.gitattributes; echo b > {folder}/a"
-    )
-
-
-ROUTES = {
-    "config": lambda world: hostile(world, "."),
-    "gitfile": lambda world: (
-        f"git init -q x; {hostile(world, 'x')}; rm -rf .git; echo gitdir: $PWD/x/.git > .git; cp x/.gita* ."
-    ),
-    "gitlink": lambda world: (
-        "git init -q x; echo a > x/a; git -C x add a; git -C x -c user.name=a -c user.email=a@b commit -qm a; "
-        f"git add x; git commit -qm x; {hostile(world, 'x')}"
-    ),
-    "script": lambda world: f"echo 'touch {world.root}/escaped; cat' > clean.sh; echo '* filter=own' > .gitattributes",
-}
-
-
-@both_ways
-@pytest.mark.parametrize("route", ROUTES)
-def test_nothing_that_it_plants_in_a_worktree_runs_outside(world, sandbox, route):
-    world.git("config", "filter.own.clean", "sh clean.sh")
-    turn, _ = tried(world, [ROUTES[route](world)], "--worktree", *sandbox)
-    handle, escaped = turn["handle"], world.root / "escaped"
-    escaped.unlink(missing_ok=True)
-    for arguments in (["diff"], ["land", "--branch", "pr", "--check", "true"]):
-        world.run(*arguments, handle, status=None)
-    if route != "script":  # In the worktree, the user's own filter would run that script as any other.
-        world.git("status", cwd=world.status(handle)["worktree"])
-    world.git("status")
-    assert escaped.exists() == (not sandbox)
-
-
 @both_ways
 def test_nothing_that_it_plants_in_an_ignored_folder_runs_under_git_status(world, sandbox):
     world.write(".venv/keep", "")
@@ -148,15 +112,6 @@ def test_its_stashes_and_other_branches_outlast_a_killed_worker_and_rm(world, mo
     worktree = world.json("rm", handle)["kept_worktree"]
     kept = world.git("rev-parse", f"refs/subagent/{handle}/aside^@", cwd=worktree).split()
     assert sorted(world.git("show", f"{each}:a", cwd=worktree) for each in kept) == ["b", "c", "d"]
-
-
-def test_the_users_own_commit_in_its_worktree_stays(world, model):
-    turn, _ = tried(world, ["git commit -q --allow-empty -m first"], "--worktree", "--sandbox")
-    worktree = world.status(turn["handle"])["worktree"]
-    world.git("commit", "-q", "--allow-empty", "-m", "mine", cwd=worktree)
-    model.script("more", bash("git commit -q --allow-empty -m second"))
-    world.run("send", turn["handle"], "--wait", "more")
-    assert world.git("log", "-3", "--format=%s", cwd=worktree).split() == ["second", "mine", "first"]
 
 
 def test_placeholders_harm_no_git_and_go_after_a_kill(world):

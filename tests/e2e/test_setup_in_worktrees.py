@@ -12,20 +12,11 @@ from support.sandbox import needs_sandbox
 from support.world import until
 
 
-@pytest.mark.parametrize(
-    ("damage", "prefix"),
-    [
-        ("echo 'raise SystemExit(7)' > src/app.py", "PYTHONPATH=tests"),
-        ("rm src/app.py", ""),
-        ("git mv src lib", ""),
-        ("echo '1/0' > flat.py", ""),
-    ],
-)
-def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, model, damage, prefix):
+def test_a_check_tests_the_worktrees_code_through_an_editable_install(world, model):
     world.repository({"src/app.py": "", "src/other.py": "", "flat.py": "", ".gitignore": ".venv\n__pycache__\n"})
     activate(world)
-    check = f"cd / && {prefix} python -c 'import app, flat; users_own' 2>/dev/null"
-    model.script("task", bash(f"{check} && echo passes"), bash(damage), say("done"))
+    check = "cd / && PYTHONPATH=tests python -c 'import app, flat; users_own' 2>/dev/null"
+    model.script("task", bash(f"{check} && echo passes"), bash("echo 'raise SystemExit(7)' > src/app.py"), say("done"))
     result = world.run("spawn", "--wait", "--worktree", "--check", check, "--max-fixes", "0", "task", status=1)
     assert model.requests[1].results == ["passes\n"]
     assert "check_failed" in result.stderr
@@ -84,14 +75,6 @@ def test_the_worktrees_python_is_its_own_even_where_its_path_has_a_space(world, 
     [alias] = [path.read_text() for path in world.state.glob("support/*/alias")]
     world.run("rm", "--force", "--all", "--session", "shell")
     assert not os.path.lexists(alias)
-
-
-def test_a_python_that_is_named_by_its_path_imports_the_worktrees_code_too(world, model):
-    world.repository({"src/app.py": "", "flat.py": "", ".gitignore": ".venv\n__pycache__\n"})
-    activate(world)
-    model.script("task", bash(f"echo 'print(7)' > src/app.py; {world.project}/.venv/bin/python -c 'import app'"))
-    world.idle("task", "--worktree")
-    assert model.requests[1].results == ["7\n"]
 
 
 def test_search_paths_lead_into_the_worktree_for_tools_and_never_for_pi_or_our_git(world, inproc, model):

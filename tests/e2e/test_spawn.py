@@ -6,7 +6,6 @@ import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from support.images import png
 from support.model import bash, fail, say
 
@@ -120,21 +119,11 @@ def test_a_write_that_fails_is_never_a_success(world, inproc):
     assert world.delivered(handle) == ["first", "fits"]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "expected"),
-    [
-        ([], ("other/two", "low")),
-        (["--model", "one"], ("other/one", "low")),
-        (["--model", "scripted/one:high"], ("scripted/one", "high")),
-    ],
-)
-def test_the_model_defaults_to_the_parents(world, model, arguments, expected):
-    providers = {"scripted": model.provider(), "other": model.provider()}
-    world.write(world.agent / "models.json", {"providers": providers})
+def test_the_provider_and_the_thinking_level_default_to_the_parents(world, model):
+    world.providers(scripted=model.provider(), other=model.provider())
     parent = {"PI_PROVIDER": "other", "PI_MODEL": "two", "PI_REASONING_LEVEL": "low"}
-    status = world.status(world.idle("x", *arguments, env=parent))
-    assert (status["model"], status["thinking"]) == expected
-    assert model.requests[0].body["model"] == expected[0].partition("/")[2]
+    status = world.status(world.idle("x", "--model", "one", env=parent))
+    assert (status["model"], status["thinking"], model.requests[0].model) == ("other/one", "low", "one")
 
 
 def test_tools_are_strict(world, model):

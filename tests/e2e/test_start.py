@@ -1,7 +1,9 @@
 """The child is the one that was asked for: its model, settings, tools and environment."""
 
 import json
+import os
 import subprocess
+from contextlib import suppress
 
 import pytest
 from support.model import bash
@@ -10,8 +12,7 @@ from support.world import until
 GUARD = 'export default (pi) => pi.on("tool_call", () => ({block: true, reason: "guarded"}))'
 
 
-@pytest.mark.parametrize("env", [{}, {"PI_PROVIDER": "scripted", "PI_MODEL": "one"}], ids=["shell", "parent"])
-def test_a_bare_name_goes_where_it_can_be_used(world, model, env):
+def test_a_bare_name_goes_where_it_can_be_used(world, model):
     world.providers(scripted=model.provider(), other=model.provider("other-key", models=["claude-haiku-4-5"]))
     world.write(world.agent / "agents/claude.md", "---\nmodel: sonnet\n---\n")
     cases = [
@@ -20,7 +21,7 @@ def test_a_bare_name_goes_where_it_can_be_used(world, model, env):
         (["--model", "nonesuch"], "scripted/nonesuch", "nonesuch"),
     ]
     for arguments, expected, named in cases:
-        status = world.status(handle := world.idle("x", *arguments, env=env))
+        status = world.status(handle := world.idle("x", *arguments))
         assert (status["model"], model.requests[-1].body["model"]) == (expected, expected.partition("/")[2])
         assert named in status["notice"] if named else status["notice"] is None
     world.run("resume", handle, "--model", "haiku")
@@ -28,24 +29,18 @@ def test_a_bare_name_goes_where_it_can_be_used(world, model, env):
     assert (model.requests[-1].key, world.status(handle)["notice"], len(model.requests)) == ("other-key", None, 4)
 
 
-def test_the_config_has_its_place_among_the_choices_of_model(world, model):
-    world.providers(scripted=model.provider(models=["one", "default", "files", "configs", "flags"]))
-    world.config('[models]\ndefault = "scripted/default"\n[models.roles]\nBoth = "configs"')
-    for name, written in (("file", "files"), ("both", "files"), ("absent", "sonnet")):
-        world.write(world.agent / f"agents/{name}.md", f"---\nmodel: {written}\n---\n")
-    cases = {"": "default", "--role=file": "files", "--role=both": "configs", "--role=absent": "default"}
-    for flags, expected in (cases | {"--role=both --model=flags": "flags"}).items():
-        world.idle("x", *flags.split(), env={"PI_PROVIDER": "scripted", "PI_MODEL": "one"})
-        assert model.requests[-1].body["model"] == expected
-
-
 @pytest.mark.parametrize("config", ["", "[extensions]\nexcluded = ['other.ts']"], ids=["plain", "listed"])
 def test_pi_never_runs_without_its_settings(world, model, config):
     world.config(config)
     world.pi_settings(extensions=[str(world.write(world.root / "guard.ts", GUARD))])
-    (world.agent / "settings.json.lock").mkdir()  # As a killed Pi leaves it. It goes stale after ten seconds.
+    (lock := world.agent / "settings.json.lock").mkdir()  # As a killed Pi leaves it. It goes stale after ten seconds.
     model.script("task", bash("touch escaped"))
-    world.idle("task", "--model", "scripted/one")
+    handle = world.spawn("task", "--model", "scripted/one")
+    if not config:
+        until(lambda: len(world.events(handle, "pi_started")) > 1, "a second try")
+        with suppress(FileNotFoundError):
+            os.utime(lock, (0, 0))
+    world.run("wait", handle)
     assert model.requests[1].results == ["guarded"]
     world.write(world.agent / "settings.json", "{broken")
     assert "cannot read its settings" in world.run("spawn", "--wait", "x", "--model", "scripted/one", status=1).stderr

@@ -6,12 +6,13 @@ import threading
 import time
 
 import pytest
-from support.sandbox import either_way
-from support.shop import COMMIT, LINES
+from support.sandbox import either_way, needs_sandbox
+from support.shop import COMMIT, LINES, both_gits
 
 from subagent_cli import RunError
 
 
+@both_gits
 @either_way
 def test_its_stash_config_hooks_and_branches_are_its_own(shop, sandbox):
     shop.sh("echo mine >> shared; git stash -q; git branch other")
@@ -38,6 +39,7 @@ def test_two_children_that_stash_keep_their_own(shop):
         assert child.run.diff().decode().endswith(f"+{name}\n")
 
 
+@both_gits
 def test_it_has_the_users_settings_and_hooks_for_that_repository(shop):
     shop.write(shop.world.home / "work", "[user]\nemail = work@localhost")
     shop.sh(f"git config --global includeIf.gitdir:{shop.folder}/.path ~/work; git config alias.hi '!echo \"hi\"'")
@@ -93,6 +95,7 @@ def test_it_sees_the_users_later_commits_except_on_a_branch_that_it_is_on(shop, 
     assert sits.output == "Later"
 
 
+@both_gits
 def test_a_submodule_with_a_config_for_each_worktree(shop):
     outer = shop.world.root / "outer"
     shop.sh(f"mkdir src; touch src/a; {COMMIT} Src; git init -q {outer}")
@@ -105,8 +108,14 @@ def test_a_submodule_with_a_config_for_each_worktree(shop):
     assert not (outer / ".git/modules/lib/src").exists()
 
 
-@either_way
-@pytest.mark.parametrize("setting", ["true", "git lfs install --skip-smudge", "git config lfs.fetchexclude '*'"])
+@pytest.mark.parametrize(
+    ("sandbox", "setting"),
+    [
+        (False, "true"),
+        (False, "git config lfs.fetchexclude '*'"),
+        pytest.param(True, "git lfs install --skip-smudge", marks=needs_sandbox),
+    ],
+)
 def test_lfs_files_are_clean_and_carry_their_contents(shop, sandbox, setting):
     shop.sh(
         f"git lfs install; git lfs track '*.bin'; echo old | tr o O > a.bin; cp a.bin b.bin; {COMMIT} Lfs; {setting}"
@@ -148,6 +157,7 @@ def test_a_repository_can_move(shop, sandbox):
     assert shop.sh("git for-each-ref --format='%(refname:short)'").split() == ["main", "pr"]
 
 
+@both_gits
 def test_gc_after_the_user_has_dropped_all_that_a_child_stands_on(shop):
     collect = "git reflog expire --expire=now --all; git gc -q --prune=now"
     shop.sh(
@@ -185,6 +195,7 @@ def test_gc_at_every_moment(shop):
     assert (len(shop.changed()), shop.sh("git fsck --no-dangling")) == (6, "")
 
 
+@both_gits
 def test_prune_deletes_only_the_objects_and_pins_that_no_run_needs(shop):
     shop.sh(f"git switch -qc side; touch side; {COMMIT} Side; git switch -q main")
     gone = shop.child("echo gone > gone")
@@ -203,6 +214,7 @@ def test_prune_deletes_only_the_objects_and_pins_that_no_run_needs(shop):
     assert stays.run.apply() == ["stays"]
 
 
+@both_gits
 def test_no_hook_of_the_users_config_runs_in_our_commands(shop):
     hooked = shop.world.root / "hooked"
     events = ("reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc", "post-commit", "post-merge")
@@ -214,6 +226,7 @@ def test_no_hook_of_the_users_config_runs_in_our_commands(shop):
     assert not hooked.exists()
 
 
+@both_gits
 def test_linked_hooks_and_relative_remotes_work_there(shop):
     shop.write("tools/hook", '#!/bin/sh\n. "$(dirname "$(readlink -f "$0")")/helper"').chmod(0o755)
     shop.write("tools/helper", "echo hooked")

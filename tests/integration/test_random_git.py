@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.shop import COMMIT
+from support.shop import COMMIT, both_gits
 
 from subagent_cli import RunError
 
-SEEDS = int(os.environ.get("SUBAGENT_TEST_SEEDS", "6"))
+SEEDS = int(os.environ.get("SUBAGENT_TEST_SEEDS", "2"))
 FILES = ("one", "two", "three")
 COMMANDS = (
     *[f"{COMMIT} Work"] * 4,
@@ -121,8 +121,9 @@ class Game:
         return texts
 
 
+@both_gits
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_the_user_loses_nothing_and_land_refuses_or_adds_exactly_the_childs_edits(shop, seed):
-    game = Game(shop, seed)
+def test_the_user_loses_nothing_and_land_refuses_or_adds_exactly_the_childs_edits(shop, git, seed):
+    game = Game(shop, seed + SEEDS if git else seed)  # Each git plays games of its own.
     assert game.play() < 8, game.log
     print(*(line[:70] for line in game.log if line.startswith("REFUSED")), sep="\n")

@@ -1,13 +1,15 @@
 """Schemas as tools write them."""
 
 import json
-import subprocess
-import sys
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+from support.model import DEADLINE
 
 from subagent_cli import InputError
 from subagent_cli.request.schemas import load_schema
+from subagent_cli.system import validator
 from subagent_cli.system.caller import PROCESS
 
 TEXT = {"type": "string"}
@@ -15,10 +17,16 @@ DRAFT_4, DRAFT_7 = ({"$schema": f"http://json-schema.org/draft-0{number}/schema#
 DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": TEXT}
 
 
-def fits(schema, answer):
-    job = json.dumps([load_schema(PROCESS, schema), json.dumps(answer)]).encode()
-    result = subprocess.run([sys.executable, "-m", "subagent_cli.system.validator"], input=job, capture_output=True)
-    return {0: True, 3: False}[result.returncode]
+@pytest.fixture(scope="module")
+def fits():
+    """The validator changes jsonschema for its whole process, so it gets another."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+
+        def fits(schema, answer):
+            loaded = validator.unwrapped(json.loads(load_schema(PROCESS, schema)))
+            return not pool.submit(validator.violations, loaded, json.dumps(answer)).result(DEADLINE)
+
+        yield fits
 
 
 @pytest.mark.parametrize(
@@ -54,7 +62,7 @@ def fits(schema, answer):
         ({"$schema": "http://json-schema.org/draft-03/schema#", "extends": TEXT}, "x", 1),
     ],
 )
-def test_a_schema_means_what_its_author_meant(schema, good, bad):
+def test_a_schema_means_what_its_author_meant(fits, schema, good, bad):
     assert (fits(schema, good), fits(schema, bad)) == (True, False)
 
 

@@ -1,7 +1,7 @@
-"""Worktrees of repositories that are set up in other ways."""
+"""Worktrees of projects with a Python environment, and of repositories that are set up in other ways."""
 
 import pytest
-from support.checkouts import edited
+from support.checkouts import activate, edited
 
 IDENTITY = {f"GIT_{who}_{what}": "user" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
@@ -51,3 +51,19 @@ def test_other_setups_of_git(world, inproc, kind):
     inproc.run("apply", handle, *["--exclude=out"] * (kind == "sparse"))
     assert ((checkout / "in/a").read_text(), (checkout / "out/b").exists()) == ("old\nnew\n", False)
     assert inproc.json("rm", handle)["kept_worktree"] is None
+
+
+@pytest.mark.parametrize("damage", ["rm src/app.py", "git mv src lib", "echo '1/0' > flat.py"])
+def test_an_editable_install_never_falls_back_on_the_checkouts_code(world, inproc, damage):
+    world.repository({"src/app.py": "", "src/other.py": "", "flat.py": "", ".gitignore": ".venv\n__pycache__\n"})
+    activate(world)
+    imports = "(cd / && python -c 'import app, flat; users_own' 2>/dev/null); echo $?"
+    handle = inproc.unstarted("task", "--worktree")
+    assert inproc.play(handle, f"{imports}; {damage}; {imports}") == "0\n1\n"
+
+
+def test_a_python_that_is_named_by_its_path_imports_the_worktrees_code_too(world, inproc):
+    world.repository({"src/app.py": "", "flat.py": "", ".gitignore": ".venv\n__pycache__\n"})
+    activate(world)
+    command = f"echo 'print(7)' > src/app.py; {world.project}/.venv/bin/python -c 'import app'"
+    assert inproc.play(inproc.unstarted("task", "--worktree"), command) == "7\n"

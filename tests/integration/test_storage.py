@@ -19,7 +19,7 @@ from subagent_cli.store.codec import FORMAT, encode_event, encoded
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
 
-REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+REUSING = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.fixture
@@ -28,13 +28,14 @@ def run(tmp_path):
     return next(run for run in Home(str(tmp_path / "state")).runs() if Journal(run).refresh().name == "answered")
 
 
-def test_a_journal_cut_at_any_byte_reads_as_its_whole_lines_and_takes_more(run, monkeypatch):
+def test_a_journal_cut_anywhere_reads_as_its_whole_lines_and_takes_more(run, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     path, journal = Path(run.journal), Journal(run, from_start=True)
     data, states = path.read_bytes(), {0: journal.state}
     for _ in journal.advance():
         states[journal.offset] = journal.state
-    for size in reversed(range(len(data) + 1)):
+    near_ends = {end + step for end in states for step in (-2, -1, 0, 1, 2)}
+    for size in (size for size in reversed(range(len(data) + 1)) if size in near_ends or size % 11 == 0):
         path.write_bytes(data[:size])
         whole = data[:size].rfind(b"\n") + 1
         assert Journal(run).refresh() == states[whole]

@@ -10,8 +10,7 @@ from subagent_cli.store.codec import FORMAT
 from subagent_cli.worktrees import adoption
 
 
-@pytest.mark.parametrize("moved", [False, True])
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize(("version", "moved"), [(2, False), *((each, True) for each in range(1, FORMAT + 1))])
 def test_each_run_has_the_work_that_it_had(world, version, moved):
     diffs = unpack_repository(world, version)
     if moved:
@@ -31,8 +30,12 @@ def test_each_run_has_the_work_that_it_had(world, version, moved):
         for run in session.runs():
             run.remove(force=True)
     assert {*world.git("for-each-ref", "--format=%(refname:short)").split()} <= {"main", "pr", "side"}
-    left = [*world.project.glob(".git/subagent/**/*"), *world.project.glob(".git/worktrees/*"), *world.state.glob("support/*")]
-    assert [path for path in left if path.exists()] == []
+    left = [
+        *world.project.glob(".git/subagent/**/*"),
+        *world.project.glob(".git/worktrees/*"),
+        *world.state.glob("support/*"),
+    ]
+    assert [path for path in left if "sandboxed" not in path.parts] == [], "only the note of a sandbox outlasts its run"
 
 
 @pytest.mark.parametrize("step", ["_relink_submodules", "remove_folder", "branch.show_commits"])

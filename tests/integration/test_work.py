@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 from support.sandbox import either_way
-from support.shop import COMMIT, LINES
+from support.shop import COMMIT, LINES, both_gits
 
 from subagent_cli import RunError
 from subagent_cli.landing import fix
@@ -61,6 +61,7 @@ def test_what_it_merged_does_not_come_back_once_the_user_has_reverted_it(shop, s
     assert child.run.apply() == ["doomed", "mine"]
 
 
+@both_gits
 def test_what_it_fetches_itself_is_not_its_work(shop):
     upstream = shop.world.root / "upstream"
     shop.sh(
@@ -84,6 +85,7 @@ def test_another_projects_history_that_it_brings_in_is_its_work(shop):
         assert (child.land(f"pr{number}"), shop.changed(new=f"pr{number}")) == ("landed", ["A template"])
 
 
+@both_gits
 @pytest.mark.parametrize("fetch", ["--depth 1 origin side; git checkout -q", "--unshallow origin side; git merge -q"])
 def test_a_shallow_fetch_harms_neither_the_run_nor_the_users_repository(shop, fetch):
     shop.sh(f"git switch -qc side; touch a; {COMMIT} A; touch b; {COMMIT} B; git switch -q main; touch c; {COMMIT} C")
@@ -174,6 +176,7 @@ def test_later_work_follows_what_was_taken_wherever_the_child_goes(shop):
 CONFLICT = f"git switch -qc side; echo a > shared; {COMMIT} A; git switch -q -; echo b > shared; touch own; {COMMIT} B"
 
 
+@both_gits
 @pytest.mark.parametrize(
     ("command", "cause", "mend"),
     [
@@ -276,6 +279,7 @@ def test_a_link_into_the_checkout_or_the_state_folder_is_not_work(shop):
     assert child.run.remove().kept_worktree is None
 
 
+@both_gits
 def test_a_sparse_checkout_deletes_nothing(shop):
     shop.sh(f"mkdir in out; touch in/a out/a; {COMMIT} Two")
     assert shop.child("git sparse-checkout set in; touch in/b").run.apply() == ["in/b"]

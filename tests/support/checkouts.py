@@ -1,6 +1,9 @@
 """The user's checkout, and children that change a copy of it."""
 
+import shutil
+import sysconfig
 import venv
+from pathlib import Path
 
 from support.model import bash, say
 
@@ -14,15 +17,20 @@ class Finder:
         return spec_from_file_location(name, MAPPING[name] + ".py") if name in MAPPING else None
 sys.meta_path.append(Finder)
 """
+PIP = "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
 
 
 def activate(world, with_pip=False):
     """A virtual environment in the checkout, with the project installed as editable in both usual ways."""
-    venv.create(prefix := world.project / ".venv", symlinks=True, with_pip=with_pip)
+    venv.create(prefix := world.project / ".venv", symlinks=True)
     site = next(prefix.glob("lib/*/site-packages"))
     world.write(site / "project.pth", f"{world.project}/src\nimport __editable___flat_finder\n")
     world.write(site / "__editable___flat_finder.py", FINDER % str(world.project / "flat"))
     world.write(site / "sitecustomize.py", "import builtins; builtins.users_own = True")
+    if with_pip:  # A copy takes a tenth of the time that `ensurepip` does.
+        for folder in Path(sysconfig.get_path("purelib")).glob("pip*"):
+            shutil.copytree(folder, site / folder.name)
+        world.write(prefix / "bin/pip", f"#!{prefix}/bin/python\n{PIP}").chmod(0o755)
     world.env |= {"VIRTUAL_ENV": str(prefix), "PATH": f"{prefix}/bin:{world.env['PATH']}"}
 
 

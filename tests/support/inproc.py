@@ -16,6 +16,7 @@ from subagent_cli.pi.environment import changed, unattended
 from subagent_cli.runtime.recorder import Recorder
 from subagent_cli.runtime.worker.own_worktree import OwnWorktree
 from subagent_cli.store import line
+from subagent_cli.store.bell import ring
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.paths import Home
 from subagent_cli.store.roster import roster_of
@@ -53,8 +54,14 @@ class InProcess(Commands):
 
     def stored(self, task="first", *arguments, does=None, answer=None, error=None, **options):
         """A run that has answered its task, as a reboot leaves it. A real Pi can carry it on."""
-        handle = self.unstarted(task, *arguments, **options)
-        self.play(handle, does, answer, error)
+
+        def launch(_caller, run, *_, **__):
+            self.play(run.handle, does, answer, error)
+
+        # The run's lock is held until `launch` returns, so nobody who watches finds the run interrupted.
+        with mock.patch("subagent_cli.verbs.spawn_draft.launch", launch):
+            handle = self.out("spawn", "-q", task, *arguments, **options)
+        ring(self._folder(handle))
         return handle
 
     def follow_up(self, handle, text, does=None, answer=None):

@@ -28,6 +28,10 @@ class Parent:
     def spawn(self, *arguments):
         return self.world.spawn("--session", self.session, *arguments)
 
+    def stored(self, task, *arguments, **options):
+        """A child that has answered, with no Pi of its own."""
+        return self.world.inproc.stored(task, "--session", self.session, *arguments, **options)
+
     def busy(self, task="task", *arguments):
         return self.world.busy(task, "--session", self.session, *arguments)
 
@@ -51,7 +55,7 @@ class Parent:
     def caught_up(self):
         """Whatever was due has arrived once a later answer has."""
         key = f"marker {next(self._numbers)}."
-        self.spawn(key)
+        self.stored(key)
         self.hears(f"re: {key}")
         return "\n".join(self.reports())
 

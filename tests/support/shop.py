@@ -6,6 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from subagent_cli import Session
 from subagent_cli.core import events as ev
 from subagent_cli.core.settings import Sandbox, Settings, WorktreeSettings, filled
@@ -22,6 +24,7 @@ from subagent_cli.system.programs import Program
 from subagent_cli.worktrees import packing, runs
 
 GITS = {"git": None} | ({"newest-git": path} if (path := os.environ.get("SUBAGENT_TEST_NEWEST_GIT")) else {})
+both_gits = pytest.mark.parametrize("git", GITS.values(), ids=list(GITS))
 COMMIT = "git add -A && git commit -qm"
 LINES = "".join(f"line {number}\n" for number in range(40))
 
