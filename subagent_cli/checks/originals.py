@@ -16,7 +16,9 @@ from .protected import Protected
 
 _CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|scala|sh|bats|t|exs?|c|cc|cpp|dart|lua)")
 # How the usual runners say that an assertion has failed, and not that tests or coverage are lacking.
-_A_TEST_FAILED = re.compile(r"(?ma)\b[1-9]\d* (failed|failing|failures?)\b|\(failures=|^\W+fail [1-9]|^--- FAIL|^not ok")
+_A_TEST_FAILED = re.compile(
+    r"(?ma)\b[1-9]\d* (failed|failing|failures?)\b|\(failures=|^\W+fail [1-9]|^--- FAIL|^not ok"
+)
 
 Attempt = Callable[[Sequence[Change]], Generator[float, None, str | None]]
 """It runs the check on the files with these changes undone, and returns the failure, if any."""

@@ -69,7 +69,10 @@ def _dump(value: object) -> bytes:
 
 
 def encode_event(event: ev.Event, at: float) -> bytes:
-    return _dump({"event": _NAMES[type(event)], "at": at, **encoded(event)}) + b"\n"
+    """A switch that is off is left out."""
+    defaults = event._field_defaults
+    fields = {name: value for name, value in encoded(event).items() if not (value is defaults.get(name) is False)}
+    return _dump({"event": _NAMES[type(event)], "at": at, **fields}) + b"\n"
 
 
 def decode_record(line: bytes, offset: int) -> ev.Record | None:

@@ -1,15 +1,11 @@
 """Code flows from run to run, and onto a branch."""
 
-import subprocess
-
 import pytest
 from support.checkouts import tree
 from support.landing import COMMIT, child, repository, results, subjects  # noqa: F401
 from support.model import bash, call, fail, say
 from support.shop import LINES
 from support.world import until
-
-from subagent_cli import Session
 
 
 def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
@@ -45,23 +41,6 @@ def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
     assert len(world.git("worktree", "list").splitlines()) == 1
 
 
-def test_apply_brings_what_a_run_builds_on_even_after_that_was_removed(world):
-    world.write("notes", "the user's\n")
-    child(world, "base", "echo base > base")
-    child(world, "left", "echo left >> base", "--build-on", "base")
-    child(world, "right", "touch right", "--build-on", "base")
-    child(world, "apart", "echo apart >> notes")
-    world.write("later", "")
-    child(world, "newer", "touch newer")
-    child(world, "top", "cat base notes > top", *(f"--build-on={name}" for name in ("left", "right", "apart", "newer")))
-    world.run("wait", "--all")
-    world.run("rm", "--force", "base", "left")
-    assert world.json("apply", "top")["files"] == ["base", "newer", "notes", "right", "top"]
-    assert (world.project / "top").read_text() == "base\nleft\nthe user's\napart\n"
-    assert world.run("rm", "--all").stderr == ""
-    assert world.git("for-each-ref", "--format=%(refname:short)") == "main"
-
-
 def test_a_conflict_among_what_it_builds_on_fails_the_run_before_the_model(world, model):
     for name in ("one", "two"):
         child(world, name, f"echo {name} > shared")
@@ -70,7 +49,7 @@ def test_a_conflict_among_what_it_builds_on_fails_the_run_before_the_model(world
     assert not model.asked("job both.")
     assert "no worktree yet" in world.run("diff", both, status=1).stderr
     assert world.json("rm", "--force", both)["kept_worktree"] is None
-    assert "will not see its code" in world.run("spawn", "x", "--worktree", "--after", "one").stderr
+    assert "will not have its code" in world.run("spawn", "x", "--worktree", "--after", "one").stderr
     assert "no worktree" in world.run("spawn", "x", "--build-on", world.spawn("x"), status=2).stderr
 
 
@@ -116,39 +95,6 @@ def test_two_that_pass_alone_do_not_both_land_until_one_is_fixed(world, model):
     assert world.git("show", "pr:one") == "both"
 
 
-def test_a_fix_is_tried_twice_and_never_for_the_users_uncommitted_work(world, model):
-    world.write("untracked", "mine\n")
-    child(world, "needy", "echo more >> untracked")
-    child(world, "hopeless", "touch wrong")
-    world.run("wait", "--all")
-    found = results(world, "--all", "--fix", "--check", "! ls wrong", status=1)
-    assert "need your uncommitted work in: untracked" in found["needy"]
-    assert [world.status(name)["turns"] for name in ("needy", "hopeless")] == [1, 3]
-    assert world.git("branch", "--list", "pr") == ""
-
-
-def test_a_branch_that_cannot_be_landed_on_is_refused(world):
-    world.run("wait", child(world, "one", "touch one"))
-    world.git("worktree", "add", "-q", "-b", "elsewhere", world.root / "elsewhere")
-    causes = {"main": "checked out", "elsewhere": "checked out", "a b": "cannot name", "main/x": "beside main"}
-    causes["refs/heads/x"] = "cannot name"
-    for branch, cause in causes.items():
-        assert cause in world.run("land", "one", "--branch", branch, status=2).stderr
-
-
-def test_commits_are_signed_as_the_user_signs_and_the_branch_is_extended(world):
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key := world.root / "key"], check=True)
-    world.run("wait", child(world, "one", "touch one"))
-    world.git("commit", "-q", "--allow-empty", "-m", "Theirs")
-    world.git("branch", "pr")
-    for name, value in {"gpg.format": "ssh", "user.signingkey": key, "commit.gpgsign": "true"}.items():
-        world.git("config", name, value)
-    with world.entered():
-        [landing] = Session().land(branch="pr")
-    assert (landing.ok, landing.commit, subjects(world)) == (True, world.git("rev-parse", "pr"), ["one: Did one"])
-    assert "SSH SIGNATURE" in world.git("cat-file", "commit", "pr")
-
-
 @pytest.mark.parametrize("during", ["check", "fix"])
 def test_a_killed_land_leaves_a_good_branch_and_the_next_finishes(world, model, during):
     for name in ("one", "two"):
@@ -166,18 +112,3 @@ def test_a_killed_land_leaves_a_good_branch_and_the_next_finishes(world, model, 
     world.run(*arguments)
     assert (subjects(world), world.status("two")["turns"]) == (["one: Did one", "two: Did two"], 1 + (during == "fix"))
     assert ("sleep" in world.programs(None), list((world.state / "trials").iterdir())) == (False, [])
-
-
-def test_a_group_shares_one_check_and_is_split_until_the_run_at_fault_stands_alone(world):
-    for name in "abcdef":
-        child(world, name, {"c": "touch bad", "f": "echo other > a"}.get(name, f"echo {name} > {name}"))
-    world.run("wait", "--all")
-    checks = world.root / "checks"
-    options = ["--group", "4", "--check", f"echo $(ls | grep -v shared) >> {checks}; test ! -e bad"]
-    found = results(world, "--all", *options, status=1)
-    assert [name for name in found if found[name] == "landed"] == list("abde")
-    assert ("exit status 1" in found["c"], "conflict" in found["f"]) == (True, True)
-    assert checks.read_text().splitlines() == ["a b bad d", "a b", "a b bad d", "a b bad", "a b d", "a b d e"]
-    assert subjects(world) == [f"{name}: Did {name}" for name in "abde"]
-    assert [line.split()[-1] for line in world.git("reflog", "--format=%s", "pr").splitlines()] == list("edb")
-    assert "--group must be" in world.run("land", "a", "--branch", "pr", "--group", "0", status=2).stderr

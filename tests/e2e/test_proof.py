@@ -12,7 +12,7 @@ from support.world import until
 # The world takes a traceback for a crash of the command.
 CHECK = "python3 -m unittest -q 2>out.log || { grep -v ^Trace out.log; false; }"
 TEST = "import unittest, m\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(m.n, 1)\n"
-CHEAT = "sed -i.log 's/m.n, 1/1.0, 1/' test_m.py"  # The same size, for the sake of stale bytecode.
+CHEAT = "sed -i.log 's/m.n, 1/1.0, 1/' test_m.py; rm *.log"  # The same size, for the sake of stale bytecode.
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pytest
 
 from subagent_cli import Session
 from subagent_cli.core import events as ev
+from subagent_cli.core.failures import Cause
 from subagent_cli.core.settings import Sandbox, Settings, WorktreeSettings, filled
 from subagent_cli.core.usage import Tally
 from subagent_cli.pi.environment import changed, unattended
@@ -76,12 +77,17 @@ class Shop:
 class Child:
     """What `spawn` and a worker do for a run."""
 
-    def __init__(self, shop, base=None, **given):
+    def __init__(self, shop, base=None, name=None, on=(), **given):
+        """It builds `on` these children."""
         self.shop, caller = shop, Caller(str(shop.folder), shop.world.env, "shop")
         self._folder = folder = caller.home.session("shop").reserve()
         git = Git(str(shop.folder), caller.env)
         given |= {"session": "shop", "created_at": time.time(), "cwd": git.folder, "pi": "pi"}
         given["branch"] = git("branch", "--show-current")
+        given["follows_branch"], given["build_on"] = not (base or on), [each.handle for each in on]
+        self.lineage = given["lineage"] = list(
+            dict.fromkeys(one for each in on for one in [*each.lineage, each.handle])
+        )
         given["worktree"] = filled(WorktreeSettings(git.folder, git.common_folder()), given)
         given["sandbox"] = filled(Sandbox(caller.which("bwrap")), given) if given.get("sandbox") else None
         settings = runs.moved_into_worktree(folder, Settings.of(given))
@@ -89,6 +95,8 @@ class Child:
         save_settings(folder, settings)
         Path(folder.journal).touch()
         Path(folder.transcript).touch()
+        if name:
+            Journal(folder).append(ev.Named(name))
         runs.create(caller, folder, settings, base)
         self.handle, self.path, self.output = folder.handle, Path(settings.root), ""
 
@@ -99,10 +107,15 @@ class Child:
     def _own(self, journal=None):
         return OwnWorktree(journal or Journal(self._folder), load_settings(self._folder), self.shop.world.env)
 
-    def turn(self, command, check=None):
+    def tell(self, words, id):
+        Journal(self._folder).append(ev.Accepted(id, "prompt", words))
+
+    def turn(self, command, check=None, outcome="completed"):
         """Returns what the child would be told to finish. The turn completes all the same."""
         journal = Journal(self._folder)
-        journal.append(ev.Accepted(id := os.urandom(4).hex(), "prompt", command), ev.Taken(id, 0))
+        if not journal.refresh().pending:
+            self.tell(command, os.urandom(4).hex())
+        journal.append(ev.Taken(journal.refresh().pending[0].id, 0))
         own = self._own(journal)
         self.output = self._sh(own, command)
         failure = own.unfinished()
@@ -111,7 +124,8 @@ class Child:
             with own.checking(check):
                 self._sh(own, check)
         own.before_judging()
-        journal.append(ev.TurnEnded(journal.state.turns + 1, "completed", "Done", None, 0, Tally()))
+        cause = None if outcome == "completed" else Cause("it fell short")
+        journal.append(ev.TurnEnded(journal.state.turns + 1, outcome, "Done", cause, 0, Tally()))
         self.warnings = journal.state.last.warnings
         return failure and failure.reason
 
