@@ -1,5 +1,8 @@
 import os
+import shlex
+import shutil
 import signal
+import subprocess
 
 import pytest
 from hypothesis import settings
@@ -14,6 +17,20 @@ from support.shop import Shop  # noqa: E402
 from support.world import World  # noqa: E402
 
 collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["e2e/test_real_parents.py"]
+
+# With room for all that Pi allocates as it starts, V8 collects no garbage, and a start takes a sixth less.
+ROOMY_HEAP = ["--min-semi-space-size=32", "--initial-old-space-size=512", "--no-memory-reducer", "--single-threaded-gc"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def roomy_node(tmp_path_factory):
+    """NODE_OPTIONS does not take these flags, so a script of that name comes first on PATH."""
+    command = [shutil.which("node") or "false", *ROOMY_HEAP]
+    if subprocess.run([*command, "-e", "0"], capture_output=True).returncode == 0:
+        script = tmp_path_factory.mktemp("bin") / "node"
+        script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        script.chmod(0o755)
+        os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from support.approvals import asks
@@ -47,29 +48,38 @@ def test_a_grant_covers_the_same_call_in_the_same_session_and_nothing_else(world
     assert [path.read_text() for path in world.project.iterdir()] == ["two"]
 
 
-@pytest.mark.parametrize("how", ["timeout", "lost worker", "abort", "escape"])
-def test_no_answer_is_a_denial(world, model, how):
-    world.config('[permissions]\ntimeout = "0.5s"' if how == "timeout" else "")
-    model.script("task", bash("touch escaped"), say("done"))
-    handle = world.spawn("task", "--ask", "bash")
-    if how != "timeout":
-        asks(world, handle, "touch escaped")
-    if how == "lost worker":
-        world.worker(handle).kill()
-        world.reaches(handle, state="interrupted")
-        world.run("approve", handle, status=1)
-        world.run("resume", handle)
-    elif how == "abort":
-        world.run("abort", handle)
-    elif how == "escape":
-        world.pane(handle).press("Escape")
-    turn = world.json("wait", handle, status=1)
-    if how in ("abort", "escape"):
-        assert turn["outcome"] == "aborted"
-    else:
+def test_no_answer_is_a_denial(world, inproc, model):
+    def is_unanswered(handle):
+        turn = world.json("wait", handle, status=1)
         assert (turn["outcome"], turn["error_kind"], turn["text"]) == ("error", "request", "done")
-        assert turn["error"].endswith("nobody answered its request for approval: bash: touch escaped")
-    assert [allow for allow, _ in decisions(world, handle)] == [False]
+        return turn["error"].endswith("nobody answered its request for approval: bash: touch escaped")
+
+    def ask(task):
+        model.script(task, bash("touch escaped"), say("done"))
+        world.run("send", handle, task)
+        asks(world, handle, "touch escaped")
+
+    handle = inproc.stored("first", "--ask", "bash")
+    ask("lost worker")
+    world.worker(handle).kill()
+    world.reaches(handle, state="interrupted")
+    inproc.run("approve", handle, status=1)
+    world.run("resume", handle)
+    assert is_unanswered(handle)
+    for how in ("abort", "escape"):
+        ask(f"then {how}")
+        if how == "abort":
+            world.run("abort", handle)
+        else:
+            world.pane(handle).press("Escape")
+        assert world.json("wait", handle, status=1)["outcome"] == "aborted"
+    assert [allow for allow, _ in decisions(world, handle)] == [False] * 3
+
+    world.config('[permissions]\ntimeout = "0.5s"')
+    model.script("slow", bash("touch escaped"), say("done"))
+    handle = world.spawn("slow", "--ask", "bash")
+    assert is_unanswered(handle)
+    assert decisions(world, handle) == [(False, "timeout")]
     assert not (world.project / "escaped").exists()
 
 
@@ -118,7 +128,7 @@ def test_the_parent_pi_asks_the_person(world, model):
     assert "cannot approve" in posing
     assert decisions(world, handle) == []
     for command, keys in zip(commands, (["Enter"], None, ["Down", "Down", "Enter"], ["Down", "Enter"]), strict=False):
-        until(lambda command=command: f"run bash:\n {command}" in parent.screen.text(), parent.screen.text)
+        until(lambda command=command: re.search(rf"run bash:\n +{command}", parent.screen.text()), parent.screen.text)
         parent.screen.press(*keys) if keys else world.run("deny", handle)
     parent.hears("done")
     assert sorted(path.name for path in world.project.iterdir()) == ["once", "twice"]

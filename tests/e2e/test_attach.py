@@ -1,4 +1,3 @@
-import pytest
 from support.model import bash, hold
 from support.world import until
 
@@ -65,7 +64,7 @@ def test_escape_ends_only_the_open_turn(world, model):
     assert world.delivered(handle) == ["task", "steer", "later"]
 
 
-def test_a_pi_that_quit_while_idle_wakes_for_a_message_a_key_or_a_visitor(world, model):
+def test_a_pi_that_quit_wakes_for_a_message_a_key_or_a_visitor_and_quitting_aborts_a_turn(world, model):
     handle = world.idle()
     pane = world.pane(handle)
 
@@ -84,43 +83,49 @@ def test_a_pi_that_quit_while_idle_wakes_for_a_message_a_key_or_a_visitor(world,
     world.terminal("tmux", "attach", "-t", f"pi-subagent-{handle}").shows("re: second")
     assert len(model.requests) == 2
 
+    reply = model.hold("third")
+    world.run("send", handle, "third")
+    reply.wait()
+    pane.enter("/quit")
+    assert "interrupted in its pane" in world.json("wait", handle, status=1)["error"]
 
-def typing_during_a_tool(world, model):
-    model.script("task", bash("touch started; until test -e go; do sleep 0.05; done"))
-    handle = world.spawn("task")
+
+def type_during_a_tool(world, handle, text):
+    (world.project / "started").unlink(missing_ok=True)
+    world.model.script(f"before {text}", bash("touch started; until test -e go; do sleep 0.05; done"))
+    world.run("send", handle, f"before {text}")
     until((world.project / "started").exists)
-    world.pane(handle).enter("typed steer")
+    world.pane(handle).enter(text)
     world.reaches(handle, pending=1)
-    return handle
 
 
-@pytest.mark.parametrize("fate", ["nothing", "stop", "pi", "worker"])
-def test_a_steer_typed_during_a_tool_arrives_once(world, model, fate):
-    handle = typing_during_a_tool(world, model)
-    if fate == "nothing":
-        world.write("go", "")
-    elif fate == "stop":
-        world.run("stop", handle)
-    else:
-        getattr(world, fate)(handle).kill()
-    if fate == "worker":
-        world.reaches(handle, state="interrupted")
-    world.run("resume", handle)
-    assert world.out("wait", handle, status=None).endswith("re: typed steer")
-    assert model.requests[-1].prompts.count("typed steer") == 1
-    assert "typed> typed steer" in world.out("logs", handle)
+def test_a_steer_typed_during_a_tool_arrives_once_whatever_ends_meanwhile(world, inproc, model):
+    handle = inproc.stored()
+    for ends in ("run", "pi", "worker", "tool"):
+        type_during_a_tool(world, handle, text := f"steer {ends}")
+        if ends == "tool":
+            world.write("go", "")
+        elif ends == "run":
+            world.run("stop", handle)
+        else:
+            getattr(world, ends)(handle).kill()
+        if ends == "worker":
+            world.reaches(handle, state="interrupted")
+        world.run("resume", handle)
+        assert world.out("wait", handle, status=None).endswith(f"re: {text}")
+        assert model.requests[-1].prompts.count(text) == 1
+        assert f"typed> {text}" in inproc.out("logs", handle)
 
 
-def test_a_typed_steer_is_cancelled_with_its_text_or_taken_back(world, model):
-    handle = typing_during_a_tool(world, model)
+def test_a_typed_steer_is_cancelled_with_its_text_or_taken_back(world, inproc):
+    type_during_a_tool(world, handle := inproc.stored(), "typed steer")
     world.run("abort", handle)
     assert 'a person had typed "typed steer"' in world.run("wait", handle, status=1).stderr
-    (world.project / "started").unlink()
-    handle = typing_during_a_tool(world, model)
+    type_during_a_tool(world, handle, "second thought")
     world.pane(handle).press("M-Up")
     world.reaches(handle, pending=0)
     world.write("go", "")
-    assert world.out("wait", handle) == "re: task"
+    assert world.out("wait", handle) == "re: before second thought"
 
 
 def test_what_is_typed_during_a_compaction_outlasts_a_kill(world, model):
@@ -133,9 +138,3 @@ def test_what_is_typed_during_a_compaction_outlasts_a_kill(world, model):
     world.reaches(handle, pending=1)
     world.pi(handle).kill()
     assert world.out("wait", handle) == "re: typed meanwhile"
-
-
-def test_quitting_in_the_middle_of_a_reply_aborts_the_turn(world):
-    handle, _ = world.busy()
-    world.pane(handle).enter("/quit")
-    assert "interrupted in its pane" in world.json("wait", handle, status=1)["error"]

@@ -14,8 +14,7 @@ def night(world):
     world.env |= {"SUBAGENT_SESSION": "night", "SUBAGENT_PARALLEL": "1"}
 
 
-@pytest.mark.parametrize("again", ["resume", "batch"])
-def test_work_stops_at_the_budget_and_carries_on_with_a_higher_one(world, inproc, model, again):
+def test_work_stops_at_the_budget_and_carries_on_with_a_higher_one(world, inproc, model):
     tasks = '[[task]]\nname = "%s"\nprompt = "job %s."\n%s\n'
     text = "".join(tasks % (name, name, more) for name, more in (("a", ""), ("b", ""), ("c", ""), ("d", 'after = "b"')))
     plan = world.write("plan.toml", f"budget = 0.03\n{text}")
@@ -29,8 +28,11 @@ def test_work_stops_at_the_budget_and_carries_on_with_a_higher_one(world, inproc
         ("budget", 2),
         ("held_back", 1),
     ]
+    world.run("budget", "0.04")
+    world.run("batch", plan, "--wait", status=1)
+    assert len(model.requests) == 4
     inproc.run("budget", "1")
-    world.run(*(["resume", "--all"] if again == "resume" else ["batch", plan]))
+    world.run("resume", "--all")
     world.run("wait", "--all")
     assert "b is done" in model.asked("job d.")[0].prompts[0]
     assert inproc.json("budget") == {"session": "night", "budget": 1, "spent": 0.06, "warnings": []}

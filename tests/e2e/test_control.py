@@ -26,17 +26,14 @@ def test_abort_ends_the_turn_cancels_what_waits_and_keeps_the_child(world):
     world.run("abort", handle)
     assert world.out("wait", handle) == "re: again"
 
-
-def test_a_message_cancelled_before_its_turn_gets_no_older_answer(world):
-    handle = world.idle()
-    pi = world.pi(handle)
+    # A message that is cancelled before its turn gets no older answer.
     pi.suspend()
     world.run("send", handle, "never")
     world.run("abort", handle)
     assert not is_alive(pi)
     result = world.run("wait", handle, status=1)
     assert (result.stdout, "cancelled" in result.stderr) == ("", True)
-    assert world.delivered(handle) == ["first"]
+    assert world.delivered(handle) == ["task", "again"]
 
 
 def test_stop_leaves_no_process_and_keeps_messages(world, model):

@@ -40,10 +40,10 @@ def test_a_transcript_that_is_cut_under_a_run_fails_it_and_doubles_nothing(world
         reply.wait()
     transcript = world.folder(handle) / "transcript.jsonl"
     transcript.write_bytes(b"".join(transcript.read_bytes().splitlines(keepends=True)[:-1]))
-    if when != "busy":
-        world.run("send", handle, "second")
     reply.release()
-    assert "transcript.jsonl has lost" in world.run("wait", handle, status=1).stderr
+    # An idle worker may notice before the message comes, and then it is `send` that refuses.
+    command = ["wait", handle] if when == "busy" else ["send", handle, "--wait", "second"]
+    assert "transcript.jsonl has lost" in world.run(*command, status=1).stderr
     assert len(model.asked("second")) == (when == "busy")
     assert world.out("wait", handle, "--turn", "1") == "re: first"
     world.run("stop", handle)

@@ -1,9 +1,11 @@
 """Runs that only wait are kept by one process for their session."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
+from support.installation import Installation
 from support.model import bash, call, fail, say
 from support.world import command_line, is_alive, until
 
@@ -11,12 +13,22 @@ from subagent_cli import Session
 from subagent_cli.parent.announcer import Announcer
 from subagent_cli.store.paths import Home
 
-SEATS = 256
+SEATS = 3
 
 
 @pytest.fixture(autouse=True)
 def one_slot(world):
     world.env |= {"SUBAGENT_PARALLEL": "1", "SUBAGENT_SESSION": "held"}
+
+
+@pytest.fixture
+def few_seats(world):
+    """A copy of the package whose holder keeps panes for only a few runs."""
+    (installation := Installation(world)).put_todays()
+    path = installation.package / "runtime/handoff.py"
+    source, count = re.subn(r"(?m)^SEATS = 256\b", f"SEATS = {SEATS}", path.read_text())
+    assert count == 1
+    path.write_text(source)
 
 
 def holders(world):
@@ -125,17 +137,16 @@ def test_a_pause_during_a_set_up_leaves_no_process_behind(world, model):
     assert world.out("wait", handle) == "re: second"
 
 
-def test_past_the_first_256_a_run_has_a_session_only_when_it_starts_or_is_visited(world, model):
+@pytest.mark.usefixtures("few_seats")
+def test_past_the_last_seat_a_run_has_a_session_only_when_it_starts_or_is_visited(world, model):
     world.env["SUBAGENT_PARALLEL"] = "2"
     (gate, _), (busy, reply) = world.busy("gate"), world.busy()
     seated = [held(world, "later", "--after", gate)]
-    with world.entered():
-        session = Session()
-        seated += [session.spawn("later", after=[gate]).handle for _ in range(SEATS - 1)]
-        next_up, visited, *others = (session.spawn(task).handle for task in ("next", "visited", "x", "y"))
+    seated += [world.spawn("later", "--after", gate) for _ in range(SEATS - 1)]
+    next_up, visited, *others = (world.spawn(task) for task in ("next", "visited", "x", "y"))
     assert set(world.sessions()) == {f"pi-subagent-{handle}" for handle in (gate, busy, *seated)}
 
-    terminal = world.terminal("subagent", "attach", visited)
+    terminal = world.terminal(world.command, "attach", visited)
     assert "number 2 in line" in terminal.shows(f"{visited} is ")
     model.hold("next", "its turn has come")
     reply.release()
@@ -153,7 +164,7 @@ def test_past_the_first_256_a_run_has_a_session_only_when_it_starts_or_is_visite
     assert [each.prompts[-1] for each in model.requests] == ["gate", "task", "next"]
 
     # A parent is told of both, though one never had a pane.
-    statuses = {handle: session.get(handle).status() for handle in others}
+    statuses = {handle: Session(env=world.env).get(handle).status() for handle in others}
     announcer = Announcer(
         Home(str(world.state)).session("held"), statuses, "parent", SimpleNamespace(reports=set(), missed=None)
     )
@@ -161,12 +172,13 @@ def test_past_the_first_256_a_run_has_a_session_only_when_it_starts_or_is_visite
     assert [status.handle for status, _ in announcer.due()] == others
 
 
-def test_a_long_plan_gets_its_sessions_once_it_is_stored(world):
+@pytest.mark.usefixtures("few_seats")
+def test_a_long_plan_has_one_session_until_a_run_is_visited(world):
     world.config("[limits]\nparallel = 1")
     world.busy()
     items = json.dumps([str(number) for number in range(SEATS + 10)])
     plan = world.write("plan.toml", f'[[task]]\nname = "t"\nprompt = "{{item}}"\nfor_each = {items}')
     handles = [line.split()[1] for line in world.out("batch", plan).splitlines()]
-    until(lambda: len(world.sessions()) == SEATS + 1, "the sessions")
-    world.pane(handles[100]).shows("number 101 in line")
-    assert f"pi-subagent-{handles[-1]}" not in world.sessions()
+    until(lambda: len(world.sessions()) == 2, "the one pane that a holder always keeps")
+    world.terminal(world.command, "attach", handles[10]).shows("number 11 in line")
+    assert len(world.sessions()) == 3

@@ -1,7 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from support.parent import Parent
 from support.world import until
 
@@ -67,16 +66,17 @@ def test_a_fork_has_the_conversation_but_not_the_spawn_or_the_usage(world, inpro
     assert "secret" not in world.out("logs", handle)
 
 
-@pytest.mark.parametrize("file", ["run.json", "journal.jsonl"])
-def test_all_does_not_pass_over_a_damaged_run(world, inproc, file):
+def test_all_does_not_pass_over_a_damaged_run(world, inproc):
     world.env["SUBAGENT_SESSION"] = "mine"
-    damaged, sound = world.idle(), inproc.stored("second")
-    (world.folder(damaged) / file).write_text("not JSON\n" * 2)
+    damaged, sound = {file: world.idle() for file in ("run.json", "journal.jsonl")}, inproc.stored("second")
+    for file, handle in damaged.items():
+        (world.folder(handle) / file).write_text("not JSON\n" * 2)
     result = world.run("wait", "--all", status=1)
-    assert "re: second" in result.stdout and damaged in result.stderr
+    assert "re: second" in result.stdout
+    assert all(handle in result.stderr for handle in damaged.values())
     assert world.out("stop", "--all", status=1) == f"{sound} stopped"
     until(lambda: not world.processes())
-    assert len(world.out("rm", "--all", "--force").splitlines()) == 2
+    assert len(world.out("rm", "--all", "--force").splitlines()) == 3
 
 
 def test_first_ok_passes_over_those_that_fail(world, inproc):

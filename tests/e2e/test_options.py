@@ -27,7 +27,7 @@ def test_a_session_takes_its_folder_and_environment_as_values(world, model):
     assert "MY-ROLE" in model.requests[0].system
     assert model.requests[1].results == [f"{run.status().worktree} mine\n"]
     stored = world.home / f".local/state/subagent/sessions/given/{run.handle}/run.json"
-    assert json.loads(stored.read_text())["parallel"] == 3
+    assert json.loads(stored.read_text())["config"]["parallel"] == 3
     assert dict(os.environ) == before
 
 

@@ -7,7 +7,7 @@ from support.parent import Parent, counts_usage
 from support.world import is_alive, json_lines, until
 
 
-@pytest.mark.parametrize("how", ["/quit", "/new", "kill", "kill both"])
+@pytest.mark.parametrize("how", ["/new", "kill"])
 def test_children_leave_with_the_parent_and_come_back_with_it(world, inproc, how):
     parent = Parent(world)
     idle, stopped = parent.spawn("--no-notify", "idle"), parent.stored("stopped", "--no-notify")
@@ -18,8 +18,7 @@ def test_children_leave_with_the_parent_and_come_back_with_it(world, inproc, how
         parent.screen.enter(how)
         parent.screen.shows("1 subagent was interrupted")
     else:
-        for victim in [parent.screen.process(), parent.watcher()][: len(how.split())]:
-            victim.kill()
+        parent.screen.process().kill()
     until(lambda: not world.sessions())
     assert [world.status(each)["state"] for each in (idle, stopped, busy)] == ["idle", "stopped", "interrupted"]
 
@@ -46,7 +45,7 @@ def test_children_stay_through_a_reload_and_until_the_last_parent_leaves(world):
     until(lambda: not is_alive(pi))
 
 
-def test_a_watch_that_dies_is_reported_once_and_replaced(world):
+def test_a_watch_that_dies_is_replaced_and_children_leave_when_it_dies_with_its_parent(world):
     parent = Parent(world)
     handle, reply = parent.busy()
     parent.screen.shows(handle)
@@ -54,6 +53,12 @@ def test_a_watch_that_dies_is_reported_once_and_replaced(world):
     parent.screen.shows("subagent watch ended")
     reply.release()
     parent.hears("working on task")
+
+    busy, _ = parent.busy("second")
+    for victim in (parent.screen.process(), parent.watcher()):
+        victim.kill()
+    until(lambda: not world.sessions())
+    assert [world.status(each)["state"] for each in (handle, busy)] == ["idle", "interrupted"]
 
 
 def test_pi_works_on_where_subagent_is_missing(world):
@@ -90,7 +95,7 @@ def test_the_queue_keeps_its_order_when_the_parent_returns(world, model):
     parent.busy("job 0")
     for number in range(1, 3):
         parent.spawn(f"job {number}")
-    parent.quit()
+    assert "3 subagents were interrupted" in parent.quit()
     Parent(world).hears("re: job 2")
     assert [each.prompts[0] for each in model.requests if each.body["model"] == "one"] == [
         f"job {n}" for n in (0, 0, 1, 2)

@@ -52,7 +52,6 @@ def test_without_the_option_the_turn_fails_and_says_when_to_try_again(world, mod
     assert (turn["outcome"], turn["error_kind"], turn["model"]) == ("error", "limit", "scripted/one")
     assert 3500 < seconds_to(turn["retry_at"]) <= 3601
     assert all(words in result.stderr for words in (f"mine {turn['handle']}: turn 1", turn["retry_at"], "--retry-for"))
-    assert json.loads((world.folder(turn["handle"]) / "run.json").read_text())["format"] == 1
     assert "--outcome" in world.run("list", "--state", "failed").stderr
     assert [len(world.runs("--outcome", each)) for each in ("error", "completed")] == [1, 0]
     world.run("resume", "--all", "--retry-for", "8h")

@@ -80,24 +80,24 @@ def test_threads_and_pydantic_models(model, session):
 def recipe(world, page, title, *arguments, status=0):
     language, code = re.search(rf"(?s)## Recipe: {title}.*?```(\w+)\n(.*?)```", (DOCS / page).read_text()).groups()
     command = [sys.executable if language == "python" else "bash", world.write(world.root / "recipe", code), *arguments]
-    result = subprocess.run(command, env=world.env, cwd=world.project, stdout=subprocess.PIPE, text=True)
+    env = world.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # The suite's own plugins would slow each check.
+    result = subprocess.run(command, env=env, cwd=world.project, stdout=subprocess.PIPE, text=True)
     assert result.returncode == status
     return result.stdout
 
 
 @pytest.mark.parametrize("page", ["python.md", "scripting.md"])
 def test_the_recipes_run(world, model, page):
-    world.repository({"test_sum.py": "def test_sum():\n    assert 1 + 1 == 2\n", ".gitignore": "__pycache__\n"})
-    world.write("test_sum.py", "def test_sum():\n    assert 1 + 1 == 3\n")
-    finding = '{"findings": [{"file": "test_sum.py", "line": %d, "problem": "seen by %s"}]}'
+    test = "from total import total\ndef test_total():\n    assert total == 2\n"
+    world.repository({"total.py": "total = 2\n", "test_total.py": test, ".gitignore": "__pycache__\n"})
+    world.write("total.py", "total = 3\n")
+    finding = '{"findings": [{"file": "total.py", "line": %d, "problem": "seen by %s"}]}'
     model.default = lambda request: say(finding % (1 + (request.body["model"] == "two"), request.body["model"]))
     merged = recipe(world, page, "three models", "scripted/one", "scripted/two", "scripted/one")
-    assert merged.splitlines() == ["test_sum.py:1 (2 votes): seen by one", "test_sum.py:2 (1 votes): seen by two"]
-    model.script(
-        "Make the tests pass", say("done"), bash("echo 'def test_sum(): assert 2 > 1' > test_sum.py"), say("fixed")
-    )
+    assert merged.splitlines() == ["total.py:1 (2 votes): seen by one", "total.py:2 (1 votes): seen by two"]
+    model.script("Make the tests pass", say("done"), bash("echo 'total = 1 + 1' > total.py"), say("fixed"))
     assert "fixed" in recipe(world, page, "fix until")
-    assert "2 > 1" in (world.project / "test_sum.py").read_text()
+    assert "1 + 1" in (world.project / "total.py").read_text()
     assert not world.sessions()
 
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -41,22 +42,26 @@ def test_three_deaths_without_progress_fail_the_run(world, model):
     assert world.out("wait", handle) == "at last"
 
 
-@pytest.mark.parametrize("victim", ["worker", "server", "session"])
-def test_a_lost_worker_reads_interrupted_and_resume_finishes_the_turn(world, victim):
-    handle, _ = world.busy()
-    world.run("send", handle, "steer")
-    world.run("send", handle, "--follow-up", "later")
-    waiter, worker = world.waiting("wait", handle, handle=handle), world.worker(handle)
-    if victim == "session":
-        world.tmux("kill-session", "-t", f"=pi-subagent-{handle}")
-    else:
-        (worker if victim == "worker" else worker.parent()).kill()
-    assert f"subagent resume {handle}" in world.finish(waiter, 1).stderr
-    assert world.status(handle)["state"] == "interrupted"
-    assert "resume" in world.run("send", handle, "refused", status=1).stderr
-    world.run("resume", handle)
-    assert world.json("wait", handle).items() >= {"turn": 2, "text": "re: later"}.items()
-    assert world.delivered(handle) == ["task", "steer", "later"]
+def test_a_lost_worker_reads_interrupted_and_resume_finishes_the_turn(world, inproc, model):
+    handle, sent = inproc.stored(), ["first"]
+    for number, victim in enumerate(("worker", "server", "session"), 1):
+        sent += [task := f"task {number}", steer := f"steer {number}", later := f"later {number}"]
+        reply = model.hold(task)
+        world.run("send", handle, task)
+        reply.wait()
+        inproc.run("send", handle, steer)
+        inproc.run("send", handle, "--follow-up", later)
+        waiter, worker = world.waiting("wait", handle, handle=handle), world.worker(handle)
+        if victim == "session":
+            world.tmux("kill-session", "-t", f"=pi-subagent-{handle}")
+        else:
+            (worker if victim == "worker" else worker.parent()).kill()
+        assert f"subagent resume {handle}" in world.finish(waiter, 1).stderr
+        assert world.status(handle)["state"] == "interrupted"
+        assert "resume" in inproc.run("send", handle, "refused", status=1).stderr
+        world.run("resume", handle)
+        assert world.json("wait", handle).items() >= {"turn": 1 + 2 * number, "text": f"re: {later}"}.items()
+        assert world.delivered(handle) == sent
 
 
 @pytest.mark.parametrize("launcher", ["", "env -u SUBAGENT_RUN"], ids=["marked", "unmarked"])
@@ -88,7 +93,7 @@ def test_what_only_the_transcript_knows_is_not_done_twice(world, model, role):
         assert (answer, len(model.requests)) == ("re: task", 1)
 
 
-def test_torn_last_lines_are_passed_over(world):
+def test_torn_last_lines_are_passed_over_and_after_a_reboot_a_message_wakes_the_run(world, model):
     handle, _ = world.busy()
     world.worker(handle).kill()
     until(lambda: not world.processes(handle))
@@ -102,16 +107,14 @@ def test_torn_last_lines_are_passed_over(world):
     assert world.out("send", handle, "--wait", "next") == "re: next"
     assert world.delivered(handle) == ["task", "next"]
 
-
-def test_after_a_reboot_answers_remain_and_a_message_wakes_the_run(world, model):
-    handle = world.idle()
     for process in world.processes():
-        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     world.reaches(handle, state="idle", asleep=True)
-    assert world.out("wait", handle) == "re: first"
+    assert world.out("wait", handle) == "re: next"
     assert world.sessions() == []
-    assert world.out("send", handle, "--wait", "second") == "re: second"
-    assert model.requests[-1].prompts == ["first", "second"]
+    assert world.out("send", handle, "--wait", "last") == "re: last"
+    assert [model.requests[-1].prompts[place] for place in (0, -2, -1)] == ["task", "next", "last"]
 
 
 def test_abort_and_stop_work_without_a_worker(world):
@@ -140,12 +143,12 @@ def test_a_child_that_cannot_start_fails_with_the_cause(world, model, arguments,
     assert model.requests == []
 
 
-@pytest.mark.parametrize("arguments", [[], ["--model", "scripted/one"]])
-def test_a_missing_key_fails_the_run_until_resume_brings_one(world, model, arguments):
-    world.write(world.agent / "models.json", {"providers": {"scripted": model.provider("$THE_KEY")}})
-    handle = world.spawn("task", *arguments)
-    assert "API key" in world.run("wait", handle, status=1).stderr
-    assert world.status(handle)["state"] == "failed"
+def test_a_missing_key_fails_the_run_until_resume_brings_one(world, model):
+    world.providers(scripted=model.provider("$THE_KEY"))
+    for arguments in (["--model", "scripted/one"], []):
+        handle = world.spawn("task", *arguments)
+        assert "API key" in world.run("wait", handle, status=1).stderr
+        assert world.status(handle)["state"] == "failed"
     world.run("resume", handle, env={"THE_KEY": "k"})
     assert world.out("wait", handle) == "re: task"
 

@@ -48,11 +48,11 @@ def test_notify_runs_for_each_event_and_a_slow_one_holds_nothing_up(world, model
 def test_a_plan_is_done_once_and_a_broken_command_is_named(world):
     log = world.write(world.root / "told", "")
     world.config(f'notify = ["sh", "-c", "cat >> {log}"]')
-    plan = world.write("plan.toml", "".join(f'[[task]]\nname = "{name}"\nprompt = "x"\n' for name in "abc"))
+    plan = world.write("plan.toml", "".join(f'[[task]]\nname = "{name}"\nprompt = "x"\n' for name in "ab"))
     world.run("batch", plan, "--wait")
     until(log.read_text)
     world.run("stop", "--all")
-    assert [json.loads(line)["text"] for line in log.read_text().splitlines()] == ["night is done: 3 completed"]
+    assert [json.loads(line)["text"] for line in log.read_text().splitlines()] == ["night is done: 2 completed"]
     world.config('notify = ["/nonesuch"]')
     assert world.out("spawn", "--wait", "x") == "re: x"
     until(lambda: "cannot run /nonesuch" in (world.state / "notify.log").read_text())
@@ -102,7 +102,6 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, inproc, mo
         ("question", 1),
         ("unanswered", 1),
         ("account", 2),
-        ("warning", 1),
     ]
     assert (report["budget"], report["spent"]) == (20, 0.05)
     wanted = {"task": "edit", "outcome": "completed", "check": "passed", "files_changed": 2, "landed": "landed"}
@@ -115,14 +114,16 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, inproc, mo
     assert world.out("resume", "--all") == f"{report['runs'][1]['handle']} resumed"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_cancelled_batch_stops_its_runs_and_the_next_carries_on(world, inproc, model, number):
-    bystander, reply = inproc.stored(), model.hold("job a")
+def test_a_cancelled_batch_stops_its_runs_and_the_next_carries_on(world, inproc, model):
+    bystander = inproc.stored()
     tasks = '[[task]]\nname = "a"\nprompt = "job a"\n[[task]]\nname = "b"\nprompt = "job b"\nafter = "a"'
-    batch = world.start("batch", plan := world.write("plan.toml", tasks), "--wait", "--stop-on-exit")
-    reply.wait()
-    until(lambda: len(world.sessions()) == 2)
-    batch.send_signal(number)
-    world.finish(batch, 128 + number)
-    assert (world.sessions(), world.status(bystander)["state"]) == ([], "idle")
+    plan = world.write("plan.toml", tasks)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        reply = model.hold("job a")
+        batch = world.start("batch", plan, "--wait", "--stop-on-exit")
+        reply.wait()
+        until(lambda: len(world.sessions()) == 2)
+        batch.send_signal(number)
+        world.finish(batch, 128 + number)
+        assert (world.sessions(), world.status(bystander)["state"]) == ([], "idle")
     world.run("batch", plan, "--wait")

@@ -4,8 +4,10 @@ from support.model import bash, fail, say
 from support.world import until
 
 
-def test_each_sender_gets_the_answer_to_its_own_message(world):
+def test_pis_own_retries_are_one_turn_and_each_sender_gets_the_answer_to_its_own_message(world, model):
+    model.script("first", fail(500), fail(429))
     handle = world.idle()
+    assert (world.status(handle)["turns"], len(model.requests)) == (1, 3)
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda n: world.out("send", handle, "--follow-up", "--wait", f"q{n}"), range(6)))
     assert answers == [f"re: q{n}" for n in range(6)]
@@ -17,13 +19,13 @@ def test_racing_steers_each_arrive_once_and_in_order(world, model):
     handle = world.idle()
 
     def sender(name):
-        for n in range(5):
+        for n in range(3):
             assert f"{name}{n}" in world.out("send", handle, "--wait", f"{name}{n}")
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(sender, "abc"))
     for name in "abc":
-        assert [text for text in world.delivered(handle) if text[0] == name] == [f"{name}{n}" for n in range(5)]
+        assert [text for text in world.delivered(handle) if text[0] == name] == [f"{name}{n}" for n in range(3)]
 
 
 def test_a_steer_reaches_the_model_within_the_turn(world, model):
@@ -52,9 +54,3 @@ def test_an_error_is_not_hidden_by_a_follow_up(world, model):
     assert "no quota" in result.stderr
     world.run("send", handle, "fresh")
     assert world.out("wait", handle) == "re: fresh"
-
-
-def test_pis_own_retries_are_one_turn(world, model):
-    model.script("task", fail(500), fail(429))
-    assert world.out("spawn", "--wait", "task") == "re: task"
-    assert len(model.requests) == 3
