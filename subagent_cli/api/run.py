@@ -211,7 +211,8 @@ class Run:
     ) -> None:
         """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
         changes = {"provider": provider, "model": model, "thinking": thinking, **limits}
-        verbs.resume.resume(self._caller, self._open(), changes, rebind=switch("rebind", rebind), awake=True)
+        rebind = switch("rebind", rebind)
+        verbs.resume.resume(self._caller, self._open(), changes, rebind=rebind, awake=True, lifts_pause=True)
 
     def remove(self, *, force: bool = False) -> Removal:
         """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""

@@ -179,7 +179,8 @@ class Session:
             for run in chosen:
                 try:
                     if runs is not None or verbs.resume.needs_resuming(run._reach(), changes):
-                        verbs.resume.resume(self._caller, run._open(), changes, rebind=rebind, awake=len(chosen) == 1)
+                        how = {"rebind": rebind, "awake": len(chosen) == 1, "lifts_pause": runs is not None}
+                        verbs.resume.resume(self._caller, run._open(), changes, **how)
                         resumed.append(run)
                 except SubagentError as error:
                     report(run, error)

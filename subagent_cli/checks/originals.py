@@ -12,12 +12,13 @@ from ..core.settings import Settings
 from ..system.git import SUBMODULE, Git
 from ..worktrees.trees import ABSENT, LINK, changes, patched, removals_first
 from . import manifests
-from .protected import Protected
+from .protected import Protected, is_setting
 
 _CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|scala|sh|bats|t|exs?|c|cc|cpp|dart|lua)")
 # How the usual runners say that an assertion has failed, and not that tests or coverage are lacking.
 _A_TEST_FAILED = re.compile(
     r"(?ma)\b[1-9]\d* (failed|failing|failures?)\b|\(failures=|^\W+fail [1-9]|^--- FAIL|^not ok"
+    r"|Assertion\w*Error|^\s+\d+\) "
 )
 
 Attempt = Callable[[Sequence[Change]], Generator[float, None, str | None]]
@@ -97,7 +98,7 @@ def swap_for(git: Git, tree: str, undoing: Sequence[Change]) -> list[Change]:
 
 def with_ignored(git: Git, root: str, tree: str, paths: Iterable[str]) -> str:
     """The tree with those of these ignored files that a runner would obey."""
-    return patched(git, tree, _hashed(git, root, filter(Protected.is_setting, paths)))
+    return patched(git, tree, _hashed(git, root, filter(is_setting, paths)))
 
 
 def patch_of(git: Git, made: Sequence[Change]) -> bytes:

@@ -33,6 +33,14 @@ _RUNS_TESTS = re.compile(r"(?i)(?<![a-z])(test|spec|check|verify|lint|expect|gol
 _TASK_FILES = {"package.json": r"npm|pnpm|yarn|bun", "Makefile": "make", "justfile": "just"}
 
 
+def is_setting(path: str) -> bool:
+    return bool(_SETTING.fullmatch(os.path.basename(path)))
+
+
+def is_test_or_setting(path: str) -> bool:
+    return bool(_TEST.fullmatch(path)) or is_setting(path)
+
+
 class Protected:
     """Paths start from `root`, and the check is run in `folder`. `existing` are the files before the work."""
 
@@ -54,10 +62,6 @@ class Protected:
         self._scripts = self._run_by_scripts(check, read)
         self._test_folders = {folder for path in existing if _TEST.fullmatch(path) for folder in _folders_of(path)}
 
-    @staticmethod
-    def is_setting(path: str) -> bool:
-        return bool(_SETTING.fullmatch(os.path.basename(path)))
-
     @property
     def has_tests(self) -> bool:
         return bool(self._test_folders)
@@ -74,7 +78,7 @@ class Protected:
             return None  # The check needs it.
         if is_new and _SHADOWS.fullmatch(os.path.relpath(f"{self._root}/{path}", self._cwd)):
             return "setting"
-        if name in SHARED or self.is_setting(path):
+        if name in SHARED or is_setting(path):
             return "setting" if self._has_effect(path) else None
         return "test" if _TEST.fullmatch(path) and self.has_tests else None
 
@@ -111,7 +115,7 @@ class Protected:
             }
             due += (new := {path for path in paths if path in self.existing} - found)
             found |= new
-        return {path for path in found if not self.is_setting(path)}
+        return {path for path in found if not is_setting(path)}
 
 
 def _folders_of(path: str) -> list[str]:

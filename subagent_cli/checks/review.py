@@ -61,6 +61,7 @@ def reviewers_settings(handle: str, own: Settings, state: State, changed: Iterab
         created_at=time.time(),
         role=role.role,
         branch=None,
+        plan=None,
         key=None,
         worktree=None,
         models=models._replace(

@@ -104,6 +104,8 @@ def show_turn(turn: Turn, *, as_json: bool, raw: bool, has_heading: bool = False
         output.hint(ways_to_accept(turn.handle))
     if turn.cause == "budget":
         output.hint("To carry on, set a higher `subagent budget`, then run `subagent resume --all`.")
+    elif turn.cause == "loop":
+        output.hint(f'To tell it another way: subagent send {turn.handle} "MESSAGE"')
     elif turn.outcome == "over_limit":
         output.hint(f"To carry on, run `subagent resume {turn.handle}` with a higher value for that limit.")
     return 0 if turn.ok else 1

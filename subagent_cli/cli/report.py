@@ -95,6 +95,9 @@ def _blocks(report: Report) -> Iterator[str]:
     counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
     of_budget = f" of {output.dollars(report.budget)}" if report.budget else ", with no budget"
     yield f"Runs: {counts or 'none'}. Work: {_time(report.seconds)}. Spent: {output.dollars(report.spent)}{of_budget}."
+    totals = {noun: sum(getattr(row, f"{noun}s") for row in report.runs) for noun in ("cut", "nudge", "restart")}
+    if any(totals.values()):
+        yield f"Along the way: {', '.join(counted(count, noun) for noun, count in totals.items() if count)}."
     yield from (_block([warning]) for warning in report.warnings)
     if report.runs:
         yield "## Runs"

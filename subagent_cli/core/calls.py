@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 _OUTPUT_SHOWN = 4000
 _BREAKS = r"\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
@@ -38,13 +38,27 @@ def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def failure_of(what: str, command: str, status: int, output: str) -> str | None:
-    """Words for a check or a set-up that failed, with the end of its output."""
-    if not status:
-        return None
-    how = f"exit status {status}" if status > 0 else f"signal {-status}"
-    end = output[-_OUTPUT_SHOWN:].replace("\0", "").strip()
-    return f"the {what} `{command}` failed with {how}" + (f":\n{end}" if end else "")
+class Exit(NamedTuple):
+    """How a command has ended. If it was cut for its silence, that lasted for `quiet` seconds."""
+
+    status: int
+    output: str
+    quiet: float = 0.0
+
+    def failure(self, what: str, command: str) -> str | None:
+        """Words for a check or a set-up that failed, with the end of its output."""
+        if not (self.status or self.quiet):
+            return None
+        how = f"failed with exit status {self.status}" if self.status > 0 else f"failed with signal {-self.status}"
+        if self.quiet:
+            how = f"was ended, since {silent_for(self.quiet)}"
+        end = self.output[-_OUTPUT_SHOWN:].replace("\0", "").strip()
+        return f"the {what} `{command}` {how}" + (f":\n{end}" if end else "")
+
+
+def silent_for(seconds: float) -> str:
+    duration = f"{seconds / 60:g}m" if seconds % 60 == 0 else f"{seconds:g}s"
+    return f"it printed nothing and did nothing for {duration} (--max-quiet)"
 
 
 def ways_to_accept(handle: str) -> str:

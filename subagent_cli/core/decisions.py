@@ -96,6 +96,15 @@ def may_request(state: State, limits: Limits, seconds: float) -> bool:
     return not (state.ending or reached(limits, state.usage, seconds, state.turn.steps if state.turn else 0))
 
 
+def end_loop(state: State, loop: str) -> list[ev.Event]:
+    return [ev.Aborting("over_limit", Cause(f"it made {loop}", "loop"))] if state.turn and not state.ending else []
+
+
+def has_last_word(cause: Cause) -> bool:
+    """Whether the child is asked what is done and what is left. That answer completes nothing."""
+    return cause.kind == "loop" or cause.limit == "max_steps"
+
+
 def question_refusal(state: State, text: str) -> str | None:
     """Why the child cannot ask this now. A message that was sent before a question must not pass for its answer."""
     if not text.strip() or len(text) + len(state.question or "") > _LONGEST_QUESTION:
@@ -258,7 +267,7 @@ def conclude(state: State, work: TurnSoFar) -> list[ev.Event]:
     typed = "".join(f'; a person had typed "{message.typed}"' for message in untaken if message.typed)
     events: list[ev.Event] = [ev.Cancelled([message.id for message in untaken], f"{cause}{typed}")] if untaken else []
     if state.turn:
-        finished = _may_complete(state, work) and not _needs_verifying(state, work)
+        finished = _may_complete(state, work) and not (_needs_verifying(state, work) or has_last_word(cause))
         events.append(_ended(state, work, "completed", None) if finished else _ended(state, work, outcome, cause))
     return events
 
@@ -309,6 +318,26 @@ def dismiss(state: State, reason: str) -> list[ev.Event]:
     return [] if state.standing.stopped else [ev.Dismissed(reason)]
 
 
+def hang_up(state: State) -> list[ev.Event]:
+    """Someone has ended its tmux session, and so wants it to stay as it is."""
+    return dismiss(state, "its tmux session was ended") if state.unfinished and not state.standing.dismissed else []
+
+
+def was_killed(state: State, *, has_worker: bool) -> bool:
+    """Whether it has lost its worker in the middle of its work, and not by anyone's wish."""
+    return state.is_active and not (has_worker or state.standing.failure or state.standing.dismissed)
+
+
+def restart(state: State, *, progressed: bool) -> list[ev.Event]:
+    """A run that only waited cannot have caused the death."""
+    if not was_killed(state, has_worker=False):
+        return []
+    deaths = (0 if progressed else state.deaths.number) + state.has_slot
+    if deaths >= _DEATHS_ALLOWED:
+        return [ev.Failed(Cause(f"its worker was killed {deaths} times in a row, with no progress between them"))]
+    return [ev.Restarted(deaths)]
+
+
 def death(state: State, earlier: int, *, progressed: bool, last_words: str) -> tuple[int, str | None]:
     """Pi has died. Returns how many deaths in a row that makes, and the run's failure if they are too many."""
     if not state.unfinished:
@@ -338,7 +367,7 @@ def tries_again(
         )
     if state.unfinished or state.last.outcome in ("completed", None):
         return False
-    if state.last.outcome != "over_limit":
+    if state.last.outcome != "over_limit" or (state.last.cause and state.last.cause.kind == "loop"):
         return whatever_fell_short or state.last.outcome == "error"
     is_budget = bool(state.last.cause and state.last.cause.kind == "budget")
     raised = any(before and after and after > before for before, after in zip(old, new, strict=True))
@@ -366,7 +395,7 @@ def needs_resuming(state: State, *, has_worker: bool, changed: bool, raised: boo
     if state.unfinished:
         is_held = state.is_paused_by_account or (changed and (state.pauses.current or state.order.awaits))
         return bool(state.standing.failure or not is_served(state, has_worker=has_worker) or is_held)
-    if state.last.outcome == "over_limit":
+    if state.last.outcome == "over_limit" and not (state.last.cause and state.last.cause.kind == "loop"):
         return raised or state.is_over_budget
     return state.last.outcome == "error"
 

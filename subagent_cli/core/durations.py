@@ -21,6 +21,11 @@ def parse_duration(duration: str | float) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(f"({_NUMBER})([dhms])", text))
 
 
+def parse_limit(duration: str | float) -> float:
+    """A duration, or 0 for `off`."""
+    return 0.0 if duration == "off" else parse_duration(duration)
+
+
 def format_duration(seconds: float) -> str:
     """The largest whole unit, such as `2m`."""
     for unit, size in _UNITS.items():

@@ -146,6 +146,19 @@ class Warned(NamedTuple):
     text: str
 
 
+class Intervened(NamedTuple):
+    """Something silent was cut, the child was nudged out of a loop, or its Pi is restarted."""
+
+    kind: Literal["cut", "nudge", "restart"]
+    text: str
+
+
+class Restarted(NamedTuple):
+    """Its worker was killed, and it gets another. That makes this many `deaths` with no progress between them."""
+
+    deaths: int
+
+
 class Faulted(NamedTuple):
     """This model has failed the open turn, which may go on later or on another."""
 
@@ -361,6 +374,8 @@ Event = (
     | Decided
     | Questioned
     | Warned
+    | Intervened
+    | Restarted
     | Faulted
     | Paused
     | Unpaused

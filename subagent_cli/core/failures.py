@@ -9,12 +9,16 @@ from .errors import RunError
 
 ErrorKind = Literal["limit", "outage", "account", "request"]
 """The ways in which a request to a model fails."""
-CauseKind = Literal[ErrorKind, "unanswered", "budget", "over_limit", "held_back", "protected", "review", "other"]
+CauseKind = Literal[
+    ErrorKind, "unanswered", "budget", "over_limit", "held_back", "protected", "review", "loop", "other"
+]
 
 # The first row that matches decides. The text begins with the HTTP status, where that is known.
 _TABLE: tuple[tuple[ErrorKind, str], ...] = (
     ("request", r"prompt is too long|context.?(length|window)|request too large|exceeds the maximum number of tokens"),
     ("request", r"invalid schema"),  # It quotes the names of a tool's arguments, which may be anything.
+    ("outage", r"^ .*(oauth|token|login|refresh).*(timed? ?out|timeout)"),  # The login is still good.
+    ("account", r"is not available on .{0,40}plan"),
     # Some of these also speak of billing, or come with the status 400.
     ("limit", r"rate.?limit|usage.?limit|resource.?exhausted|reached .{0,40}(allowance|limit)|hit your .{0,30}limit"),
     ("account", r"insufficient.(quota|credits|balance|funds)|credit balance|billing|out of (budget|extra usage)"),
@@ -29,6 +33,8 @@ _TABLE: tuple[tuple[ErrorKind, str], ...] = (
     ("outage", r"stream.{0,30}(ended|failed|interrupted)|provider returned"),
     ("outage", r"finish_reason: error|retry your|try (your request )?again"),
 )
+# Pi goes by words such as "timeout", which these may merely quote.
+_NEVER_PASSES = "|".join([*(pattern for _, pattern in _TABLE[:2]), r"^40[13]\b"])
 _NAMES = {"limit": "a provider's limit", "outage": "an outage", "account": "a bad key or bill"}
 _HAS_WAITED = "the run has waited for as long as --retry-for allows"
 _MAY_WAIT = "use --retry-for to wait until it is over"
@@ -44,6 +50,8 @@ class Response(NamedTuple):
     status: int | None = None
     headers: Mapping[str, str] = {}
     resets_at: float | None = None
+    is_retried: bool = False
+    """Pi holds it to be worth another try."""
 
 
 class Cause(NamedTuple):
@@ -94,7 +102,12 @@ def kind_of(message: str, status: int | None = None) -> ErrorKind:
 
 
 def fault_of(message: str, response: Response, now: float) -> Fault:
-    fault = Fault(kind_of(message, response.status), message)
+    kind = kind_of(message, response.status)
+    if response.status == 402 and "retry-after" in response.headers:  # Requests in flight hold the credit.
+        kind = "limit"
+    elif response.is_retried and kind != "limit" and not re.search(_NEVER_PASSES, message, re.IGNORECASE):
+        kind = "outage"
+    fault = Fault(kind, message)
     times = _stated_times(message, response, now) if fault.passes else []
     return fault._replace(retry_at=next((at for at in times if at and now < at < now + _LONGEST), None))
 

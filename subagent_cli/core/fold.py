@@ -8,6 +8,7 @@ from .calls import one_line, printable
 from .state import (
     Activity,
     Awaits,
+    Deaths,
     Detour,
     Ending,
     Goal,
@@ -96,6 +97,12 @@ def _change(state: State, record: ev.Record) -> State:
             return _alive_at(_doing_since(state, at), at)._replace(question=question, admitted=False)
         case ev.Warned():
             return _with_warning(state, event.text)
+        case ev.Intervened():
+            return state._replace(
+                cuts=state.cuts + (event.kind == "cut"),
+                nudges=state.nudges + (event.kind == "nudge"),
+                restarts=state.restarts + (event.kind == "restart"),
+            )
         case ev.IgnoredFiles():
             return state._replace(ignored_files=tuple(event.paths))
 
@@ -110,7 +117,9 @@ def _change(state: State, record: ev.Record) -> State:
             since = at - state.pauses.seconds(at)
             return _doing_since(state, since)._replace(pauses=Pauses(event, since), admitted=False)
         case ev.Unpaused():
-            return _doing_since(state, at)._replace(pauses=Pauses(None, state.pauses.since, at))
+            return _doing_since(state, at)._replace(
+                pauses=Pauses(None, state.pauses.since and at - state.pauses.seconds(at), at)
+            )
         case ev.Recovered():
             return state if state.pauses.current else state._replace(pauses=Pauses())
         case ev.Rerouted():
@@ -177,7 +186,11 @@ def _change(state: State, record: ev.Record) -> State:
             if turn and turn.has_bad_account:  # The new worker may have another key.
                 state = state._replace(turn=turn._replace(faults=()), pauses=state.pauses._replace(current=None))
             state = _alive_at(_without_pi(state), at)
-            return state._replace(admitted=False, standing=Standing(), model=model._replace(is_blind=False))
+            model = model._replace(is_blind=False)
+            return state._replace(admitted=False, standing=Standing(), model=model, deaths=Deaths(0, state.line))
+        case ev.Restarted():
+            deaths = Deaths(event.deaths, state.line)
+            return _without_pi(state)._replace(admitted=False, deaths=deaths, restarts=state.restarts + 1)
         case ev.Switched():
             return state._replace(model=Model(event.model, event.thinking, is_switched=True))
         case ev.Remodelled():

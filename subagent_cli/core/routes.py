@@ -79,6 +79,14 @@ def pause(state: State, choice: str | Hold | None, pauses: Mapping[str, Pause], 
     return [] if stands and choice is None else [ev.Unpaused()]
 
 
+def lifted(state: State, pauses: Mapping[str, Pause], now: float) -> dict[str, Pause]:
+    """The pauses that hold this run, as ending now."""
+    own = {state.model.own, *dict(state.turn.faults if state.turn else ())}
+    until = state.pauses.current and state.pauses.current.until
+    holding = (model for model, each in pauses.items() if each.until > now and (model in own or each.until == until))
+    return {model: pauses[model]._replace(until=now) for model in holding}
+
+
 def next_look(state: State, retry_for: float | None, now: float) -> float:
     """When its pause ends, or its patience does."""
     if not (current := state.pauses.current):

@@ -160,6 +160,7 @@ class Configured(NamedTuple):
     reviewer: Sequence[str] = ()
     approval_timeout: float = 600.0
     notifier: Sequence[str] = ()
+    keep_awake: bool = True
 
 
 class Settings(NamedTuple):
@@ -168,12 +169,16 @@ class Settings(NamedTuple):
     cwd: str
     pi: str
     role: str | None = None
+    plan: str | None = None
+    """It is the same for all the runs of one plan."""
     item: str | None = None
     branch: str | None = None
     trusted_as: str | None = None
     """The user's folder that `cwd` stands for, in a worktree."""
     leave_after: float = 86400.0
     """How long the worker of a sleeping run stays."""
+    max_quiet: float = 600.0
+    """0 for no limit."""
     key: Key | None = None
     worktree: WorktreeSettings | None = None
     sandbox: Sandbox | None = None

@@ -13,6 +13,7 @@ from .errors import RunError
 from .failures import Cause
 from .usage import Tally
 
+_LONGEST_TRY = 600.0
 Phase = Literal["queued", "starting", "busy", "blocked", "idle", "interrupted", "stopped", "failed"]
 
 
@@ -119,7 +120,9 @@ class Pauses(NamedTuple):
     lifted_at: float | None = None
 
     def seconds(self, now: float) -> float:
-        return (self.lifted_at or now) - self.since if self.since else 0.0
+        """Long after a pause has ended, the run was not waiting: the machine slept, or it had no worker."""
+        end = self.lifted_at or min(now, self.current.until + _LONGEST_TRY if self.current else now)
+        return end - self.since if self.since else 0.0
 
 
 class Activity(NamedTuple):
@@ -159,6 +162,13 @@ class Standing(NamedTuple):
     failure: Cause | None = None
     dismissed: bool = False
     """Its worker is to leave, with the open turn left open."""
+
+
+class Deaths(NamedTuple):
+    """How often in a row its worker was killed, and how far its transcript had got the last time."""
+
+    number: int = 0
+    line: int = 0
 
 
 class Goal(NamedTuple):
@@ -207,6 +217,10 @@ class State(NamedTuple):
     prepared: bool = False
     ignored_files: tuple[str, ...] = ()
     proof: Proof = Proof()
+    deaths: Deaths = Deaths()
+    cuts: int = 0
+    nudges: int = 0
+    restarts: int = 0
     order: Awaits = Awaits()
     model: Model = Model()
     pauses: Pauses = Pauses()
@@ -260,6 +274,11 @@ class State(NamedTuple):
         return self.turn is not None or (self.is_active and not self.standing.failure)
 
     @property
+    def goes_on_alone(self) -> bool:
+        """It has work that needs no person, and no other run."""
+        return self.is_active and not (self.standing.failure or self.open_question or self.order.awaits)
+
+    @property
     def has_slot(self) -> bool:
         return self.admitted and self.unfinished and not self.open_question
 
@@ -284,6 +303,10 @@ class State(NamedTuple):
     @property
     def is_aborting(self) -> bool:
         return self.ending is not None
+
+    @property
+    def aborts_for(self) -> Cause | None:
+        return self.ending and self.ending.cause
 
     @property
     def must_leave(self) -> bool:

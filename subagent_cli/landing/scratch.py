@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..checks.ports import Lease
-from ..core.calls import failure_of
+from ..core.changes import Change
 from ..core.errors import SubagentError
 from ..core.paths import is_within
 from ..core.settings import Settings
@@ -38,11 +38,11 @@ class Scratch:
     With the settings of a `sandbox`, all is confined by those.
     """
 
-    def __init__(self, caller: Caller, home: Home, name: str, sandbox: Settings | None) -> None:
+    def __init__(self, caller: Caller, home: Home, name: str, sandbox: Settings | None, max_quiet: float) -> None:
         self.caller, self.sandbox, self.lock = caller, sandbox, home.lock(name)
         self.folder = _folder_of(home, name)
         self.path, self._support = f"{self.folder.path}/worktree", f"{self.folder.path}/support"
-        self._home = home
+        self._home, self._max_quiet = home, max_quiet
         self._box: Box | None = None
         self._tree: str | None = None
 
@@ -93,6 +93,12 @@ class Scratch:
         checkout, spared = self._storage.git, os.path.realpath(self._home.path)
         copies.copy(checkout, copies.wanted(checkout, patterns, spared, included=included), self.path)
 
+    def edited(self) -> list[Change]:
+        """The files of the commit that are no longer as it has them. Their new ids are not known."""
+        git = self.repository.files._replace(index_file=self.repository.index)
+        fields = git.paths("diff", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules")
+        return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
+
     def mirror(self, cwd: str) -> Mirror:
         return Mirror(self._storage.git.folder, self.path, cwd, self._support)
 
@@ -108,9 +114,9 @@ class Scratch:
                 os.makedirs(program.folder, exist_ok=True)
             program = program._replace(environment=changed(self.env, {**changes, "PWD": program.folder}))
             program = self._box.confine(program, "command", needed) if self._box else program
-            status = yield from run_kept(self.folder, program, log)
+            ended = yield from run_kept(self.folder, program, log, self._max_quiet)
             log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-            failure = failure_of(what, name, status, log.read().decode(errors="replace"))
+            failure = ended._replace(output=log.read().decode(errors="replace")).failure(what, name)
         return failure and "\n".join([failure, *(self._box.incidents() if self._box else ())])
 
     def clear(self) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..checks import originals, ports
 from ..checks.originals import Dependence, Made, Touched
+from ..checks.protected import is_test_or_setting
 from ..core import decisions
 from ..core.calls import listed, one_line, ways_to_accept
 from ..core.changes import Change
@@ -19,7 +20,7 @@ from ..store.files import read_file, remove, replace_file, storing
 from ..store.journal import Journal
 from ..system.programs import Program
 from ..worktrees.rewriting import rewrite
-from ..worktrees.trees import changes, patched
+from ..worktrees.trees import ABSENT, changes, patched
 from . import fix
 from .branch import Branch
 from .hooks import Hooks
@@ -161,11 +162,14 @@ class Trial:
         changes["SUBAGENT_ANSWER"] = self._answer(check.step)
         once = partial(scratch.run, "check", check.command, _shell(check.command, check.folder), changes)
         rewrite(scratch.repository.files, swap)
+        edited = scratch.edited()
         if scratch.sandbox:  # It has a network of its own.
             failure = yield from once()
         else:
             failure = yield from ports.undisturbed(scratch.folder, once, scratch.folder.handle.__eq__, self._say_once)
-        rewrite(scratch.repository.files, [each.undone for each in swap])
+        # A check must not change the tests for the next.
+        spoilt = [each.undone for each in scratch.edited() if each not in edited and is_test_or_setting(each.path)]
+        rewrite(scratch.repository.files, [*spoilt, *(each.undone for each in swap)])
         return failure
 
     def _answer(self, step: MergedRun | None) -> str | None:
@@ -196,8 +200,7 @@ class Trial:
 
     def _warn_of_surroundings(self, *, has_setups: bool) -> None:
         scratch = self._scratch
-        git = scratch.repository.files._replace(index_file=scratch.repository.index)
-        if has_setups and (edited := git.paths("diff", "--name-only", "--ignore-submodules", "--diff-filter=d")):
+        if has_setups and (edited := [each.path for each in scratch.edited() if each.new_mode != ABSENT]):
             self._warn(f"the check sees the set-up's changes, but they do not land: {listed(edited)}")
         if not scratch.sandbox:
             for warning in scratch.mirror(self._here()).warnings(scratch.env):

@@ -9,9 +9,11 @@ from typing import Any
 
 from ..core.attention import Urgency, urgency
 from ..core.calls import one_line
+from ..core.decisions import was_killed
 from ..core.errors import InputError, SubagentError
 from ..pi.call_view import call_view
 from ..results.types import Removal, Status
+from ..runtime.restart import restart
 from ..store import parents
 from ..store.bell import ring
 from ..store.journal import Journal
@@ -108,6 +110,8 @@ class _Channel:
         touched = {change.handle for change in changes}
         for change in changes:
             if isinstance(change, Status):
+                if change.state == "interrupted" and change.handle not in self._reviving:
+                    self._restart(self._folder.run(change.handle))
                 self._show(change)
             elif isinstance(change, Removal):
                 self._say({"event": "removed", "handle": change.handle})
@@ -148,6 +152,12 @@ class _Channel:
     def _count(self, status: Status) -> None:
         for spending in self._announcer.uncounted(status):
             self._say({"event": "usage", **spending})
+
+    def _restart(self, run: RunFolder) -> None:
+        with suppress(SubagentError):
+            if was_killed(Journal(run).refresh(), has_worker=False):
+                self._reviving[run.handle] = self._pool.submit(restart, PROCESS, run)
+                self._reviving[run.handle].add_done_callback(lambda _: ring(run))
 
     def _revive(self, run: RunFolder, status: Status) -> None:
         if status.state == "failed":

@@ -99,8 +99,6 @@ def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:
     unguarded = [tool for tool in settings.all_asked if tool.lower() not in known]
     if facts["model"] is None:
         raise RunError("Pi has no model to use: no API key or login was found; run `pi` and use /login")
-    if facts.get("keyless"):
-        raise RunError(f"{facts['keyless']}; set the API key, or run `pi` and use /login")
     # A misspelt name would leave the real tool unguarded. The config's may be for extensions that this run lacks.
     typos = [tool for tool in unguarded if tool not in settings.config.config_ask and not tool.startswith("mcp__")]
     if typos and not settings.family.parent:

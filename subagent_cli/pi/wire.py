@@ -40,6 +40,8 @@ class Listener(Protocol):
     def accepts_model(self, model: str | None, usable: Sequence[Usable], default_provider: str | None) -> bool:
         """If not, nothing more is heard from it."""
 
+    def has_no_key(self, trouble: str) -> None: ...
+
     def ready(self, model: str | None, thinking: str | None, notice: str | None) -> None: ...
 
     def typed(self, id: str, text: str, images: Sequence[dict[str, str]], *, follow_up: bool, pi_has_it: bool) -> None:
@@ -53,6 +55,13 @@ class Listener(Protocol):
 
     def wants_request(self) -> bool: ...
 
+    @property
+    def has_last_word(self) -> bool:
+        """Whether its model may call no tool."""
+
+    def stepped(self) -> None:
+        """The calls of a reply have ended, and their results are in its conversation."""
+
     def wants_compaction(self) -> bool: ...
 
     def wants_warming(self) -> bool:
@@ -60,6 +69,9 @@ class Listener(Protocol):
 
     def responded(self, response: Response) -> None:
         """What is known so far of a request that is failing."""
+
+    def would_retry(self) -> None:
+        """The request has failed in a way that Pi holds to be worth another try."""
 
     def asks(self, question: str) -> str | None:
         """Returns the reason for a refusal."""
@@ -151,6 +163,8 @@ class Bridge:
                 if not listener.accepts_model(model, [Usable(*each) for each in usable], line.get("default_provider")):
                     self._is_deaf = True
                     return
+                if keyless := line.get("keyless"):
+                    listener.has_no_key(keyless)
                 self.sees_images, self.is_priced = line["sees_images"], line["priced"]
                 notices = [self._notice, check_ready(self._settings, line)]
                 listener.ready(model, thinking, "; ".join(filter(None, notices)))
@@ -164,7 +178,11 @@ class Bridge:
             case {"type": "working"}:
                 listener.working()
             case {"type": "request"}:
-                answer = {"allow": listener.wants_request()}
+                answer = {"allow": listener.wants_request(), "no_tools": listener.has_last_word}
+            case {"type": "stepped"}:
+                listener.stepped()
+            case {"type": "retryable"}:
+                listener.would_retry()
             case {"type": "compacting"}:
                 answer = {"allow": listener.wants_compaction()}
             case {"type": "warming"}:

@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.values import dollars, several
 from ..pi.command import PACKAGE_SOURCES
 from ..request.options import OPTIONS
-from ..store.validation import Duration, Strict, Text, problems, read_toml
+from ..store.validation import Duration, DurationOrOff, Strict, Text, problems, read_toml
 from ..system.caller import Caller
 from ..system.git import Git
 from . import items
@@ -22,6 +22,7 @@ _TYPES |= {
     "number": float,
     "whole": int,
     "duration": Duration,
+    "limit": DurationOrOff,
     "items": Annotated[str | list[str], BeforeValidator(items.check_form)],
 }
 _SPELLINGS = {"file": "files", "extension": "extensions"}

@@ -22,6 +22,8 @@ class Config(NamedTuple):
     per_user: int = 8192
     depth: int = 1
     retry_for: float | None = None
+    max_quiet: float = 600.0
+    keep_awake: bool = True
     notify: Sequence[str] = ()
     mandatory: Sequence[str] = ()
     excluded: Sequence[str] = ()
@@ -74,4 +76,5 @@ def from_config(caller: Caller, config: Config) -> dict[str, Any]:
         "reviewer": config.reviewer,
         "approval_timeout": config.timeout,
         "notifier": config.notify,
+        "keep_awake": config.keep_awake,
     }

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
 from ..core.errors import InputError
 from ..core.values import several
-from ..store.validation import Duration, Strict, Text, problems, read_toml
+from ..store.validation import Duration, DurationOrOff, Strict, Text, problems, read_toml
 from ..system.caller import Caller
 
 
@@ -17,6 +17,7 @@ class _Limits(Strict):
     per_user: PositiveInt | None = None
     depth: PositiveInt | None = None
     retry_for: Duration | None = None
+    max_quiet: DurationOrOff | None = None
 
 
 class _Extensions(Strict):
@@ -54,6 +55,7 @@ class _Repository(Strict):
 class _File(Strict):
     pi: Text | None = None
     sleep_after: Annotated[Duration | None, BeforeValidator(lambda value: None if value == "off" else value)] = None
+    keep_awake: bool | None = None
     base_prompt: Text | None = None
     role_dirs: list[Text] | None = None
     notify: list[Text] | None = None

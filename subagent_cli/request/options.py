@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict
 
-from ..core.durations import parse_duration
+from ..core.durations import parse_duration, parse_limit
 from ..core.errors import InputError
 from ..core.limits import flag
 from ..core.values import check_name, check_text, path, paths, several, switch, whole
@@ -66,7 +66,7 @@ class Kind(NamedTuple):
     """`read` checks a value and gives it its plain form. `written` is its type in a plan and on the command line."""
 
     read: Callable[[str, Any], Any]
-    written: Literal["switch", "text", "texts", "path", "paths", "number", "whole", "duration"]
+    written: Literal["switch", "text", "texts", "path", "paths", "number", "whole", "duration", "limit"]
     metavar: str = "TEXT"
 
     def __call__(self, metavar: str) -> "Kind":
@@ -79,6 +79,7 @@ DOLLARS, TOKENS, STEPS = Kind(_amount, "number", "DOLLARS"), Kind(_tokens, "whol
 COUNT = Kind(lambda name, value: whole(name, value, 0), "whole", "N")
 DURATION = Kind(lambda name, value: _amount(name, parse_duration(value)), "duration", "DURATION")
 PATIENCE = Kind(lambda _, value: parse_duration(value), "duration", "DURATION")
+LIMIT = Kind(lambda _, value: parse_limit(value), "limit", "DURATION")
 MODELS = Kind(_models, "texts", "ID")
 NAME = Kind(lambda name, value: check_name(_text(name, value)), "text", "NAME")
 SCHEMA, RUNS = Kind(lambda _, value: value, "path", "PATH"), Kind(lambda _, value: value, "texts", "RUN")
@@ -151,6 +152,7 @@ class ResumeOptions(TypedDict, total=False):
     max_total_tokens: Annotated[int | None, Option(TOKENS, "The most tokens of any kind for the run.", digest="never")]
     max_time: Annotated[_Duration, Option(DURATION, "The longest that one turn may work, such as 20m.", digest="never")]
     max_steps: Annotated[int | None, Option(STEPS, "The most requests to the model in one turn.", digest="never")]
+    max_quiet: Annotated[_Duration, Option(LIMIT, "End a call that is idle this long: 10m, or off.", digest="never")]
     retry_for: Annotated[_Duration, Option(PATIENCE, "How long to wait out a rate limit or an outage.", digest="never")]
     fallback_model: Annotated[_Texts, Option(MODELS, "A model to switch to if the provider fails.", digest="never")]
 

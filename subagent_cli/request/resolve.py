@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ..roles.role import Role
 
 _MODEL = ("provider", "model", "thinking")
+_PLANS_PATIENCE = 12 * 3600.0
 
 
 class Resolved(NamedTuple):
@@ -149,7 +150,9 @@ class Resolver:
         caller, config = self._caller, self.config
         found = from_config(caller, config) | {"pi": find_pi(caller, config.pi)}
         tmux.require(caller)
-        return found | {"session": caller.session, "depth": config.depth, "retry_for": config.retry_for}
+        retry_for = _PLANS_PATIENCE if self._plan and config.retry_for is None else config.retry_for
+        found |= {"session": caller.session, "plan": self._plan, "depth": config.depth}
+        return found | {"retry_for": retry_for, "max_quiet": config.max_quiet}
 
     def _find_role(self, cwd: str, name: str) -> Role:
         from ..roles.catalog import choose_role, load_roles  # They need pydantic.

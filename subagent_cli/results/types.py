@@ -214,6 +214,9 @@ class Row:
     paused_until: str | None = None
     ignored_files: list[str] = field(default_factory=list)
     review: str | None = None
+    cuts: int = 0
+    nudges: int = 0
+    restarts: int = 0
 
 
 @dataclass

@@ -10,7 +10,7 @@ from ..system.caller import Caller
 from .role import Role, read_role
 
 _COMMANDS = ("extensions", "setup", "check")
-_PATIENCE = ("retry_for", "fallback_model", "can_ask", "review")
+_PATIENCE = ("max_quiet", "retry_for", "fallback_model", "can_ask", "review")
 _GUARDS = ("worktree", "check", "schema", "goal", "review", "protect", *Limits._fields)
 _TRUST = "if you trust this project, run `/trust` in Pi there"
 
@@ -39,6 +39,7 @@ def confine(role: Role, users: Role | None, caller: Caller, *, is_trusted: bool)
     """It runs no code, and cannot outdo the user's or the built-in role of the same name."""
     _drop(role, _COMMANDS, "run code")
     _drop(role, _PATIENCE, "make a run wait longer or spend more")
+    role.max_quiet = None  # `off` reads as 0.
     if any(pattern.startswith("!") for pattern in role.protect):
         _drop(role, ["protect"], "exempt files from protection")
     if users is None:
@@ -82,8 +83,7 @@ def _keep_guards(role: Role, users: Role, caller: Caller) -> None:
         if getattr(users, key):
             setattr(role, key, getattr(users, key))
     role.protect = [*users.protect, *role.protect]
-    if users.retry_for == 0:
-        role.retry_for = 0
+    role.retry_for, role.max_quiet = users.retry_for, users.max_quiet
     if users.source != "built-in":
         role.fork, role.max_fixes = users.fork, users.max_fixes
     if users.skills is not None:

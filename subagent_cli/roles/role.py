@@ -14,14 +14,25 @@ from ..core.limits import Limits
 from ..core.models import THINKING_LEVELS, split_thinking
 from ..core.permissions import BUILT_IN_TOOLS, READ_ONLY_TOOLS
 from ..store.files import read_text
-from ..store.validation import Duration, problems
+from ..store.validation import Duration, DurationOrOff, problems
 from ..system.caller import PROCESS, Caller
 from . import tools
 from .frontmatter import Value, plain_key, read_block, split
 from .permissions import READ_ONLY_KEYS, TABLES, Permissions, read_permissions
 
 _TABLE = r"""\{|["']?[\w*.-]+["']?:\s"""
-_AS_WRITTEN = ("setup", "check", "goal", "review", "max_fixes", "retry_for", "fallback_model", "can_ask", "sandbox")
+_AS_WRITTEN = (
+    "setup",
+    "check",
+    "goal",
+    "review",
+    "max_fixes",
+    "max_quiet",
+    "retry_for",
+    "fallback_model",
+    "can_ask",
+    "sandbox",
+)
 _OPTIONS = (*_AS_WRITTEN, "tools", "schema", "worktree", "fork")
 _SPELLINGS = {
     "allowedtools": "tools",
@@ -75,6 +86,7 @@ class _Fields(BaseModel):
     review: str | None = None
     protect: _Names = []
     max_fixes: NonNegativeInt | None = None
+    max_quiet: DurationOrOff | None = None
     retry_for: Duration | None = None
     fallback_model: _Names = []
     can_ask: bool = False
@@ -129,6 +141,7 @@ class Role:
     ask: list[str] = field(default_factory=list)
     review: str | None = None
     protect: list[str] = field(default_factory=list)
+    max_quiet: float | None = None
 
     def locate(self, written: str, caller: Caller = PROCESS) -> str:
         """A path starts from the role file's folder. A name, or a package such as `npm:x` or `@a/b`, stays as it is."""

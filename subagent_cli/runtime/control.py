@@ -6,7 +6,6 @@ finds no worker has the run to itself, and does the worker's part.
 
 import json
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -19,7 +18,7 @@ from ..store.bell import ring
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import NewerFormatError, load_settings
-from ..system import processes, tmux
+from ..system import clock, processes, tmux
 from ..system.caller import Caller
 from .recorder import Recorder
 
@@ -116,13 +115,13 @@ def _review_of(journal: Journal, role: str) -> Reviewed:
 
 def await_worker(journal: Journal, done: Callable[[], bool], timeout: float) -> bool:
     """Wake the worker and wait for `done`. False if the worker leaves, or the time passes."""
-    deadline = time.monotonic() + timeout
+    deadline = clock.now() + timeout
     with Feed() as feed:
         while True:
             has_worker = feed.follow(journal.run)
             journal.refresh()
             if done():
                 return True
-            if not has_worker or time.monotonic() > deadline:
+            if not has_worker or clock.now() > deadline:
                 return False
-            feed.wait(deadline - time.monotonic())
+            feed.wait(deadline - clock.now())

@@ -13,6 +13,10 @@ from typing import NamedTuple
 
 from ..store import sockets
 from ..store.paths import RunFolder
+from ..system import clock
+from ..system.processes import wake_holder
+
+START_TIMEOUT = 30.0
 
 
 class Handoff(NamedTuple):
@@ -28,7 +32,7 @@ def send_handoff(connection: socket.socket, handoff: Handoff, lock: int, server:
     socket.send_fds(connection, [b"\n"], [lock, server.fileno()])
     connection.sendall(sockets.encode(handoff))
     # On macOS, descriptors in transit can be lost if their sender closes them first.
-    if not connection.recv(1):
+    if not (clock.is_readable(connection, START_TIMEOUT) and connection.recv(1)):
         raise ConnectionError("the process ended right after it started")
 
 
@@ -50,7 +54,7 @@ def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None
 
 SEATS = 256  # macOS has about 500 terminals.
 _VERSION = b"3"  # A holder greets with this. One of another version is passed by.
-_GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 10.0, 60.0, 5.0
+_PROMPT_GREETING, _GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 2.0, 8.0, 60.0, 5.0
 
 
 class Offer(NamedTuple):
@@ -67,26 +71,50 @@ class Offer(NamedTuple):
     """Its own and then its fallbacks, by their full names."""
     needs_pane: bool = True
     """False for one of so many that it gets its pane only when it starts."""
+    only_guards: bool = False
+    """Its worker keeps the run, and the holder is to have it started again if that is killed."""
+    lost_holder: bool = False
 
 
 def offer_to_holder(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> bool:
     """False if no holder has taken the run, or ever will."""
-    if not (connection := sockets.connect(run.session.holder_socket)):
+    if not (connection := _greeted(run)):
         return False
     with connection, suppress(ConnectionError):
-        connection.settimeout(_GREETING_TIMEOUT)
-        try:
-            if connection.recv(1) != _VERSION:
-                return False
-        except TimeoutError:
-            return False
-        connection.settimeout(_ANSWER_TIMEOUT)
-        try:
-            socket.send_fds(connection, [b"\n"], descriptors)
-            connection.sendall(sockets.encode(what))
-            return bool(connection.recv(1))
-        except TimeoutError:  # It has the lock, and may yet take the run. If not, the run reads `interrupted`.
-            return True
+        # One that does not answer has the lock, and may yet take the run. If not, the run reads `interrupted`.
+        return not _send_offer(connection, what, descriptors) or bool(connection.recv(1))
+    return False
+
+
+def tie_to_holder(run: RunFolder, what: Offer) -> socket.socket | None:
+    """A connection that ends when the holder does."""
+    if connection := _greeted(run):
+        with suppress(OSError):
+            if _send_offer(connection, what, []) and connection.recv(1):
+                return connection
+        connection.close()
+    return None
+
+
+def _greeted(run: RunFolder) -> socket.socket | None:
+    if not (connection := sockets.connect(run.session.holder_socket)):
+        return None
+    if not clock.is_readable(connection, _PROMPT_GREETING):
+        wake_holder(run.session)
+    with suppress(OSError):
+        if clock.is_readable(connection, _GREETING_TIMEOUT) and connection.recv(1) == _VERSION:
+            connection.settimeout(_ANSWER_TIMEOUT)
+            return connection
+    connection.close()
+    return None
+
+
+def _send_offer(connection: socket.socket, what: Offer, descriptors: Sequence[int]) -> bool:
+    """Whether an answer has come."""
+    with suppress(TimeoutError):
+        socket.send_fds(connection, [b"\n"], descriptors)
+        connection.sendall(sockets.encode(what))
+        return clock.is_readable(connection, _ANSWER_TIMEOUT)
     return False
 
 
@@ -96,9 +124,11 @@ def receive_offer(connection: socket.socket) -> tuple[Offer, list[int]] | None:
     connection.settimeout(_OFFER_TIMEOUT)
     with suppress(OSError, ValueError, TypeError), connection.makefile("rb") as stream:
         connection.sendall(_VERSION)
+        if not clock.is_readable(connection, _OFFER_TIMEOUT):
+            return None
         descriptors = socket.recv_fds(connection, 1, 3)[1]
         what = Offer(*json.loads(stream.readline()))
-        if len(descriptors) == (3 if what.terminal else 2):
+        if what.only_guards or len(descriptors) == (3 if what.terminal else 2):
             return what._replace(handoff=Handoff(*what.handoff)), descriptors
     for descriptor in descriptors:
         os.close(descriptor)

@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,12 +13,11 @@ from ..store.files import remove, storing
 from ..store.journal import Journal
 from ..store.parents import has_parent
 from ..store.paths import RunFolder
-from ..system import tmux
+from ..system import clock, tmux
 from ..system.caller import Caller
 from ..system.processes import WORKER_MODULE
-from .handoff import Handoff, Offer, offer_to_holder, send_handoff
+from .handoff import START_TIMEOUT, Handoff, Offer, offer_to_holder, send_handoff
 
-START_TIMEOUT = 30.0
 WAITING_PIPE = 4
 # Opened for writing too, a named pipe does not block; and with that end closed, it ends when the holder's does.
 _OPEN = f'test -p "$0" && exec 3<>"$0" {WAITING_PIPE}<"$0" 3>&- && '
@@ -95,8 +93,8 @@ def _start_worker(
 def _greet(door: socket.socket, pid: int) -> socket.socket:
     """tmux reports success even if the command in the pane dies at once."""
     door.settimeout(0.1)
-    deadline = time.monotonic() + START_TIMEOUT
-    while time.monotonic() < deadline:
+    deadline = clock.now() + START_TIMEOUT
+    while clock.now() < deadline:
         with suppress(TimeoutError):
             connection = door.accept()[0]
             connection.settimeout(START_TIMEOUT)

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import time
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -19,6 +18,7 @@ from ..results.status import status_fields
 from ..store import locks
 from ..store.files import open_private, read_file, replace_file
 from ..store.journal import Journal
+from ..system import clock
 from ..system.loop import Loop
 from ..system.processes import APART, MARK
 from ..system.programs import Program, start_unmarked
@@ -27,9 +27,12 @@ _PATIENCE = 60.0
 
 
 class Notifier:
-    """Nothing waits for the command, and it is no process of the run's, so it outlives a worker that leaves."""
+    """Nothing waits for the command, and it is no process of the run's, so it outlives a worker that leaves.
 
-    def __init__(self, loop: Loop, journal: Journal, settings: Settings, environment: Mapping[str, str]) -> None:
+    Without a `loop`, a command that hangs is never ended.
+    """
+
+    def __init__(self, loop: Loop | None, journal: Journal, settings: Settings, environment: Mapping[str, str]) -> None:
         self._loop, self._journal, self._settings = loop, journal, settings
         self._environment = {name: value for name, value in environment.items() if name != MARK} | {APART: "1"}
         self._before = journal.state
@@ -56,7 +59,7 @@ class Notifier:
         for process, since in list(self._running.items()):
             if process.poll() is not None:
                 del self._running[process]
-            elif self._loop.passed(since + _PATIENCE):
+            elif self._loop and self._loop.passed(since + _PATIENCE):
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
 
@@ -101,4 +104,4 @@ class Notifier:
             except OSError as error:
                 errors.write(f"cannot run {command[0]}: {error.strerror}\n")
             else:
-                self._running[process] = time.monotonic()
+                self._running[process] = clock.now()

@@ -1,12 +1,11 @@
 """Noticing that the parent, a Pi or another run, is gone, where the process that would have said so was killed."""
 
-import time
-
 from ..core import decisions
 from ..core.settings import Settings
 from ..session.family import is_over
 from ..store import parents
 from ..store.journal import Journal
+from ..system import clock
 from ..system.loop import Loop
 
 _LOOK_INTERVAL = 1.0
@@ -29,9 +28,9 @@ class ParentCheck:
     def check(self) -> None:
         session = self._journal.run.session
         due = self._looked_at + _LOOK_INTERVAL
-        if not (self._loop.passed(due) if self.had_parent else time.monotonic() >= due):
+        if not (self._loop.passed(due) if self.had_parent else clock.now() >= due):
             return
-        self._looked_at = time.monotonic()
+        self._looked_at = clock.now()
         if self._settings.family.parent and is_over(session.home.find(self._settings.family.parent)):
             self._journal.decide(decisions.stop, None)
         if self._settings.family.outlive_parent:

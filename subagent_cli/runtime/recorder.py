@@ -12,6 +12,7 @@ from ..core.decisions import TurnSoFar
 from ..core.entries import Delivered, Reading, Reply, is_progress, read_turn
 from ..core.errors import RunError
 from ..core.events import Forked
+from ..core.loops import Loops
 from ..core.settings import Settings
 from ..pi.transcript import Transcript
 from ..store import locks, placeholders
@@ -33,7 +34,7 @@ class Recorder:
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self.journal = journal
         self.transcript = Transcript(journal.run.transcript)
-        self.progressed = False
+        self.progressed, self.loops = False, Loops()
         self.last_reply: Reply | None = None
         """The last reply of the Pi that is running."""
         self._has_checks = bool(settings.must_prove or settings.verification.schema or settings.worktree)
@@ -95,6 +96,8 @@ class Recorder:
             if ids - {message.id for message in state.pending} and (damage := self._damage()):
                 return damage
             self.progressed |= any(is_progress(entry) for _, entry in found)
+            for _, entry in found:
+                self.loops.add(entry)
             self.delivered |= ids
             self.last_reply = next((each for _, each in reversed(found) if isinstance(each, Reply)), self.last_reply)
             sync(self.transcript.path)  # So the journal is never ahead of it, even after a power cut.

@@ -1,6 +1,7 @@
 """Which runs were spawned by which."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..core.errors import InputError, RunError, SubagentError
 from ..core.paths import is_within
@@ -20,6 +21,15 @@ def descendants(run: RunFolder) -> list[RunFolder]:
     for member in family:
         family += [other for other, settings in others if settings.family.parent == member.handle]
     return family[1:]
+
+
+def has_working_child(run: RunFolder) -> bool:
+    for other in descendants(run):
+        with suppress(SubagentError):
+            state, has_worker = Journal(other).snapshot()
+            if has_worker and state.is_active:
+                return True
+    return False
 
 
 def in_reach(caller: Caller, runs: Sequence[RunFolder]) -> list[RunFolder]:

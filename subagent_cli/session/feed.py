@@ -66,6 +66,10 @@ class Feed:
             return True
         return self.follow(run)
 
+    def retry(self, run: RunFolder) -> None:
+        """The run is among the next news, since it is about to get a worker."""
+        self._unreachable.add(run.handle)
+
     def drop(self, handle: str) -> None:
         if connection := self._connections.pop(handle, None):
             self._selector.unregister(connection)

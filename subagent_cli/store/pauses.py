@@ -1,4 +1,4 @@
-"""`pauses.json`: the models that a session is not to call for now. Deleting it lifts them all."""
+"""`pauses.json`: the models that a session is not to call for now."""
 
 import json
 import zlib

@@ -2,18 +2,19 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
-from ..core.durations import parse_duration
+from ..core.durations import parse_duration, parse_limit
 from ..core.errors import InputError
 from .files import DEEPEST, check_depth, read_text, too_deep
 
 
-def _seconds(value: object) -> float:
+def _seconds(value: object, parse: Callable[[str], float] = parse_duration) -> float:
     try:
-        return parse_duration(str(value))
+        return parse(str(value))
     except InputError as error:
         raise ValueError(str(error)) from None
 
@@ -23,6 +24,7 @@ _LONG_KEY = (
 )
 
 Duration = Annotated[float, BeforeValidator(_seconds)]
+DurationOrOff = Annotated[float, BeforeValidator(lambda value: _seconds(value, parse_limit))]
 Text = Annotated[str, StringConstraints(min_length=1)]
 
 

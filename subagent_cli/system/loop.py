@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..store import sockets
+from . import clock
 
 _BACKLOG_LIMIT = 1 << 20
 
@@ -36,17 +37,17 @@ class Loop:
     def wake_at(self, moment: float) -> None:
         """Have the next `wait` end at this moment of the wall clock."""
         if moment != float("inf"):
-            self.passed(time.monotonic() + moment - time.time())
+            self.passed(clock.now() + moment - time.time())
 
     def passed(self, deadline: float) -> bool:
-        """Whether a moment on the monotonic clock has come. If not, the next `wait` ends then."""
-        if time.monotonic() >= deadline:
+        """Whether a moment on the `clock` has come. If not, the next `wait` ends then."""
+        if clock.now() >= deadline:
             return True
         self._deadline = min(self._deadline, deadline)
         return False
 
     def wait(self, longest: float) -> None:
-        timeout = max(0.0, min(longest, self._deadline - time.monotonic()))
+        timeout = max(0.0, min(longest, self._deadline - clock.now()))
         self._deadline = float("inf")
         for key, _ in self._selector.select(timeout):
             if self._selector.get_map().get(key.fd) is key:

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ..store.files import read_file
 from ..store.paths import RunFolder
@@ -10,21 +11,36 @@ from .processes import note_orphan
 from .programs import running
 
 _SET_CHILD_SUBREAPER = 36
+_adopts = False
+
+
+def adopt(adopts: bool) -> None:
+    """While this process adopts, one whose parent ends becomes its child."""
+    global _adopts
+    if sys.platform == "linux" and adopts != _adopts:
+        import ctypes  # A worker that only waits has no use for it.
+
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0)
+        _adopts = adopts
+
+
+@contextmanager
+def not_adopting() -> Iterator[None]:
+    """For starting the holder, which is to be nobody's child."""
+    before = _adopts
+    adopt(False)
+    try:
+        yield
+    finally:
+        adopt(before)
 
 
 class Orphans:
-    """While it adopts, a process whose parent ends becomes this one's child, and is noted as the run's."""
+    """The adopted processes, which are noted as the run's."""
 
     def __init__(self, run: RunFolder) -> None:
-        self._run, self._adopts = run, False
+        self._run = run
         self._noted: set[int] = set()
-
-    def adopt(self, adopts: bool) -> None:
-        if sys.platform == "linux" and adopts != self._adopts:
-            import ctypes  # A worker that only waits has no use for it.
-
-            ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0)
-            self._adopts = adopts
 
     def look(self) -> None:
         """Note the new ones, and let those go that have ended."""

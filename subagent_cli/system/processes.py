@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 
 from ..store.files import open_private, read_file
 from ..store.locks import is_held
-from ..store.paths import RunFolder
+from ..store.paths import RunFolder, SessionFolder
 
 if TYPE_CHECKING:
     from psutil import Process
 
 MARK, APART = "SUBAGENT_RUN", "SUBAGENT_NOTIFYING"
 WORKER_MODULE, HOLDER_MODULE = "subagent_cli.runtime.worker", "subagent_cli.runtime.holder"
+RESTART_MODULE = "subagent_cli.runtime.restart"
 _STDERR = 2
 _LOGIN_TIME = 15.0  # Pi gives a renewal up after that.
 _CLOCK_SLACK = 3.0
@@ -168,6 +169,21 @@ def end_own(patience: float) -> None:
 
 def end_worker(run: RunFolder) -> None:
     kill(_matching(lambda process: _is_worker(process.cmdline(), run)))
+
+
+def wake_holder(session: SessionFolder) -> None:
+    """Have the session's holder go on, if it has been suspended."""
+
+    def is_suspended_holder(process: Process) -> bool:
+        return (
+            process.status() == "stopped"
+            and (words := process.cmdline())[-1:] == [session.path]
+            and HOLDER_MODULE in words
+        )
+
+    for holder in _matching(is_suspended_holder):
+        with if_still_there():
+            holder.resume()
 
 
 def _is_worker(words: list[str], run: RunFolder) -> bool:

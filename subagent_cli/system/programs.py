@@ -7,8 +7,10 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
+from ..core.calls import Exit
 from ..store.paths import RunFolder
 from .processes import MARK, note_session
+from .silence import Silence
 
 
 class Program(NamedTuple):
@@ -43,11 +45,15 @@ def running() -> set[int]:
     return {process.pid for process in _started if process.returncode is None}
 
 
-def run_kept(run: RunFolder, program: Program, output: IO[bytes]) -> Generator[float, None, int]:
-    """Returns its status, and yields now and then. Nothing that it starts outlasts it, or this process."""
+def run_kept(run: RunFolder, program: Program, output: IO[bytes], max_quiet: float) -> Generator[float, None, Exit]:
+    """The output stays in its file. Nothing that it starts outlasts it, or this process."""
     kept = program._replace(arguments=[sys.executable, "-I", "-S", _KEEPER, *program.arguments])
+    silence, printed = Silence(run, max_quiet), 0
     with start(run, kept, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True) as process:
-        while True:
+        while not silence.is_too_long():
             with suppress(subprocess.TimeoutExpired):
-                return process.wait(0.1)
+                return Exit(process.wait(0.1), "")
+            if printed != (printed := os.fstat(output.fileno()).st_size):
+                silence.end()
             yield 0.0
+    return Exit(process.returncode, "", max_quiet)

@@ -4,10 +4,11 @@ import os
 import re
 import subprocess
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.errors import InputError, RunError, SubagentError
-from . import tmux_environment
+from . import clock, tmux_environment
 from .caller import Caller
 
 INSTALL_TMUX = "install it with `apt install tmux` or `brew install tmux`"
@@ -40,20 +41,28 @@ def _call(
 ) -> subprocess.CompletedProcess[str]:
     """libtmux takes neither an environment nor a timeout, so this uses `subprocess`."""
     try:
-        return subprocess.run(
+        process = subprocess.Popen(
             ["tmux", "-u", *(["-S", socket] if socket else []), *arguments],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="surrogateescape",
             env=tmux_environment.harmless(caller.env),
             cwd="/",
-            timeout=timeout,
         )
     except FileNotFoundError:
         raise InputError(f"tmux was not found; {INSTALL_TMUX}") from None
-    except subprocess.TimeoutExpired:
-        raise RunError(f"tmux did not answer within {timeout:g}s; its server may be suspended") from None
+    deadline = clock.now() + timeout
+    with process:
+        try:
+            while (left := deadline - clock.now()) > 0:
+                with suppress(subprocess.TimeoutExpired):
+                    printed = process.communicate(timeout=min(left, 1.0))
+                    return subprocess.CompletedProcess(process.args, process.returncode, *printed)
+        finally:
+            process.kill()
+    raise RunError(f"tmux did not answer within {timeout:g}s; its server may be suspended")
 
 
 def require(caller: Caller) -> None:

@@ -76,7 +76,7 @@ def land(
     hooks = found if verify and (found := Hooks(branch.git)).events else None
     has_checks = any(each.verification.check for each in settings) if check is None else check
     sandbox = _sandbox(caller, home, branch, every) if has_checks or hooks else None
-    scratch = Scratch(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox)
+    scratch = Scratch(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox, _max_quiet(settings))
     if locks.is_held(scratch.lock):
         listeners.say(f"Waiting for another `land` on {name} to end.")
     with locks.exclusive(scratch.lock):
@@ -86,6 +86,12 @@ def land(
             return Queue(_Children(caller), home, branch, trial, chains, listeners, may_fix=fix, size=group).run()
         finally:
             scratch.clear()
+
+
+def _max_quiet(runs: Sequence[Settings]) -> float:
+    """The most that any of them is allowed."""
+    limits = [each.max_quiet for each in runs]
+    return max(limits) if all(limits) else 0.0
 
 
 def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:

@@ -16,10 +16,11 @@ from ..results.types import turn_of
 from ..runtime.recorder import lost
 from ..session.after import asking, questions_before
 from ..session.feed import Feed
+from ..session.stalls import Stalls
 from ..session.steps import Idle, Steps
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..store.settings import damaged
+from ..store.settings import damaged, load_settings
 
 
 class LogReader:
@@ -43,13 +44,10 @@ class LogReader:
             before = state
             if isinstance(event, ev.Forked):
                 self._line = event.line
-            elif isinstance(event, ev.CheckPassed) and state.turn:
-                yield from self._entries(state.turns + 1)
-                yield Message(state.turns + 1, "worker", f"check passed: {event.command}")
-            elif isinstance(event, ev.Reviewed | ev.ChangesAccepted):
-                turn = state.turns + bool(state.turn)
+            elif words := _words_for(event):
+                turn = state.turns + state.unfinished
                 yield from self._entries(turn)
-                yield Message(turn, "worker", _verdict(event))
+                yield Message(turn, "worker", words)
             elif isinstance(event, ev.TurnEnded):
                 yield from self._entries(event.turn)
                 self._streamed = ""
@@ -98,11 +96,21 @@ class LogReader:
                 yield from (ToolCall(turn, *call) for call in entry.calls)
 
 
-def _verdict(event: ev.Reviewed | ev.ChangesAccepted) -> str:
-    if isinstance(event, ev.ChangesAccepted):
-        return f"the {event.by} accepted the changes to: {listed([each.path for each in event.changes])}"
-    findings = "".join(f"\n- {each}" for each in event.findings)
-    return f"review by {event.role}, on {event.model or 'no model'}: {event.verdict or 'no verdict'}{findings}"
+def _words_for(event: ev.Event) -> str | None:
+    """For what has happened to the child, and is not in its conversation."""
+    match event:
+        case ev.CheckPassed():
+            return f"check passed: {event.command}"
+        case ev.ChangesAccepted():
+            return f"the {event.by} accepted the changes to: {listed([each.path for each in event.changes])}"
+        case ev.Reviewed():
+            findings = "".join(f"\n- {each}" for each in event.findings)
+            return f"review by {event.role}, on {event.model or 'no model'}: {event.verdict or 'no verdict'}{findings}"
+        case ev.Intervened():
+            return event.text
+        case ev.Restarted():
+            return "the run was restarted, since its process had been killed"
+    return None
 
 
 class Follower(LogReader):
@@ -145,11 +153,16 @@ def log(
 
 def current_events(run: RunFolder) -> Steps[Event]:
     with closing(Follower(run)) as history:
-        past = list(history.read())
+        past, stalls, settings = list(history.read()), Stalls(), load_settings(run)
         yield from (event for event in past if event.turn > history.turns_when_idle)
         while (state := history.journal.state).unfinished:
-            if not history.has_worker and (refusal := needs_resume(state, run.handle, has_worker=False)):
+            if not history.has_worker and stalls.expects_restart(run, settings, state):
+                history.feed.retry(run)
+                yield Idle.of(history.feed)
+            elif not history.has_worker and (refusal := needs_resume(state, run.handle, has_worker=False)):
                 raise refusal
+            if obstacle := stalls.obstacle(run, state):
+                raise obstacle
             if questions := questions_before(run.session.home, run.handle, state):
                 raise asking(questions)
             yield from history.poll()

@@ -37,6 +37,7 @@ NEEDS = {
     "outage": ("An outage", "subagent resume RUNS"),
     "request": ("The request failed", "subagent logs RUN --tail 10"),
     "over_limit": ("Over a limit", "subagent resume RUNS LIMIT"),
+    "loop": ("Went round in a loop", 'subagent send RUN "MESSAGE"'),
     "check_failed": ("The check failed", 'subagent send RUN "MESSAGE"'),
     "protected": ("Changed protected files", "subagent diff RUN --protected"),
     "review": ("The review failed", 'subagent send RUN "MESSAGE"'),
@@ -52,7 +53,7 @@ NEEDS = {
     "damaged": ("Damaged", "subagent status RUN"),
 }
 _KINDS_OF_FAILURE = ("budget", "held_back", "account", "limit", "outage")
-_EACH_ALONE = ("question", "approval", "dialog", "protected", "review", "ignored", "damaged")
+_EACH_ALONE = ("question", "approval", "dialog", "protected", "review", "loop", "ignored", "damaged")
 
 
 class _Trouble(NamedTuple):
@@ -115,6 +116,7 @@ def _read(
     seconds = round(state.seconds + (status.turn_seconds if state.unfinished else 0), 1)
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds)
     row.cost, row.paused_until = state.usage.cost, status.paused_until
+    row.cuts, row.nudges, row.restarts = state.cuts, state.nudges, state.restarts
     if outcome and state.last.verdict:
         row.review = f"{state.last.verdict}ed"
     if settings.worktree:
@@ -160,7 +162,7 @@ def _trouble(status: Status, state: State) -> _Trouble | None:
         return _Trouble("account", "\n".join(state.turn.warnings))
     if state.unfinished:
         return _Trouble("stopped", "it was stopped with work left") if status.state == "stopped" else None
-    if cause and cause.kind in ("unanswered", "protected", "review"):
+    if cause and cause.kind in ("unanswered", "protected", "review", "loop"):
         return _Trouble(cause.kind, str(cause))
     if cause and state.last.outcome not in (None, "completed"):
         kind = cause.error_kind if state.last.outcome == "error" else str(state.last.outcome)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from ..core import decisions
+from ..core import decisions, routes
 from ..core import events as ev
 from ..core.calls import named
 from ..core.errors import InputError, RunError
 from ..core.limits import Limits
 from ..core.settings import Models, Settings, filled
-from ..core.state import needs_resume
+from ..core.state import State, needs_resume
 from ..pi.command import find_pi
 from ..request.config import Config, from_config, load_config, why_always
 from ..request.message import new_id
@@ -29,6 +29,7 @@ from ..session.spending import Purse, check_payers
 from ..store import sockets
 from ..store.journal import Journal
 from ..store.paths import RunFolder
+from ..store.pauses import changing_pauses
 from ..store.settings import load_settings, save_settings
 from ..system import tmux
 from ..system.caller import Caller
@@ -36,7 +37,7 @@ from ..system.checkout import branch_of, drift
 from ..system.git import Git
 
 _MODEL = ("provider", "model", "thinking")
-PATIENCE = ("retry_for", "fallback_model")
+PATIENCE = ("retry_for", "fallback_model", "max_quiet")
 
 
 def wake(caller: Caller, run: RunFolder, *, visit: bool = False) -> None:
@@ -73,6 +74,7 @@ def resume(
     rebind: bool = False,
     again: bool = False,
     awake: bool = False,
+    lifts_pause: bool = False,
 ) -> None:
     """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short.
 
@@ -87,6 +89,7 @@ def resume(
         stored = follow_repository(caller, run)
         stored = stored._replace(models=stored.models.as_switched(journal.refresh()))
         settings = stored._replace(models=_models(stored.models, changes), limits=filled(stored.limits, changes))
+        settings = settings._replace(max_quiet=changes.get("max_quiet", stored.max_quiet))
         if rebind and not settings.worktree and os.path.isdir(settings.cwd):
             settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
         _check_branch(caller, run, settings)
@@ -97,6 +100,8 @@ def resume(
             state, who, limits_then, settings.limits, whatever_fell_short=again, over_budget=over_budget
         )
         is_healthy = decisions.is_served(state, has_worker=has_worker) and not state.is_paused_by_account
+        if lifts_pause and has_worker and state.pauses.current:
+            _lift_pause(run, state)
         if is_healthy and settings == stored and not retry:
             return
         tmux.require(caller)
@@ -112,6 +117,14 @@ def resume(
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=awake)
+
+
+def _lift_pause(run: RunFolder, state: State) -> None:
+    """One run then tries the model first, as at the end of any pause."""
+    with changing_pauses(run.session) as pauses:
+        pauses |= routes.lifted(state, pauses, time.time())
+    for each in (run, *run.session.runs()):
+        sockets.poke(each)
 
 
 def needs_resuming(run: RunFolder, given: Mapping[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from ..core.state import State, needs_resume
 from ..results.types import Status, Turn, status_of, turn_of
 from ..session.after import asking, questions_before
 from ..session.feed import Feed
+from ..session.stalls import Stalls
 from ..session.steps import Idle, Steps
 from ..store.bell import ring
 from ..store.files import check_room, enough_files
@@ -69,12 +70,15 @@ class Wait:
     def status(self) -> Status:
         return status_of(self.run, self._settings, self.journal.state, has_worker=self._has_worker)
 
-    def look(self, feed: Feed) -> Turn | None:
+    def look(self, feed: Feed, stalls: Stalls) -> Turn | None:
         has_worker = self._has_worker = feed.expect(self.run)
         for record in self.journal.advance():
             if turn := self.on_record(record):
                 return turn
         if not has_worker and not feed.expect(self.run):
+            if stalls.expects_restart(self.run, self._settings, self.journal.state):
+                feed.retry(self.run)
+                return None
             if self.journal.state.is_active:
                 check_room(self.run.path)  # A worker that had no room could not record that either.
             raise needs_resume(self.journal.state, self.run.handle, has_worker=False) or RunError(
@@ -158,7 +162,7 @@ def as_they_end(
     With `in_order`, one is held back until those before it have ended, or there is no more to wait for.
     """
     deadline = None if timeout is None else time.monotonic() + timeout
-    remaining, begun, news = list(waits), set(), None
+    remaining, begun, news, stalls = list(waits), set(), None, Stalls()
     ended: dict[Wait, Turn | SubagentError] = {}
     with enough_files(), Feed() as feed, ExitStack() as claims:
         for wait in waits:
@@ -168,7 +172,7 @@ def as_they_end(
             for wait in [each for each in remaining if each not in ended and (not news or each.run.handle in news)]:
                 result: Turn | SubagentError | None
                 try:
-                    result = (None if wait in begun else wait.begin()) or wait.look(feed)
+                    result = (None if wait in begun else wait.begin()) or wait.look(feed, stalls)
                 except SubagentError as error:
                     result = error
                 begun.add(wait)
@@ -177,6 +181,7 @@ def as_they_end(
                 if progress and (len(waits) > 1 or not result):
                     progress(wait.status())
             late = deadline is not None and time.monotonic() >= deadline
+            ended.update(_stuck([wait for wait in remaining if wait not in ended], stalls))
             questions = _questions([wait for wait in remaining if wait not in ended])
             due = [wait for wait in remaining if wait in ended]
             if in_order and not (late or questions):
@@ -198,6 +203,19 @@ def as_they_end(
                 raise WaitTimeoutError("timed out: " + "; ".join(_doing(wait.status()) for wait in remaining))
             yield Idle.of(feed, None if deadline is None else deadline - time.monotonic())
             news = feed.wait(0)
+
+
+def _stuck(waits: Sequence[Wait], stalls: Stalls) -> dict[Wait, SubagentError]:
+    """Those that wait for an interrupted run, once none of the others can move either."""
+    if not all(wait.journal.state.order.awaits or wait.journal.state.open_question for wait in waits):
+        return {}
+    found: dict[Wait, SubagentError] = {}
+    for wait in waits:
+        if error := stalls.obstacle(wait.run, wait.journal.state):
+            found[wait] = error
+        elif not questions_before(wait.run.session.home, wait.run.handle, wait.journal.state):
+            return {}
+    return found
 
 
 def _questions(waits: Sequence[Wait]) -> list[Question]:

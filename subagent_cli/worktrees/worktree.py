@@ -1,7 +1,7 @@
 """A child's worktree: making it, and telling what in it is the child's work."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -200,10 +200,11 @@ class Worktree:
             rewrite(self.repository.files, [each.undone for each in state.running.swapped])
             self.storage.change(self.handle, WorktreeState.swap_back)
 
-    def end_command(self, *, was_killed: bool = False) -> list[str]:
+    def end_command(self, *, was_killed: bool = False, guards: Callable[[str], bool] = lambda _: False) -> list[str]:
         """Returns the files of the child's that it has changed. They are put back, unless a check writes them whole.
 
-        After a kill they stay as they are, since a person may have written in them meanwhile.
+        So are the other files that `guards` names, which a check must not change for the next. After a kill
+        they stay as they are, since a person may have written in them meanwhile.
         """
         if not ((state := self.read()) and (running := state.running)):
             return []
@@ -214,6 +215,9 @@ class Worktree:
         touched = [each.change.path for each in made if each.was_work]
         outputs = {each.change.path for each in (*state.by_products, *made) if each.is_output}
         overwritten = [each for each in made if each.was_work and each.change.path not in outputs]
+        if running.kind == "check":
+            others = (each for each in made if not each.was_work and each.change.old_mode != ABSENT)
+            overwritten += [each for each in others if guards(each.change.path)]
         if overwritten and (state.packed or not was_killed):
             rewrite(self.repository.files, [each.change.undone for each in overwritten])
             made = [each for each in made if each not in overwritten]

@@ -89,6 +89,14 @@ def test_a_run_with_no_check_cannot_bend_that_of_land(queue):
     assert queue.land("cheat", branch="alone", check="sh run.sh") == {"cheat": "landed"}
 
 
+def test_a_check_that_rewrites_the_tests_does_not_do_so_for_the_next(queue):
+    queue.commit(**{"run.sh": "sh tests/a.sh\n", "tests/a.sh": "false\n"})
+    child = queue.add("cheat", "echo 'echo true > tests/a.sh' > run.sh")
+    child.turn("true", check="sh run.sh")
+    assert (child.path / "tests/a.sh").read_text() == "false\n"
+    assert "protected files: run.sh" in queue.land(check="sh run.sh")["cheat"]
+
+
 def test_a_dependency_that_a_child_has_installed_comes_along_where_no_set_up_would_bring_it(queue):
     queue.commit(**{"package.json": "{}"})
     queue.write("node_modules/runner", "the user's")

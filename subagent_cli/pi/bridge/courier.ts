@@ -11,14 +11,15 @@ type Message = Parameters<ExtensionAPI["sendMessage"]>[0];
 
 const MESSAGE_TYPE = "subagent";
 const RETRY_MS = 50;
-const STUCK_MS = 10_000;
+/** About ten seconds. They are counted, and not timed, since the machine may sleep. */
+const STUCK_TRIES = 200;
 
 export class Courier {
 	private waiting: Message[] = [];
 	/** Given to Pi and not yet seen in the conversation. */
 	private delivered = 0;
 	/** A message was given to an idle Pi, which has not started on it yet. */
-	private starter?: { details: unknown; since: number };
+	private starter?: { details: unknown; tries: number };
 	private running = false;
 	private signal?: AbortSignal;
 	private settling = false;
@@ -136,13 +137,13 @@ export class Courier {
 		if (!context || this.worker.dying || this.undecided) return;
 		if (this.starter) {
 			// Pi reports a run that fails to start on its screen only.
-			if (!context.isIdle()) this.starter.since = performance.now();
-			if (performance.now() - this.starter.since > STUCK_MS) return this.worker.tell("stuck");
+			this.starter.tries = context.isIdle() ? this.starter.tries + 1 : 0;
+			if (this.starter.tries > STUCK_TRIES) return this.worker.tell("stuck");
 		} else if (this.running) {
 			for (const message of this.waiting.splice(0)) this.hand(message);
 		} else if (this.waiting.length && context.isIdle()) {
 			const message = this.waiting.shift()!;
-			this.starter = { details: message.details, since: performance.now() };
+			this.starter = { details: message.details, tries: 0 };
 			this.hand(message);
 		}
 		// No event says that Pi has become idle again, after a compaction for one.

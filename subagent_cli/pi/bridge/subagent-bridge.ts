@@ -1,5 +1,6 @@
 /** Loaded into every child's Pi. It relays between Pi and the worker, which makes every decision. */
 import { resolve } from "node:path";
+import * as ai from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { Courier } from "./courier.ts";
 import type { Goal } from "./goal.ts";
@@ -105,9 +106,15 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	});
 
 	// Pi waits for the worker's word before each model request and each tool call.
+	let hasNoTools = false;
 	pi.on("context", async (_event, ctx) => {
-		if (!(await worker.ask("request"))?.allow) ctx.abort();
+		const answer = await worker.ask("request");
+		hasNoTools = answer?.no_tools;
+		if (!answer?.allow) ctx.abort();
 	});
+	pi.on("before_provider_request", ({ payload }, { model }) => (hasNoTools ? withoutCalls(payload as Fields, model?.api ?? "") : undefined));
+	// What the worker delivers now is in the very next request.
+	pi.on("turn_end", async ({ toolResults }) => void (toolResults.length && (await worker.ask("stepped"))));
 	pi.on("tool_call", async ({ toolName, input }, { signal, cwd }) => {
 		if (isDeeper(input, DEEPEST)) return { block: true, reason: "Denied: its arguments are nested too deeply." };
 		const withdraw = () => worker.tell("withdrawn");
@@ -146,6 +153,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	pi.on("message_end", ({ message }) => {
 		// The entry is written after this handler.
 		const failed = message.role === "assistant" && message.stopReason === "error";
+		if (failed && ai.isRetryableAssistantError?.(message) && !ai.isContextOverflow(message)) worker.tell("retryable");
 		setImmediate(() => worker.tell("entry", { role: message.role, error: failed ? message.errorMessage : undefined }));
 	});
 	pi.on("session_before_compact", async () => ((await worker.ask("compacting"))?.allow ? undefined : { cancel: true }));
@@ -171,6 +179,15 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	};
 	pi.on("session_before_switch", stay);
 	pi.on("session_before_fork", stay);
+}
+
+/** The tools stay in the request, since a provider may refuse earlier calls without them. Bedrock has no such choice. */
+function withoutCalls(payload: Fields, api: string): Fields {
+	if (payload.config?.tools) return { ...payload, config: { ...payload.config, toolConfig: { functionCallingConfig: { mode: "NONE" } } } };
+	if (!payload.tools?.length) return payload;
+	if (api.startsWith("anthropic")) return { ...payload, tool_choice: { type: "none" } };
+	if (api.startsWith("mistral")) return { ...payload, toolChoice: "none" };
+	return api.includes("openai") ? { ...payload, tool_choice: "none" } : payload;
 }
 
 function isDeeper(value: unknown, levels: number): boolean {

@@ -15,12 +15,11 @@ from ...store.files import remove
 from ...store.journal import Journal
 from ...store.paths import RunFolder
 from ...store.settings import load_settings
-from ...system import tmux
-from ...system.caller import Caller
+from ...system import clock, tmux
+from ...system.caller import PROCESS, Caller
 from ...system.loop import Loop, Peer
 from ..custody import Custody
-from ..handoff import Offer, send_handoff
-from ..launch import START_TIMEOUT
+from ..handoff import START_TIMEOUT, Offer, send_handoff
 from ..pane import waiting_notice
 from ..recorder import Recorder
 from .seat import Seat, new_pane
@@ -32,7 +31,8 @@ class Held:
         self.custody = Custody(loop, self.journal, self.settings, offer.handoff, self._on_line)
         self.since = time.time()
         self.seat: Seat | None = None
-        self.due_at = float("inf")
+        self.due_at = self.start_by = float("inf")
+        """The first is on the wall's clock, and the second on that of the time awake."""
         self.is_visited = self.has_hung_up = False
         self._loop, self._on_news = loop, on_news
         self._door: socket.socket | None = None
@@ -41,6 +41,11 @@ class Held:
     @property
     def is_starting(self) -> bool:
         return self._door is not None
+
+    @property
+    def has_server(self) -> bool:
+        """Whether the tmux server of its pane is still there. The last session takes its server along."""
+        return bool(self.seat and tmux.is_running(PROCESS, self.seat.where.socket, self.seat.where.server))
 
     def sit(self, where: tmux.PaneAddress, pipe: int) -> None:
         """The seat has a copy of `pipe`."""
@@ -72,11 +77,11 @@ class Held:
         self.custody.tell()
 
     def start_worker(self) -> None:
-        """It takes the run over when it has loaded. One that does not ends its pane, or is given up at `due_at`."""
+        """It takes the run over when it has loaded. One that does not ends its pane, or is given up at `start_by`."""
         seat = self.get_seat()
         self._door = sockets.listen(self.run.launch_socket)
         self._loop.watch(self._door.fileno(), self._hand_over)
-        self.due_at = time.time() + START_TIMEOUT
+        self.due_at, self.start_by = 0.0, clock.now() + START_TIMEOUT
         seat.start_worker()
 
     def leave(self, failure: Cause | None = None) -> None:

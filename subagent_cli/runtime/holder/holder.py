@@ -1,30 +1,36 @@
 """The holder's life: it takes runs that only wait, and starts the worker of each as soon as it has more to do.
 
-It leaves when it has none. If it is killed, its runs read `interrupted`, as when their workers are.
+It also guards the workers of plans, and leaves when it has no run of either kind.
 """
 
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
+from ...core import decisions
 from ...core.admission import waiting
 from ...core.errors import SubagentError
 from ...core.failures import Cause
+from ...core.settings import Settings
 from ...session.family import is_over
 from ...session.slots import in_line
 from ...store import line, parents
 from ...store.files import allow_many_files, remove
+from ...store.journal import Journal
 from ...store.paths import SessionFolder
-from ...system import tmux
+from ...store.settings import load_settings
+from ...system import clock, tmux
 from ...system.caller import PROCESS
 from ...system.loop import Loop
 from ..handoff import SEATS, Offer, accept_offer, receive_offer
 from .awaited import Awaited
+from .guard import Guard, Ward
 from .held import Held
 from .pausing import Pausing
+from .wakefulness import Wakefulness
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
 _RUNS_A_SECOND = 200  # With more runs, a round of them all comes less often.
@@ -44,17 +50,22 @@ class Holder:
         """The runs that need a worker but no slot, such as to record a failure. Only a few start at once."""
         self._starting: set[Held] = set()
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
+        self._guard, self._wakefulness = Guard(self._loop, session), Wakefulness()
         self._room = allow_many_files(_FILES) // _FILES_A_RUN
         self._look_at = time.time() + _SLOW_TIMER
 
     def serve(self) -> None:
         self._loop.watch(self._door.fileno(), self._receive)
         self._loop.wait(_SLOW_TIMER)
-        while self._held:
+        while self._has_runs:
             self._work()
-            if self._held:
+            if self._has_runs:
                 self._loop.wait(0 if self._urgent or self._due else min(self._look_at - time.time(), _SLOW_TIMER))
         remove(self._session.holder_socket)
+
+    @property
+    def _has_runs(self) -> bool:
+        return bool(self._held) or self._guard.is_busy
 
     def _work(self) -> None:
         period = max(_SLOW_TIMER, len(self._held) / _RUNS_A_SECOND)
@@ -71,6 +82,7 @@ class Holder:
             self._guarded(held, self._step)
         while self._errands and len(self._starting) < _ERRANDS and not self._urgent:
             self._guarded(next(iter(self._errands)), self._start)
+        self._guard.look()
         if self._held and not self._has_seat():
             self._on_news(next(iter(self._held.values())))
 
@@ -94,7 +106,13 @@ class Holder:
             return
         with connection:
             if len(self._held) < self._room and (received := receive_offer(connection)):
-                offer, (lock, server, *pipe) = received
+                offer, descriptors = received
+                if offer.only_guards:
+                    with suppress(SubagentError):
+                        self._add_ward(offer, load_settings(self._session.run(offer.handle)), connection.dup())
+                        accept_offer(connection)
+                    return
+                lock, server, *pipe = descriptors
                 try:
                     held = self._seated(offer, pipe)
                 except (SubagentError, OSError):  # Its own worker will say what is wrong.
@@ -109,10 +127,17 @@ class Holder:
                 if earlier := self._held.get(offer.handle):
                     self._forget(earlier)
                 self._held[offer.handle] = held
+                self._guard.discard(offer.handle)
                 self._guarded(held, self._awaited.add)
                 self._on_news(held)
                 if self._pausing.learn(held):
                     self._reconsider()
+
+    def _add_ward(self, offer: Offer, settings: Settings, connection: socket.socket | None = None) -> None:
+        if settings.plan:
+            self._guard.add(Ward(offer, settings.plan, settings.config.keep_awake), connection)
+            if settings.config.keep_awake:
+                self._wakefulness.keep(offer.handoff.environment)
 
     def _seated(self, offer: Offer, pipe: list[int]) -> Held:
         own, others = offer.handoff.environment, (each.offer.handoff.environment for each in self._held.values())
@@ -151,6 +176,8 @@ class Holder:
     def _forget(self, held: Held) -> None:
         if self._held.get(held.run.handle) is held:
             del self._held[held.run.handle]
+            if held.start_by < float("inf"):
+                self._add_ward(held.offer, held.settings)
         self._errands.pop(held, None)
         held.clear_up()
         self._starting.discard(held)
@@ -158,7 +185,9 @@ class Holder:
 
     def _step(self, held: Held) -> None:
         journal, custody = held.journal, held.custody
-        if custody.must_leave() or held.has_hung_up or (held.is_starting and time.time() > held.due_at):
+        if custody.must_leave() or held.has_hung_up or clock.now() > held.start_by:
+            if held.has_hung_up and not (held.is_starting and held.has_server):
+                journal.decide(decisions.hang_up)
             held.leave()
             return
         if held.is_starting:
@@ -205,6 +234,7 @@ class Holder:
         spawners = {held.settings.family.parent for held in self._held.values()}
         ended = {handle for handle in spawners if handle and is_over(self._session.run(handle))}
         self._awaited.look_again()
+        self._wakefulness.keep(next(self._at_work(), None))
         for handle, held in self._held.items():
             if (number := numbers.get(handle)) and held.seat and held.custody.waits_for != in_line(number):
                 held.custody.waits_for = in_line(number)
@@ -216,6 +246,16 @@ class Holder:
                 self._due[held] = None
             else:
                 self._look_at = min(self._look_at, held.due_at)
+
+    def _at_work(self) -> Iterator[Mapping[str, str]]:
+        """The environment of each run for which the machine is to stay awake."""
+        for held in self._held.values():
+            if held.settings.plan and held.settings.config.keep_awake and held.journal.state.goes_on_alone:
+                yield held.offer.handoff.environment
+        for handle, ward in self._guard.wards.items():
+            with suppress(SubagentError):
+                if ward.keeps_awake and Journal(self._session.run(handle)).refresh().goes_on_alone:
+                    yield ward.offer.handoff.environment
 
 
 def _size(path: str) -> int:

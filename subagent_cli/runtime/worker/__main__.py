@@ -43,7 +43,7 @@ def _equip(jobs: Jobs, journal: Journal, settings: Settings, handoff: Handoff) -
     if own:
         from .preparation import Preparation
 
-        preparation = Preparation(jobs.loop, journal, settings, surroundings, own)
+        preparation = Preparation(jobs, settings, surroundings, own)
     if settings.must_prove:
         from .proof import Proof
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from ...core.permissions import scope_of
 from ...core.settings import Settings
 from ...store.grants import is_granted
 from ...store.journal import Journal
+from ...system import clock
 from ...system.loop import Loop
 from .job import Job
 from .surroundings import Surroundings
@@ -34,6 +34,10 @@ class Approver:
         self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
         self._needs_approval = {tool.lower() for tool in settings.all_asked}
         self._held: list[_HeldCall] = []
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
 
     def ask(self, call: Call, path: str | None, decide: Callable[[str | None], None]) -> None:
         """`decide` gets None, or the reason for a refusal."""
@@ -61,7 +65,7 @@ class Approver:
                 return None
             if approved:
                 return self._decide(held, True, "reviewer")
-            held.asked_at = time.monotonic()
+            held.asked_at = clock.now()
             self._journal.append(held.asked)
         if self._loop.passed(held.asked_at + self._settings.config.approval_timeout):
             return self._decide(held, False, "timeout", "nobody approved this call in time")

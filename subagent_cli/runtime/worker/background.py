@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -66,6 +67,18 @@ def _own_seconds(process: Process) -> float:
     with if_still_there():
         return sum(process.cpu_times()[:4])  # The last two are those of its children that have ended.
     return 0.0
+
+
+def is_pi_or_sandbox(run: RunFolder, process: Process) -> bool:
+    """These do something even while a command hangs. Pi, and any wrapper of it, is in the worker's POSIX session."""
+    return _serves_tools(run, process) or (os.getsid(process.pid) == os.getsid(0) and _has_terminal(process))
+
+
+def _has_terminal(process: Process) -> bool:
+    """What Pi starts, such as an MCP server, has pipes instead."""
+    with suppress(OSError):
+        return os.path.samefile(f"/proc/{process.pid}/fd/1", "/proc/self/fd/1")
+    return process.ppid() == os.getpid()
 
 
 def _is_sandbox(run: RunFolder, process: Process) -> bool:

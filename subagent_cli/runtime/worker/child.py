@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import time
 from contextlib import suppress
 
 from ...core.errors import RunError
@@ -14,6 +13,7 @@ from ...pi.packages import first_missing
 from ...store import locks
 from ...store.files import open_private
 from ...store.paths import RunFolder
+from ...system import clock
 from ...system.processes import await_login
 from ...system.programs import start
 from .surroundings import Surroundings
@@ -24,7 +24,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 class Child:
     def __init__(self, run: RunFolder, settings: Settings, surroundings: Surroundings) -> None:
         self._run = run
-        self.started_at = time.monotonic()
+        self.started_at = clock.now()
         if not os.path.isdir(settings.cwd):
             raise RunError(f"the run's folder {settings.cwd} is gone")
         if missing := first_missing(settings.all_mandatory):

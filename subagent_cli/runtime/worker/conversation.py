@@ -1,6 +1,5 @@
 """The talk with one Pi: what it is given, and what is done about each thing that it says."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 from ...core import decisions
@@ -8,7 +7,7 @@ from ...core import events as ev
 from ...core.calls import listed, no_images, one_line, summarize_call
 from ...core.entries import Call
 from ...core.errors import RunError
-from ...core.failures import Response
+from ...core.failures import Cause, Response
 from ...core.models import Usable
 from ...core.settings import Settings
 from ...core.state import message_kind
@@ -17,8 +16,9 @@ from ...pi.tools import READING_TOOLS, WRITING_TOOLS
 from ...pi.wire import Bridge, Settling
 from ...session.after import task_text
 from ...store.files import check_room
+from ...system import clock
 from ...system.loop import Peer
-from ...system.processes import MARK
+from ...system.processes import MARK, kill
 from ..followers import Followers
 from .approvals import Approver
 from .background import end_job_of
@@ -27,10 +27,18 @@ from .guards import Guards
 from .startup import Startup
 from .surroundings import Surroundings
 from .turns import Turns
+from .watchdog import Hang, Watchdog
 
 _AFTER_A_COMPACTION = "You were cut off so that the conversation could be compacted. Go on with the task."
 _AFTER_A_WAIT = "You were cut off because the model could not be reached. Go on with the task."
 _JOBS_ENDED = "Since your last reply, what you had left running in the background was ended"
+_IN_A_LOOP = (
+    "You have made {loop}\nDoing that again will change nothing. Try another way, or give your final answer, "
+    "and say there what is left."
+)
+_LAST_WORD = (
+    "Your turn is ending, since {cause}\nYou can call no more tools. Say now what is done, and what is left to do."
+)
 _AFTER_A_CRASH = (
     "You were interrupted and have been restarted. Your last tool call may or may not have run: "
     "check before you repeat it. Then finish the task."
@@ -50,8 +58,11 @@ class Conversation:
         guards: Guards,
         approvals: Approver,
         followers: Followers,
+        watchdog: Watchdog,
+        carry_on: str | None,
     ) -> None:
-        self.child = child
+        """`carry_on` is what to tell a child whose last Pi we have ended in the middle of a turn."""
+        self.child, self.watchdog = child, watchdog
         self.peer: Peer | None = None
         worktree = surroundings.worktree
         has_snapshot = bool(worktree and worktree.has_snapshot)
@@ -74,12 +85,17 @@ class Conversation:
         self._followers, self._startup = followers, startup
         self._folder = turns.verifier.proof and turns.verifier.proof.folder
         self._notices: dict[str | None, None] = dict.fromkeys(surroundings.warnings())
-        self._carry_on = _AFTER_A_CRASH
+        self._carry_on, self._news = _AFTER_A_CRASH, carry_on
+        self._hang: Hang | None = None
+        self._last_word: Cause | None = None
+        """Why the turn is ending, while the child may still say where it stands."""
+        self._may_speak = False
         self._overflowed = self._held_back = False
         self._given_to_pi: set[str | None] = set()
         self._lengths: list[int] = []
         self._aborted_at: float | None = None
         self._footer: str | None = None
+        self._output = ""
         self._goal: str | None = None
         self._jobs_to_tell = self._journal.state.process.ended_jobs
 
@@ -148,16 +164,43 @@ class Conversation:
             return None
         if (reading := self._turns.work().reading).answered:
             return self._turns.verifier.fix_due(reading)
+        if news := self._news:
+            self._news = None
+            return news
         has_waited = (state.pauses.since or state.model.detour or state.turn.faults) and not reading.in_call
         return reading.reminder or (_AFTER_A_WAIT if has_waited else self._carry_on)
 
     def abort(self) -> float:
         """Tell Pi to abort. Returns when it was first told to."""
         if self._aborted_at is None:
-            self._aborted_at = time.monotonic()
+            self._aborted_at = clock.now()
             self.bridge.abort()
         self._approvals.deny_all("the turn was aborted")
         return self._aborted_at
+
+    def cut_if_hung(self) -> float | None:
+        """Abort a call or a reply that has been silent for too long. Returns when that was done."""
+        if self._aborted_at is None and (hang := self.watchdog.hang()):
+            self._hang, self._last_word = hang, None
+            self.abort()
+            kill(hang.processes)
+        return self._hang and self._aborted_at
+
+    def after_hang(self) -> str | None:
+        """It has stopped since it was cut. Returns what to tell the child."""
+        hang, self._hang = self._hang, None
+        if hang and hang.kind == "reply":
+            self._turns.stall(hang.words)
+        if not hang or hang.kind == "reply":
+            return None
+        if (loop := self.watchdog.calls_end(was_cut=True)) and loop.is_too_many:
+            self._journal.decide(decisions.end_loop, str(loop))
+        return hang.words
+
+    @property
+    def has_last_word(self) -> bool:
+        is_ours = self._last_word is not None and self._last_word == self._journal.state.aborts_for
+        return is_ours and self.is_working and not self._turns.is_out_of_time
 
     # What it says
 
@@ -176,6 +219,11 @@ class Conversation:
         self._notices |= dict.fromkeys([notice, self._turns.routing.resolve(model, usable)])
         self.must_restart |= not accepted
         return accepted
+
+    def has_no_key(self, trouble: str) -> None:
+        """Where the run can get past that, its first request fails, and is routed like any other."""
+        if not self._turns.routing.can_get_past(trouble):
+            raise RunError(f"{trouble}; set the API key, or run `pi` and use /login")
 
     def ready(self, model: str | None, thinking: str | None, notice: str | None) -> None:
         self._followers.begin_reply()
@@ -220,6 +268,10 @@ class Conversation:
             self._surroundings.rebuild_warnings = []
             self._journal.append(*map(ev.Warned, warnings))
         self._followers.begin_reply()
+        self.watchdog.alive()
+        if self.has_last_word:
+            may_speak, self._may_speak = self._may_speak, False
+            return may_speak
         if not (self._journal.state.question or self._turns.may_request()):
             return False
         state, routing = self._journal.state, self._turns.routing
@@ -228,8 +280,20 @@ class Conversation:
         self._held_back = bool(state.question) or not routing.may_request()
         return not self._held_back
 
+    def stepped(self) -> None:
+        self._catch_up()
+        if self._hang:
+            return
+        loop = self.watchdog.calls_end()
+        if self._turns.reaches_last_word(str(loop) if loop and loop.is_too_many else None):
+            self._last_word, self._may_speak = self._journal.state.aborts_for, True
+            self.bridge.deliver(None, _LAST_WORD.format(cause=self._last_word))
+        elif loop and not self._journal.state.is_aborting:
+            self.bridge.deliver(None, _IN_A_LOOP.format(loop=loop))
+
     def wants_compaction(self) -> bool:
         self._catch_up()
+        self.watchdog.alive()
         self._activity.note("compacting")
         return self._turns.may_spend()
 
@@ -240,6 +304,9 @@ class Conversation:
     def responded(self, response: Response) -> None:
         self._turns.routing.response = response
 
+    def would_retry(self) -> None:
+        self._turns.routing.response = self._turns.routing.response._replace(is_retried=True)
+
     def asks(self, question: str) -> str | None:
         self._catch_up()
         with self._journal.locked() as state:
@@ -249,12 +316,13 @@ class Conversation:
 
     def wants_tool(self, call: Call, path: str | None, decide: Callable[[str | None], None]) -> None:
         self._recorder.catch_up()
-        self._activity.note(summarize_call(*call))
+        self._activity.note(summary := summarize_call(*call))
         if call.tool not in (*READING_TOOLS, *WRITING_TOOLS):
             self._surroundings.before_command()
             if self._folder:
                 self._folder.before_call()
-        if reason := self._guards.refusal(call, path):
+        self.watchdog.call_begins(summary)
+        if reason := "your turn is over." if self._last_word else self._guards.refusal(call, path):
             decide(f"Denied: {reason}")
         else:
             self._approvals.ask(call, path, decide)
@@ -285,17 +353,23 @@ class Conversation:
 
     def wrote(self, text: str) -> None:
         self._activity.note("writing")
+        self.watchdog.alive()
         self._followers.stream(text)
 
     def is_alive(self) -> None:
         self._activity.note()
+        self.watchdog.alive()
 
     def printed(self, output: str) -> None:
         self._activity.note()
+        if output != self._output:  # A tool may report the same again, as a timer does.
+            self._output = output
+            self.watchdog.alive()
         self._followers.show_output(output)
 
     def stored(self, *, is_reply: bool, error: str | None) -> None:
         self._catch_up()
+        self.watchdog.alive()
         if is_reply:
             self._followers.begin_reply()
         if error:
@@ -317,9 +391,11 @@ class Conversation:
     def settled(self, how: Settling) -> None:
         self._catch_up()
         self._surroundings.after_work()
-        cut_by = "worker" if self._held_back and how.cut_by != "person" else how.cut_by
+        cut_by = "worker" if (self._held_back or self._hang) and how.cut_by != "person" else how.cut_by
         self._aborted_at, self._overflowed, self._held_back = None, how.overflowed, False
         self._carry_on = {"compaction": _AFTER_A_COMPACTION, "worker": _AFTER_A_WAIT}.get(cut_by or "", _AFTER_A_CRASH)
+        self._last_word, self._news = None, self.after_hang()
+        self.watchdog.calls_end()
         if not how.cut_by:
             self._check_transcript()
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from ...checks.ports import Lease
+from ...checks.protected import is_test_or_setting
 from ...core import events as ev
 from ...core.calls import listed
 from ...core.changes import Change
@@ -139,6 +140,6 @@ class OwnWorktree:
 
     def _end_command(self, *, was_killed: bool = False) -> None:
         with storing((tree := self.tree).path):
-            changed = tree.end_command(was_killed=was_killed)
+            changed = tree.end_command(was_killed=was_killed, guards=is_test_or_setting)
         if changed and self._journal.state.turn:
             self._journal.append(ev.Warned(f"the check's own changes will not land: {listed(changed)}"))

@@ -3,15 +3,16 @@
 import os
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
 from ...store import locks, sockets
 from ...store.files import open_private
 from ...store.paths import RunFolder, SessionFolder
+from ...system import clock
+from ...system.orphans import not_adopting
 from ...system.processes import HOLDER_MODULE
 from ..handoff import Offer, offer_to_holder
-from ..launch import START_TIMEOUT, WAITING_PIPE, waiting_command
+from ..launch import WAITING_PIPE, waiting_command
 
 _AGAIN = 0.5
 
@@ -24,9 +25,9 @@ class Parking:
 
     def park(self, offer: Offer) -> None:
         """Offer the run to the holder. This returns only if none takes it, and the worker then keeps the run."""
-        run, self.not_before = self._run, time.monotonic() + _AGAIN
+        run, self.not_before = self._run, clock.now() + _AGAIN
+        self.start_holder()
         try:
-            self._start_holder(run.session)
             ours, holders = os.pipe()
         except OSError:
             return
@@ -36,8 +37,12 @@ class Parking:
         os.close(ours)
         os.close(holders)
 
-    def _start_holder(self, session: SessionFolder) -> None:
+    def start_holder(self) -> None:
         """It is started from a pane, so that it lives where the workers do, and not in a command's process tree."""
+        with suppress(OSError), not_adopting():
+            self._start_holder(self._run.session)
+
+    def _start_holder(self, session: SessionFolder) -> None:
         if not self._can_start_holder or (lock := locks.acquire(session.holder_lock, timeout=0)) is None:
             return
         self._can_start_holder = False
@@ -45,7 +50,6 @@ class Parking:
             open(lock),
             sockets.listen(session.holder_socket) as door,
             open(open_private(session.holder_log, os.O_WRONLY | os.O_APPEND), "w") as log,
-            suppress(subprocess.TimeoutExpired),
         ):
             command = [sys.executable, "-E", "-P", "-m", HOLDER_MODULE, str(lock), str(door.fileno()), session.path]
             started = subprocess.run(
@@ -56,6 +60,5 @@ class Parking:
                 cwd="/",
                 pass_fds=[lock, door.fileno()],
                 start_new_session=True,
-                timeout=START_TIMEOUT,
             )
             self._can_start_holder = not started.returncode

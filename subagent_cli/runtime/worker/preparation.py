@@ -4,17 +4,15 @@ import os
 from contextlib import suppress
 
 from ...core import events as ev
-from ...core.calls import failure_of, one_line
+from ...core.calls import one_line
 from ...core.errors import RunError, SubagentError
 from ...core.settings import Settings
 from ...store.files import storing
-from ...store.journal import Journal
-from ...system.loop import Loop
 from ...worktrees import packing, runs
 from ...worktrees.opening import exclusive
 from ...worktrees.removal import user_of
 from ...worktrees.state import Packed
-from .job import Job
+from .job import Job, Jobs
 from .own_worktree import OwnWorktree
 from .surroundings import Surroundings
 
@@ -22,10 +20,9 @@ from .surroundings import Surroundings
 class Preparation:
     """Only its end is journalled, so after a crash or a failure it is simply done again."""
 
-    def __init__(
-        self, loop: Loop, journal: Journal, settings: Settings, surroundings: Surroundings, own: OwnWorktree
-    ) -> None:
-        self._loop, self._journal, self._settings, self._surroundings = loop, journal, settings, surroundings
+    def __init__(self, jobs: Jobs, settings: Settings, surroundings: Surroundings, own: OwnWorktree) -> None:
+        self._jobs, self._loop, self._journal = jobs, jobs.loop, jobs.journal
+        self._settings, self._surroundings = settings, surroundings
         self._own, self._setup = own, settings.in_worktree.setup
         self._job: Job | None = None
         self._unpacked: Packed | None = None
@@ -44,12 +41,13 @@ class Preparation:
             self._begin()
         if (job := self._job) and self._setup:
             is_late = settings.limits.max_time and self._loop.passed(job.started_at + settings.limits.max_time)
-            if (status := job.status()) is None and not is_late:
+            if not ((ended := job.exit()) or is_late):
                 return
             self.cancel()
-            if status is None:
+            if not ended:
                 self._fail(f"the set-up `{self._setup}` took longer than --max-time")
-            elif failure := failure_of("set-up", self._setup, status, job.output):
+            elif failure := ended.failure("set-up", self._setup):
+                self._jobs.note_cut(one_line(f"set-up: {self._setup}"), ended)
                 self._fail(failure + self._surroundings.explained(job.output))
         if settings.item is not None:
             with storing((tree := self._own.tree).path):
@@ -101,7 +99,7 @@ class Preparation:
             with storing(tree.path):
                 tree.begin_command("set-up", self._setup, settings.cwd)
             try:
-                self._job = Job(self._loop, run, self._surroundings.setup(self._setup))
+                self._job = Job(self._loop, run, self._surroundings.setup(self._setup), max_quiet=settings.max_quiet)
             except OSError as error:
                 raise RunError(f"cannot run the set-up in {settings.cwd}: {error.strerror}") from error
 

@@ -10,7 +10,7 @@ from ...checks.originals import Dependence, Made, Touched
 from ...checks.own_folder import OwnFolder
 from ...core import decisions
 from ...core import events as ev
-from ...core.calls import failure_of, one_line
+from ...core.calls import one_line
 from ...core.changes import Change
 from ...core.decisions import Passed, Refused
 from ...core.errors import SubagentError
@@ -56,11 +56,13 @@ class Proof:
             self.folder.drop_copy()
 
     def prove(self, reply: str, json: str | None) -> Generator[float, None, Passed | Refused]:
-        made, tree = self._made()
+        made, tree = self._made() if self._worktree else (None, None)
         with storing(answer := self._journal.run.answer):
             replace_file(answer, f"{json or reply}\n".encode(errors="replace"), durable=False)
         if self._check and (failure := (yield from self._attempt(None, ()))):
             return Refused(failure, f"Fix the cause, not the check. {_AGAIN}")
+        if self.folder:  # The check may have changed the tests too.
+            made = self.folder.made()
         touched, needed, strays = Touched(), None, list[Change]()
         if made:
             rest = made._replace(base=with_accepted(made.git, self._journal, made.base, made.tree))
@@ -83,9 +85,7 @@ class Proof:
         )
 
     def _made(self) -> tuple[Made | None, str | None]:
-        """What the child has made, and in a worktree the tree of its work."""
-        if self.folder:
-            return self.folder.made(), None
+        """What the child has made in its worktree, and the tree of its work."""
         assert self._worktree
         work, tree = self._worktree.work(), self._worktree.tree
         with_settings = originals.with_ignored(tree.git, tree.path, work.delta.tree, work.ignored)
@@ -167,10 +167,10 @@ class Proof:
         assert self._check
         self.waits_for_port = False
         activity = f"check{', with the original tests' if swap else ''}: {self._check}"
-        status, output = yield from self._jobs.run(one_line(activity), program)
-        note = self._surroundings.explained(output)
+        ended = yield from self._jobs.run(one_line(activity), program)
+        note = self._surroundings.explained(ended.output)
         self._surroundings.after_work()
-        failure = failure_of("check", self._check, status, output)
+        failure = ended.failure("check", self._check)
         return failure and failure + note
 
     def _wait_for_port(self, activity: str) -> None:

@@ -66,6 +66,10 @@ class Routing:
             self._record(self._fault)
         return False
 
+    def can_get_past(self, trouble: str) -> bool:
+        """Whether the run can go on though its model has no key: on a fallback, or since this will pass."""
+        return bool(self._fallbacks) or (self._is_on and fault_of(trouble, Response(), time.time()).passes)
+
     def rule_out(self, reason: str) -> None:
         """The current model cannot serve the open turn."""
         self._record(Fault("account", reason))
@@ -78,7 +82,10 @@ class Routing:
         fault = self._fault or fault_of(error, self.response, time.time())
         if trouble and (other := fault_of(trouble, self.response, time.time())).kind != "request":
             fault = other
-        fault = fault._replace(message="; ".join(filter(None, [error, trouble])))
+        return self.meet(fault._replace(message="; ".join(filter(None, [error, trouble]))))
+
+    def meet(self, fault: Fault) -> Cause | None:
+        """Returns the turn's cause, or None if the turn stays open."""
         if not self._is_on or fault.kind == "request":
             return fault.cause()
         if fault.passes:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
 from ...store import line
 from ...store.paths import RunFolder
+from ...system import clock
 from ...system.loop import Loop
 from ..pane import Pane
 from .background import background_jobs, cpu_seconds
@@ -34,11 +34,11 @@ class Sleep:
 
     def expect_visitor(self) -> None:
         """`attach` wakes Pi before it attaches."""
-        self._spared_until = time.monotonic() + _TIME_TO_ATTACH
+        self._spared_until = clock.now() + _TIME_TO_ATTACH
 
     def is_due(self, pi: int) -> bool:
         """While any run waits for a slot, every Pi without one is beyond the limit, and is due at once."""
-        now = time.monotonic()
+        now = clock.now()
         self._idle_since = self._idle_since or now
         expired = self._sleep_after is not None and self._loop.passed(self._idle_since + self._sleep_after)
         if not (expired or line.anyone_waits(self._run.session)) or not self._loop.passed(self._spared_until):
@@ -60,6 +60,6 @@ class Sleep:
             if used < _BUSY * self._watch:
                 return False
             self._watch = min(2 * self._watch, _LONGEST_WATCH, max(self._sleep_after or _LONGEST_WATCH, _FIRST_WATCH))
-        self._spared_until = time.monotonic() + self._watch
+        self._spared_until = clock.now() + self._watch
         self._loop.passed(self._spared_until)  # It wakes then.
         return True

@@ -1,6 +1,5 @@
 """A Pi that has not started as it was asked for is started again: with its settings, and on the right model."""
 
-import time
 from collections.abc import Sequence
 
 from ...core import events as ev
@@ -8,6 +7,7 @@ from ...core.errors import RunError
 from ...core.models import Usable, find_model
 from ...core.settings import Settings
 from ...store.journal import Journal
+from ...system import clock
 
 _LOCK_PATIENCE = 15.0  # Pi takes a lock for stale after ten seconds.
 
@@ -47,8 +47,8 @@ class Startup:
 
     def lost_settings(self, error: str, *, locked: bool) -> None:
         """Raises unless another start may do better."""
-        self._locked_since = self._locked_since or time.monotonic()
-        if not locked or time.monotonic() > self._locked_since + _LOCK_PATIENCE:
+        self._locked_since = self._locked_since or clock.now()
+        if not locked or clock.now() > self._locked_since + _LOCK_PATIENCE:
             raise RunError(f"Pi cannot read its settings, and does not run without them: {error}")
 
     def accepts(

@@ -1,13 +1,12 @@
 """Holding the open turn to its limits, and closing it. What outcome it gets is for `core.decisions` to say."""
 
-import time
-
 from ...core import decisions
 from ...core.decisions import CutBy, TurnSoFar
-from ...core.failures import FailureError
+from ...core.failures import FailureError, Fault
 from ...core.limits import Limits, reached
 from ...core.settings import Settings
 from ...session.spending import Purse
+from ...system import clock
 from ...system.loop import Loop
 from ..recorder import Recorder
 from .activity import TurnClock
@@ -30,6 +29,27 @@ class Turns:
         over_budget = self.purse.refusal()
         self._journal.decide(decisions.check_limits, limits, worked, over_budget)
         return not over_budget and decisions.may_request(self._journal.state, limits, worked)
+
+    def reaches_last_word(self, loop: str | None) -> bool:
+        """Have the turn end, for this loop or at its last step. True if the child may first say where it stands."""
+        state, limits = self._journal.state, self._settings.limits
+        if state.is_aborting or state.question:
+            return False
+        if loop:
+            self._journal.decide(decisions.end_loop, loop)
+        elif limits.max_steps:
+            self._journal.decide(decisions.check_limits, limits, self.activity.worked)
+        cause = self._journal.state.aborts_for
+        return bool(cause and decisions.has_last_word(cause)) and self.may_spend()
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return bool((limit := self._settings.limits.max_time) and self.activity.worked >= limit)
+
+    def stall(self, words: str) -> None:
+        """The reply that was stalled has been aborted."""
+        if self._journal.state.turn and (error := self.routing.meet(Fault("outage", words))):
+            self._journal.decide(decisions.give_up, self.work(), error)
 
     def may_spend(self) -> bool:
         """On a request that is no step of the turn, such as a compaction."""
@@ -55,7 +75,7 @@ class Turns:
         running = is_verifying or (child_works and not self._journal.state.needs_person)
         self.activity.clock(running=running)
         limit = self._settings.limits.max_time
-        if running and limit and self._loop.passed(time.monotonic() + limit - self.activity.worked):
+        if running and limit and self._loop.passed(clock.now() + limit - self.activity.worked):
             self._journal.decide(decisions.check_limits, Limits(max_time=limit), self.activity.worked)
 
     def settle(self, cut_by: CutBy | None, trouble: str | None) -> None:

@@ -98,7 +98,7 @@ class Verifier:
 
     def _misfit(self, schema: str, answer: str) -> Generator[float, None, str | None]:
         program = self._surroundings.program([sys.executable, "-E", "-P", "-c", _VALIDATOR])
-        status, output = yield from self._jobs.run(
+        status, output, _ = yield from self._jobs.run(
             "checking the schema", program, json.dumps([schema, answer]).encode()
         )
         if status == _DOES_NOT_FIT:

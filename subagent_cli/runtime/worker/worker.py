@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core import decisions
 from ...core import events as ev
+from ...core.calls import one_line
 from ...core.errors import InputError, RunError, StorageError, SubagentError
 from ...core.failures import Cause, FailureError
 from ...core.settings import Settings
@@ -22,7 +23,7 @@ from ...store.settings import load_settings
 from ...system import tmux
 from ...system.caller import PROCESS
 from ...system.loop import Loop, Peer
-from ...system.orphans import Orphans
+from ...system.orphans import Orphans, adopt
 from ...system.processes import end_session, find_leftovers, kill
 from ..custody import Custody
 from ..handoff import Handoff, Offer, receive_handoff
@@ -35,12 +36,14 @@ from .child import Child
 from .conversation import Conversation
 from .guards import Guards
 from .job import Jobs
+from .lifeline import Lifeline
 from .parking import Parking
 from .sleep import Sleep
 from .startup import Startup
 from .surroundings import Surroundings
 from .turns import Turns
 from .verifier import Verifier
+from .watchdog import Watchdog
 
 if TYPE_CHECKING:
     from .preparation import Preparation
@@ -70,7 +73,7 @@ class Worker:
         journal.refresh()
         loop = self._loop = Loop()
         in_pane = handoff._replace(environment=in_this_pane(handoff.environment))
-        jobs = Jobs(loop, run, activity := TurnClock(journal))
+        jobs = Jobs(loop, journal, activity := TurnClock(journal), settings.max_quiet)
         surroundings, self._preparation, proof = equip(jobs, journal, settings, in_pane)
         self._surroundings = surroundings
         self._recorder = Recorder(journal, settings)
@@ -85,13 +88,16 @@ class Worker:
         self._terminal = Terminal(0, handoff.tmux_socket, run.tmux_session, PROCESS.env.get("TMUX_PANE", ""))
         self._pane = Pane(loop, self._terminal, self._on_visitor)
         self._parking = Parking(run, lock, server.fileno())
+        guarding = Offer(run.handle, handoff, sys.executable, only_guards=True)
+        self._lifeline = Lifeline(loop, run, self._parking, guarding) if settings.plan else None
         self._sleep = Sleep(loop, self._pane, run, settings.config.sleep_after)
         self._orphans = Orphans(run)
         self._pi: Conversation | None = None
         self._awake_at = time.time()
         self._deaths = 0
+        self._carry_on: str | None = None
         self._wanted = handoff.awake
-        self._hung_up = False
+        self._hung_up = self._lost_terminal = False
         self._name = journal.state.name
 
     def serve(self) -> None:
@@ -99,6 +105,8 @@ class Worker:
         failure: Cause | None = None
         try:
             self._journal.decide(decisions.take_up, self._handoff.tmux_socket)
+            if self._lifeline:
+                self._lifeline.keep()
             self._recorder.take_over()
             if self._verifier.proof:
                 self._verifier.proof.recover()
@@ -120,18 +128,24 @@ class Worker:
 
     def _listen(self) -> None:
         for number in (signal.SIGHUP, signal.SIGTERM):
-            signal.signal(number, lambda *_: setattr(self, "_hung_up", True))
+            signal.signal(number, self._on_signal)
         # Handlers that do nothing still wake the loop, and unlike SIG_IGN are not inherited by Pi.
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, lambda *_: None)
         # Ctrl-Z makes Pi wait for a shell's `fg`, and the pane has no shell.
         signal.signal(signal.SIGTSTP, lambda *_: os.killpg(0, signal.SIGCONT))
 
+    def _on_signal(self, number: int, _: object) -> None:
+        self._hung_up = True
+        self._lost_terminal |= number == signal.SIGHUP
+
     def _step(self) -> bool:
         """Do what is due. False once the worker is to leave."""
         self._orphans.look()
         if self._custody.must_leave() or self._hung_up:
             return False
+        if self._lifeline:
+            self._lifeline.keep()
         if (name := self._journal.state.name) and name != self._name:
             self._name = name
             self._pane.rename(name)
@@ -140,7 +154,9 @@ class Worker:
         if self._pi and self._pi.child.process.poll() is not None:
             self._on_exit(self._pi)
         self._turns.keep_time(child_works=self._child_works)
-        if self._journal.state.is_aborting:
+        if self._pi:
+            self._watch_over(self._pi)
+        if self._journal.state.is_aborting and not (self._pi and self._pi.has_last_word):
             self._abort()
         self._approvals.step()
         if self._child_works:
@@ -158,7 +174,7 @@ class Worker:
         self._wanted = self._wanted and self._journal.state.takes_visitors
         needs_pi = self._journal.state.has_slot or self._wanted
         if needs_pi:
-            self._orphans.adopt(True)
+            adopt(True)
         if needs_pi and self._preparation and not self._is_prepared:
             self._preparation.advance()
             if self._journal.refresh().must_leave:
@@ -170,6 +186,15 @@ class Worker:
             self._attend(self._pi)
         self._turns.keep_time(child_works=self._child_works)
         return bool(self._pi) or self._doze()
+
+    def _watch_over(self, pi: Conversation) -> None:
+        """A Pi that does not heed the abort of a call that hangs is itself what hangs."""
+        if not pi.is_working or self._journal.state.needs_person or self._approvals.is_holding:
+            pi.watchdog.alive()
+        elif (since := pi.cut_if_hung()) and self._loop.passed(since + _ABORT_TIMEOUT):
+            self._end_pi(_HANGUP_GRACE)
+            self._journal.append(ev.Intervened("restart", "Pi was restarted, since it did not respond"))
+            self._carry_on = pi.after_hang()
 
     def _renew_slot(self) -> None:
         """A slot is kept until the turn ends, so a run that has one has no need to look at the line."""
@@ -205,7 +230,7 @@ class Worker:
             self._preparation.cancel()  # A pause may have come in the middle of a set-up.
             self._preparation.pack()
         self._surroundings.close()
-        self._orphans.adopt(False)  # The holder is to be nobody's child.
+        adopt(False)
         if not (self._custody.notifier.is_busy or self._hung_up) and self._loop.passed(self._parking.not_before):
             self._pane.restore()
             handoff = self._handoff._replace(awake=False, had_parent=self._custody.parent_check.had_parent)
@@ -247,7 +272,9 @@ class Worker:
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
         child = Child(self._run, self._startup.settings(), self._surroundings)
         partners = (self._startup, self._turns, self._guards, self._approvals, self._custody.followers)
-        self._pi = Conversation(child, self._settings, self._surroundings, *partners)
+        watchdog = Watchdog(self._loop, self._recorder, self._settings)
+        self._pi = Conversation(child, self._settings, self._surroundings, *partners, watchdog, self._carry_on)
+        self._carry_on = None
 
     def _restart(self) -> None:
         self._end_pi(_STOP_GRACE)
@@ -270,6 +297,8 @@ class Worker:
         self._deaths, failure = decisions.death(state, self._deaths, progressed=progressed, last_words=words)
         if failure:
             raise RunError(failure)
+        if state.is_active and not self._hung_up:
+            self._journal.append(ev.Intervened("restart", f"Pi was restarted, since it had died: {one_line(words)}"))
 
     def _abort(self) -> None:
         if self._preparation:
@@ -302,6 +331,9 @@ class Worker:
     def _leave(self, failure: Cause | None) -> None:
         if self._custody.is_gone:
             return
+        if self._lost_terminal or not os.isatty(0):
+            with suppress(SubagentError):
+                self._journal.decide(decisions.hang_up)
         with suppress(SubagentError):  # Its worktree may be gone, or the disk full.
             if self._preparation:
                 self._preparation.cancel()

@@ -1,0 +1,63 @@
+"""Giving a run whose worker was killed a new one, with no command from anyone.
+
+The holder runs this as `python -m subagent_cli.runtime.restart SESSION_FOLDER PLAN [HANDLE]...`, with the run's
+environment. With no handle, it takes all the runs of that plan.
+"""
+
+import os
+import sys
+from contextlib import suppress
+
+from ..core import decisions
+from ..core.entries import is_progress
+from ..core.errors import SubagentError, UnknownRunError
+from ..pi.transcript import Transcript
+from ..session.slots import line_up
+from ..store.journal import Journal
+from ..store.paths import RunFolder
+from ..store.roster import roster_of
+from ..store.settings import load_settings
+from ..system.caller import PROCESS, Caller
+from .control import controlling, take_over
+from .handoff import SEATS
+from .launch import launch, worker_lock
+from .notifier import Notifier
+
+
+def restart(caller: Caller, run: RunFolder, *, needs_pane: bool = True) -> None:
+    """It does nothing to a run that has a worker, or that someone has stopped."""
+    journal = Journal(run)
+    with suppress(UnknownRunError), controlling(run):
+        state, has_worker = journal.snapshot()
+        if not decisions.was_killed(state, has_worker=has_worker):
+            return
+        settings = load_settings(run)
+        notifier = Notifier(None, journal, settings, caller.env)
+        take_over(journal)
+        progressed = any(is_progress(entry) for _, entry in Transcript(run.transcript).read(state.deaths.line))
+        with worker_lock(run) as lock:
+            journal.decide(decisions.restart, progressed=progressed)
+            if decisions.was_killed(journal.state, has_worker=False):
+                line_up(journal, settings)
+                launch(caller, run, lock, needs_pane=needs_pane)
+                return
+        notifier.look()
+
+
+def main() -> None:
+    folder, plan, *handles = sys.argv[1:]
+    session, status = RunFolder.at(f"{folder}/any").session, 0
+    if not (runs := [*map(session.run, handles)]):
+        found = sorted(roster_of(session.home).of(session), key=lambda each: each[1].created_at)
+        runs = [run for run, settings in found if settings.plan == plan]
+    for run in runs:
+        try:
+            restart(PROCESS, run, needs_pane=len(runs) <= SEATS)
+        except SubagentError as error:
+            os.write(2, f"{run.handle} could not be restarted: {error}\n".encode(errors="replace"))
+            status = 1
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""Stepping in when a child's call hangs, its reply stalls, or it goes round in a loop."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from ...core import events as ev
+from ...core.calls import listed, silent_for
+from ...core.loops import Loop as Repetition
+from ...core.settings import Settings
+from ...session.family import has_working_child
+from ...system import clock
+from ...system.loop import Loop
+from ...system.processes import find_leftovers, if_still_there
+from ...system.silence import Silence
+from ..recorder import Recorder
+from .background import is_pi_or_sandbox
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+_AFTER_A_CUT = (
+    "Your last call was ended, with its processes, since {why}. Do not simply run it again. Start a server in the "
+    "background, and keep a command from waiting for input. Then go on with the task."
+)
+_BIRTH_SLACK = 2.0
+
+
+class Hang(NamedTuple):
+    """Pi is to be aborted, and then these processes ended. `words` are for the child, or for a reply, the error."""
+
+    kind: Literal["call", "reply"]
+    words: str
+    processes: list[Process]
+
+
+class Watchdog:
+    """It watches one Pi."""
+
+    def __init__(self, loop: Loop, recorder: Recorder, settings: Settings) -> None:
+        self._loop, self._loops, self._journal = loop, recorder.loops, recorder.journal
+        self._run, self._limit = recorder.journal.run, settings.max_quiet
+        self._silence = Silence(self._run, self._limit, self._is_spared)
+        self._calls: list[str] = []
+        self._began = self._heard_at = clock.now()
+        self._began_on_the_wall = time.time()
+
+    def alive(self) -> None:
+        """Pi has said something, or waits for a person."""
+        self._heard_at = clock.now()
+        self._silence.end()
+
+    def call_begins(self, call: str) -> None:
+        if not self._calls:
+            self._began, self._began_on_the_wall = clock.now(), time.time()
+        self._calls.append(call)
+        self.alive()
+
+    def calls_end(self, *, was_cut: bool = False) -> Repetition | None:
+        """Their results are recorded. Returns the loop, if the child is to be told of one or has gone too far."""
+        seconds, self._calls = clock.now() - self._began if self._calls else 0.0, []
+        self.alive()
+        if (loop := self._loops.step(seconds, was_cut=was_cut)) and not loop.is_too_many:
+            self._journal.append(ev.Intervened("nudge", f"it was told that it has made {loop}"))
+        return loop
+
+    def hang(self) -> Hang | None:
+        """Ask this for as long as the child works."""
+        if not self._limit:
+            return None
+        if not self._calls:
+            if not self._loop.passed(self._heard_at + self._limit):
+                return None
+            words = f"the model's reply stalled: nothing came for {self._limit:g}s"
+            self._journal.append(ev.Intervened("cut", words))
+            return Hang("reply", words, [])
+        is_too_long = self._silence.is_too_long()
+        if is_too_long and has_working_child(self._run):
+            self.alive()
+        elif is_too_long:
+            why = silent_for(self._limit)
+            self._journal.append(ev.Intervened("cut", f"a call was ended, since {why}: {listed(self._calls)}"))
+            return Hang("call", _AFTER_A_CUT.format(why=why), self._of_the_calls())
+        self._loop.passed(self._silence.next_look)
+        return None
+
+    def _is_spared(self, process: Process) -> bool:
+        return is_pi_or_sandbox(self._run, process)
+
+    def _of_the_calls(self) -> list[Process]:
+        """The running shells and all that they have started. The jobs of earlier calls stay."""
+        leftovers, found, sessions = find_leftovers(self._run), [], set()
+        for process in leftovers:
+            with if_still_there():
+                is_new = process.create_time() > self._began_on_the_wall - _BIRTH_SLACK and not self._is_spared(process)
+                if is_new and (parent := process.parent()) and self._is_spared(parent) and parent.name() != "bwrap":
+                    found += [process, *process.children(recursive=True)]
+                    sessions.add(process.pid)
+        for process in leftovers:
+            with if_still_there():
+                if os.getsid(process.pid) in sessions:
+                    found.append(process)
+        return found

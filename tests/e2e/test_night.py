@@ -1,0 +1,176 @@
+"""A night that keeps going: past silence, loops, providers and kills."""
+
+import signal
+import socket
+import sys
+import threading
+import time
+
+import psutil
+import pytest
+from support.model import ANTHROPIC, RESPONSES, bash, fail, hold, limited, say
+from support.world import command_line, until
+
+
+def plan(world, *names, **more):
+    world.env["SUBAGENT_SESSION"] = "night"
+    tables = (f'[[task]]\nname = "{name}"\nprompt = "job {name}."\n{more.get(name, "")}\n' for name in names)
+    return world.write(world.root / "plan.toml", "".join(tables))
+
+
+def holder(world):
+    def find():
+        return [each for each in world.processes() if "subagent_cli.runtime.holder" in command_line(each)]
+
+    return until(find, "the holder")[0]
+
+
+def counts(world, handle):
+    [row] = [row for row in world.json("report")["runs"] if handle in (row["handle"], row["name"])]
+    return row["cuts"], row["nudges"], row["restarts"]
+
+
+@pytest.mark.parametrize("confined", [[], ["--sandbox"]])
+def test_a_call_that_hangs_is_ended_and_the_turn_goes_on(world, model, confined):
+    hang = bash("echo so far; timeout 999 sleep 998 & python3 -m http.server 0 >/dev/null 2>&1")
+    model.script("task", bash("sleep 997 >/dev/null 2>&1 &"), hang, say("Went on"))
+    handle = world.spawn("task", "--max-quiet", "1s", *confined)
+    assert world.out("wait", handle) == "Went on"
+    assert ("so far" in model.requests[-1].results[-1], "was ended" in model.requests[-1].prompts[-1]) == (True, True)
+    sleeps = [words[1] for each in world.processes(handle) if (words := command_line(each))[:1] == ["sleep"]]
+    assert (sleeps, counts(world, handle)) == (["997"], (1, 0, 0))
+    assert "worker> a call was ended" in world.out("logs", handle)
+
+
+def test_silent_work_is_left_alone(world, model):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def drip():
+            with server.accept()[0] as client:
+                for _ in range(25):
+                    client.send(b"x")
+                    time.sleep(0.1)
+
+        threading.Thread(target=drip, daemon=True).start()
+        download = f"import socket; socket.create_connection({server.getsockname()}).makefile().read()"
+        compiling = "import time; end = time.time() + 2.5\nwhile time.time() < end: pass"
+        model.script("work", *(bash(f'{sys.executable} -c "{code}"') for code in (download, compiling)))
+        model.script("allowed", bash("sleep 2"))
+        world.config('[limits]\nmax_quiet = "1s"')
+        handles = world.spawn("work"), world.spawn("allowed", "--max-quiet", "off")
+        world.run("wait", *handles)
+    assert [counts(world, handle) for handle in handles] == [(0, 0, 0)] * 2
+
+
+def test_a_check_a_set_up_and_the_check_of_land_fail_by_their_silence(world, model):
+    world.repository({"a": ""})
+    world.write(world.home / ".gitconfig", "[user]\nname = The User\nemail = user@localhost\n")
+    world.config('[limits]\nmax_quiet = "1s"')
+    model.script("change", bash("touch b"))
+    checked = world.spawn("check", "--check", "echo began; sleep 999", "--max-fixes", "0")
+    prepared, changed = world.spawn("x", "--worktree", "--setup", "sleep 999"), world.spawn("change", "--worktree")
+    assert world.json("wait", checked, status=1)["error"].endswith("did nothing for 1s (--max-quiet):\nbegan")
+    assert "set-up `sleep 999` was ended" in world.run("wait", prepared, status=1).stderr
+    world.run("wait", changed)
+    assert "was ended" in world.run("land", changed, "--branch", "pr", "--check", "sleep 999", status=1).stderr
+    assert ("sleep" in world.programs(None), counts(world, checked)) == (False, (1, 0, 0))
+
+
+def test_a_reply_that_stalls_is_an_outage_and_a_pi_that_hangs_is_restarted(world, model):
+    model.hold("stalls")
+    turn = world.json("spawn", "stalls", "--wait", "--max-quiet", "2s", status=1)
+    assert (turn["error_kind"], "stalled" in turn["error"]) == ("outage", True)
+    world.extension('export default (pi) => pi.on("tool_result", () => new Promise(() => {}))')
+    model.script("hangs", bash("true"), say("Went on"))
+    assert world.out("wait", handle := world.spawn("hangs", "--max-quiet", "2s")) == "Went on"
+    assert ("was ended" in model.requests[-1].prompts[-1], counts(world, handle)) == (True, (1, 0, 1))
+
+
+@pytest.mark.parametrize(("api", "choice"), [(ANTHROPIC, {"type": "none"}), (RESPONSES, "none")])
+def test_a_loop_is_told_and_then_ended_with_a_last_word(world, model, api, choice):
+    world.speak(api)
+    model.script("task", *(bash("echo same") for _ in range(10)), say("Done: none. Left: all."))
+    turn = world.json("wait", handle := world.spawn("task"), status=1)
+    assert (turn["outcome"], turn["cause"], turn["text"]) == ("over_limit", "loop", "Done: none. Left: all.")
+    assert turn["error"].endswith("10 times in a row, with the same results: bash: echo same")
+    assert [len(each.prompts) for each in model.requests] == [1] * 5 + [2] * 5 + [3]
+    assert [each.body.get("tool_choice") == choice for each in model.requests] == [False] * 10 + [True]
+    assert ([need["cause"] for need in world.json("report")["needs"]], counts(world, handle)) == (["loop"], (0, 1, 0))
+    assert world.out("send", handle, "--wait", "go on") == "re: go on"
+    assert model.requests[-1].body.get("tool_choice") != choice
+
+
+def test_at_the_last_step_no_call_is_run_whatever_the_model_says(world, model):
+    model.script("task", bash("touch one"), bash("touch two"), say("", calls=[("bash", {"command": "touch three"})]))
+    assert world.json("spawn", "task", "--wait", "--max-steps", "2", status=1)["outcome"] == "over_limit"
+    assert (len(model.requests), "what is left" in model.requests[-1].prompts[-1]) == (3, True)
+    assert sorted(each.name for each in world.project.iterdir()) == ["one", "two"]
+
+
+def test_a_plan_waits_out_what_pi_would_retry_and_resume_tries_at_once(world, model):
+    world.pi_settings(retry={"enabled": False})
+    model.script("job one.", limited(3600), fail(400, "schema_enforcement_failed"), say("Done"))
+    world.run("batch", plan(world, "one"))
+    for requests in (1, 2):
+        until(lambda: len(model.requests) == requests and world.json("status", "one")["paused_until"])  # noqa: B023
+        world.run("resume", "one")
+    assert world.out("wait", "one") == "Done"
+    model.script("job off.", limited(3600))
+    assert "retry-for" in world.run("batch", plan(world, "off", off='retry_for = "0"'), "--wait", status=1).stderr
+
+
+def test_a_model_with_no_key_falls_back(world, model):
+    world.providers(scripted=model.provider(), keyless={k: v for k, v in model.provider().items() if k != "apiKey"})
+    turn = world.json("spawn", "task", "--wait", "--model", "keyless/one", "--fallback-model", "scripted/two")
+    assert (turn["model"], "keyless/one could not be used" in turn["warnings"][0]) == ("scripted/two", True)
+
+
+def test_a_plan_outlasts_its_workers_and_its_holder_and_keeps_the_machine_awake(world, model):
+    awake = world.root / "awake"
+    world.write(world.root / "bin/caffeinate", f'#!/bin/sh\ntouch {awake}; shift; "$@"; rm {awake}').chmod(0o755)
+    world.env |= {"PATH": f"{world.root}/bin:{world.env['PATH']}", "SUBAGENT_PARALLEL": "1"}
+    replies = [hold(), hold()]
+    model.script("job one.", *replies)
+    waiting = world.start("batch", plan(world, "one", "two"), "--wait")
+    replies[0].wait()
+    one = world.json("status", "one")["handle"]
+    world.worker(one).send_signal(signal.SIGTERM)
+    replies[1].wait()
+    until(lambda: world.json("status", "two")["state"] == "queued" and awake.exists())
+    holder(world).kill()
+    until(lambda: counts(world, "two")[2])
+    replies[1].release()
+    world.finish(waiting)
+    assert (counts(world, "one"), len(model.asked("job two."))) == ((0, 0, 1), 1)
+    until(lambda: not awake.exists())
+
+
+def test_three_deaths_fail_a_run_and_an_ended_session_stays_ended(world, model):
+    told = world.root / "told"
+    world.config(f'notify = ["sh", "-c", "cat >> {told}"]')
+    replies, other = [hold() for _ in range(3)], model.hold("job ended.")
+    model.script("job dies.", *replies)
+    world.run("batch", plan(world, "ended", "dies", "later", later='after = "ended"'))
+    ended, dies = (world.json("status", name)["handle"] for name in ("ended", "dies"))
+    other.wait()
+    world.tmux("kill-session", "-t", f"=pi-subagent-{ended}")
+    for reply in replies:
+        reply.wait()
+        world.worker(dies).kill()
+    result = world.run("wait", "ended", "dies", "later", status=1)
+    assert "killed 3 times in a row" in result.stderr
+    assert f"waits for ended {ended}, which is interrupted" in result.stderr
+    assert (len(model.asked("job ended.")), counts(world, "ended")) == (1, (0, 0, 0))
+    until(lambda: told.exists() and '"event": "failed"' in told.read_text())
+
+
+def test_a_suspended_holder_is_woken(world, model):
+    world.env["SUBAGENT_PARALLEL"] = "1"
+    reply = model.hold("job one.")
+    world.run("batch", plan(world, "one", "two"))
+    reply.wait()
+    until(lambda: world.worker(world.json("status", "two")["handle"]).name() == "sh")
+    (process := holder(world)).suspend()
+    until(lambda: process.status() == psutil.STATUS_STOPPED)
+    reply.release()
+    world.run("wait", "--all")
