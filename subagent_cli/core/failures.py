@@ -18,7 +18,7 @@ _TABLE: tuple[tuple[ErrorKind, str], ...] = (
     ("request", r"prompt is too long|context.?(length|window)|request too large|exceeds the maximum number of tokens"),
     ("request", r"invalid schema"),  # It quotes the names of a tool's arguments, which may be anything.
     ("outage", r"^ .*(oauth|token|login|refresh).*(timed? ?out|timeout)"),  # The login is still good.
-    ("account", r"is not available on .{0,40}plan"),
+    ("account", r"is not available on .{0,40}plan|provider is not configured"),
     # Some of these also speak of billing, or come with the status 400.
     ("limit", r"rate.?limit|usage.?limit|resource.?exhausted|reached .{0,40}(allowance|limit)|hit your .{0,30}limit"),
     ("account", r"insufficient.(quota|credits|balance|funds)|credit balance|billing|out of (budget|extra usage)"),

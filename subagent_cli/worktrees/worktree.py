@@ -22,7 +22,7 @@ from .scan import Files, Scan, files_under, scan
 from .state import Command, Delta, Running, WorktreeState
 from .storage import Storage
 from .supplies import Supplies, by_products, leads_into, outputs_of, read_supplies, sift, write_supplies
-from .trees import changes
+from .trees import ABSENT, changes
 
 
 class Work(NamedTuple):

@@ -128,15 +128,15 @@ def test_a_model_with_no_key_falls_back(world, model):
 def test_a_plan_outlasts_its_workers_and_its_holder_and_keeps_the_machine_awake(world, model):
     awake = world.root / "awake"
     world.write(world.root / "bin/caffeinate", f'#!/bin/sh\ntouch {awake}; shift; "$@"; rm {awake}').chmod(0o755)
-    world.env |= {"PATH": f"{world.root}/bin:{world.env['PATH']}", "SUBAGENT_PARALLEL": "1"}
+    world.env["PATH"] = f"{world.root}/bin:{world.env['PATH']}"
     replies = [hold(), hold()]
     model.script("job one.", *replies)
-    waiting = world.start("batch", plan(world, "one", "two"), "--wait")
+    waiting = world.start("batch", plan(world, "one", "two", two='after = "one"'), "--wait")
     replies[0].wait()
     one = world.json("status", "one")["handle"]
     world.worker(one).send_signal(signal.SIGTERM)
     replies[1].wait()
-    until(lambda: world.json("status", "two")["state"] == "queued" and awake.exists())
+    until(lambda: world.worker(world.json("status", "two")["handle"]).name() == "sh" and awake.exists())
     holder(world).kill()
     until(lambda: counts(world, "two")[2])
     replies[1].release()

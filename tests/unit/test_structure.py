@@ -41,7 +41,7 @@ def test_only_the_caller_reads_the_environment_or_the_working_folder():
 
 
 def test_only_the_core_reads_raw_flags_or_ends_turns_and_runs():
-    flags = ("stopped", "failure", "dismissed", "ending", "admitted", "is_switched")
+    flags = ("standing", "ending", "admitted", "is_switched")
     readers = modules_with(
         lambda node: isinstance(node, ast.Attribute) and node.attr in flags and ast.unparse(node.value) != "listener"
     )

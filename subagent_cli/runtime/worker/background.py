@@ -69,9 +69,14 @@ def _own_seconds(process: Process) -> float:
     return 0.0
 
 
-def is_pi_or_sandbox(run: RunFolder, process: Process) -> bool:
-    """These do something even while a command hangs. Pi, and any wrapper of it, is in the worker's POSIX session."""
-    return _serves_tools(run, process) or (os.getsid(process.pid) == os.getsid(0) and _has_terminal(process))
+def is_pi(process: Process) -> bool:
+    """Pi, or a wrapper of it. It does something even while a command hangs, such as drawing a timer."""
+    return process.pid != os.getpid() and os.getsid(process.pid) == os.getsid(0) and _has_terminal(process)
+
+
+def runs_calls(run: RunFolder, process: Process) -> bool:
+    """Whether it is Pi, or carries out Pi's tools in the sandbox."""
+    return is_pi(process) or (_serves_tools(run, process) and not _is_sandbox(run, process))
 
 
 def _has_terminal(process: Process) -> bool:

@@ -17,7 +17,7 @@ from ...system.processes import end_session
 from ...system.programs import Program, start
 from ...system.silence import Silence
 from .activity import TurnClock
-from .background import is_pi_or_sandbox
+from .background import is_pi
 
 _KEPT, _OUTPUT_SHOWN = 1 << 16, 4000
 
@@ -39,7 +39,7 @@ class Job:
 
         self.started_at = clock.now()
         self._loop, self._tail, self._max_quiet = loop, b"", max_quiet
-        self._silence = Silence(run, max_quiet, lambda process: is_pi_or_sandbox(run, process))
+        self._silence = Silence(run, max_quiet, is_pi)
         with tempfile.TemporaryFile(dir=run.path) as source:
             source.write(input)
             source.seek(0)

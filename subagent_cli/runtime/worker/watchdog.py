@@ -16,7 +16,7 @@ from ...system.loop import Loop
 from ...system.processes import find_leftovers, if_still_there
 from ...system.silence import Silence
 from ..recorder import Recorder
-from .background import is_pi_or_sandbox
+from .background import is_pi, runs_calls
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -42,7 +42,7 @@ class Watchdog:
     def __init__(self, loop: Loop, recorder: Recorder, settings: Settings) -> None:
         self._loop, self._loops, self._journal = loop, recorder.loops, recorder.journal
         self._run, self._limit = recorder.journal.run, settings.max_quiet
-        self._silence = Silence(self._run, self._limit, self._is_spared)
+        self._silence = Silence(self._run, self._limit, is_pi)
         self._calls: list[str] = []
         self._began = self._heard_at = clock.now()
         self._began_on_the_wall = time.time()
@@ -86,16 +86,14 @@ class Watchdog:
         self._loop.passed(self._silence.next_look)
         return None
 
-    def _is_spared(self, process: Process) -> bool:
-        return is_pi_or_sandbox(self._run, process)
-
     def _of_the_calls(self) -> list[Process]:
         """The running shells and all that they have started. The jobs of earlier calls stay."""
         leftovers, found, sessions = find_leftovers(self._run), [], set()
         for process in leftovers:
             with if_still_there():
-                is_new = process.create_time() > self._began_on_the_wall - _BIRTH_SLACK and not self._is_spared(process)
-                if is_new and (parent := process.parent()) and self._is_spared(parent) and parent.name() != "bwrap":
+                is_new = process.create_time() > self._began_on_the_wall - _BIRTH_SLACK
+                is_shell = os.getsid(process.pid) == process.pid and not runs_calls(self._run, process)
+                if is_new and is_shell and (parent := process.parent()) and runs_calls(self._run, parent):
                     found += [process, *process.children(recursive=True)]
                     sessions.add(process.pid)
         for process in leftovers:
