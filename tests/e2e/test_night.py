@@ -37,7 +37,8 @@ def test_a_call_that_hangs_is_ended_and_the_turn_goes_on(world, model, confined)
     handle = world.spawn("task", "--max-quiet", "1s", *confined)
     assert world.out("wait", handle) == "Went on"
     assert ("so far" in model.requests[-1].results[-1], "was ended" in model.requests[-1].prompts[-1]) == (True, True)
-    sleeps = [words[1] for each in world.processes(handle) if (words := command_line(each))[:1] == ["sleep"]]
+    left = map(command_line, world.worker(handle).children(recursive=True))
+    sleeps = [words[1] for words in left if words[:1] == ["sleep"]]
     assert (sleeps, counts(world, handle)) == (["997"], (1, 0, 0))
     assert "worker> a call was ended" in world.out("logs", handle)
 
