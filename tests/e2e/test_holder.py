@@ -173,12 +173,13 @@ def test_past_the_last_seat_a_run_has_a_session_only_when_it_starts_or_is_visite
 
 
 @pytest.mark.usefixtures("few_seats")
-def test_a_long_plan_has_one_session_until_a_run_is_visited(world):
+def test_a_long_plan_takes_no_seat_until_a_run_is_visited(world):
     world.config("[limits]\nparallel = 1")
     world.busy()
+    held(world, "first")
     items = json.dumps([str(number) for number in range(SEATS + 10)])
     plan = world.write("plan.toml", f'[[task]]\nname = "t"\nprompt = "{{item}}"\nfor_each = {items}')
     handles = [line.split()[1] for line in world.out("batch", plan).splitlines()]
-    until(lambda: len(world.sessions()) == 2, "the one pane that a holder always keeps")
-    world.terminal(world.command, "attach", handles[10]).shows("number 11 in line")
+    assert len(world.sessions()) == 2
+    world.terminal(world.command, "attach", handles[10]).shows("number 12 in line")
     assert len(world.sessions()) == 3

@@ -92,12 +92,12 @@ def test_a_takeover_is_told_and_wakes_nobody(world):
 
 
 @pytest.mark.parametrize(("mode", "width"), [("fullscreen", 44), ("regular", 100)])
-def test_the_box_fits_and_collapses(world, mode, width):
+def test_the_box_fits_and_collapses(world, inproc, mode, width):
     world.pi_settings(tuiMode=mode)
     world.config("[limits]\nparallel = 1")
     parent = Parent(world, width=width)
     parent.busy("task", "--name", "日本語の長い名前を持つ子供のエージェント")
-    others = [parent.spawn(f"task {number}") for number in range(7)]
+    others = [inproc.out("spawn", "-q", f"task {number}", "--session", parent.session) for number in range(7)]
     box = [line for line in parent.screen.shows("+2 more").splitlines() if line[:1] in "╭│╰" and line]
     assert "Subagents" in box[0]
     assert "日本語" in box[1]

@@ -111,7 +111,8 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, inproc, mo
     assert (html.count("<tr>"), html.count("<td>"), html.count("<h3>")) == (6, 40, 3)
     assert not any(each in html for each in ("<a ", "<img", "\x1b"))
     assert "bad key, request req_1" in text and "$0.0500 of $20.00" in text
-    assert world.out("resume", "--all") == f"{report['runs'][1]['handle']} resumed"
+    with_bad_key, unanswered = (report["runs"][place]["handle"] for place in (1, 4))
+    assert world.out("resume", "--all").splitlines() == [f"{with_bad_key} resumed", f"{unanswered} resumed"]
 
 
 def test_a_cancelled_batch_stops_its_runs_and_the_next_carries_on(world, inproc, model):

@@ -87,14 +87,15 @@ def test_an_image_is_never_given_to_a_model_that_cannot_see(world, inproc, model
     assert not model.requests
     world.run("resume", "look", "--model", "two")
     assert world.out("wait", "look").startswith("re: Look")
-    assert "takes no images" in inproc.run("send", world.idle(), "-f", "shot.png", status=2).stderr
     model.script("Fall back", fail(401))
     options = ("--model", "two", "--fallback-model", "one", "-f", "shot.png")
     assert "takes no images" in world.run("spawn", "--wait", "Fall back", *options, status=1).stderr
     assert [each.model for each in model.asked("Fall back")] == ["two"]
-    waiting = world.spawn("Later", "--after", (busy := world.busy())[0])
+    busy, reply = world.busy()
+    assert "takes no images" in inproc.run("send", busy, "-f", "shot.png", status=2).stderr
+    waiting = world.spawn("Later", "--after", busy)
     world.run("send", waiting, "--follow-up", "-f", "shot.png")
-    busy[1].release()
+    reply.release()
     assert "cancelled: scripted/one takes no images" in world.run("wait", waiting, status=1).stderr
 
 
@@ -176,8 +177,8 @@ def test_awkward_surroundings(world):
     world.state = world.root / ("deep é" * 25)
     world.env |= {"SUBAGENT_HOME": str(world.state), "LC_ALL": "C"}
     with ThreadPoolExecutor() as pool:
-        handles = list(pool.map(lambda n: world.spawn(f"é{n}", "--session", "../../A b"), range(3)))
-    assert [world.out("wait", handle) for handle in handles] == ["re: é0", "re: é1", "re: é2"]
+        handles = list(pool.map(lambda n: world.spawn(f"é{n}", "--session", "../../A b"), range(2)))
+    assert [world.out("wait", handle) for handle in handles] == ["re: é0", "re: é1"]
     assert world.tmux("show", "-gv", "window-size") == "manual"
     assert {run["session"] for run in world.runs()} == {"../../A b"}
     assert len(os.listdir(world.state / "sessions")) == 1

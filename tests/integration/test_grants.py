@@ -21,7 +21,7 @@ def test_a_grant_holds_in_its_folder_until_it_expires_or_is_revoked(world, inpro
 
     assert [is_asked("--worktree", remember=True), is_asked("--worktree")] == [True, False]
     assert [is_asked(remember=True), is_asked(), is_asked("--cwd", other)] == [True, False, True]
-    in_copies, in_own = inproc.json("grants")
+    in_own, in_copies = sorted(inproc.json("grants"), key=lambda each: each["only_in_worktrees"])
     assert (in_own["folder"], in_own["call"], in_copies["only_in_worktrees"]) == (
         str(world.project),
         "bash: rm -rf data",
