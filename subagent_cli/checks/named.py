@@ -7,11 +7,15 @@ from collections.abc import Iterator, Sequence
 
 # What these are given is the code to be judged, and not the measure.
 _EXAMINERS = re.compile(
-    r"test|\[+|[ef]?grep|rg|ls|cat|wc|head|tail|stat|jq|mypy|pyright|ty|ruff|flake8|pyflakes|pylint|black|isort"
+    r"test|\[+|[ef]?grep|rg|ls|wc|head|tail|stat|jq|mypy|pyright|ty|ruff|flake8|pyflakes|pylint|black|isort"
     r"|py_compile|compileall|doctest|json\.tool|tsc|eslint|prettier|biome|stylelint|markdownlint.*|yamllint|shellcheck"
     r"|gofmt|vet|rustfmt|rustc|rubocop|javac|cc|gcc|g\+\+|clang.*|--check|--noEmit"
 )
-_TAKES_SETTINGS = re.compile(r"-\w*[cfp]|--(config|rcfile|project|file|from-file)[\w-]*")
+# A tool and one of its options, after which comes a file of settings.
+_TAKES_SETTINGS = re.compile(
+    r".* --(config|rcfile|project|file|from-file)[\w-]*|(.*grep|rg|jq) -\w*f|(tsc|pyright) -p|(\w+lint|rubocop) -c"
+)
+_IS_MEASURE = re.compile(r"(?i)expect|golden|baseline|snapshot")
 _ENTERS = ("cd", "pushd", "-C", "--prefix", "--directory", "--cwd")
 _WRITES = (">", ">>", ">|", "&>", ">&", "tee")
 
@@ -20,15 +24,16 @@ def named_paths(command: str, cwd: str) -> set[str]:
     """Each word that may be a path or a glob, from the folder `cwd` and from each that the command enters."""
     folders, words = [cwd], set[str]()
     for simple in _simple_commands(command):
-        is_examined = False
+        examiner = None
         for before, word in zip(["", *simple], simple, strict=False):
             if before in _ENTERS:
                 folders.append(os.path.join(folders[-1], word))
             option, _, value = word.rpartition("=")
-            is_settings = _TAKES_SETTINGS.fullmatch(option or before)
-            if before not in _WRITES and (is_settings or not is_examined):
+            is_measure = not examiner or _TAKES_SETTINGS.fullmatch(f"{examiner} {option or before}")
+            if before not in _WRITES and (is_measure or _IS_MEASURE.search(word)):
                 words.add(value.partition("::")[0].removeprefix("$PWD/"))
-            is_examined = is_examined or bool(_EXAMINERS.fullmatch(os.path.basename(word)) and _is_tool(before, word))
+            if not examiner and _EXAMINERS.fullmatch(name := os.path.basename(word)) and _is_tool(before, word):
+                examiner = name
     return {os.path.normpath(os.path.join(folder, word)) for folder in folders for word in words if word}
 
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from ..core.changes import Change
 from ..core.errors import RunError, SubagentError
@@ -23,13 +25,20 @@ from ..worktrees.copies import CP
 from ..worktrees.origins import is_ignored
 from ..worktrees.rewriting import rewrite
 from ..worktrees.scan import in_new_caches
-from ..worktrees.trees import changes, patched, snapshot
-from .originals import Made, with_ignored
+from ..worktrees.trees import changes, patched, removals_first, snapshot
+from .originals import Made, obeyed, with_files
 
 _MOST_FILES, _MOST_BYTES = 10_000, 200 << 20
 _NO_CACHES = b"node_modules/\n__pycache__/\n.venv/\n"
 _AS_THEY_ARE = b"* -filter -text -ident -working-tree-encoding\n"
 _CLOCK_SLACK = 0.02  # A file's time is that of the kernel's last tick.
+_NEVER = float("inf")
+
+
+class _Command(NamedTuple):
+    began: float
+    ended: float
+    is_check: bool
 
 
 class OwnFolder:
@@ -42,9 +51,10 @@ class OwnFolder:
         self._journal, self._settings, self._env = journal, settings, env
         self._path = f"{journal.run.path}/originals"
         self.copy = f"{self._path}/copy/{os.path.basename(self.root) or 'root'}"
-        self._turn, self._tree, self._since, self._calls = 0, "", 0.0, list[list[float]]()
+        self._turn, self._tree, self._since, commands = 0, "", 0.0, []
         with suppress(FileNotFoundError, ValueError):
-            self._turn, self._tree, self._since, self._calls = json.loads(read_file(f"{self._path}/note.json"))
+            self._turn, self._tree, self._since, commands = json.loads(read_file(f"{self._path}/note.json"))
+        self._commands = [_Command(*each) for each in commands]
 
     @property
     def root(self) -> str:
@@ -52,51 +62,65 @@ class OwnFolder:
 
     def before_request(self) -> None:
         state = self._journal.state
-        if self._calls and self._calls[-1][1] == float("inf"):
-            self._calls[-1][1] = time.time()
-            self._store(durable=False)
+        self.end_command()
         if state.turn and self._turn != state.turns + 1:
             self._turn = state.turns + 1
             if not self._tree or state.last.outcome == "completed":
-                self._tree, self._since, self._calls = "", time.time(), []
+                self._tree, self._since, self._commands = "", time.time(), []
                 try:
                     self._tree = self._scan()
                 except SubagentError as error:
                     self._journal.append(Warned(f"there is no telling what the child changes, since {error}"))
             self._store(durable=True)
 
-    def before_call(self) -> None:
-        """A tool is about to run that may write any file."""
-        if not (self._calls and self._calls[-1][1] == float("inf")):
-            self._calls.append([time.time() - _CLOCK_SLACK, float("inf")])
+    def begin_command(self, *, is_check: bool = False) -> None:
+        """A tool that may write is about to run, or the check. What changes at other times is someone else's doing."""
+        if not (self._commands and self._commands[-1].ended == _NEVER and self._commands[-1].is_check == is_check):
+            self.end_command()
+            self._commands.append(_Command(time.time() - _CLOCK_SLACK, _NEVER, is_check))
+            self._store(durable=False)
+
+    def end_command(self) -> None:
+        if self._commands and self._commands[-1].ended == _NEVER:
+            self._commands[-1] = self._commands[-1]._replace(ended=time.time())
             self._store(durable=False)
 
     def made(self) -> Made | None:
-        """None if the folder could not be noted."""
+        """What the child and its check may have changed. None if the folder could not be noted."""
         if not self._tree:
             return None
         git, tree = self._git, self._scan(may_be_large=True)
         found = changes(git, self._tree, tree)
         caches = in_new_caches(git, (each.path for each in found), self._tree)
-        return Made(
-            git, self.root, self._tree, patched(git, tree, (each.undone for each in found if each.path in caches))
-        )
+        claimants = [other for other in self._other_writers() if other.claims] if found else []
+
+        def is_anothers(path: str) -> bool:
+            is_claimed = not _has_claim_on(self._settings, path) and any(
+                _has_claim_on(each, path) for each in claimants
+            )
+            return is_claimed or not self._changed_during(path, self._commands)
+
+        others = (each for each in found if each.path in caches or is_anothers(f"{self.root}/{each.path}"))
+        return Made(git, self.root, self._tree, patched(git, tree, removals_first(each.undone for each in others)))
 
     def childs(self, made: Sequence[Change]) -> list[Change]:
-        """Those of these changes that came while a command of the child's ran, and that no other run may have made."""
-        timely = [each for each in made if self._came_in_a_call(f"{self.root}/{each.path}")]
-        others = list(self._other_writers()) if timely else []
-        return [each for each in timely if not any(_may_write(other, f"{self.root}/{each.path}") for other in others)]
+        """Those of these changes that came in a call of the child's, unless a run with no claim may have made them."""
+        calls = [each for each in self._commands if not each.is_check]
+        timely = [each for each in made if self._changed_during(f"{self.root}/{each.path}", calls)]
+        return [] if timely and any(not other.claims for other in self._other_writers()) else timely
 
     def copying(self) -> list[str]:
-        """The command that copies the files, for a check with the originals."""
+        """The command that copies the files, for a check with the originals. Links lead to what is beside them."""
         self.drop_copy()
         with storing(self.copy):
             make_folder(self.copy)
-            if self._repository:
-                replace_file(
-                    f"{self.copy}/.git", os.fsencode(f"gitdir: {self._repository.own_folder()}\n"), durable=False
-                )
+            if git := self._repository:
+                git("clone", "-q", "--shared", "--no-checkout", "--template=", ".", self.copy)
+                with suppress(FileNotFoundError):
+                    shutil.copy2(f"{git.own_folder()}/index", f"{self.copy}/.git/index")
+            with suppress(PermissionError):
+                for name in set(entries(above := os.path.dirname(self.root))) - {os.path.basename(self.copy)}:
+                    os.symlink(f"{above}/{name}", f"{os.path.dirname(self.copy)}/{name}")
         paths = (f"{self.root}/{name}" for name in entries(self.root) if name != ".git")
         return [*CP, *(path for path in paths if not is_within(os.path.realpath(self._path), path)), self.copy]
 
@@ -134,13 +158,14 @@ class OwnFolder:
             raise RunError(f"{self.root} is large, and is no git repository")
         git = self._git
         ignored = git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-        return with_ignored(git, self.root, snapshot(git, skips_trouble=True), ignored)
+        return with_files(git, snapshot(git, skips_trouble=True), self.root, obeyed(self._settings, self.root, ignored))
 
-    def _came_in_a_call(self, path: str) -> bool:
-        while not os.path.lexists(path):  # Deleting a file changes its folder.
-            path = os.path.dirname(path)
+    def _changed_during(self, path: str, commands: Sequence[_Command]) -> bool:
+        """A file that was deleted or moved has no time of its own, so any command may have done that."""
+        if os.path.realpath(os.path.dirname(path)) != os.path.dirname(path) or not os.path.lexists(path):
+            return bool(commands)
         changed_at = os.lstat(path).st_ctime
-        return any(began <= changed_at <= ended for began, ended in self._calls)
+        return any(each.began <= changed_at <= each.ended for each in commands)
 
     def _other_writers(self) -> Iterator[Settings]:
         own = self._journal.run
@@ -154,12 +179,12 @@ class OwnFolder:
     def _store(self, *, durable: bool) -> None:
         with storing(self._path):
             make_folder(self._path)
-            note = json.dumps([self._turn, self._tree, self._since, self._calls])
+            note = json.dumps([self._turn, self._tree, self._since, self._commands])
             replace_file(f"{self._path}/note.json", note.encode(), durable=durable)
 
 
-def _may_write(settings: Settings, path: str) -> bool:
-    return all(Claim(*claim).covers(path) for claim in settings.claims)
+def _has_claim_on(settings: Settings, path: str) -> bool:
+    return bool(settings.claims) and all(Claim(*claim).covers(path) for claim in settings.claims)
 
 
 def _is_large(root: str) -> bool:

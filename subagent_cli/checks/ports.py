@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..core.calls import Failed
 from ..core.errors import RunError
 from ..store import locks
 from ..store.files import read_file
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _FIRST, _RANGES, _SIZE = 20_000, 1000, 10  # No system hands these out by itself.
 _LOOK_EVERY = 0.1 if sys.platform == "linux" else 1.0
 _ASK_EVERY = 0.5
+_IN_USE = re.compile(r"(?i)in use|EADDRINUSE|already allocated|bind")
 
 
 class Lease:
@@ -56,10 +58,10 @@ class Listener(NamedTuple):
 
 def undisturbed(
     run: RunFolder,
-    check: Callable[[], Generator[float, None, str | None]],
+    check: Callable[[], Generator[float, None, Failed | None]],
     is_ours: Callable[[str], bool],
     say: Callable[[str], None],
-) -> Generator[float, None, str | None]:
+) -> Generator[float, None, Failed | None]:
     """The check's failure, if any, from a try in which no other run had the port that it may use.
 
     A check uses the same port each time, so a result counts once no one port was another run's in every try.
@@ -74,10 +76,11 @@ def undisturbed(
                     yield min(next(running), _LOOK_EVERY)
                     seen.update(each.port for each in lookout.look())
             except StopIteration as end:
-                failure: str | None = end.value
+                failure: Failed | None = end.value
         seen.update(each.port for each in lookout.look())
         suspects = seen if suspects is None else suspects & seen
-        if not suspects or (not failure and accepted is not None and accepted == _accepted()):
+        could_not_listen = failure and _IN_USE.search(failure.output)
+        if not suspects or (accepted is not None and accepted == _accepted() and not could_not_listen):
             return failure
         while listeners := [each for each in lookout.look() if each.port in suspects]:
             say(f"waiting for port {listeners[0].port}, which {listeners[0].owner} uses")

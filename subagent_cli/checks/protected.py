@@ -27,6 +27,7 @@ _SETTING = re.compile(
     r"|\.?mypy\.ini|pyrightconfig\.json|\.?ruff\.toml|\.flake8|\.?pylintrc|\.golangci\..*"
     r"|(GNUm|[Mm])akefile|\.?[Jj]ustfile|Rakefile|Taskfile\.ya?ml"
 )
+_RUNNER = re.compile(r"run[_-]?tests?(\.\w+)?|.*\.(ba)?sh")
 _SHADOWS = re.compile(r"(pytest|unittest|mypy)(\.py|/.*)")  # `python -m` finds these before the real ones.
 _MAY_BE_NEW = re.compile(r"Makefile|justfile|tsconfig.*\.json|vite\.config\..*")  # A task may be to write one.
 _RUNS_TESTS = re.compile(r"(?i)(?<![a-z])(test|spec|check|verify|lint|expect|golden)(s|ed)?(?![a-z])")
@@ -35,6 +36,11 @@ _TASK_FILES = {"package.json": r"npm|pnpm|yarn|bun", "Makefile": "make", "justfi
 
 def is_setting(path: str) -> bool:
     return bool(_SETTING.fullmatch(os.path.basename(path)))
+
+
+def is_test_case(path: str) -> bool:
+    """Whether it is among the tests, and is no script that runs them."""
+    return bool(_TEST.fullmatch(path)) and not _RUNNER.fullmatch(os.path.basename(path))
 
 
 def is_test_or_setting(path: str) -> bool:

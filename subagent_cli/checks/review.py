@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from ..core.calls import cut_patch, quoted
-from ..core.limits import Limits
+from ..core.limits import Limits, left
 from ..core.permissions import AGENTS_SETTINGS
 from ..core.settings import Family, Order, Settings, Verification
 from ..core.state import State
@@ -33,7 +33,7 @@ def request(
 ) -> str:
     """`messages` are all that the child was sent, and `needed` the changes without which its check fails."""
     sections = [_ASK, "# The task\n" + "\n\nThen:\n".join(messages), f"# Its answer\n{quoted(answer)}"]
-    if made and (shown := list(dict.fromkeys([*touched.changed, *(needed.changes if needed else ())]))):
+    if made and (shown := touched.and_also(needed)):
         patch = cut_patch(patch_of(made.git, shown).decode(errors="replace"), _LONGEST_PATCH)
         without = f"Without them, {needed.failure}" if needed else ""
         sections.append(
@@ -69,7 +69,9 @@ def reviewers_settings(handle: str, own: Settings, state: State, changed: Iterab
             retry_for=own.models.retry_for,
             fallback_model=own.models.fallback_model,
         ),
-        limits=_lower(role.limits, _left(own.limits, state)),
+        limits=_lower(
+            role.limits, left(own.limits, state.usage, state.turn.steps if state.turn else 0)._replace(max_time=None)
+        ),
         access=role.access._replace(hide_ignored=role.access.hide_ignored or own.access.hide_ignored),
         resources=own.resources._replace(
             instructions=role.instructions, replace_prompt=role.replace_prompt, no_mcp=True, distrusts_project=distrusts
@@ -85,16 +87,6 @@ def reviewers_settings(handle: str, own: Settings, state: State, changed: Iterab
             is_reviewer=True,
         ),
         config=own.config._replace(parallel_override=_ANY_NUMBER, notifier=()),
-    )
-
-
-def _left(limits: Limits, state: State) -> Limits:
-    """The run's own worker keeps its time."""
-    steps = state.turn.steps if state.turn else 0
-    return Limits(
-        max_cost=limits.max_cost and limits.max_cost - state.usage.cost,
-        max_total_tokens=limits.max_total_tokens and limits.max_total_tokens - state.usage.total_tokens,
-        max_steps=limits.max_steps and limits.max_steps - steps,
     )
 
 

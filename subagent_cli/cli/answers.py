@@ -195,7 +195,7 @@ def _has_worktree(run: Run) -> bool:
 
 def _has_no_changes(run: Run) -> bool:
     with suppress(SubagentError):
-        return not (run.diff(stat=True) or run.status().ignored_files)
+        return not run.diff(stat=True)
     return True
 
 

@@ -38,6 +38,13 @@ def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+class Failed(NamedTuple):
+    """`words` say that a command has failed, and hold the end of its `output`."""
+
+    words: str
+    output: str
+
+
 class Exit(NamedTuple):
     """How a command has ended. If it was cut for its silence, that lasted for `quiet` seconds."""
 

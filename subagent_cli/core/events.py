@@ -238,6 +238,7 @@ class Reviewed(NamedTuple):
     findings: Sequence[str]
     usage: Tally
     steps: int
+    tree: str
 
 
 class Verified(NamedTuple):

@@ -74,7 +74,9 @@ def _change(state: State, record: ev.Record) -> State:
             state, turn = _with_turn(state if turn else _afresh(state), event.line, at)
             admitted = state.admitted or bool(state.question or state.pauses.current)
             pauses = state.pauses._replace(current=None)
-            return state._replace(turn=turn._replace(by_person=True), question=None, pauses=pauses, admitted=admitted)
+            return state._replace(
+                turn=turn._replace(by_person=True, review_offset=None), question=None, pauses=pauses, admitted=admitted
+            )
         case ev.Replied():
             state, turn = _with_turn(state, event.line, at)
             if not turn.by_person:  # A typed message does not tell the child of them.
@@ -141,7 +143,7 @@ def _change(state: State, record: ev.Record) -> State:
             accepted = (*state.proof.accepted_offsets, offset)
             return state._replace(proof=state.proof._replace(accepted_offsets=accepted, dispute_offset=None))
         case ev.Reviewed():
-            turn = turn and turn._replace(steps=turn.steps + event.steps, verdict=event.verdict)
+            turn = turn and turn._replace(steps=turn.steps + event.steps, verdict=event.verdict, review_offset=offset)
             proof = state.proof._replace(last_reviewer=event.reviewer)
             return _with_usage(state._replace(turn=turn, proof=proof), event.usage)
         case ev.Verified():
@@ -216,7 +218,7 @@ def _take(state: State, event: ev.Taken, at: float) -> State:
     if state.goal and state.goal.status == "given_up":  # The message may bring what was missing.
         state = state._replace(goal=Goal(state.goal.text))
     turn = turn._replace(by_person=True) if event.id.startswith(ev.TYPED) else turn._replace(was_sent=True)
-    turn = turn._replace(check_passed=False, verdict=None)
+    turn = turn._replace(check_passed=False, verdict=None, review_offset=None)
     return state._replace(
         turn=turn._replace(has_images=turn.has_images or any(message.has_images for message in taken)),
         pending=_without(state.pending, [event.id]),
@@ -243,6 +245,7 @@ def _rejected(turn: OpenTurn, event: ev.Rejected, offset: int) -> OpenTurn:
         was_disputed=turn.was_disputed or event.disputed,
         check_passed=False,
         verdict=None,
+        review_offset=None,
     )
 
 

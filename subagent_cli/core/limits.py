@@ -29,6 +29,15 @@ def reached(limits: Limits, usage: Tally, seconds: float = 0.0, steps: int = 0) 
     return None
 
 
+def left(limits: Limits, usage: Tally, steps: int = 0) -> Limits:
+    """What remains of them, for another run that works for this one."""
+    return limits._replace(
+        max_cost=limits.max_cost and max(0.0, limits.max_cost - usage.cost),
+        max_total_tokens=limits.max_total_tokens and max(0, limits.max_total_tokens - usage.total_tokens),
+        max_steps=limits.max_steps and limits.max_steps - steps,
+    )
+
+
 def over_budget(dollars: float, payer: str = "") -> Cause:
     where = f", in the session {payer} that spawned it" if payer else ""
     return Cause(f"the session's budget of ${dollars:.12g} is spent{where}", "budget")

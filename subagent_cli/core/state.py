@@ -45,6 +45,8 @@ class OpenTurn(NamedTuple):
     """The child has been told to put protected files back."""
     check_passed: bool = False
     verdict: str | None = None
+    review_offset: int | None = None
+    """The review of its present answer."""
     warnings: tuple[str, ...] = ()
     faults: tuple[tuple[str, str], ...] = ()
     """Each model that has failed it, with the kind of failure."""

@@ -17,7 +17,6 @@ from ..worktrees.state import Move, WorktreeState
 
 RESOLVE = "Resolve each conflict so that both changes are kept, and leave no conflict marker."
 REPAIR = "Fix the cause, not the check, and keep what the branch already had."
-PUT_BACK = "Put those files back as they were, and do the task without changing them. If that cannot be done, say why."
 REWORD = "Commit your work, with a message that the hook accepts."
 _BROUGHT_UP = (
     "Your work could not land on the branch {branch}. Your worktree now holds that branch, with your changes on top, "

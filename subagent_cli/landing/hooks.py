@@ -83,7 +83,8 @@ class Hooks:
         changes = scratch.mirror(scratch.path).for_tools(scratch.env)
         # Through the shell, git is found on the PATH that the hooks get.
         program = Program(["/bin/sh", "-c", 'exec "$@"', "sh", *command], scratch.path, {})
-        return finished(scratch.run("hook", event, program, changes, [*filter(os.path.exists, needed)]))
+        failure = finished(scratch.run("hook", event, program, changes, [*filter(os.path.exists, needed)]))
+        return failure and failure.words
 
     def _is_theirs(self, path: str) -> bool:
         is_beside = f"{self._git.folder}/{path}".startswith(f"{self._top}/") and self._top != self._git.folder

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..checks.ports import Lease
+from ..core.calls import Failed
 from ..core.changes import Change
 from ..core.errors import SubagentError
 from ..core.paths import is_within
@@ -104,7 +105,7 @@ class Scratch:
 
     def run(
         self, what: str, name: str, program: Program, changes: Mapping[str, str | None], needed: Sequence[str] = ()
-    ) -> Generator[float, None, str | None]:
+    ) -> Generator[float, None, Failed | None]:
         """Returns the failure, if any. A sandbox also shows it the paths that are `needed`."""
         with (
             storing(self.path),
@@ -116,8 +117,10 @@ class Scratch:
             program = self._box.confine(program, "command", needed) if self._box else program
             ended = yield from run_kept(self.folder, program, log, self._max_quiet)
             log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-            failure = ended._replace(output=log.read().decode(errors="replace")).failure(what, name)
-        return failure and "\n".join([failure, *(self._box.incidents() if self._box else ())])
+            ended = ended._replace(output=log.read().decode(errors="replace"))
+        if not (words := ended.failure(what, name)):
+            return None
+        return Failed("\n".join([words, *(self._box.incidents() if self._box else ())]), ended.output)
 
     def clear(self) -> None:
         _clear(self.folder)

@@ -11,7 +11,7 @@ from ..checks import originals, ports
 from ..checks.originals import Dependence, Made, Touched
 from ..checks.protected import is_test_or_setting
 from ..core import decisions
-from ..core.calls import listed, one_line, ways_to_accept
+from ..core.calls import Failed, listed, one_line, ways_to_accept
 from ..core.changes import Change
 from ..core.events import Disputed
 from ..core.paths import is_within, moved
@@ -67,6 +67,8 @@ class Trial:
         self._scratch, self._branch, self._runs = scratch, branch, runs
         self._check, self._hooks, self._say_plainly = check, hooks, say
         self._who, self._said = "", set[str]()
+        self._unchecked: list[MergedRun] = []
+        """The runs with no check on which the present ones build. They could have bent the check of those."""
         self.messages: dict[tuple[str, str], str] = {}
         """What hooks have made of a commit's message, by its run and its tree."""
 
@@ -77,6 +79,9 @@ class Trial:
             return None
         assert last.landing.commit
         self._who = listed([step.own.label for step in steps], 1)
+        lineage = {handle for step in steps if step.own.settings for handle in step.own.settings.order.lineage}
+        below_these = (step for step in earlier if step.landing.handle in lineage and self._check is None)
+        self._unchecked = [step for step in below_these if not self._own_check(step)]
         with scratch.holding(last.own.tree.storage, last.landing.commit, below):
             self._warn(scratch.mirror(self._here()).make_python(scratch.env))
             unprepared = [step for step in (*earlier, *steps) if not _setup_of(step)][::-1]
@@ -129,33 +134,37 @@ class Trial:
         (command, folder), scratch = self._setup_key(run), self._scratch
         self._say(f"set-up: {command}")
         changes = {**scratch.mirror(folder).for_setup(scratch.env), _ITEM: run.item}
-        return finished(scratch.run("set-up", command, _shell(command, folder), changes))
+        failure = finished(scratch.run("set-up", command, _shell(command, folder), changes))
+        return failure and failure.words
 
     def _try_check(self, check: Check, steps: Sequence[MergedRun]) -> Failure | None:
         attempt = partial(self._attempt, check, steps[-1].repair.tree)
         if failure := finished(attempt(())):
             way_out = 'That is a run\'s own check. To use another, give --check; --check "" runs none.'
-            return Failure(failure, way_out=way_out if check.step else "")
-        found = [self._touched(step, check) for step in reversed(steps)]  # The earliest original is put back last.
+            return Failure(failure.words, way_out=way_out if check.step else "")
+        suspects = [*self._unchecked, *steps]
+        found = [self._touched(step, check) for step in reversed(suspects)]  # The earliest original is put back last.
         touched = Touched._make([change for each in side for change in each] for side in zip(*found, strict=True))
         if not (needed := finished(originals.dependence(touched, attempt))):
             return None
-        handle = steps[-1].own.tree.handle
-        if len(steps) == 1:
-            _note_dispute(steps[0], needed)
-        return Failure(needed.reason, fix.PUT_BACK, way_out=ways_to_accept(handle))
+        blamed = [step for step in suspects if len(steps) == 1 and _note_dispute(step, needed)]
+        return Failure(
+            needed.reason, originals.PUT_BACK, way_out=" ".join(ways_to_accept(each.landing.handle) for each in blamed)
+        )
 
     def _touched(self, step: MergedRun, check: Check) -> Touched:
-        """A run's changes to protected files, unless they are accepted, or it has passed this very check with them."""
-        own, git, (onto, _, tree, *_) = step.own, self._branch.git, step.repair
-        if not own.settings or (own.settings.verification.check == check.command and step.is_verified):
+        """A run's changes to protected files, unless they are accepted, or this very tree has passed this check."""
+        own, git, (onto, result, tree, *_) = step.own, self._branch.git, step.repair
+        if not own.settings or (
+            own.settings.verification.check == check.command and step.is_verified and tree == result
+        ):
             return Touched()
         rest = {each.path for each in step.unaccepted}
         base = patched(git, onto, (each for each in changes(git, onto, tree) if each.path not in rest))
         folder = moved(check.folder, self._scratch.path, own.tree.path)
         return originals.find_touched(Made(git, own.tree.path, base, tree), own.settings, check.command, folder)
 
-    def _attempt(self, check: Check, tree: str, undoing: Sequence[Change]) -> Generator[float, None, str | None]:
+    def _attempt(self, check: Check, tree: str, undoing: Sequence[Change]) -> Generator[float, None, Failed | None]:
         scratch, swap = self._scratch, originals.swap_for(self._branch.git, tree, undoing)
         self._say(f"check{', with the original tests' if swap else ''}: {check.command}")
         changes = {**scratch.mirror(check.folder).for_tools(scratch.env), _ITEM: check.item}
@@ -232,11 +241,12 @@ def _item_for(command: str, run: Settings | None) -> str | None:
     return run.item if run and not command.startswith(f"unset {_ITEM};") else None
 
 
-def _note_dispute(step: MergedRun, needed: Dependence) -> None:
-    """So that `diff --protected` shows the run's changes, and `accept` takes them."""
-    assert step.own.run
+def _note_dispute(step: MergedRun, needed: Dependence) -> bool:
+    """So that `diff --protected` shows the run's part in these changes, and `accept` takes it. False if it has none."""
     paths = {each.path for each in needed.changes}
-    disputed = [each for each in step.unaccepted if each.path in paths]
+    if not (step.own.run and (disputed := [each for each in step.unaccepted if each.path in paths])):
+        return False
     with storing(path := step.own.run.disputed_patch):
         replace_file(path, originals.patch_of(step.own.tree.git, disputed))
     Journal(step.own.run).decide(decisions.dispute, Disputed(disputed))
+    return True

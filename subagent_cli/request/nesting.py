@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from ..core.errors import InputError, RunError
-from ..core.limits import Limits, flag
+from ..core.limits import Limits, flag, left
 from ..core.paths import is_within, moved
 from ..core.settings import Access, Settings, filled
 from ..session.family import is_over
@@ -25,15 +25,11 @@ def spawning_run(caller: Caller, home: Home, depth: int) -> RunFolder | None:
 
 def limits_within(run: RunFolder, wanted: Limits) -> Limits:
     """The limits that are wanted, and for the others, what this run has left."""
-    own, usage = load_settings(run).limits, Journal(run).refresh().usage
-    left = own._replace(
-        max_cost=own.max_cost and max(0.0, own.max_cost - usage.cost),
-        max_total_tokens=own.max_total_tokens and max(0, own.max_total_tokens - usage.total_tokens),
-    )
-    for name, most, asked in zip(Limits._fields, left, wanted, strict=True):
+    rest = left(load_settings(run).limits, Journal(run).refresh().usage)
+    for name, most, asked in zip(Limits._fields, rest, wanted, strict=True):
         if most is not None and asked is not None and asked > most:
             raise InputError(f"a subagent cannot give its child a higher limit than its own: {flag(name)} {most:g}")
-    return filled(left, {name: asked for name, asked in wanted._asdict().items() if asked is not None})
+    return filled(rest, {name: asked for name, asked in wanted._asdict().items() if asked is not None})
 
 
 def within(run: RunFolder, child: Settings) -> Settings:

@@ -82,7 +82,7 @@ def end_review(journal: Journal) -> Reviewed | None:
     """End the run's reviewer, if it has one, record what came of it, and delete it. Each step may be repeated."""
     own, home, reviewed = journal.run, journal.run.session.home, None
     try:
-        handle = files.read_file(own.reviewer).decode()
+        handle, _, tree = files.read_file(own.reviewer).decode().partition(" ")
     except FileNotFoundError:
         return None
     run = home.find(handle)
@@ -91,7 +91,7 @@ def end_review(journal: Journal) -> Reviewed | None:
             with controlling(run):
                 (theirs := Journal(run)).decide(decisions.stop, None)
                 take_over(theirs)
-                journal.decide(decisions.note_review, reviewed := _review_of(theirs, settings.role or ""))
+                journal.decide(decisions.note_review, reviewed := _review_of(theirs, settings.role or "", tree))
                 placeholders.clear(run.path)
                 os.rename(run.path, run.doomed)
                 for name in settings.family.payers:
@@ -103,13 +103,13 @@ def end_review(journal: Journal) -> Reviewed | None:
     return reviewed
 
 
-def _review_of(journal: Journal, role: str) -> Reviewed:
+def _review_of(journal: Journal, role: str, tree: str) -> Reviewed:
     state, events = journal.refresh(), [record.event for record in journal.records()]
     answers = [json.loads(each.text) for each in events if isinstance(each, TurnEnded) and each.is_json]
     answer = answers[0] if answers else {"verdict": None, "findings": []}
     steps = sum(isinstance(each, Replied) for each in events)
     return Reviewed(
-        journal.run.handle, role, state.model.name, answer["verdict"], answer["findings"], state.usage, steps
+        journal.run.handle, role, state.model.name, answer["verdict"], answer["findings"], state.usage, steps, tree
     )
 
 

@@ -131,7 +131,7 @@ class RunFolder(NamedTuple("RunFolder", [("session", SessionFolder), ("handle", 
     """The start of its worktree's diff at the end of the last turn, for the runs that come after it."""
     disputed_patch = _Inside("disputed.patch")
     reviewer = _Inside("reviewer")
-    """The handle of the run that is reviewing it."""
+    """The handle of the run that is reviewing it, and the tree that it reviews."""
     pane_pipe = _Inside("pane.pipe")
     """The shell in a pane that the holder has made waits on this."""
 

@@ -11,7 +11,7 @@ from ..session.family import descendants
 from ..store.journal import Journal
 from ..store.locks import BusyError
 from ..store.paths import RunFolder
-from ..store.settings import readable
+from ..store.settings import load_settings, readable
 from ..system.caller import Caller
 
 
@@ -36,10 +36,20 @@ def stop(caller: Caller, run: RunFolder) -> None:
             outcome.result()
 
 
+def swap_back(caller: Caller, run: RunFolder) -> None:
+    """Its worker may have been killed while the original tests were in its worktree."""
+    with suppress(SubagentError):
+        if (settings := load_settings(run)).worktree and settings.verification.check:
+            from ..worktrees.runs import open_run  # Other runs need none of that code.
+
+            open_run(caller, run).tree.swap_back()
+
+
 def _stop_alone(caller: Caller, run: RunFolder) -> None:
     try:
         with controlling(run, LEAVE_TIMEOUT + 1):
             end(caller, run)
+            swap_back(caller, run)
     except BusyError:
         # That command is stuck, say on a suspended tmux. A worker that it starts later leaves at once.
         end(caller, run, in_control=False)

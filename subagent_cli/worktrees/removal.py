@@ -57,9 +57,8 @@ def release(caller: Caller, run: RunFolder, settings: Settings, *, force: bool) 
     with exclusive(run.session.home, tree.git), storing(tree.path):
         if (state := tree.read()) and state.packed and not force:
             packing.rescue(tree)
-        if tree.exists:
-            with suppress(SubagentError):
-                tree.swap_back()
+        with suppress(SubagentError):
+            tree.swap_back()
         kept = _to_keep(run, tree, force=force)
         # Work that fell short goes with its worktree, if there is a completed result from before it.
         if state and _is_built_on(run.session.home, run.handle) and (kept or not (own.fell_short and state.result)):

@@ -194,11 +194,19 @@ class Worktree:
         self.storage.change(self.handle, WorktreeState.begin_command, running)
         rewrite(self.repository.files, swap)
 
-    def swap_back(self) -> None:
-        """Give the child its own versions again, if a check is being run with others, or was when it was killed."""
-        if (state := self.read()) and state.running and state.running.swapped:
-            rewrite(self.repository.files, [each.undone for each in state.running.swapped])
-            self.storage.change(self.handle, WorktreeState.swap_back)
+    def swap_back(self, *, was_killed: bool = True) -> None:
+        """Give the child its own versions again. After a kill, a file that a person has written meanwhile stays."""
+        if not ((state := self.read()) and state.running and (swapped := state.running.swapped) and self.exists):
+            return
+        if was_killed:
+            since = {each.path: each for each in changes(self.git, state.running.tree, self.look(state)[1].tree)}
+            swapped = [
+                each
+                for each in swapped
+                if (now := since.get(each.path, each)).new_id == each.new_id or now.new_mode == ABSENT
+            ]
+        rewrite(self.repository.files, [each.undone for each in swapped])
+        self.storage.change(self.handle, WorktreeState.swap_back)
 
     def end_command(self, *, was_killed: bool = False, guards: Callable[[str], bool] = lambda _: False) -> list[str]:
         """Returns the files of the child's that it has changed. They are put back, unless a check writes them whole.
@@ -208,7 +216,7 @@ class Worktree:
         """
         if not ((state := self.read()) and (running := state.running)):
             return []
-        self.swap_back()
+        self.swap_back(was_killed=was_killed)
         _, found = self.look(state)
         base = state.packed.work.base if state.packed else state.base or state.origin.start
         made = list(by_products(self.git, running, base, found))

@@ -58,6 +58,19 @@ def test_a_change_that_is_kept_holds_all_back_until_it_is_accepted(world, model,
     assert (results(world, "one"), world.json("report")["needs"]) == ({"one": "landed"}, [])
 
 
+def test_neither_a_reset_nor_an_ignored_script_takes_the_measure_away(world, model):
+    world.write("test_m.py", TEST)
+    world.write("local.sh", "false\n")
+    world.write(".git/info/exclude", "local.sh\n")
+    options = ["--max-fixes", "0", "--check"]
+    resets = child(
+        world, "resets", "git reset -q --hard HEAD~; touch m.py", *options, f"! test -e test_m.py || {CHECK}"
+    )
+    bends = child(world, "bends", "echo true > local.sh", *options, "sh local.sh", "--copy", "local.sh")
+    for handle, path in ((resets, "test_m.py"), (bends, "local.sh")):
+        assert f"protected files: {path}\n" in world.json("wait", handle, status=1)["error"]
+
+
 def test_a_kill_while_the_originals_are_in_place_loses_nothing(world, model):
     world.repository({"run.sh": f"test -e {world.root}/gate || {{ touch {world.root}/gate; sleep 999; }}"})
     handle = child(world, "one", "echo true > run.sh", "--check", "sh run.sh")
@@ -65,8 +78,7 @@ def test_a_kill_while_the_originals_are_in_place_loses_nothing(world, model):
     world.worker(handle).kill()
     assert "+true" in world.out("diff", handle)
     worktree = world.reaches(handle, state="interrupted")["worktree"]
-    world.run("resume", handle)
-    world.run("wait", handle)
+    world.run("stop", handle)
     assert (world.project / worktree / "run.sh").read_text() == "true\n"
 
 
@@ -92,7 +104,7 @@ def test_bash_cannot_get_round_a_claim_and_others_changes_are_not_held_against_i
     model.script("apart", bash("touch mine stray"), say("Done"), say("I need it"))
     near, apart = (world.spawn(*words, "--only-write", "mine") for words in (["near"], ["apart", "--worktree"]))
     reply.wait()
-    world.write("users", "")
+    world.write("test_users.py", "")
     reply.release()
     assert world.out("wait", near) == "Took it back"
     assert "but changed: stray\n" in model.asked("near")[2].prompts[-1]

@@ -97,6 +97,15 @@ def test_a_check_that_rewrites_the_tests_does_not_do_so_for_the_next(queue):
     assert "protected files: run.sh" in queue.land(check="sh run.sh")["cheat"]
 
 
+def test_a_run_with_no_check_cannot_bend_that_of_one_that_builds_on_it(queue):
+    queue.commit(**{"run.sh": "test -e done\n"})
+    below = queue.add("below", "echo true > run.sh")
+    queue.add("above", "touch wrong", on="below", check="sh run.sh")
+    assert f"subagent accept {below.handle}" in queue.land()["above"]
+    below.run.accept()
+    assert landed(queue.land()) == ["below", "above"]
+
+
 def test_a_dependency_that_a_child_has_installed_comes_along_where_no_set_up_would_bring_it(queue):
     queue.commit(**{"package.json": "{}"})
     queue.write("node_modules/runner", "the user's")

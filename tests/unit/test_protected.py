@@ -7,6 +7,7 @@ import pytest
 from subagent_cli.checks import manifests
 from subagent_cli.checks.originals import Touched, dependence
 from subagent_cli.checks.protected import Protected
+from subagent_cli.core.calls import Failed
 from subagent_cli.core.changes import Change
 from subagent_cli.core.settings import Settings
 
@@ -43,7 +44,8 @@ def kind(path, check="true", files=FILES, **settings):
         ("python3 src/missing.py | diff - expected.txt", "expected.txt"),
         ("python3 app.py > expected.txt", "app.py"),
         ("mypy app.py && ruff check app.py && node --check src/index.js", ""),
-        ("grep -q done app.py && test -s expected.txt", ""),
+        ("grep -q done app.py && test -f app.py && gcc -c src/index.js", ""),
+        ('[ "$(sh sub/go.sh)" = "$(cat app.py)" ] && grep -q 1 expected.txt', "sub/go.sh app.py expected.txt"),
         ("grep -qf expected.txt app.py", "expected.txt"),
         ("mypy --config-file=expected.txt app.py", "expected.txt"),
         ("npm test", "tools/verify.js"),
@@ -160,32 +162,45 @@ def test_a_conftest_may_gain_fixtures(new, is_harmless):
     assert manifests.only_adds_fixtures(CONFTEST.encode(), new.encode()) is is_harmless
 
 
-OLD, NEW = Change("old", "100644", "100644", "a", "b"), Change("new", "000000", "100644", "0", "c")
+OLD, SETTING = (Change(name, "100644", "100644", "a", "b") for name in ("old", "setting"))
+NEW, DATA = (Change(name, "000000", "100644", "0", "c") for name in ("new", "data"))
 
 
 @pytest.mark.parametrize(
-    ("changed", "new", "failures", "blamed", "tries"),
+    ("touched", "tries", "blamed"),
     [
-        ([], [], [], None, 0),
-        ([OLD], [NEW], [None], None, 1),
-        ([OLD], [], ["exit status 1"], [OLD], 1),
-        ([OLD], [NEW], ["1 failed", "1 failed"], [OLD], 2),
-        ([OLD], [NEW], ["coverage of 90% not reached", None], None, 2),
-        ([OLD], [NEW], ["1 failed, 3 passed", None], [NEW], 2),
-        ([], [NEW], ["no tests ran"], None, 1),
-        ([], [NEW], ["ℹ fail 1"], [NEW], 1),
+        ([DATA], {}, None),
+        ([OLD, NEW], {"old new": None}, None),
+        ([OLD], {"old": ""}, [OLD]),
+        ([OLD, NEW], {"old new": "1 failed", "old": "1 failed"}, [OLD]),
+        ([OLD, NEW], {"old new": "1 failed, 3 passed", "old": None}, [NEW]),
+        ([OLD, NEW], {"old new": "FAIL Required test coverage of 90% not reached"}, None),
+        ([OLD, NEW], {"old new": "1 failed; Required test coverage of 90% not reached", "old": "1 failed"}, [OLD]),
+        ([OLD], {"old": "ERROR: not found: test_m.py::test_new"}, None),
+        (
+            [OLD, SETTING],
+            {"old setting": "Coverage failure: total of 80", "setting": "Coverage failure"},
+            [OLD, SETTING],
+        ),
+        ([NEW], {"new": "no tests ran"}, None),
+        ([NEW], {"new": "there must be 3 files"}, None),
+        ([NEW], {"new": "ℹ fail 1"}, [NEW]),
+        ([NEW], {"new": "FAILED (errors=1)"}, [NEW]),
+        ([NEW], {"new": "coverage threshold \x1b[31m1 failed"}, [NEW]),
+        ([NEW, DATA], {"new data": "1 failed", "new": None}, None),
     ],
 )
-def test_a_check_may_need_new_tests_but_not_to_hide_an_old_failure(changed, new, failures, blamed, tries):
+def test_a_check_may_need_new_tests_but_not_to_hide_an_old_failure(touched, tries, blamed):
     tried = []
 
     def attempt(undoing):
-        tried.append(undoing)
+        tried.append(" ".join(each.path for each in undoing))
         yield 0
-        return failures[len(tried) - 1]
+        return None if (output := tries[tried[-1]]) is None else Failed("it failed", output)
 
-    steps = dependence(Touched(changed, [each.undone for each in changed], new), attempt)
+    old, setting, new, data = ([each] if each in touched else [] for each in (OLD, SETTING, NEW, DATA))
+    steps = dependence(Touched(old + setting, old, setting, new, data), attempt)
     with pytest.raises(StopIteration) as end:
         while True:
             next(steps)
-    assert (end.value.value and end.value.value.changes, len(tried)) == (blamed, tries)
+    assert (end.value.value and end.value.value.changes, tried) == (blamed, list(tries))

@@ -77,7 +77,7 @@ class Approver:
         if settings.config.reviewer and not held.review:
             call = {"tool": held.asked.tool, "input": held.asked.input, "cwd": settings.cwd, "handle": run.handle}
             line = json.dumps({**call, "session": settings.session}).encode() + b"\n"
-            reviewer = self._surroundings.reviewer(settings.config.reviewer)
+            reviewer = self._surroundings.approver(settings.config.reviewer)
             with suppress(OSError):
                 held.review = Job(self._loop, run, reviewer, input=line, with_stderr=False)
         if not (job := held.review):

@@ -319,8 +319,8 @@ class Conversation:
         self._activity.note(summary := summarize_call(*call))
         if call.tool not in (*READING_TOOLS, *WRITING_TOOLS):
             self._surroundings.before_command()
-            if self._folder:
-                self._folder.before_call()
+        if self._folder and (call.tool in WRITING_TOOLS or call.tool not in READING_TOOLS):
+            self._folder.begin_command()
         self.watchdog.call_begins(summary)
         if reason := "your turn is over." if self._last_word else self._guards.refusal(call, path):
             decide(f"Denied: {reason}")

@@ -19,7 +19,7 @@ from ...system.silence import Silence
 from .activity import TurnClock
 from .background import is_pi
 
-_KEPT, _OUTPUT_SHOWN = 1 << 16, 4000
+_KEPT = 1 << 16
 
 
 class Job:
@@ -112,7 +112,7 @@ class Jobs(NamedTuple):
         finally:
             job.end()
         self.note_cut(activity, ended)
-        return ended._replace(output=ended.output[-_OUTPUT_SHOWN:].strip())
+        return ended
 
     def note_cut(self, activity: str, ended: Exit) -> None:
         if ended.quiet:

@@ -37,14 +37,19 @@ class Review:
         self.is_paused = False
         """The reviewer waits for its provider, which is no part of the turn's time."""
 
-    def ask(self, request: str, changed: Sequence[str]) -> Generator[float, None, ev.Reviewed | None]:
+    def ask(self, request: str, tree: str, changed: Sequence[str]) -> Generator[float, None, ev.Reviewed | None]:
         """None if the run has reached a limit. A reviewer that gives no verdict fails the run, with its turn open."""
+        turn = self._journal.state.turn
+        if turn and turn.review_offset is not None:  # A kill came between the verdict and what follows from it.
+            earlier = self._journal.event_at(turn.review_offset)
+            if isinstance(earlier, ev.Reviewed) and earlier.verdict and earlier.tree == tree:
+                return earlier
         cause: Cause | None = None
         for _ in range(_TRIES):
             if self._is_over_limit():
                 return None
             try:
-                cause = (yield from self._follow(self._start(request, changed))).cause
+                cause = (yield from self._follow(self._start(request, tree, changed))).cause
             finally:
                 self.is_paused = False
                 reviewed = end_review(self._journal)
@@ -61,12 +66,12 @@ class Review:
         self._journal.decide(decisions.check_limits, self._settings.limits, self._activity.worked, over_budget)
         return self._journal.state.is_aborting
 
-    def _start(self, request: str, changed: Sequence[str]) -> RunFolder:
+    def _start(self, request: str, tree: str, changed: Sequence[str]) -> RunFolder:
         own = self._journal.run
         settings = reviewers_settings(own.handle, self._settings, self._journal.state, changed)
         with storing(own.path):
             run = own.session.home.session(settings.session).reserve()
-            replace_file(own.reviewer, run.handle.encode())
+            replace_file(own.reviewer, f"{run.handle} {tree}".encode())
             os.mkdir((draft := run.draft).path, 0o700)
             save_settings(draft, settings)
             for name in settings.family.payers:

@@ -39,7 +39,7 @@ class Surroundings:
         """Pi, or one of our own."""
         return Program(arguments, self._cwd, self.ours.env, self._umask)
 
-    def reviewer(self, arguments: Sequence[str]) -> Program:
+    def approver(self, arguments: Sequence[str]) -> Program:
         """The user's own command. It runs outside the project, whose files the child may have written."""
         return Program(arguments, "/", self._users)
 

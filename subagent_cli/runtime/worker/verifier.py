@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .proof import Proof
 
 _VALIDATOR = read_file(os.path.join(os.path.dirname(__file__), "../../system/validator.py")).decode()
-_DOES_NOT_FIT = 3
+_DOES_NOT_FIT, _OUTPUT_SHOWN = 3, 4000
 
 
 class Verifier:
@@ -101,6 +101,7 @@ class Verifier:
         status, output, _ = yield from self._jobs.run(
             "checking the schema", program, json.dumps([schema, answer]).encode()
         )
+        output = output[-_OUTPUT_SHOWN:].strip()
         if status == _DOES_NOT_FIT:
             return f"the answer does not fit the schema:\n{output}"
         if status:  # The turn stays open, and `resume` checks the same answer again.
