@@ -87,7 +87,7 @@ def test_an_extensions_compaction_does_not_end_the_turn(world, model, then):
     handle = world.spawn("task")
     assert world.json("wait", handle).items() >= {"turn": 1, "text": "the answer"}.items()
     assert any(entry["type"] == "compaction" for entry in world.transcript(handle))
-    assert not world.events(handle, "turn_ended")[0]["by_person"]
+    assert not world.events(handle, "turn_ended")[0].get("by_person")
 
 
 @pytest.mark.parametrize(

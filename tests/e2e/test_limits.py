@@ -3,7 +3,8 @@ from support.world import until
 
 
 def test_each_limit_ends_the_turn_and_a_higher_one_carries_on(world, inproc, model):
-    limits = [("--max-steps", "2", "9"), ("--max-total-tokens", "300", "9999"), ("--max-cost", "0.035", "1")]
+    # At its limit of steps, the child gets one more request for a last word.
+    limits = [("--max-steps", "1", "9"), ("--max-total-tokens", "300", "9999"), ("--max-cost", "0.035", "1")]
     model.script("task", *(call("bash", f"step {step}", command="true") for step in (1, 2, 3, 4)), say("the end"))
     handle = world.spawn("task", *(f"{flag}={limit}" for flag, limit, _ in limits))
     for step, (flag, limit, higher) in enumerate(limits, 2):
