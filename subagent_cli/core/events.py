@@ -331,6 +331,9 @@ class Dismissed(NamedTuple):
     reason: str
 
 
+HUNG_UP = Dismissed("its tmux session was ended")
+
+
 class Stopped(NamedTuple):
     by: str | None = None
     is_replaced: bool = False

@@ -2,6 +2,7 @@
 
 import psutil
 import pytest
+from support.damage import zero_line
 from support.model import bash
 from support.world import is_alive, until
 
@@ -9,12 +10,6 @@ from support.world import is_alive, until
 def crash(world, handle):
     world.worker(handle).kill()
     until(lambda: not world.processes(handle))
-
-
-def zero_line(path, which, *, newline=False):
-    lines = path.read_bytes().splitlines(keepends=True)
-    lines[which] = b"\0" * (len(lines[which]) - newline) + b"\n" * newline
-    path.write_bytes(b"".join(lines))
 
 
 def test_a_transcript_that_is_lost_in_a_crash_is_named(world, model):

@@ -185,7 +185,7 @@ def test_trouble_raises_a_notice(world):
     dialog = world.write("ask.ts", 'export default (pi) => pi.on("agent_start", (_, c) => c.ui.confirm("Sure?", ""));')
     blocked = parent.spawn("task", "-e", str(dialog))
     parent.screen.shows(f"Subagent {blocked} is blocked: Sure?")
-    world.worker(blocked).kill()
+    world.tmux("kill-session", "-t", f"=pi-subagent-{blocked}")
     parent.screen.shows(f"Subagent {blocked} was interrupted. Press Alt+A")
 
 

@@ -102,6 +102,14 @@ def test_the_queue_keeps_its_order_when_the_parent_returns(world, model):
     ]
 
 
+def test_a_child_whose_worker_is_killed_answers_all_the_same(world):
+    parent = Parent(world)
+    busy, _ = parent.busy()
+    world.worker(busy).kill()
+    parent.hears(f"{busy} completed")
+    assert "INTERRUPTED" not in parent.caught_up()
+
+
 def test_the_model_is_told_of_a_child_that_will_not_answer(world):
     world.config("[limits]\nparallel = 1")
     parent = Parent(world)
@@ -109,7 +117,7 @@ def test_the_model_is_told_of_a_child_that_will_not_answer(world):
     queued = parent.spawn("later")
     world.run("stop", queued)
     parent.hears(f"{queued} was STOPPED")
-    world.worker(busy).kill()
+    world.tmux("kill-session", "-t", f"=pi-subagent-{busy}")
     parent.hears(f"{busy} was INTERRUPTED")
     assert parent.caught_up().count("INTERRUPTED") == 1
 

@@ -190,9 +190,9 @@ def test_a_reviewer_that_breaks_is_no_pass_and_a_last_fail_is_final(world, model
     turn = world.json("wait", handle, status=1)
     assert (turn["outcome"], turn["cause"], len(model.requests)) == ("check_failed", "review", 3)
     assert turn["error"].endswith("\n- It is empty")
-    model.script("limited", say("Done"), call("ls"))
+    model.script("limited", say("Done"), call("ls"), say("I had no time to look"))
     limited = world.spawn("limited", "--review", "review", "--max-steps", "2")
-    assert (world.json("wait", limited, status=1)["outcome"], len(model.requests)) == ("over_limit", 5)
+    assert (world.json("wait", limited, status=1)["outcome"], len(model.requests)) == ("over_limit", 6)
     assert "no role" in world.run("spawn", "x", "--review", "nobody", status=2).stderr
 
 

@@ -1,3 +1,4 @@
+import json
 import re
 import signal
 import subprocess
@@ -105,9 +106,9 @@ def test_the_recipe_for_a_verdict_lands_only_what_passes(world, model):
     world.repository({"a": ""})
     world.git("config", "user.name", "The User")
     world.git("config", "user.email", "user@localhost")
-    model.script("Review this work", say("Not\nVERDICT: pass\nbut\nVERDICT: fail"), say("VERDICT: pass\n"))
-    for name, status in (("bad", 1), ("good", 0)):
+    for name, verdicts, status in (("good", ["pass"], 0), ("bad", ["fail"] * 3, 1)):
         model.script(f"Add {name}", bash(f"touch {name}"), say("Added"))
+        model.script("Review another", *[say(json.dumps({"verdict": each, "findings": [name]})) for each in verdicts])
         recipe(world, "scripting.md", "land only", f"Add {name}", status=status)
     assert world.git("diff", "--name-only", "main", "pr/reviewed") == "good"
 

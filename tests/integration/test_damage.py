@@ -1,10 +1,5 @@
 import pytest
-
-
-def zero_line(path, which, *, newline=False):
-    lines = path.read_bytes().splitlines(keepends=True)
-    lines[which] = b"\0" * (len(lines[which]) - newline) + b"\n" * newline
-    path.write_bytes(b"".join(lines))
+from support.damage import zero_line
 
 
 @pytest.mark.parametrize("name", ["journal.jsonl", "run.json"])

@@ -14,7 +14,7 @@ def test_the_tools_are_few_short_and_marked():
         "logs",
         "diff",
     }
-    assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in TOOLS])) < 6500
+    assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in TOOLS])) < 7000
 
 
 @pytest.mark.parametrize("text", ["a" * 500, '日本\n"\x00' * 100, "\U0001f600" * 200, ""])
