@@ -126,7 +126,7 @@ class Session:
         progress: Callable[[str], None] | None = None,
         on_landing: Callable[[Landing], None] | None = None,
     ) -> list[Landing]:
-        """Put these runs on a branch, a commit each; or with None, the worktree runs that nothing builds on.
+        """Put these runs on a branch, a commit each; or with None, all the session's worktree runs.
 
         With no `check`, the runs' own are used. `group` runs share one check. A run that is left out is returned too.
         `progress` gets a line for each step, and `on_landing` each result as soon as it is final.
@@ -134,7 +134,7 @@ class Session:
         folders = [run._open() for run in dict.fromkeys(self.runs() if runs is None else self._each(runs))]
         return verbs.land.land(
             self._caller,
-            verbs.land.leaves(folders) if runs is None else folders,
+            verbs.land.with_worktrees(folders) if runs is None else folders,
             check_text(branch, "--branch"),
             check if check in (None, "") else check_text(check, "--check"),
             fix=switch("fix", fix),

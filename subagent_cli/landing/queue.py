@@ -120,9 +120,23 @@ class Queue:
                 raise
             obstacle = Obstacle(removed[0], "it was removed while `land` was running")
         self._obstacles[obstacle.own.tree.handle] = obstacle
+        for own in filter(_has_bent_a_check, due):  # Alone, it would not meet that check.
+            self._obstacles.setdefault(own.tree.handle, Obstacle(own, obstacle.cause, way_out=obstacle.way_out))
         for own in due:
-            own_obstacle = self._obstacles.get(own.tree.handle)
-            self._leave_out(own, str(own_obstacle or f"it lands only together with {obstacle.own.label}"))
+            if landing := self._already_landed(own):
+                self._done[own.tree.handle] = landing
+                self._tell(landing)
+            else:
+                own_obstacle = self._obstacles.get(own.tree.handle)
+                self._leave_out(own, str(own_obstacle or f"it lands only together with {obstacle.own.label}"))
+
+    def _already_landed(self, own: WorktreeRun) -> Landing | None:
+        """What the branch holds is not left out, whatever has become of the runs that build on it."""
+        with suppress(Obstacle, SubagentError):
+            if (tip := self._branch.tip()) and landed_in(own.tree.git, own.tree.handle, own.tree.state(), tip):
+                landing = merge_run(self._home, self._branch, own, tip).landing
+                return None if landing.commit else landing
+        return None
 
     def _leave_out(self, own: WorktreeRun, error: str) -> None:
         self._done[own.tree.handle] = landing_of(self._branch, own, "left out", error=error)
@@ -135,7 +149,8 @@ class Queue:
         if met := [self._obstacles[own.tree.handle] for own in due if own.tree.handle in self._obstacles]:
             raise met[0]
         for own in due:
-            if (review := self._reviews.vetoes.get(own.tree.handle)) and review not in chain:
+            review = self._reviews.vetoes.get(own.tree.handle)
+            if review and review not in chain and not self._already_landed(own):
                 raise Obstacle(own, f"it lands only together with {review.label}")
 
     def _land_chain(self, chain: Chain) -> None:
@@ -239,6 +254,12 @@ class Queue:
         earlier = landed_in(own.tree.git, own.tree.handle, own.tree.state(), retry.onto)
         message = message_of(own, own.tree.work(), earlier)
         fix.send_back(own, retry, cause, self._branch.name, head, message)
+
+
+def _has_bent_a_check(own: WorktreeRun) -> bool:
+    with suppress(SubagentError):
+        return bool((state := own.state()) and state.proof.dispute_offset is not None)
+    return False
 
 
 def _is_removed(own: WorktreeRun) -> bool:

@@ -18,15 +18,16 @@ class Reviews:
         self._is_empty: dict[str, bool] = {}
         for own in runs:
             if own.settings and (lineage := own.settings.order.lineage):
-                is_veto = own.fell_short and self._has_judged(own)
+                is_veto = own.fell_short and self._is_review(own)
                 for handle in lineage:
                     self._above[handle].append(own)
                     if is_veto:
                         self.vetoes[handle] = own
 
     def of(self, own: WorktreeRun) -> list[WorktreeRun]:
-        """The runs that build on this one, and have changed nothing."""
-        return [other for other in self._above[own.tree.handle] if self._has_no_changes(other)]
+        """The runs that build on this one and have changed nothing, but for tasks that failed before they did."""
+        idle = filter(self._has_no_changes, self._above[own.tree.handle])
+        return [other for other in idle if not other.fell_short or self._is_review(other)]
 
     def stale(self, own: WorktreeRun, result: str) -> list[WorktreeRun]:
         """Those that saw other work than this, unless another in the same role has seen it."""
@@ -41,11 +42,13 @@ class Reviews:
                 by_role[role].append(review)
         return [review for role, reviews in by_role.items() if role not in current for review in reviews]
 
-    def _has_judged(self, own: WorktreeRun) -> bool:
-        """It cannot write, or has changed nothing and its verdict is no."""
+    def _is_review(self, own: WorktreeRun) -> bool:
+        """It cannot write, or it has changed nothing, and its answer is judged or its verdict is no."""
         if not (own.settings and (state := own.state())) or not can_write(own.settings.access.tools):
             return True
-        return state.last.outcome == "check_failed" and self._has_no_changes(own)
+        asked = own.settings.verification
+        is_judged = asked.schema is not None or "SUBAGENT_ANSWER" in (asked.check or "")
+        return (is_judged or state.last.outcome == "check_failed") and self._has_no_changes(own)
 
     def _has_no_changes(self, own: WorktreeRun) -> bool:
         if (handle := own.tree.handle) not in self._is_empty:

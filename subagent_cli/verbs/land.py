@@ -30,7 +30,7 @@ from .resume import resume
 from .send import accept
 from .wait import Wait, until_answered
 
-__all__ = ["Listeners", "land", "leaves"]
+__all__ = ["Listeners", "land", "with_worktrees"]
 
 
 class _Children(NamedTuple):
@@ -45,11 +45,14 @@ class _Children(NamedTuple):
         only(blocking(until_answered(Wait(Journal(run), self.caller), None, None)))
 
 
-def leaves(runs: Sequence[RunFolder]) -> list[RunFolder]:
-    """The worktree runs that nothing builds on. One that is damaged raises, since it might hold back another."""
+def with_worktrees(runs: Sequence[RunFolder]) -> list[RunFolder]:
+    """Those that others build on come last, to land alone if they have not landed with those.
+
+    One that is damaged raises, since it might hold back another.
+    """
     settings = {run: load_settings(run) for run in runs}
     built_on = {handle for each in settings.values() for handle in each.order.lineage}
-    return [run for run in runs if settings[run].worktree and run.handle not in built_on]
+    return sorted((run for run in runs if settings[run].worktree), key=lambda run: run.handle in built_on)
 
 
 def land(

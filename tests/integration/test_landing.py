@@ -101,7 +101,8 @@ def test_a_run_with_no_check_cannot_bend_that_of_one_that_builds_on_it(queue):
     queue.commit(**{"run.sh": "test -e done\n"})
     below = queue.add("below", "echo true > run.sh")
     queue.add("above", "touch wrong", on="below", check="sh run.sh")
-    assert f"subagent accept {below.handle}" in queue.land()["above"]
+    found = queue.land()
+    assert [f"subagent accept {below.handle}" in found[name] for name in ("below", "above")] == [True, True]
     below.run.accept()
     assert landed(queue.land()) == ["below", "above"]
 
@@ -370,6 +371,25 @@ def test_a_review_that_failed_or_is_stale_holds_back_every_way_in(queue):
     assert queue.sh("git branch --list pr") == ""
     queue.add("again", "true", on="core")
     assert landed(queue.land("yes", "again")) == ["core"]
+
+
+@pytest.mark.parametrize("group", [1, 4])
+def test_a_failed_task_holds_back_only_what_needs_it(queue, group):
+    queue.add("core", "touch core")
+    queue.add("api", "touch api", on="core")
+    queue.add("idle", "true", on="api", outcome="error")
+    queue.add("red", "touch red", on="api", check="! ls red")
+    queue.add("top", "touch top", on="red")
+    queue.add("seen", "touch seen")
+    queue.add("judge", "true", on="seen", outcome="error", check='grep pass "$SUBAGENT_ANSWER"')
+    assert (landed(queue.land("red")), queue.sh("git branch --list pr")) == ([], "")
+    found = queue.land(group=group)
+    assert (landed(found), queue.files()) == (["core", "api"], ["api", "core"])
+    for name, cause in (("top", "red"), ("seen", "judge")):
+        assert "only together with" in found[name]
+        assert cause in found[name]
+    again = queue.land("idle")
+    assert (again["core"], again["api"], "not completed" in again["idle"]) == ("already landed", "already landed", True)
 
 
 @pytest.mark.parametrize("force", [False, True])
