@@ -50,6 +50,8 @@ class Result(NamedTuple):
     tool: str
     text: str
     failed: bool
+    images: int = 0
+    """A checksum of them."""
 
 
 class Spent(NamedTuple):

@@ -33,8 +33,8 @@ _TABLE: tuple[tuple[ErrorKind, str], ...] = (
     ("outage", r"stream.{0,30}(ended|failed|interrupted)|provider returned"),
     ("outage", r"finish_reason: error|retry your|try (your request )?again"),
 )
-# Pi goes by words such as "timeout", which these may merely quote.
 _NEVER_PASSES = "|".join([*(pattern for _, pattern in _TABLE[:2]), r"^40[13]\b"])
+_STATUS = r"(?:[^\d{]{0,40}[ (])?([45]\d\d)\b(?![.,]\d)"
 _NAMES = {"limit": "a provider's limit", "outage": "an outage", "account": "a bad key or bill"}
 _HAS_WAITED = "the run has waited for as long as --retry-for allows"
 _MAY_WAIT = "use --retry-for to wait until it is over"
@@ -96,7 +96,7 @@ class Fault(NamedTuple):
 
 
 def kind_of(message: str, status: int | None = None) -> ErrorKind:
-    stated = re.match(r"(?:[^\d{]{0,40}[ (])?([45]\d\d)\b(?![.,]\d)", message)
+    stated = re.match(_STATUS, message)
     text = f"{status or (stated[1] if stated else '')} {message[:4000]}"
     return next((kind for kind, pattern in _TABLE if re.search(pattern, text, re.IGNORECASE)), "request")
 
@@ -105,11 +105,22 @@ def fault_of(message: str, response: Response, now: float) -> Fault:
     kind = kind_of(message, response.status)
     if response.status == 402 and "retry-after" in response.headers:  # Requests in flight hold the credit.
         kind = "limit"
-    elif response.is_retried and kind != "limit" and not re.search(_NEVER_PASSES, message, re.IGNORECASE):
+    elif response.is_retried and kind != "limit" and not _misleads_pi(message, response.status):
         kind = "outage"
     fault = Fault(kind, message)
     times = _stated_times(message, response, now) if fault.passes else []
     return fault._replace(retry_at=next((at for at in times if at and now < at < now + _LONGEST), None))
+
+
+def _misleads_pi(message: str, status: int | None) -> bool:
+    """Pi goes by words such as "timeout" and numbers such as 502, which a refusal may merely quote."""
+    if re.search(_NEVER_PASSES, message, re.IGNORECASE):
+        return True
+    stated = re.match(_STATUS, message)
+    is_refusal = str(status or (stated and stated[1])).startswith("4")
+    rest = message[stated.end() :] if stated else message
+    without_numbers, count = re.subn(r"\b(429|5\d\d)\b", "", rest)
+    return is_refusal and count > 0 and kind_of(without_numbers) not in ("limit", "outage")
 
 
 def _stated_times(message: str, response: Response, now: float) -> list[float | None]:

@@ -16,8 +16,9 @@ _SECONDS_A_ROUND = 360.0  # For a cycle that waits, this long counts as one roun
 _ROUNDS_A_ROUND = 10  # and so do this many.
 _WAITS = re.compile(r"\b(sleep|wait|watch)\b")
 _SLOW = 2.0
-# These differ between two runs of a command that have the same result.
-_NOISE = re.compile(r"\b\d+\.\d+ ?(s|ms|seconds)\b|\(\d+ ?ms\)|duration_ms:? [\d.]+|pi-[\w-]+-[0-9a-f]{16}")
+_OUTPUT_FILE = re.compile(r"pi-[\w-]+-[0-9a-f]{16}")
+_TIMING = re.compile(r"\b\d+\.\d+ ?(s|ms|seconds)\b|\(\d+ ?ms\)|duration_ms:? [\d.]+")
+_TEST_OR_BUILD = re.compile(r"\b(pass(ed|ing)?|fail(ed|ing)?|ok|tests?|done|finished|built|compiled)\b", re.IGNORECASE)
 
 
 class _Step(NamedTuple):
@@ -62,7 +63,7 @@ class Loops:
         """The calls of one reply have ended, and took this long. Returns a loop when it is time to tell, or to end."""
         results, self._results = self._results, []
         for call, result in results:
-            facts = json.dumps([*call, _NOISE.sub("", result.text), result.failed], sort_keys=True)
+            facts = json.dumps([*call, _without_noise(result), result.failed, result.images], sort_keys=True)
             each = seconds / len(results)
             waits = not was_cut and (each >= _SLOW or bool(_WAITS.search(str(call.input.get("command", "")))))
             self._steps.append(_Step(zlib.crc32(facts.encode()), summarize_call(*call), each, waits))
@@ -79,6 +80,12 @@ class Loops:
         if not self._is_told or (was_told and weight < _ENDED_AT):
             return None
         return Loop([each.call for each in repeated[-length:]], rounds, was_told)
+
+
+def _without_noise(result: Result) -> str:
+    """How long a test or a build took is no part of its result. For anything else, that may be the very result."""
+    text = _OUTPUT_FILE.sub("", result.text)
+    return _TIMING.sub("", text) if result.failed or _TEST_OR_BUILD.search(text) else text
 
 
 def _rounds(steps: Sequence[_Step], length: int) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -105,7 +106,7 @@ def _translate(line: Line) -> Iterator[Entry]:
         mark = message.get(MESSAGE_TYPE)
         yield Typed(_text_of(line)) if mark is None else Delivered(mark.get("id"), _text_of(line))
     elif role == "toolResult":
-        yield Result(message["toolName"], _text_of(line), bool(message.get("isError")))
+        yield Result(message["toolName"], _text_of(line), bool(message.get("isError")), _images_checksum(message))
     elif role == "assistant":
         yield _reply(line)
     elif line.get("type") == "context_edit" and line.get("replacement") is None:
@@ -154,6 +155,11 @@ def _text_blocks(entry: Line) -> list[Line]:
 
 def _text_of(entry: Line) -> str:
     return "\n\n".join(block["text"] for block in _text_blocks(entry))
+
+
+def _images_checksum(message: Line) -> int:
+    blocks = content if isinstance(content := message.get("content"), list) else []
+    return zlib.crc32("".join(block.get("data", "") for block in blocks if block.get("type") == "image").encode())
 
 
 def tool_calls(entry: Line) -> list[Line]:

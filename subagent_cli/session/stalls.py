@@ -14,7 +14,7 @@ from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system import clock
 
-_PATIENCE = 20.0
+_PATIENCE, _FOR_EACH_RUN = 20.0, 0.5  # A plan's runs are restarted one after another.
 
 
 class Stalls:
@@ -28,7 +28,7 @@ class Stalls:
         if not decisions.was_killed(state, has_worker=False):
             return False
         since, session = self._missed_since.setdefault((run.handle, state.restarts), clock.now()), run.session
-        if clock.now() > since + _PATIENCE:
+        if (late := clock.now() - since - _PATIENCE) > 0 and late > _FOR_EACH_RUN * len(session.runs()):
             return False
         if settings.plan and (
             is_held(session.holder_lock) or any(is_held(each.worker_lock) for each in session.runs())

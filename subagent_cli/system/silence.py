@@ -29,6 +29,8 @@ class Silence:
     def __init__(self, run: RunFolder, limit: float, is_spared: Callable[[Process], bool] = lambda _: False) -> None:
         self._run, self._limit, self._is_spared = run, limit, is_spared
         self._interval = max(0.1, limit / _LOOKS)
+        self.counts_all_traffic = False
+        """Whether that of the spared processes is work too."""
         self.end()
 
     def end(self) -> None:
@@ -63,8 +65,10 @@ class Silence:
                     cpu[process] = sum(process.cpu_times()[:4])  # The last two are those of its children that ended.
                     if hasattr(process, "io_counters"):
                         data[process] = process.io_counters().write_chars
+                elif self.counts_all_traffic:
+                    processes.append(process)
         # A sandbox reaches the network through this process.
-        counts = traffic.received([os.getpid(), *(each.pid for each in processes)])
+        counts = traffic.transferred([os.getpid(), *(each.pid for each in processes)])
         if counts is None and any(map(_is_connected, processes)):
             return None
         data.update((counts or {}).items())

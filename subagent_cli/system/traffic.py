@@ -1,4 +1,4 @@
-"""How much some processes have received over TCP. A slow download may use no CPU, and write nothing for minutes."""
+"""How much some processes have moved over TCP. A slow transfer may use no CPU, and write nothing for minutes."""
 
 import os
 import socket
@@ -9,12 +9,12 @@ from contextlib import suppress
 
 from ..store.files import entries
 
-# Linux's sock_diag(7), and `tcpi_bytes_received` in its `tcp_info`.
+# Linux's sock_diag(7), and `tcpi_bytes_acked` and `tcpi_bytes_received` in its `tcp_info`.
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _ESTABLISHED, _INFO = 4, 20, 0x301, 1 << 1, 2
-_HEADER, _INODE_AT, _ATTRIBUTES_AT, _RECEIVED_AT = struct.Struct("=IHHII"), 84, 88, 128
+_HEADER, _INODE_AT, _ATTRIBUTES_AT, _COUNTS_AT = struct.Struct("=IHHII"), 84, 88, 120
 
 
-def received(pids: Iterable[int]) -> dict[int, int] | None:
+def transferred(pids: Iterable[int]) -> dict[int, int] | None:
     """The bytes of each of their open connections, by its inode. None where the system does not tell."""
     if sys.platform != "linux":
         return None
@@ -51,7 +51,7 @@ def _connections(family: int) -> Iterator[tuple[int, int]]:
 def _bytes_in(attributes: bytes) -> int:
     while attributes:
         length, kind = struct.unpack_from("=HH", attributes)
-        if kind == _INFO and length >= 4 + _RECEIVED_AT + 8:
-            return int(struct.unpack_from("=Q", attributes, 4 + _RECEIVED_AT)[0])
+        if kind == _INFO and length >= 4 + _COUNTS_AT + 16:
+            return int(sum(struct.unpack_from("=QQ", attributes, 4 + _COUNTS_AT)))
         attributes = attributes[(length + 3) & ~3 :]
     return 0

@@ -88,7 +88,7 @@ class LogReader:
             case Typed():
                 yield Message(turn, "typed", entry.text)
             case Result():
-                yield ToolResult(turn, *entry)
+                yield ToolResult(turn, entry.tool, entry.text, entry.failed)
             case Reply():
                 rest, self._streamed, self._reply_line = entry.text.removeprefix(self._streamed), "", self._line
                 if rest:

@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from support.model import ANTHROPIC, RESPONSES, bash, fail, hold, limited, say
+from support.model import ANTHROPIC, RESPONSES, bash, call, fail, hold, limited, say
 from support.world import command_line, until
 
 
@@ -43,24 +43,54 @@ def test_a_call_that_hangs_is_ended_and_the_turn_goes_on(world, model, confined)
     assert "worker> a call was ended" in world.out("logs", handle)
 
 
+DOWNLOADER = """import net from "node:net";
+const execute = () => new Promise((done) => net.connect(%d, "127.0.0.1").resume().on("end", () => done({content: []})));
+export default (pi) => pi.registerTool({name: "get", description: "", parameters: {type: "object"}, execute});
+"""
+
+
 def test_silent_work_is_left_alone(world, model):
     with socket.create_server(("127.0.0.1", 0)) as server:
 
-        def drip():
-            with server.accept()[0] as client:
-                for _ in range(25):
-                    client.send(b"x")
-                    time.sleep(0.1)
+        def serve():
+            for drips in (25, 25, 0):
+                with server.accept()[0] as client:
+                    for _ in range(drips):
+                        client.send(b"x")
+                        time.sleep(0.1)
+                    while not drips and client.recv(1):
+                        pass
 
-        threading.Thread(target=drip, daemon=True).start()
-        download = f"import socket; socket.create_connection({server.getsockname()}).makefile().read()"
+        threading.Thread(target=serve, daemon=True).start()
+        world.extension(DOWNLOADER % server.getsockname()[1])
+        connect = f"import socket, time; link = socket.create_connection({server.getsockname()})\n"
+        download, upload = "link.makefile().read()", "for _ in range(25): link.send(b'x'); time.sleep(0.1)"
         compiling = "import time; end = time.time() + 2.5\nwhile time.time() < end: pass"
-        model.script("work", *(bash(f'{sys.executable} -c "{code}"') for code in (download, compiling)))
+        codes = (connect + download, connect + upload, compiling)
+        model.script("work", call("get"), *(bash(f'{sys.executable} -c "{code}"') for code in codes))
         model.script("allowed", bash("sleep 2"))
         world.config('[limits]\nmax_quiet = "1s"')
         handles = world.spawn("work"), world.spawn("allowed", "--max-quiet", "off")
         world.run("wait", *handles)
     assert [counts(world, handle) for handle in handles] == [(0, 0, 0)] * 2
+
+
+def test_a_loop_of_calls_that_hang_is_told_and_ended_but_a_long_compaction_is_not(world, model):
+    world.config('[limits]\nmax_quiet = "1s"')
+    world.pi_settings(compaction={"keepRecentTokens": 1})
+    compacts = world.write("compact.ts", 'export default (pi) => pi.on("tool_result", (_, ctx) => ctx.compact())')
+    summary = hold("a summary")
+    model.script("patient", bash("true"), summary)
+    patient = world.spawn("patient", "-e", str(compacts), "--max-quiet", "5s")
+    summary.wait()
+    assert not model.requests[-1].tools
+    model.script("stubborn", *(bash("sleep 999") for _ in range(10)), say("It hangs"))
+    turn = world.json("spawn", "stubborn", "--wait", status=1)
+    assert (turn["cause"], turn["text"]) == ("loop", "It hangs")
+    assert ["You have made" in each.prompts[-1] for each in model.asked("stubborn")].count(True) == 1
+    summary.release()
+    world.run("wait", patient)
+    assert counts(world, patient) == (0, 0, 0)
 
 
 def test_a_check_a_set_up_and_the_check_of_land_fail_by_their_silence(world, model):

@@ -1,10 +1,12 @@
 import itertools
+import json
 
 import pytest
 
 from subagent_cli.core.entries import Call, Delivered, Reply, Result
 from subagent_cli.core.failures import Response, fault_of
 from subagent_cli.core.loops import Loops
+from subagent_cli.pi.transcript import Transcript
 
 
 def play(steps, seconds=0.0, was_cut=False, most=200):
@@ -31,9 +33,28 @@ def test_the_same_calls_with_the_same_results_are_told_of_at_five_and_end_at_ten
 
 def test_progress_is_no_loop():
     assert play(("status", f"{each}%") for each in itertools.count()) == []
+    assert play(("./bench", f"query took {each}.5 ms") for each in itertools.count()) == []
     assert play(step for each in itertools.count() for step in [(f"edit {each}", "ok"), ("pytest", "1 failed")]) == []
     assert play(itertools.cycle([*[("ls", "a")] * 4, Delivered("id", "Look again")])) == []
     assert play([*[("ls", "a")] * 9, ("other", ""), *[("ls", "a")] * 5]) == [5, 15]
+
+
+def test_a_picture_that_changes_is_progress(tmp_path):
+    def ends(pictures):
+        results = (
+            {"role": "toolResult", "toolName": "read", "content": [{"type": "image", "data": each}]}
+            for each in pictures
+        )
+        lines = (json.dumps({"type": "message", "message": each}) + "\n" for each in results)
+        (path := tmp_path / "transcript.jsonl").write_text("".join(lines))
+        loops = Loops()
+        for _, result in Transcript(str(path)).read(0):
+            loops.add(Reply("", "midway", [Call("read", {"path": "shot.png"})]))
+            loops.add(result)
+            loop = loops.step(0.0)
+        return bool(loop and loop.is_too_many)
+
+    assert (ends("aaaaaaaaaa"), ends("abcdefghij")) == (True, False)
 
 
 def test_calls_that_wait_are_given_longer_unless_they_hang():
@@ -53,6 +74,10 @@ def test_calls_that_wait_are_given_longer_unless_they_hang():
         ("OAuth refresh failed for anthropic: invalid_grant", Response(), "account"),
         ("402 insufficient credits", Response(402, {"retry-after": "5"}), "limit"),
         ("402 insufficient credits", Response(402), "account"),
+        ("400 messages.502.content.0: text must be non-empty", Response(400, is_retried=True), "request"),
+        ("API error (422): at most 500 characters", Response(is_retried=True), "request"),
+        ("400 the upstream said 503", Response(400, is_retried=True), "outage"),
+        ("400 schema_enforcement_failed", Response(400, is_retried=True), "outage"),
         ("429 This model is not available on the Google AI Ultra plan", Response(429), "account"),
     ],
 )

@@ -89,6 +89,7 @@ class Conversation:
         self._hang: Hang | None = None
         self._last_word: Cause | None = None
         """Why the turn is ending, while the child may still say where it stands."""
+        self._asked_for: Cause | None = None
         self._may_speak = False
         self._overflowed = self._held_back = False
         self._given_to_pi: set[str | None] = set()
@@ -186,16 +187,25 @@ class Conversation:
             kill(hang.processes)
         return self._hang and self._aborted_at
 
-    def after_hang(self) -> str | None:
+    def after_hang(self, *, has_pi: bool) -> str | None:
         """It has stopped since it was cut. Returns what to tell the child."""
         hang, self._hang = self._hang, None
         if hang and hang.kind == "reply":
             self._turns.stall(hang.words)
         if not hang or hang.kind == "reply":
             return None
-        if (loop := self.watchdog.calls_end(was_cut=True)) and loop.is_too_many:
-            self._journal.decide(decisions.end_loop, str(loop))
-        return hang.words
+        loop = self.watchdog.calls_end(was_cut=True)
+        if self._turns.reaches_last_word(str(loop) if loop and loop.is_too_many else None) and has_pi:
+            self._last_word = self._journal.state.aborts_for  # It is asked for later: a Pi that settles takes nothing.
+        if self._journal.state.is_aborting:
+            return None
+        return f"{hang.words}\n\n{_IN_A_LOOP.format(loop=loop)}" if loop else hang.words
+
+    def ask_for_last_word(self) -> None:
+        """Do so once, if the child has one."""
+        if self._last_word and self._last_word is not self._asked_for:
+            self._asked_for, self._may_speak = self._last_word, True
+            self.bridge.deliver(None, _LAST_WORD.format(cause=self._last_word))
 
     @property
     def has_last_word(self) -> bool:
@@ -268,7 +278,7 @@ class Conversation:
             self._surroundings.rebuild_warnings = []
             self._journal.append(*map(ev.Warned, warnings))
         self._followers.begin_reply()
-        self.watchdog.alive()
+        self.watchdog.request_begins()
         if self.has_last_word:
             may_speak, self._may_speak = self._may_speak, False
             return may_speak
@@ -286,14 +296,14 @@ class Conversation:
             return
         loop = self.watchdog.calls_end()
         if self._turns.reaches_last_word(str(loop) if loop and loop.is_too_many else None):
-            self._last_word, self._may_speak = self._journal.state.aborts_for, True
-            self.bridge.deliver(None, _LAST_WORD.format(cause=self._last_word))
+            self._last_word = self._journal.state.aborts_for
+            self.ask_for_last_word()
         elif loop and not self._journal.state.is_aborting:
             self.bridge.deliver(None, _IN_A_LOOP.format(loop=loop))
 
     def wants_compaction(self) -> bool:
         self._catch_up()
-        self.watchdog.alive()
+        self.watchdog.request_begins(is_compaction=True)
         self._activity.note("compacting")
         return self._turns.may_spend()
 
@@ -321,7 +331,7 @@ class Conversation:
             self._surroundings.before_command()
         if self._folder and (call.tool in WRITING_TOOLS or call.tool not in READING_TOOLS):
             self._folder.begin_command()
-        self.watchdog.call_begins(summary)
+        self.watchdog.call_begins(call.tool, summary)
         if reason := "your turn is over." if self._last_word else self._guards.refusal(call, path):
             decide(f"Denied: {reason}")
         else:
@@ -394,13 +404,14 @@ class Conversation:
         cut_by = "worker" if (self._held_back or self._hang) and how.cut_by != "person" else how.cut_by
         self._aborted_at, self._overflowed, self._held_back = None, how.overflowed, False
         self._carry_on = {"compaction": _AFTER_A_COMPACTION, "worker": _AFTER_A_WAIT}.get(cut_by or "", _AFTER_A_CRASH)
-        self._last_word, self._news = None, self.after_hang()
+        self._last_word = self._asked_for = None
+        self._news = self.after_hang(has_pi=True)
         self.watchdog.calls_end()
         if not how.cut_by:
             self._check_transcript()
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
-        self._given_to_pi, self.is_working = set(how.holding), bool(how.holding)
-        if not how.holding:
+        self._given_to_pi, self.is_working = set(how.holding), bool(how.holding or self._last_word)
+        if not self.is_working:
             self._turns.settle(cut_by, how.trouble)
 
     def _catch_up(self) -> None:

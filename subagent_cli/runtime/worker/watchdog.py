@@ -26,6 +26,7 @@ _AFTER_A_CUT = (
     "background, and keep a command from waiting for input. Then go on with the task."
 )
 _BIRTH_SLACK = 2.0
+_FOR_A_COMPACTION = 3600.0
 
 
 class Hang(NamedTuple):
@@ -43,6 +44,7 @@ class Watchdog:
         self._loop, self._loops, self._journal = loop, recorder.loops, recorder.journal
         self._run, self._limit = recorder.journal.run, settings.max_quiet
         self._silence = Silence(self._run, self._limit, is_pi)
+        self._reply_limit = self._limit
         self._calls: list[str] = []
         self._began = self._heard_at = clock.now()
         self._began_on_the_wall = time.time()
@@ -52,9 +54,16 @@ class Watchdog:
         self._heard_at = clock.now()
         self._silence.end()
 
-    def call_begins(self, call: str) -> None:
+    def request_begins(self, *, is_compaction: bool = False) -> None:
+        """Pi says nothing while a summary streams in, so that cannot be told from one that has stalled."""
+        self._reply_limit = self._limit + (_FOR_A_COMPACTION if is_compaction else 0)
+        self.alive()
+
+    def call_begins(self, tool: str, call: str) -> None:
         if not self._calls:
             self._began, self._began_on_the_wall = clock.now(), time.time()
+            self._silence.counts_all_traffic = False
+        self._silence.counts_all_traffic |= tool != "bash"  # Any other tool may run in Pi itself.
         self._calls.append(call)
         self.alive()
 
@@ -71,9 +80,9 @@ class Watchdog:
         if not self._limit:
             return None
         if not self._calls:
-            if not self._loop.passed(self._heard_at + self._limit):
+            if not self._loop.passed(self._heard_at + self._reply_limit):
                 return None
-            words = f"the model's reply stalled: nothing came for {self._limit:g}s"
+            words = f"the model's reply stalled: nothing came for {self._reply_limit:g}s"
             self._journal.append(ev.Intervened("cut", words))
             return Hang("reply", words, [])
         is_too_long = self._silence.is_too_long()

@@ -155,6 +155,7 @@ class Worker:
             self._on_exit(self._pi)
         self._turns.keep_time(child_works=self._child_works)
         if self._pi:
+            self._pi.ask_for_last_word()
             self._watch_over(self._pi)
         if self._journal.state.is_aborting and not (self._pi and self._pi.has_last_word):
             self._abort()
@@ -194,7 +195,7 @@ class Worker:
         elif (since := pi.cut_if_hung()) and self._loop.passed(since + _ABORT_TIMEOUT):
             self._end_pi(_HANGUP_GRACE)
             self._journal.append(ev.Intervened("restart", "Pi was restarted, since it did not respond"))
-            self._carry_on = pi.after_hang()
+            self._carry_on = pi.after_hang(has_pi=False)
 
     def _renew_slot(self) -> None:
         """A slot is kept until the turn ends, so a run that has one has no need to look at the line."""
