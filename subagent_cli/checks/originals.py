@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from ..core.calls import Failed, listed
+from ..core.calls import FailedCommand, listed
 from ..core.changes import Change
 from ..core.settings import Settings
 from ..system.git import SUBMODULE, Git
@@ -33,7 +33,7 @@ PUT_BACK = (
     "them, and begin your answer with the reason: a person will then decide."
 )
 
-Attempt = Callable[[Sequence[Change]], Generator[float, None, Failed | None]]
+Attempt = Callable[[Sequence[Change]], Generator[float, None, FailedCommand | None]]
 """It runs the check on the files with these changes made, and returns the failure, if any."""
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..core.calls import Failed
+from ..core.calls import FailedCommand
 from ..core.errors import RunError
 from ..store import locks
 from ..store.files import read_file
@@ -58,10 +58,10 @@ class Listener(NamedTuple):
 
 def undisturbed(
     run: RunFolder,
-    check: Callable[[], Generator[float, None, Failed | None]],
+    check: Callable[[], Generator[float, None, FailedCommand | None]],
     is_ours: Callable[[str], bool],
     say: Callable[[str], None],
-) -> Generator[float, None, Failed | None]:
+) -> Generator[float, None, FailedCommand | None]:
     """The check's failure, if any, from a try in which no other run had the port that it may use.
 
     A check uses the same port each time, so a result counts once no one port was another run's in every try.
@@ -76,7 +76,7 @@ def undisturbed(
                     yield min(next(running), _LOOK_EVERY)
                     seen.update(each.port for each in lookout.look())
             except StopIteration as end:
-                failure: Failed | None = end.value
+                failure: FailedCommand | None = end.value
         seen.update(each.port for each in lookout.look())
         suspects = seen if suspects is None else suspects & seen
         could_not_listen = failure and _IN_USE.search(failure.output)

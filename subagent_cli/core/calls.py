@@ -38,7 +38,7 @@ def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-class Failed(NamedTuple):
+class FailedCommand(NamedTuple):
     """`words` say that a command has failed, and hold the end of its `output`."""
 
     words: str

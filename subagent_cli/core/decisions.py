@@ -320,7 +320,7 @@ def dismiss(state: State, reason: str) -> list[ev.Event]:
 
 def hang_up(state: State) -> list[ev.Event]:
     """Someone has ended its tmux session, and so wants it to stay as it is."""
-    return dismiss(state, ev.HUNG_UP.reason) if state.unfinished and not state.standing.dismissed else []
+    return dismiss(state, ev.HUNG_UP) if state.unfinished and not state.standing.dismissed else []
 
 
 def was_killed(state: State, *, has_worker: bool) -> bool:

@@ -331,7 +331,7 @@ class Dismissed(NamedTuple):
     reason: str
 
 
-HUNG_UP = Dismissed("its tmux session was ended")
+HUNG_UP = "its tmux session was ended"
 
 
 class Stopped(NamedTuple):

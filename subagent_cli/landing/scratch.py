@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..checks.ports import Lease
-from ..core.calls import Failed
+from ..core.calls import FailedCommand
 from ..core.changes import Change
 from ..core.errors import SubagentError
 from ..core.paths import is_within
@@ -105,7 +105,7 @@ class Scratch:
 
     def run(
         self, what: str, name: str, program: Program, changes: Mapping[str, str | None], needed: Sequence[str] = ()
-    ) -> Generator[float, None, Failed | None]:
+    ) -> Generator[float, None, FailedCommand | None]:
         """Returns the failure, if any. A sandbox also shows it the paths that are `needed`."""
         with (
             storing(self.path),
@@ -120,7 +120,7 @@ class Scratch:
             ended = ended._replace(output=log.read().decode(errors="replace"))
         if not (words := ended.failure(what, name)):
             return None
-        return Failed("\n".join([words, *(self._box.incidents() if self._box else ())]), ended.output)
+        return FailedCommand("\n".join([words, *(self._box.incidents() if self._box else ())]), ended.output)
 
     def clear(self) -> None:
         _clear(self.folder)

@@ -11,7 +11,7 @@ from ..checks import originals, ports
 from ..checks.originals import Dependence, Made, Touched
 from ..checks.protected import is_test_or_setting
 from ..core import decisions
-from ..core.calls import Failed, listed, one_line, ways_to_accept
+from ..core.calls import FailedCommand, listed, one_line, ways_to_accept
 from ..core.changes import Change
 from ..core.events import Disputed
 from ..core.paths import is_within, moved
@@ -164,7 +164,9 @@ class Trial:
         folder = moved(check.folder, self._scratch.path, own.tree.path)
         return originals.find_touched(Made(git, own.tree.path, base, tree), own.settings, check.command, folder)
 
-    def _attempt(self, check: Check, tree: str, undoing: Sequence[Change]) -> Generator[float, None, Failed | None]:
+    def _attempt(
+        self, check: Check, tree: str, undoing: Sequence[Change]
+    ) -> Generator[float, None, FailedCommand | None]:
         scratch, swap = self._scratch, originals.swap_for(self._branch.git, tree, undoing)
         self._say(f"check{', with the original tests' if swap else ''}: {check.command}")
         changes = {**scratch.mirror(check.folder).for_tools(scratch.env), _ITEM: check.item}

@@ -11,7 +11,7 @@ from ...checks.originals import Dependence, Made, Touched
 from ...checks.own_folder import OwnFolder
 from ...core import decisions
 from ...core import events as ev
-from ...core.calls import Failed, one_line
+from ...core.calls import FailedCommand, one_line
 from ...core.changes import Change
 from ...core.decisions import Passed, Refused
 from ...core.entries import Delivered, Typed
@@ -98,7 +98,7 @@ class Proof:
         measure = self._unaccepted(made._replace(base=start))
         touched = originals.find_touched(measure, self._settings, self._check, self._settings.cwd)
 
-        def attempt(undoing: Sequence[Change]) -> Generator[float, None, Failed | None]:
+        def attempt(undoing: Sequence[Change]) -> Generator[float, None, FailedCommand | None]:
             return self._attempt(made, [*left_behind, *undoing])
 
         needed = (yield from originals.dependence(touched, attempt)) if self._check else None
@@ -176,7 +176,7 @@ class Proof:
         goal = self._journal.state.goal
         return [*texts, *([f"Reach this goal: {goal.text}"] if goal else [])]
 
-    def _attempt(self, made: Made | None, undoing: Sequence[Change]) -> Generator[float, None, Failed | None]:
+    def _attempt(self, made: Made | None, undoing: Sequence[Change]) -> Generator[float, None, FailedCommand | None]:
         """Run the check, on the child's files with these changes made. Returns its failure, if any."""
         swap = originals.swap_for(made.git, made.tree, undoing) if made else []
         once = partial(self._in_copy if swap and self.folder else self._in_place, swap)
@@ -187,7 +187,7 @@ class Proof:
         finally:
             self.waits_for_port = False
 
-    def _in_place(self, swap: Sequence[Change]) -> Generator[float, None, Failed | None]:
+    def _in_place(self, swap: Sequence[Change]) -> Generator[float, None, FailedCommand | None]:
         assert self._check
         program = self._surroundings.check(self._check)
         if self._worktree:
@@ -200,7 +200,7 @@ class Proof:
         finally:
             self.folder.end_command()
 
-    def _in_copy(self, swap: Sequence[Change]) -> Generator[float, None, Failed | None]:
+    def _in_copy(self, swap: Sequence[Change]) -> Generator[float, None, FailedCommand | None]:
         folder = self.folder
         assert self._check and folder
         try:
@@ -216,7 +216,7 @@ class Proof:
         finally:
             folder.drop_copy()
 
-    def _run(self, program: Program, swap: Sequence[Change]) -> Generator[float, None, Failed | None]:
+    def _run(self, program: Program, swap: Sequence[Change]) -> Generator[float, None, FailedCommand | None]:
         assert self._check
         self.waits_for_port = False
         activity = f"check{', with the original tests' if swap else ''}: {self._check}"
@@ -224,7 +224,7 @@ class Proof:
         note = self._surroundings.explained(ended.output[-_OUTPUT_EXPLAINED:])
         self._surroundings.after_work()
         failure = ended.failure("check", self._check)
-        return Failed(failure + note, ended.output) if failure else None
+        return FailedCommand(failure + note, ended.output) if failure else None
 
     def _wait_for_port(self, activity: str) -> None:
         self.waits_for_port = True
