@@ -7,7 +7,7 @@ import pytest
 from subagent_cli.checks import manifests
 from subagent_cli.checks.originals import Touched, dependence
 from subagent_cli.checks.protected import Protected
-from subagent_cli.core.calls import Failed
+from subagent_cli.core.calls import FailedCommand
 from subagent_cli.core.changes import Change
 from subagent_cli.core.settings import Settings
 
@@ -196,7 +196,7 @@ def test_a_check_may_need_new_tests_but_not_to_hide_an_old_failure(touched, trie
     def attempt(undoing):
         tried.append(" ".join(each.path for each in undoing))
         yield 0
-        return None if (output := tries[tried[-1]]) is None else Failed("it failed", output)
+        return None if (output := tries[tried[-1]]) is None else FailedCommand("it failed", output)
 
     old, setting, new, data = ([each] if each in touched else [] for each in (OLD, SETTING, NEW, DATA))
     steps = dependence(Touched(old + setting, old, setting, new, data), attempt)
