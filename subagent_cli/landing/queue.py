@@ -73,8 +73,14 @@ class Queue:
 
     def _land_all(self) -> None:
         """A group that fails is split, in order, until the one at fault stands alone."""
-        chains, size = self._chains, self._size
-        groups = [chains[start : start + size] for start in range(0, len(chains), size)][::-1]
+        first, again, seen, size = list[Chain](), list[Chain](), set[str](), self._size
+        for chain in self._chains:  # One that is part of an earlier chain is tried only if that has not landed.
+            (again if chain[-1].tree.handle in seen else first).append(chain)
+            seen.update(own.tree.handle for own in chain)
+        groups: list[Sequence[Chain]] = [
+            chains[start : start + size] for chains in (first, again) for start in range(0, len(chains), size)
+        ]
+        groups.reverse()
         while groups:
             group = groups.pop()
             if len(group) > 1:

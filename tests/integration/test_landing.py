@@ -169,7 +169,8 @@ def test_a_group_checks_each_item_unless_the_check_cannot_read_it_and_a_review_k
     assert landed(queue.land(branch="all", group=2, check="unset SUBAGENT_ITEM; true")) == list("abcd")
     assert len(queue.said) == 2
     found = queue.land(branch="none", group=4, check="sh check.sh")
-    assert ("exit status 1" in found["a"], "only together with" in found["d"]) == (True, True)
+    assert ("exit status 1" in found["a"], "only together with" in found["review"]) == (True, True)
+    assert landed(found) == list("bcd")
 
 
 def test_a_check_sees_the_whole_commit_of_a_sparse_checkout(queue):
