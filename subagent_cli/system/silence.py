@@ -30,7 +30,7 @@ class Silence:
         self._run, self._limit, self._is_spared = run, limit, is_spared
         self._interval = max(0.1, limit / _LOOKS)
         self.counts_all_traffic = False
-        """Whether that of the spared processes is work too."""
+        """Whether the network traffic of spared processes counts as work too."""
         self.end()
 
     def end(self) -> None:

@@ -46,7 +46,7 @@ class _Children(NamedTuple):
 
 
 def with_worktrees(runs: Sequence[RunFolder]) -> list[RunFolder]:
-    """Those that others build on come last, to land alone if they have not landed with those.
+    """The worktree runs. Those that others build on come last, so that each can land alone if its chain fails.
 
     One that is damaged raises, since it might hold back another.
     """

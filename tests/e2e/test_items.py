@@ -5,22 +5,11 @@ import re
 
 import pytest
 from support.checkouts import tree
+from support.items import AWKWARD, repository  # noqa: F401
 from support.model import bash, call, fail, say
 from support.plans import plan
 from support.sandbox import needs_sandbox
 from support.world import until
-
-AWKWARD = ["src/[id].py", "src/a b;$(touch pwned).py", "src/deep/é.py", "top.py"]
-
-
-@pytest.fixture(autouse=True)
-def repository(world):
-    files = dict.fromkeys([*AWKWARD, "src/i.txt", "src/top.py.txt"], "old\n")
-    world.repository(files | {".gitignore": "*.log\nbuild/\n", "lock": "1\n"})
-    world.git("config", "user.name", "The User")
-    world.git("config", "user.email", "user@localhost")
-    world.env["SUBAGENT_SESSION"] = "night"
-    world.config('sleep_after = "0.1s"\n[limits]\nparallel = 2')
 
 
 def edits(request):

@@ -3,21 +3,10 @@
 import re
 
 import pytest
+from support.items import AWKWARD, repository  # noqa: F401
 from support.plans import plan
 
 from subagent_cli import InputError, Session
-
-AWKWARD = ["src/[id].py", "src/a b;$(touch pwned).py", "src/deep/é.py", "top.py"]
-
-
-@pytest.fixture(autouse=True)
-def repository(world):
-    files = dict.fromkeys([*AWKWARD, "src/i.txt", "src/top.py.txt"], "old\n")
-    world.repository(files | {".gitignore": "*.log\nbuild/\n", "lock": "1\n"})
-    world.git("config", "user.name", "The User")
-    world.git("config", "user.email", "user@localhost")
-    world.env["SUBAGENT_SESSION"] = "night"
-    world.config('sleep_after = "0.1s"\n[limits]\nparallel = 2')
 
 
 def names(world, **keys):

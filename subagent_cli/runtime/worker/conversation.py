@@ -202,7 +202,7 @@ class Conversation:
         return f"{hang.words}\n\n{_IN_A_LOOP.format(loop=loop)}" if loop else hang.words
 
     def ask_for_last_word(self) -> None:
-        """Do so once, if the child has one."""
+        """Ask the child what is done and what is left, if its turn is ending and it has not been asked yet."""
         if self._last_word and self._last_word is not self._asked_for:
             self._asked_for, self._may_speak = self._last_word, True
             self.bridge.deliver(None, _LAST_WORD.format(cause=self._last_word))
