@@ -18,14 +18,17 @@ from support.world import World  # noqa: E402
 
 collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["e2e/test_real_parents.py"]
 
-# With room for all that Pi allocates as it starts, V8 collects no garbage, and a start takes a sixth less.
-ROOMY_HEAP = ["--min-semi-space-size=32", "--initial-old-space-size=512", "--no-memory-reducer", "--single-threaded-gc"]
+# A test's Pi lives for seconds. Without collecting garbage or optimizing code, it takes a third less CPU.
+SHORT_LIVED = (
+    *("--min-semi-space-size=16", "--initial-old-space-size=512", "--no-memory-reducer", "--single-threaded-gc"),
+    *("--no-opt", "--no-maglev", "--no-sparkplug"),
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def roomy_node(tmp_path_factory):
+def frugal_node(tmp_path_factory):
     """NODE_OPTIONS does not take these flags, so a script of that name comes first on PATH."""
-    command = [shutil.which("node") or "false", *ROOMY_HEAP]
+    command = [shutil.which("node") or "false", *SHORT_LIVED]
     if subprocess.run([*command, "-e", "0"], capture_output=True).returncode == 0:
         script = tmp_path_factory.mktemp("bin") / "node"
         script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
