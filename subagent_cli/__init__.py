@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .results.types import (
         Acceptance,
         Applied,
+        Branch,
         Budget,
         Grant,
         Landing,
@@ -41,10 +42,10 @@ if TYPE_CHECKING:
     from .verbs.watch import Watch
 
 __all__ = [
-    "Acceptance", "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Budget", "Event", "Finding", "Grant",
-    "InputError", "Landing", "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report", "Request",
-    "Role", "Row", "Run", "RunError", "Session", "Status", "StorageError", "SubagentError", "Text", "ToolCall",
-    "ToolResult", "Turn", "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
+    "Acceptance", "Applied", "AsyncReceipt", "AsyncRun", "AsyncSession", "Branch", "Budget", "Event", "Finding",
+    "Grant", "InputError", "Landing", "Message", "Need", "Question", "QuestionError", "Receipt", "Removal", "Report",
+    "Request", "Role", "Row", "Run", "RunError", "Session", "Status", "StorageError", "SubagentError", "Text",
+    "ToolCall", "ToolResult", "Turn", "UnknownRunError", "Usage", "WaitTimeoutError", "Watch", "diagnose",
 ]  # fmt: skip
 
 # The worker and each command import this package, and load only what they use.

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from ..results.types import Landing, Turn
+from ..results.types import Landing, Report, Turn
 from ..system.caller import FilePath
 from .run import Receipt, Run
 from .session import Session
@@ -169,7 +169,7 @@ class AsyncSession(_Mirror):
     statuses = _awaited(Session.statuses)
     budget = _awaited(Session.budget)
     set_budget = _awaited(Session.set_budget)
-    report = _awaited(Session.report)
+    report, pull_request = _awaited(Session.report), _awaited(Session.pull_request)
     roles = _awaited(Session.roles)
     prune = _awaited(Session.prune)
     kept_worktrees = _awaited(Session.kept_worktrees)
@@ -195,6 +195,16 @@ class AsyncSession(_Mirror):
     async def batch(self, plan: FilePath, **options: Any) -> dict[str, AsyncRun]:
         return dict(await self._call(Session.batch, plan, **options))
 
+    async def latest_plan(self) -> AsyncSession | None:
+        found, caller = await self._call(Session.latest_plan), self._blocking._caller
+        return found and AsyncSession(found.name, cwd=caller.given_cwd, env=caller.given_env)
+
+    async def wait_for_landing(
+        self, timeout: _Timeout = None, *, progress: Callable[[str], None] | None = None
+    ) -> Report:
+        stream: Stream[Report] = _stream(self._blocking._waiting_for_landing, timeout, progress=progress)
+        return await stream.only()
+
     async def stop(self, runs: Iterable[AsyncRun | str], **options: Any) -> list[AsyncRun]:
         return list(await self._call(Session.stop, _inward(runs), **options))
 
@@ -205,7 +215,7 @@ class AsyncSession(_Mirror):
         self,
         runs: Iterable[AsyncRun | str] | None = None,
         *,
-        branch: str,
+        branch: str | None = None,
         progress: Callable[[str], None] | None = None,
         **options: Any,
     ) -> list[Landing]:

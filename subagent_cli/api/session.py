@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from .. import verbs
@@ -16,8 +16,9 @@ from ..session.family import check_reach, in_reach
 from ..session.steps import Idle, Steps, blocking, only
 from ..store.journal import Journal
 from ..store.line import filling
-from ..store.paths import RunFolder, SessionFolder
-from ..store.settings import load_settings, name_in, salvage
+from ..store.paths import SHARED_SESSION, RunFolder, SessionFolder
+from ..store.plans import plans_of
+from ..store.settings import load_settings
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
 
@@ -45,12 +46,14 @@ class Session:
         if not given:  # A child shares the session of its own run.
             own = caller.own_run(home)
             given = load_settings(own).session if own else caller.agents_session
-        self.name = given or "shell"
+        self.name = given or SHARED_SESSION
         self.is_named = bool(given)
         """False where `shell` is only the default, which all terminals and cron jobs share."""
         self._caller = caller._replace(session=self.name)
         self._folder = home.session(self.name)
         self._spawned: dict[str, Run] = {}
+        self._batched_into: list[SessionFolder] = []
+        """The sessions of the plans that this object has started."""
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +88,7 @@ class Session:
     ) -> dict[str, Run | None]:
         """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
         checked = self._checked(plan, shard, on_warning)
-        return {task.name: run and self._run(run) for task, run in checked.steps}
+        return {step.task.name: step.run and self._run(step.run) for step in checked.steps}
 
     def batch(
         self,
@@ -95,16 +98,19 @@ class Session:
         on_error: Callable[[Run, SubagentError], None] | None = None,
         on_earlier: Callable[[str, bool], None] | None = None,
         on_warning: Callable[[str], None] | None = None,
+        progress: Callable[[str], None] | None = None,
     ) -> dict[str, Run]:
         """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name.
 
         A `shard` such as "2/8" is one part of the plan. `on_earlier` gets the name of each task that had a run
-        already, and whether that was resumed.
+        already, and whether that was resumed. If no session is named, the plan gets its own.
         """
-        checked = self._checked(plan, shard, on_warning)
         runs: dict[str, Run] = {}
-        with closing(verbs.batch.start(self._caller, self._folder, checked)) as started:
-            for name, folder, warnings, resumed, error in started:
+        with verbs.batch.starting(self._caller, os.fspath(plan)), ExitStack() as stack:
+            checked = self._checked(plan, shard, on_warning)
+            self._batched_into.append(self._folder.home.session(checked.stored.session))
+            started = verbs.batch.start(checked, progress or _ignore, on_warning or _ignore)
+            for name, folder, warnings, resumed, error in stack.enter_context(closing(started)):
                 run = runs[name] = self._spawned.setdefault(folder.handle, Run(folder, self._caller, warnings))
                 if error and not on_error:
                     raise error
@@ -112,13 +118,28 @@ class Session:
                     on_error(run, error)
                 if resumed is not None and on_earlier:
                     on_earlier(name, resumed)
-        return {task.name: runs[task.name] for task, _ in checked.steps}
+        return {step.task.name: runs[step.task.name] for step in checked.steps}
+
+    def latest_plan(self) -> Session | None:
+        """The session of the plan that this object last started, or else of this repository's or folder's latest."""
+        plans = plans_of(self._batched_into[-1]) if self._batched_into else verbs.finding.plans_here(self._caller)
+        if not plans or plans[0].session == SHARED_SESSION:
+            return None
+        other = Session(plans[0].session, cwd=self._caller.given_cwd, env=self._caller.given_env)
+        other._spawned = self._spawned
+        return other
+
+    def wait_for_landing(
+        self, timeout: float | str | None = None, *, progress: Callable[[str], None] | None = None
+    ) -> Report:
+        """The report, once its plan has ended and all has landed that can. `progress` is told why landing waits."""
+        return only(blocking(self._waiting_for_landing(timeout, progress)))
 
     def land(
         self,
         runs: Iterable[Run | str] | None = None,
         *,
-        branch: str,
+        branch: str | None = None,
         check: str | None = None,
         fix: bool = False,
         group: int = 1,
@@ -128,33 +149,40 @@ class Session:
     ) -> list[Landing]:
         """Put these runs on a branch, a commit each; or with None, all the session's worktree runs.
 
-        With no `check`, the runs' own are used. `group` runs share one check. A run that is left out is returned too.
+        The branch and the check are by default the plan's, or else the checks are the runs' own.
+        `group` runs share one check. A run that is left out is returned too.
         `progress` gets a line for each step, and `on_landing` each result as soon as it is final.
         """
-        folders = [run._open() for run in dict.fromkeys(self.runs() if runs is None else self._each(runs))]
+        owner = self._meant()
+        folders = [run._open() for run in dict.fromkeys(owner.runs() if runs is None else self._each(runs))]
+        name = verbs.land.plans_branch(folders) if branch is None else check_text(branch, "--branch")
+        check = check if check in (None, "") else check_text(check, "--check")
+        how = verbs.land.How(name, check, switch("fix", fix), whole("group", group), switch("verify", verify))
+        listeners = verbs.land.Listeners(progress or _ignore, on_landing or _ignore)
         return verbs.land.land(
-            self._caller,
-            verbs.land.with_worktrees(folders) if runs is None else folders,
-            check_text(branch, "--branch"),
-            check if check in (None, "") else check_text(check, "--check"),
-            fix=switch("fix", fix),
-            group=whole("group", group),
-            verify=switch("verify", verify),
-            listeners=verbs.land.Listeners(progress or (lambda _: None), on_landing or (lambda _: None)),
+            self._caller, verbs.land.with_worktrees(folders) if runs is None else folders, how, listeners
         )
 
     def budget(self) -> Budget:
         """Its budget, and what it has spent."""
-        return verbs.budget.budget(self._caller, self._if_named())
+        owner = self._with_budget()
+        return verbs.budget.budget(owner._caller, owner._folder)
 
     def set_budget(self, amount: float | None) -> Budget:
         """In US dollars, for all that the session has spent and will spend. None clears it."""
-        verbs.budget.set_budget(self._caller, self._if_named(), None if amount is None else dollars("a budget", amount))
-        return self.budget()
+        owner = self._with_budget()
+        verbs.budget.set_budget(owner._caller, owner._folder, None if amount is None else dollars("a budget", amount))
+        return owner.budget()
 
     def report(self) -> Report:
-        """What needs a person, and what became of each run."""
-        return verbs.report.report(self._caller, self._folder)
+        """The plan's branch, what needs a person, and what became of each run."""
+        owner = self._meant()
+        return verbs.report.report(owner._caller, owner._folder)
+
+    def pull_request(self) -> str:
+        """The description of a pull request for the branch, as Markdown."""
+        owner = self._meant()
+        return verbs.pull_request.pull_request(owner._caller, owner._folder)
 
     def resume(
         self,
@@ -172,21 +200,30 @@ class Session:
         The oldest comes first, so that none finds a run that it waits for still failed.
         """
         changes = {"provider": provider, "model": model, "thinking": thinking, **options}
-        resumed, errors, rebind = [], list[SubagentError](), switch("rebind", rebind)
+        resumed, errors, rebind = set[Run](), list[SubagentError](), switch("rebind", rebind)
         report = on_error or (lambda _, error: errors.append(error))
-        with filling(self._folder):
-            chosen = _oldest_first(self.runs() if runs is None else self._each(runs))
+        chosen = _oldest_first(self._meant().runs() if runs is None else self._each(runs))
+        folders = {run._folder for run in chosen}
+        with ExitStack() as stack:
+            for session in {folder.session for folder in folders}:
+                stack.enter_context(filling(session))
+            verbs.resume.mark_due(folders := set(in_reach(self._caller, list(folders))))
             for run in chosen:
                 try:
                     if runs is not None or verbs.resume.needs_resuming(run._reach(), changes):
-                        how = {"rebind": rebind, "awake": len(chosen) == 1, "lifts_pause": runs is not None}
+                        how: dict[str, Any] = {
+                            "rebind": rebind,
+                            "awake": len(chosen) == 1,
+                            "lifts_pause": runs is not None,
+                        }
                         verbs.resume.resume(self._caller, run._open(), changes, **how)
-                        resumed.append(run)
+                        resumed.add(run)
                 except SubagentError as error:
                     report(run, error)
+        landing = set(verbs.resume.start_landing(self._caller, folders))
         if errors:
             raise errors[0]
-        return resumed
+        return [run for run in chosen if run in resumed or run._folder in landing]
 
     def roles(self, cwd: FilePath | None = None) -> list[Role]:
         """The roles that a child in this folder could have. A file that cannot be read gives one with an `error`."""
@@ -201,20 +238,11 @@ class Session:
         return verbs.grants.revoke(self._sessions(all_sessions), grant)
 
     def get(self, run: str) -> Run:
-        """The run with this handle, in any session; or else the one run of this session with this name."""
+        """The run with this handle, in any session; or else the one of this session or its plan with this name."""
         if folder := self._folder.home.find(run):
             check_reach(self._caller, folder, only_looks=True)
             return self._run(folder)
-        named = _named(self._folders(), run)
-        if len(named) > 1:
-            handles = ", ".join(sorted(folder.handle for folder in named))
-            raise InputError(f"{len(named)} runs are named {run!r}; use a handle: {handles}")
-        if not named:
-            others = _named(self._folders(all_sessions=True), run)
-            if handles := ", ".join(sorted(folder.handle for folder in others)):
-                raise UnknownRunError(f"only another session has a subagent named {run!r}; use a handle: {handles}")
-            raise UnknownRunError(f"no subagent has the handle or name {run!r}; `subagent list` shows them all")
-        return self._run(named[0])
+        return self._run(verbs.finding.run_named(self._caller, self._folder, run, in_plans=not self.is_named))
 
     def statuses(
         self,
@@ -244,7 +272,8 @@ class Session:
 
     def runs(self) -> list[Run]:
         """This session's runs, oldest first. One that cannot be read comes last, and raises when it is used."""
-        return _oldest_first(map(self._run, self._folders()))
+        batched = (run for session in {*self._batched_into} - {self._folder} for run in session.runs())
+        return _oldest_first(map(self._run, [*self._folders(), *batched]))
 
     def wait(
         self, runs: Iterable[Run], timeout: float | str | None = None, *, progress: Progress | None = None
@@ -333,8 +362,22 @@ class Session:
         return real
 
     def _checked(self, plan: FilePath, shard: str | None, on_warning: Callable[[str], None] | None) -> Plan:
-        warn = on_warning or (lambda _: None)
-        return verbs.batch.check_plan(self._caller, self._folder, os.fspath(plan), shard, warn, is_named=self.is_named)
+        return verbs.batch.check_plan(
+            self._caller, os.fspath(plan), shard, on_warning or _ignore, is_named=self.is_named
+        )
+
+    def _meant(self) -> Session:
+        """With no name, that is the latest plan, unless this object has spawned runs of its own."""
+        if self.is_named or any(run._folder.session == self._folder for run in self._spawned.values()):
+            return self
+        return self.latest_plan() or self
+
+    def _waiting_for_landing(
+        self, timeout: float | str | None, progress: Callable[[str], None] | None
+    ) -> Steps[Report]:
+        owner = (None if self.is_named else self.latest_plan()) or self
+        yield from verbs.wait_landing.until_landed(owner._caller, owner._folder, seconds(timeout), progress or _ignore)
+        yield owner.report()
 
     def _waiting(
         self, runs: Iterable[Run], timeout: float | str | None, progress: Progress | None
@@ -383,12 +426,13 @@ class Session:
         with self.watch(runs, **options) as watch:
             yield from watch.steps()
 
-    def _if_named(self) -> SessionFolder:
-        if not self.is_named:
+    def _with_budget(self) -> Session:
+        if not (owner := self._meant()).is_named:
             raise InputError(
-                "a budget needs a named session, because every terminal shares the default one; give --session NAME"
+                "a budget needs a plan or a named session, because every terminal shares the default one; "
+                "put `budget = 20` at the top of a plan, or give --session NAME"
             )
-        return self._folder
+        return owner
 
     def _each(self, runs: object) -> list[Run]:
         given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
@@ -418,15 +462,5 @@ def _oldest_first(runs: Iterable[Run]) -> list[Run]:
     return sorted(ages, key=ages.__getitem__)
 
 
-def _named(folders: Iterable[RunFolder], name: str) -> list[RunFolder]:
-    """A run that is damaged, or a later release's, still has its name."""
-    found = []
-    for folder in folders:
-        with suppress(UnknownRunError):
-            try:
-                own = Journal(folder).refresh().name
-            except StorageError:
-                own = name_in(salvage(folder))
-            if own == name:
-                found.append(folder)
-    return found
+def _ignore(_: object) -> None:
+    pass

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -25,8 +25,8 @@ class Progress:
     Where questions end the wait, it prints them, and ends the command.
     """
 
-    def __init__(self, as_json: bool, bar_of: int = 0) -> None:
-        self._as_json, self._bar_of = as_json, bar_of
+    def __init__(self, as_json: bool, bar_of: int = 0, look: Callable[[], None] = lambda: None) -> None:
+        self._as_json, self._bar_of, self._look = as_json, bar_of, look
         self.names: dict[str, str | None] = {}
         self._told: dict[str, str | None] = {}
         self._live: LiveActivity | Bar | None = None
@@ -47,6 +47,7 @@ class Progress:
             raise SystemExit(3)
 
     def __call__(self, status: Status) -> None:
+        self._look()
         self.names[status.handle] = status.name
         cause = status.request.id if status.request else status.activity
         has_bar = bool(self._bar_of) and sys.stderr.isatty()
@@ -120,10 +121,11 @@ def show_answers(
     as_json: bool,
     raw: bool,
     bar: bool = False,
+    look: Callable[[], None] = lambda: None,
 ) -> int:
     """Wait for many runs, or the `first` of them, and print each answer under a heading. Returns the exit status."""
     failures = []
-    progress = Progress(as_json, len(runs) if bar and len(runs) > 1 else 0)
+    progress = Progress(as_json, len(runs) if bar and len(runs) > 1 else 0, look)
 
     def heading(handle: str, name: str | None) -> None:
         progress.clear()

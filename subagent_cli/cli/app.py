@@ -19,7 +19,7 @@ _GROUPS = {
     "Steering Commands": {"approve": "approve", "deny": "approve", "grants": "grants", "goal": "goal"}
     | dict.fromkeys(["abort", "stop", "resume", "rename", "rm", "prune"], "control"),
     "Code Commands": {"diff": "worktree", "accept": "accept", "apply": "worktree", "land": "land"},
-    "Overnight Commands": {"batch": "batch", "budget": "report", "report": "report"},
+    "Overnight Commands": {"batch": "batch", "budget": "budget", "report": "report"},
     "Setup Commands": {"setup": "setup", "mcp": "parents", "doctor": "doctor", "roles": "roles"},
 }
 _COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}

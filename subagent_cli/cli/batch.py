@@ -14,8 +14,8 @@ from ..api.session import Session
 from ..core.calls import listed
 from ..core.errors import InputError, SubagentError
 from . import output
-from .answers import show_answers
 from .parameters import Json, Raw, SessionName, Timeout, option, switch
+from .plan_end import show_plan
 
 _MOST_NAMED = 20
 
@@ -24,7 +24,7 @@ def batch_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
     dry_run: bool = switch("--dry-run", "Check the plan, and start nothing."),
     shard: str | None = option("I/N", "Take only part I of N, with its share of the budget."),
-    wait: bool = switch("--wait", "Wait, and print only the answers."),
+    wait: bool = switch("--wait", "Print only the answers, and exit 0 once all has landed."),
     stop_on_exit: bool = switch("--stop-on-exit", "With --wait, stop the runs when this command ends."),
     timeout: Timeout = None,
     raw: Raw = False,
@@ -33,11 +33,12 @@ def batch_command(
 ) -> int:
     """Start every task of a plan.
 
+    With `branch` at the top of the plan, each task lands there as it finishes, and no command need be running.
     Run it again after a crash or an error: it continues what is unfinished, and repeats nothing.
 
     \b
     Example:
-      subagent batch plan.toml --session nightly --wait
+      subagent batch plan.toml
     """
     if (timeout or stop_on_exit) and not wait:
         raise InputError(f"{'--timeout' if timeout else '--stop-on-exit'} needs --wait")
@@ -91,7 +92,9 @@ def _run(
         on_error=lambda _, error: failures.append(error),
         on_earlier=earlier.__setitem__,
         on_warning=output.warning,
+        progress=output.hint,
     )
+    owner = (None if owner.is_named else owner.latest_plan()) or owner
     runs, is_brief = list(started.values()), wait and sys.stderr.isatty() and len(started) > _MOST_NAMED
     for name, run in started.items():
         for warning in run.warnings:
@@ -110,5 +113,5 @@ def _run(
         output.hint(f"Shard {shard} has no task.")
     for failure in failures:
         output.error(str(failure))
-    status = show_answers(owner, runs, timeout, first=False, as_json=as_json, raw=raw, bar=True) if wait else 0
+    status = show_plan(owner, runs, timeout, as_json=as_json, raw=raw, bar=True) if wait else 0
     return 1 if failures else status

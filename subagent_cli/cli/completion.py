@@ -13,7 +13,10 @@ def runs(ctx: typer.Context) -> list[tuple[str, str]]:
     with suppress(SubagentError):
         session = Session(ctx.params.get("session") or ctx.find_root().params.get("session"))
         statuses = session.statuses(all_sessions=not session.is_named)
-        usable = [each for each in statuses if each.session == session.name or ctx.info_name != "rm"]
+        plan = None if session.is_named else session.latest_plan()
+        usable = [
+            each for each in statuses if each.session in (session.name, plan and plan.name) or ctx.info_name != "rm"
+        ]
         words = [*((each.handle, each) for each in statuses), *((each.name, each) for each in usable if each.name)]
         return list({word: _about(f"{each.state}: {each.task}") for word, each in words}.items())
     return []

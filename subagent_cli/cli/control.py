@@ -26,6 +26,7 @@ from .parameters import (
     SessionName,
     all_runs,
     option,
+    session_or_plan,
     switch,
 )
 
@@ -115,9 +116,9 @@ def resume_command(
       subagent resume review
       subagent resume review --model openai/gpt-5
       subagent resume review --max-cost 2
-      subagent resume --all --session nightly
+      subagent resume --all
     """
-    owner, many = Session(session), _Many()
+    owner, many = session_or_plan(session) if everything else Session(session), _Many()
     children = all_runs(owner, runs) if everything else many.find(owner, runs)
     _explain_delay(children)
     resumed = owner.resume(

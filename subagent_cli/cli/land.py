@@ -1,22 +1,18 @@
 """`subagent land`."""
 
-from typing import Annotated
-
-import typer
-
 from ..api.session import Session
 from ..core.calls import counted, labelled
 from ..core.errors import InputError
 from ..results.types import Landing
 from . import output
 from .finding import find
-from .parameters import Handles, Json, SessionName, all_runs, option, switch
+from .parameters import Handles, Json, SessionName, all_runs, option, session_or_plan, switch
 
 
 def land_command(
-    branch: Annotated[str, typer.Option(metavar="NAME", help="The branch to make or extend.")],
     runs: Handles = None,
-    everything: bool = switch("--all", "Every worktree run of this session."),
+    branch: str | None = option("NAME", "The branch to make or extend; by default, the plan's."),
+    everything: bool = switch("--all", "Every worktree run of this session or plan."),
     check: str | None = option("COMMAND", "What each merged result must pass; by default, the runs' own checks."),
     no_verify: bool = switch("--no-verify", "Skip your pre-commit and commit-msg hooks."),
     fix: bool = switch("--fix", "Ask the child to fix a conflict or a failed check, up to twice."),
@@ -30,7 +26,7 @@ def land_command(
     Example:
       subagent land api docs --branch pr/parser --check "pytest -q" --fix
     """
-    owner = Session(session)
+    owner = session_or_plan(session) if everything else Session(session)
     if everything:
         all_runs(owner, runs)
     elif not runs:
@@ -58,6 +54,6 @@ def land_command(
         progress=output.hint,
         on_landing=show,
     )
-    if count := sum(landing.result == "landed" for landing in landings):
-        output.hint(f"{branch} has {counted(count, 'new commit')}.")
+    if count := len({landing.commit for landing in landings if landing.result == "landed"}):
+        output.hint(f"{landings[0].branch} has {counted(count, 'new commit')}.")
     return 0 if all(landing.ok for landing in landings) else 1

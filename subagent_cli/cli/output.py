@@ -83,11 +83,11 @@ def exit_status(error: SubagentError) -> int:
 
 def folder_of(status: Status) -> str:
     """A worktree's own path says nothing, so its run has that of its repository."""
-    return _with_tilde(status.repository or status.cwd)
+    return with_tilde(status.repository or status.cwd)
 
 
 @cache
-def _with_tilde(path: str) -> str:
+def with_tilde(path: str) -> str:
     home = os.path.realpath(PROCESS.expand("~"))
     return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
 

@@ -10,7 +10,8 @@ from ..api.run import Run
 from ..api.session import Session
 from ..core.errors import InputError
 from ..store.files import MIB, decode_text
-from . import completion
+from ..store.plans import plans_of
+from . import completion, output
 
 Handle = Annotated[str, typer.Argument(metavar="RUN", help="The run's name or handle.", autocompletion=completion.runs)]
 Handles = Annotated[
@@ -57,14 +58,26 @@ def argument(metavar: str, help: str) -> Any:
     return typer.Argument(None, metavar=metavar, help=help)
 
 
+def session_or_plan(name: str | None, *, names_it: bool = True) -> Session:
+    """If no session is named, that of the latest plan of this repository or folder."""
+    if (session := Session(name)).is_named or not (plan := session.latest_plan()):
+        return session
+    if names_it:
+        output.hint(
+            f"This is the plan {output.with_tilde(plans_of(plan._folder)[0].path)}, in the session {plan.name}."
+        )
+    return plan
+
+
 def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:
     """What `--all` means."""
     if names:
         raise InputError("give runs or --all, not both")
     if not session.is_named:
+        latest = f" The latest plan here has --session {plan.name}." if (plan := session.latest_plan()) else ""
         raise InputError(
             "--all needs a named session, because every terminal shares the default one. "
-            "Give --session NAME, or --session shell if you do mean the default"
+            f"Give --session NAME, or --session shell if you do mean the default.{latest}"
         )
     return session.runs()
 

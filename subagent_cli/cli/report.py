@@ -1,95 +1,122 @@
-"""`subagent report` and `subagent budget`."""
+"""`subagent report`."""
 
-import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
-from ..api.session import Session
-from ..core.calls import counted, printable
+from ..core.calls import counted
 from ..core.durations import format_duration
 from ..core.errors import InputError
-from ..results.types import Report, Row
-from ..verbs.report import NEEDS
+from ..results.markdown import block, code, prose
+from ..results.needs import NEEDS
+from ..results.types import Branch, Report, Row
 from . import output, terminal
-from .parameters import Json, SessionName, argument, switch
+from .parameters import Json, SessionName, session_or_plan, switch
 
-_COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost")
-_MESSAGE_LINES = 20
+_COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost", "Answer")
+_MESSAGE_LINES, _FILES_SHOWN = 20, 4
+_RESULTS = {"passed": "passes", "failed": "fails", None: "has not been run on its last commit"}
 
 
-def budget_command(
-    dollars: str | None = argument("[DOLLARS]", "The new budget."),
-    clear: bool = switch("--clear", "Remove the budget."),
+def report_command(
+    pr: bool = switch("--pr", "Print the description of a pull request for the branch."),
     as_json: Json = False,
     session: SessionName = None,
 ) -> None:
-    """Set or show what a whole session may spend.
+    """Sum up a plan or a session: its branch, what needs you, and how each run ended.
 
-    \b
-    Example:
-      subagent budget 20 --session night
-    """
-    if dollars is not None and clear:
-        raise InputError("give DOLLARS or --clear, not both")
-    if dollars is not None and not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)", dollars):
-        raise InputError(f"{dollars!r} is not an amount; write it like 20 or 0.50")
-    owner = Session(session)
-    if clear or dollars is not None:
-        money = owner.set_budget(None if dollars is None else float(dollars.removeprefix("$")))
-    else:
-        money = owner.budget()
-    if as_json:
-        output.emit(money)
-    else:
-        output.result(f"budget: {output.dollars(money.budget) if money.budget else '-'}")
-        output.result(f"spent: {output.dollars(money.spent)}")
-    for warning in money.warnings:
-        output.warning(warning)
-    if money.budget and money.spent >= money.budget:
-        output.hint("The budget is spent. To carry on, set a higher one, then run `subagent resume --all`.")
-
-
-def report_command(as_json: Json = False, session: SessionName = None) -> None:
-    """Sum up a session: what needs you, and how each run ended.
-
-    In a pipe, it prints Markdown.
+    If no session is named, it is about the latest plan of this repository or folder. In a pipe, it prints Markdown.
 
     \b
     Examples:
-      subagent report --session night
+      subagent report
+      subagent report --pr | gh pr create --head pr/night --title Tax --body-file -
       subagent report >> "$GITHUB_STEP_SUMMARY"
     """
-    owner = Session(session)
+    if pr and as_json:
+        raise InputError("give --pr or --json, not both")
+    owner = session_or_plan(session, names_it=pr)
+    if pr:
+        output.result(owner.pull_request())
+        return
     report = owner.report()
     if as_json:
         output.emit(report)
     elif sys.stdout.isatty():
-        terminal.markdown.print_markdown(markdown(report))
+        for part in _blocks(report, has_table=False):  # A command is printed as it is, so that it can be pasted.
+            if isinstance(part, _Command):
+                output.result(f"Next: {part.words}\n")
+            else:
+                terminal.markdown.print_markdown(part)
+                output.result("")
     else:
         output.result(markdown(report))
     if not (report.runs or owner.is_named):
-        output.hint(
-            "This is the default session, `shell`. For another, give --session NAME; `subagent list` shows them."
-        )
+        output.hint("No plan was started here. For another session, give --session NAME; `subagent list` shows them.")
+
+
+class _Command(NamedTuple):
+    words: str
+
+    def __str__(self) -> str:
+        return f"Next: {code(self.words, in_table=False)}"
 
 
 def markdown(report: Report) -> str:
-    return "\n\n".join(_blocks(report))
+    return "\n\n".join(map(str, _blocks(report, has_table=True)))
 
 
-def _blocks(report: Report) -> Iterator[str]:
-    rows = {row.handle: row for row in report.runs}
-    yield f"# Session {_code(report.session)}"
+def about(branch: Branch, quoted: Callable[[str], str] = str) -> str:
+    """What it holds, and how its check fares."""
+    if not branch.commit:
+        return f"{quoted(branch.name)} is gone."
+    tasks, commits = counted(branch.tasks, "task"), counted(branch.commits, "commit")
+    words = f"{quoted(branch.name)} holds {branch.landed} of {tasks}, in {commits}."
+    if branch.unchanged:
+        words += f" {counted(branch.unchanged, 'task')} had nothing to add."
+    if not branch.check:
+        return f"{words} The plan has no check."
+    words += f" Its check, {quoted(branch.check)}, {_RESULTS[branch.check_result]}."
+    return f"{words} It already failed on the starting commit." if branch.failed_at_start else words
+
+
+def _blocks(report: Report, *, has_table: bool) -> Iterator[str | _Command]:
+    rows, session = {row.handle: row for row in report.runs}, code(report.session)
+    yield (
+        f"# Branch {', '.join(code(each.name) for each in report.branches)}"
+        if report.branches
+        else f"# Session {session}"
+    )
+    yield from (about(branch, partial(code, in_table=False)) for branch in report.branches)
+    if report.plan:
+        yield f"The plan is {code(output.with_tilde(report.plan))}, in the session {session}."
     yield "## Needs a person" if report.needs else "Nothing needs a person."
-    for need in report.needs:
-        title, _ = NEEDS[need.cause]
-        yield f"### {title}: {counted(len(need.runs), 'run')}"
-        yield ", ".join(_name(rows[handle]) for handle in need.runs)
-        lines = need.message.splitlines()
-        long = len(lines) > _MESSAGE_LINES and need.cause != "question"
-        yield _block([lines[0], "…", *lines[2 - _MESSAGE_LINES :]] if long else lines)
-        yield f"Next: {_code(need.command, in_table=False)}"
+    for cause, group in groupby(report.needs, lambda need: need.cause):
+        needs = list(group)
+        count = sum(len(need.runs) for need in needs)
+        yield f"### {NEEDS[cause][0]}" + (f": {counted(count, 'run')}" if count else "")
+        for need in needs:
+            if need.runs:
+                yield ", ".join(_name(rows[handle]) for handle in need.runs)
+            lines = need.message.splitlines()
+            long = len(lines) > _MESSAGE_LINES and need.cause != "question"
+            yield block([lines[0], "…", *lines[2 - _MESSAGE_LINES :]] if long else lines)
+            yield _Command(need.command)
+    yield from _totals(report)
+    if report.runs:
+        yield "## Runs"
+        table = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_cells, report.runs)]
+        yield (
+            "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+            if has_table
+            else "\n".join(map(_entry, report.runs))
+        )
+
+
+def _totals(report: Report) -> Iterator[str]:
     yield "## Totals"
     states = Counter(_shown_state(row).partition(" until")[0] for row in report.runs)
     counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
@@ -98,26 +125,47 @@ def _blocks(report: Report) -> Iterator[str]:
     totals = {noun: sum(getattr(row, f"{noun}s") for row in report.runs) for noun in ("cut", "nudge", "restart")}
     if any(totals.values()):
         yield f"Along the way: {', '.join(counted(count, noun) for noun, count in totals.items() if count)}."
-    yield from (_block([warning]) for warning in report.warnings)
-    if report.runs:
-        yield "## Runs"
-        table = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_cells, report.runs)]
-        yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+    yield from (block([warning]) for warning in report.warnings)
 
 
 def _cells(row: Row) -> list[str]:
-    files = "-" if row.files_changed is None else str(row.files_changed)
     task = row.task if len(row.task) <= 60 else f"{row.task[:59]}…"
-    checks = [row.check, row.review and f"review {row.review}"]
+    checks = ", ".join(filter(None, [row.check, row.review and f"review {row.review}"]))
     facts = (
         _shown_state(row),
-        ", ".join(filter(None, checks)) or "-",
-        files,
+        checks or "-",
+        _files(row),
         row.landed or "-",
         _time(row.seconds),
         output.dollars(row.cost),
     )
-    return [_name(row), _code(task), *facts]
+    return [_name(row), code(task), *facts, code(row.gist)]
+
+
+def _entry(row: Row) -> str:
+    """A terminal is too narrow for the table."""
+    landed = "not landed" if row.landed == "no" else row.landed
+    facts = [
+        _shown_state(row),
+        row.check and f"check {row.check}",
+        row.review and f"review {row.review}",
+        landed,
+        _time(row.seconds),
+        output.dollars(row.cost),
+    ]
+    lines = [f"- {_name(row)}: {', '.join(filter(None, facts))}", f"Task: {prose(row.task)}"]
+    if row.files_changed is not None:
+        lines.append(f"Files: {_files(row)}")
+    if row.gist:
+        lines.append(f"Says: {prose(row.gist)}")
+    return "\n  ".join(lines)
+
+
+def _files(row: Row) -> str:
+    if not row.files_changed:
+        return "-" if row.files_changed is None else "none"
+    more = row.files_changed - len(shown := row.files[:_FILES_SHOWN])
+    return ", ".join(map(code, shown)) + (f" and {more} more" if more > 0 else "")
 
 
 def _shown_state(row: Row) -> str:
@@ -127,27 +175,9 @@ def _shown_state(row: Row) -> str:
 
 
 def _name(row: Row) -> str:
-    return _code(row.name or row.handle)
+    return code(row.name or row.handle)
 
 
 def _time(seconds: float) -> str:
     hours, rest = divmod(seconds, 3600)
     return f"{hours:.0f}h{rest // 60:02.0f}m" if hours else format_duration(seconds)
-
-
-def _code(text: str, *, in_table: bool = True) -> str:
-    """Nothing in a code span is a link or an image. Renderers disagree on an escaped bar, so there is none."""
-    text = printable(text).replace("|", "¦" if in_table else "|").strip()
-    if "`" in text:
-        return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
-    return f"`{text}`" if text else "-"
-
-
-def _block(lines: list[str]) -> str:
-    """Indented, no line of it can look like one of ours even as plain text."""
-    text = "\n".join(f"  {printable(line.expandtabs(4))}" for line in lines)
-    return f"  {_fence(text, 3)}text\n{text}\n  {_fence(text, 3)}"
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

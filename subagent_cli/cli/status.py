@@ -19,7 +19,7 @@ from .tables import table
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
 _IF_SET = ("role", "parent", "branch", "worktree", "goal", "goal_status", "activity", "error", "notice")
 _IF_HELD = ("question", "paused_until", "pause_reason", "sandbox")
-_COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST")
+_COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST", "SESSION")
 
 
 def status_command(run: Handle, as_json: Json = False, session: SessionName = None) -> None:
@@ -148,4 +148,4 @@ def _tree(statuses: list[Status]) -> list[list[str]]:
 def _row(status: Status, depth: int) -> list[str]:
     name = f"└{'─' * depth}{status.name or ''}" if depth else status.name
     cells = (status.handle, name, status.state, status.age, status.cwd, status.model, status.outcome)
-    return [*(cell or "-" for cell in cells), output.dollars(status.usage.cost)]
+    return [*(cell or "-" for cell in cells), output.dollars(status.usage.cost), status.session]

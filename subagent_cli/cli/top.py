@@ -9,7 +9,7 @@ from ..api.session import Session
 from ..core.errors import InputError
 from . import completion
 from .finding import find
-from .parameters import AllSessions, SessionName
+from .parameters import AllSessions, SessionName, session_or_plan
 
 
 def top_command(
@@ -30,8 +30,8 @@ def top_command(
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("top needs a terminal; a script can use `subagent list` or `subagent watch`")
-    owner = Session(session)
-    chosen = find(owner, run).status() if run else None
+    chosen = find(Session(session), run).status() if run else None
+    owner = Session(session) if all_sessions else session_or_plan(session, names_it=False)
     everywhere = all_sessions or not owner.is_named or bool(chosen and chosen.session != owner.name)
     from .dashboard.app import show_dashboard
 

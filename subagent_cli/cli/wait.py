@@ -7,7 +7,7 @@ from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import Progress, show_answers, show_first_ok, show_turn
 from .finding import find
-from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs, option, switch
+from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs, option, session_or_plan, switch
 
 
 def wait_command(
@@ -29,9 +29,9 @@ def wait_command(
     Examples:
       subagent wait review > report.md
       subagent wait review --turn 1 --json
-      subagent wait --all --session nightly
+      subagent wait --all
     """
-    owner = Session(session)
+    owner = session_or_plan(session) if everything else Session(session)
     if not runs and not everything:
         raise InputError("name at least one run, or give --all")
     children = all_runs(owner, runs) if everything else [find(owner, run) for run in runs or ()]
@@ -45,6 +45,10 @@ def wait_command(
             return 1 if first or first_ok else 0
         if first_ok:
             return show_first_ok(owner, children, timeout, as_json=as_json, raw=raw)
+        if everything and not first:
+            from .plan_end import show_plan  # Other waits need none of that code.
+
+            return show_plan(owner, children, timeout, as_json=as_json, raw=raw)
         return show_answers(owner, children, timeout, first=first, as_json=as_json, raw=raw)
     [child] = children
     with Progress(as_json) as progress:

@@ -287,8 +287,11 @@ def _needs_verifying(state: State, work: TurnSoFar) -> bool:
 def _ended(state: State, work: TurnSoFar, outcome: ev.Outcome, cause: Cause | None) -> ev.TurnEnded:
     assert state.turn
     seconds, turn = round(max(work.seconds, state.turn.worked), 3), state.turn
-    text = work.reading.text_after(turn.rejected_replies)
-    return ev.TurnEnded(state.turns + 1, outcome, text, cause, seconds, turn.usage, turn.by_person)
+    text, messages = work.reading.text_after(turn.rejected_replies), work.reading.commit_messages
+    ended = ev.TurnEnded(state.turns + 1, outcome, text, cause, seconds, turn.usage, turn.by_person)
+    # After a failed check, a second message tends to describe only the fix. After a dispute, the first is untrue.
+    is_first_better = turn.fixes and not turn.was_disputed
+    return ended._replace(commit_message=messages[0 if is_first_better else -1]) if messages else ended
 
 
 # Aborts, stops and deaths
@@ -320,7 +323,11 @@ def dismiss(state: State, reason: str) -> list[ev.Event]:
 
 def hang_up(state: State) -> list[ev.Event]:
     """Someone has ended its tmux session, and so wants it to stay as it is."""
-    return dismiss(state, ev.HUNG_UP) if state.unfinished and not state.standing.dismissed else []
+    return (
+        [ev.Dismissed("its tmux session was ended", by_hangup=True)]
+        if state.unfinished and not state.must_leave
+        else []
+    )
 
 
 def was_killed(state: State, *, has_worker: bool) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from .commits import split_reply
 from .events import Outcome
 from .usage import Tally
 
@@ -91,6 +92,7 @@ class Reading(NamedTuple):
     """Its `error` is that of a request."""
     in_call: bool = False
     """A tool call has no result."""
+    commit_messages: Sequence[str] = ()
 
     @property
     def text(self) -> str:
@@ -99,6 +101,12 @@ class Reading(NamedTuple):
     def text_after(self, rejected: int) -> str:
         """The text without the first replies, which were rejected. The last of those stays until another comes."""
         return self._replace(replies=self.replies[rejected:] or self.replies[-1:]).text
+
+    def with_messages_apart(self) -> "Reading":
+        """For a child in a worktree, which ends its answer with a commit message."""
+        parts = [split_reply(reply) for reply in self.replies]
+        messages = [message for _, message in parts if message]
+        return self._replace(replies=[reply for reply, _ in parts], commit_messages=messages)
 
 
 def read_turn(entries: Iterable[Entry]) -> Reading:

@@ -34,6 +34,8 @@ class Accepted(NamedTuple):
     images: Sequence[dict[str, str]] = ()
     is_retry: bool = False
     """`resume` has written it, to carry on with the last turn's work."""
+    is_fix: bool = False
+    """`land` has written it, and waits for the answer."""
 
 
 class Admitted(NamedTuple):
@@ -64,6 +66,13 @@ class IgnoredFiles(NamedTuple):
     """The child has made these in its worktree, git ignores them, and they have not been fetched."""
 
     paths: Sequence[str]
+
+
+class Changed(NamedTuple):
+    """The first of the `files` that the child has changed, and the protected ones that it has not merely added to."""
+
+    files: Sequence[str]
+    weakened: Sequence[str]
 
 
 class Forked(NamedTuple):
@@ -281,6 +290,23 @@ class TurnEnded(NamedTuple):
     is_json: bool = False
     accepts: bool = False
     """No child has worked: this is the last turn's answer again, now that its changes are accepted."""
+    commit_message: str | None = None
+
+
+class Landed(NamedTuple):
+    """The branch has all its work. Without `has_commit`, there was nothing to add."""
+
+    branch: str
+    has_commit: bool
+
+
+class LeftOut(NamedTuple):
+    branch: str
+    reason: str
+
+
+class LandingDue(NamedTuple):
+    """Its plan is to try again to land it."""
 
 
 class Collected(NamedTuple):
@@ -329,9 +355,8 @@ class Dismissed(NamedTuple):
     """The worker is to leave, with the open turn left open."""
 
     reason: str
-
-
-HUNG_UP = "its tmux session was ended"
+    by_hangup: bool = False
+    """Someone has ended its tmux session."""
 
 
 class Stopped(NamedTuple):
@@ -367,6 +392,7 @@ Event = (
     | Inherited
     | Prepared
     | IgnoredFiles
+    | Changed
     | Forked
     | Taken
     | Typed
@@ -397,6 +423,9 @@ Event = (
     | TakenBack
     | CheckPassed
     | TurnEnded
+    | Landed
+    | LeftOut
+    | LandingDue
     | Collected
     | Told
     | WorkerStarted

@@ -12,6 +12,7 @@ from .state import (
     Detour,
     Ending,
     Goal,
+    Landing,
     LastTurn,
     Model,
     OpenTurn,
@@ -23,7 +24,7 @@ from .state import (
 )
 from .usage import Tally
 
-FOLD_VERSION = 5
+FOLD_VERSION = 6
 """Raise this whenever the same journal would fold to another state, so that cached states are dropped."""
 
 _SETBACKS_KEPT = _WARNINGS_KEPT = 5
@@ -101,12 +102,15 @@ def _change(state: State, record: ev.Record) -> State:
             return _with_warning(state, event.text)
         case ev.Intervened():
             return state._replace(
+                turn=turn._replace(nudge=event.text) if turn and event.kind == "nudge" else turn,
                 cuts=state.cuts + (event.kind == "cut"),
                 nudges=state.nudges + (event.kind == "nudge"),
                 restarts=state.restarts + (event.kind == "restart"),
             )
         case ev.IgnoredFiles():
             return state._replace(ignored_files=tuple(event.paths))
+        case ev.Changed():
+            return state._replace(changed=event)
 
         # A provider's failure
         case ev.Faulted():
@@ -141,7 +145,8 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(proof=state.proof._replace(dispute_offset=offset))
         case ev.ChangesAccepted():
             accepted = (*state.proof.accepted_offsets, offset)
-            return state._replace(proof=state.proof._replace(accepted_offsets=accepted, dispute_offset=None))
+            proof = state.proof._replace(accepted_offsets=accepted, dispute_offset=None)
+            return state._replace(proof=proof, landing=None)
         case ev.Reviewed():
             turn = turn and turn._replace(steps=turn.steps + event.steps, verdict=event.verdict, review_offset=offset)
             proof = state.proof._replace(last_reviewer=event.reviewer)
@@ -161,6 +166,14 @@ def _change(state: State, record: ev.Record) -> State:
             return state._replace(collected=event.turn or state.collected)
         case ev.Told():
             return state
+
+        # Landing
+        case ev.Landed():
+            return state._replace(landing=Landing(event.branch, event.has_commit))
+        case ev.LeftOut():
+            return state._replace(landing=Landing(event.branch, error=event.reason))
+        case ev.LandingDue():
+            return state._replace(landing=None)
 
         # Processes, and the run as a whole
         case ev.WorkerStarted():
@@ -205,7 +218,7 @@ def _accept(state: State, event: ev.Accepted, at: float, offset: int) -> State:
     if event.kind == "prompt" and state.was_cut_by_budget:  # This carries that turn on.
         state = state._replace(setbacks=tuple(each for each in state.setbacks if each.turn != state.turns))
     typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
-    message = Pending(event.id, event.kind, at, offset, typed, bool(event.images), event.is_retry)
+    message = Pending(event.id, event.kind, at, offset, typed, bool(event.images), event.is_retry, event.is_fix)
     task = state.task or printable(one_line(event.text.lstrip()))
     return state._replace(pending=(*state.pending, message), task=task)
 
@@ -279,7 +292,7 @@ def _end_turn(state: State, event: ev.TurnEnded, at: float, offset: int) -> Stat
 
 def _with_work(state: State, at: float) -> State:
     if not state.unfinished:
-        state = _doing_since(state, at)._replace(admitted=False, answer_offset=None, setbacks=())
+        state = _doing_since(state, at)._replace(admitted=False, answer_offset=None, setbacks=(), landing=None)
     return _alive_at(state, at)
 
 

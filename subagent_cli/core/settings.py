@@ -79,6 +79,8 @@ class Verification(NamedTuple):
     max_fixes: int = 2
     protect: Sequence[str] = ()
     review: Reviewer | None = None
+    is_plans_check: bool = False
+    """The check is its plan's, and not the task's own. Where that failed before the task, the child is not blamed."""
 
     @property
     def judges_work(self) -> bool:
@@ -90,6 +92,15 @@ class Order(NamedTuple):
     build_on: Sequence[str] = ()
     lineage: Sequence[str] = ()
     """All the runs that it builds on, directly or not, each after those that it builds on."""
+    from_branch: str | None = None
+    """Its worktree is made from this branch of its plan's, as that is when the run starts."""
+    awaits_landing: bool = False
+    """It waits for those runs' work to land, and not only for their answers."""
+
+    @property
+    def merges(self) -> bool:
+        """Its worktree is made by merging the work that it builds on."""
+        return bool(self.build_on) and not self.from_branch
 
 
 class Family(NamedTuple):
@@ -109,7 +120,7 @@ class Family(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """The user's files as the items of one plan get them."""
+    """The user's files as the items of one plan get them, or the commit at which that plan's branch starts."""
 
     name: str
     commit: str = ""
@@ -172,6 +183,8 @@ class Settings(NamedTuple):
     plan: str | None = None
     """It is the same for all the runs of one plan."""
     item: str | None = None
+    squash: str | None = None
+    """The subject of the one commit that it shares with the other items of its task."""
     branch: str | None = None
     trusted_as: str | None = None
     """The user's folder that `cwd` stands for, in a worktree."""

@@ -26,6 +26,7 @@ class Pending(NamedTuple):
     """The start of its text, if a person typed it and so has no other copy."""
     has_images: bool = False
     is_retry: bool = False
+    is_fix: bool = False
 
 
 class OpenTurn(NamedTuple):
@@ -51,6 +52,8 @@ class OpenTurn(NamedTuple):
     faults: tuple[tuple[str, str], ...] = ()
     """Each model that has failed it, with the kind of failure."""
     fault_offset: int | None = None
+    nudge: str | None = None
+    """The loop that the child has last been told of."""
     has_images: bool = False
 
     @property
@@ -77,6 +80,14 @@ class Proof(NamedTuple):
     dispute_offset: int | None = None
     accepted_offsets: tuple[int, ...] = ()
     last_reviewer: str | None = None
+
+
+class Landing(NamedTuple):
+    """What became of its completed work. With an `error`, that was left out."""
+
+    branch: str
+    has_commit: bool = False
+    error: str | None = None
 
 
 class Detour(NamedTuple):
@@ -218,6 +229,8 @@ class State(NamedTuple):
     """How many lines of the transcript are taken into account."""
     prepared: bool = False
     ignored_files: tuple[str, ...] = ()
+    changed: ev.Changed | None = None
+    landing: Landing | None = None
     proof: Proof = Proof()
     deaths: Deaths = Deaths()
     cuts: int = 0
@@ -248,6 +261,20 @@ class State(NamedTuple):
     def has_completed(self) -> bool:
         """All its work since it was last idle is answered, with no setback."""
         return not self.unfinished and self.answer_offset is not None and not self.setbacks
+
+    @property
+    def has_dispute(self) -> bool:
+        """Its changes to protected files wait to be accepted."""
+        return self.proof.dispute_offset is not None
+
+    @property
+    def is_left_out(self) -> bool:
+        return bool(self.landing and self.landing.error)
+
+    @property
+    def has_ended(self) -> bool:
+        """It will do nothing more unless someone has it."""
+        return not self.is_active or bool(self.standing.failure)
 
     @property
     def was_cut_by_budget(self) -> bool:
@@ -335,7 +362,9 @@ class State(NamedTuple):
 
     @property
     def work_since(self) -> float:
-        """When its unfinished work arrived."""
+        """When its unfinished work arrived. A fix comes before all else, since other runs' landing waits for it."""
+        if any(message.is_fix for message in self.pending):
+            return 1.0
         if self.turn:
             return self.turn.started_at
         return self.pending[0].at if self.pending else 0.0

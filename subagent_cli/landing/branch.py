@@ -3,58 +3,35 @@
 import glob
 from contextlib import suppress
 
-from ..core.errors import InputError, RunError
+from ..core.errors import InputError, RunError, SubagentError
 from ..store.files import read_file
-from ..system.git import GitError
+from ..store.plans import StoredPlan
+from ..system.caller import Caller
+from ..system.git import Git, GitError
 from ..worktrees.storage import Storage
-from ..worktrees.taken import TRAILER
 
 
 class Branch:
     def __init__(self, storage: Storage, name: str) -> None:
-        self._storage, git = storage, storage.git
-        self.git, self.name, self._ref = git, name, f"refs/heads/{name}"
-        is_valid = name.isprintable() and not git.run("check-ref-format", self._ref, ok=(0, 1)).returncode
-        is_reserved = name.partition("/")[0] in ("subagent", "refs") or git.commit_of(f"refs/remotes/{name}")
-        if not is_valid or is_reserved or name.startswith("-") or name in ("HEAD", "@"):
-            raise InputError(
-                f"--branch {name!r} cannot name a branch: it is invalid or reserved; use a name such as pr/parser"
-            )
-        others = git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
-        if clashing := [
-            each for each in others if each.startswith(f"{self._ref}/") or self._ref.startswith(f"{each}/")
-        ]:
-            other = clashing[0].removeprefix("refs/heads/")
-            raise InputError(f"git cannot make the branch {name} beside {other}, which exists; choose another --branch")
-        if git("symbolic-ref", "--quiet", self._ref, ok=(0, 1, 128)):
-            raise InputError(f"the branch {name} is a symbolic ref to another branch; give --branch that branch's name")
-        if where := self._checked_out():
+        self._storage, self.git, self.name, self._ref = storage, storage.git, name, f"refs/heads/{name}"
+        check_branch(self.git, name, "--branch")
+        if where := checked_out(self.git, name):
             raise InputError(
                 f"the branch {name} is checked out in {where}; land on another branch, or switch away from it"
             )
-        try:
-            git._replace(as_user=True)("var", "GIT_COMMITTER_IDENT")
-        except GitError:
-            raise InputError("git does not know who you are; set user.name and user.email with `git config`") from None
 
     def tip(self) -> str | None:
         return self.git.commit_of(self._ref)
 
-    def with_trailer(self, message: str, handle: str) -> str:
-        """git reads trailers only from the last paragraph, so ours joins any that the message has."""
-        options = ("--no-divider", "--if-exists=addIfDifferent", "--if-missing=add", f"--trailer={TRAILER}: {handle}")
-        text = f"{message.strip()}\n".encode(errors="replace")
-        return self.git.run("interpret-trailers", *options, input=text).stdout.decode(errors="replace").strip()
-
     def commit(self, tree: str, parent: str, message: str) -> str:
         """Make a commit with the user's identity and signature. It is on no branch yet."""
         signing = ["-S"] if self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true" else []
-        text = f"{message}\n".encode()
+        text = f"{message}\n".encode(errors="replace")
         return self.git._replace(as_user=True)("commit-tree", *signing, "-p", parent, tree, input=text)
 
     def move(self, old: str | None, new: str, below: str | None) -> None:
         """The user's repository has the commit `below` already."""
-        if where := self._checked_out():
+        if where := checked_out(self.git, self.name):
             raise RunError(f"the branch {self.name} has been checked out in {where}, so `land` did not move it")
         try:
             with self._storage.handing_over(new, filter(None, [below])):
@@ -62,13 +39,44 @@ class Branch:
         except GitError as error:
             raise RunError(f"the branch {self.name} could not be moved; run `subagent land` again. {error}") from None
 
-    def _checked_out(self) -> str | None:
-        for block in self.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
-            if f"branch {self._ref}" in (lines := block.split("\0")):
-                return lines[0].removeprefix("worktree ")
-        common = glob.escape(self._storage.git_folder)
-        for path in glob.glob(f"{common}/rebase-*/head-name") + glob.glob(f"{common}/worktrees/*/rebase-*/head-name"):
-            with suppress(OSError):
-                if read_file(path).strip() == self._ref.encode():
-                    return "a rebase that is under way"
-        return None
+
+def check_branch(git: Git, name: str, option: str) -> None:
+    """Raise unless commits can be made, and put on a branch of this name."""
+    ref = f"refs/heads/{name}"
+    is_valid = name.isprintable() and not git.run("check-ref-format", ref, ok=(0, 1)).returncode
+    is_reserved = name.partition("/")[0] in ("subagent", "refs") or (is_valid and git.commit_of(f"refs/remotes/{name}"))
+    if not is_valid or is_reserved or name.startswith("-") or name in ("HEAD", "@"):
+        raise InputError(
+            f"{option} {name!r} cannot name a branch: it is invalid or reserved; use a name such as pr/parser"
+        )
+    others = git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
+    if clashing := [each for each in others if each.startswith(f"{ref}/") or ref.startswith(f"{each}/")]:
+        other = clashing[0].removeprefix("refs/heads/")
+        raise InputError(f"git cannot make the branch {name} beside {other}, which exists; choose another {option}")
+    if git("symbolic-ref", "--quiet", ref, ok=(0, 1, 128)):
+        raise InputError(f"the branch {name} is a symbolic ref to another branch; give {option} that branch's name")
+    try:
+        git._replace(as_user=True)("var", "GIT_COMMITTER_IDENT")
+    except GitError:
+        raise InputError("git does not know who you are; set user.name and user.email with `git config`") from None
+
+
+def checked_out(git: Git, name: str) -> str | None:
+    """Where the branch is in use, if anywhere."""
+    for block in git("worktree", "list", "--porcelain", "-z").split("\0\0"):
+        if f"branch refs/heads/{name}" in (lines := block.split("\0")):
+            return lines[0].removeprefix("worktree ")
+    common = glob.escape(git.common_folder())
+    for path in glob.glob(f"{common}/rebase-*/head-name") + glob.glob(f"{common}/worktrees/*/rebase-*/head-name"):
+        with suppress(OSError):
+            if read_file(path).strip() == f"refs/heads/{name}".encode():
+                return "a rebase that is under way"
+    return None
+
+
+def waiting_words(caller: Caller, plan: StoredPlan) -> str | None:
+    """Why nothing can land on the plan's branch for now, if that is so."""
+    with suppress(SubagentError):  # Landing will say what is wrong with the repository.
+        if plan.branch and (where := checked_out(Git(plan.root, caller.env), plan.branch)):
+            return f"landing waits, since {plan.branch} is checked out in {where}; it goes on when you switch away"
+    return None

@@ -28,6 +28,9 @@ _BROUGHT_UP = (
 class Children(Protocol):
     """What the queue needs of the verbs."""
 
+    @property
+    def resumes_stopped(self) -> bool: ...
+
     def tell(self, run: RunFolder, words: str, id: str) -> None: ...
 
     def await_answer(self, run: RunFolder) -> None: ...
@@ -43,10 +46,12 @@ class Retry(NamedTuple):
     needs_message: bool = False
 
 
-def hindrance(own: WorktreeRun) -> str | None:
+def hindrance(children: Children, own: WorktreeRun) -> str | None:
     """Why its child could not mend anything."""
     if not (own.run and own.settings and (state := own.state())):
         return "it was removed"
+    if state.must_leave and not children.resumes_stopped:
+        return "it was stopped"
     cause = reached(own.settings.limits, state.usage) or Purse(own.run).refusal()
     return cause and cause.message
 

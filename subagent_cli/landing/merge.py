@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..core.calls import listed
+from ..core.calls import listed, printable
 from ..core.changes import Change
+from ..core.commits import MODEL_TRAILER, RUN_TRAILER, Message
 from ..core.errors import SubagentError
 from ..results.types import Landing
 from ..store.paths import Home
-from ..worktrees.branch import own_messages
 from ..worktrees.lending import changes_dependencies
 from ..worktrees.merging import Merge, marked, merge
+from ..worktrees.messages import message_of
 from ..worktrees.opening import exclusive
-from ..worktrees.runs import WorktreeRun
-from ..worktrees.state import Delta, Landed
+from ..worktrees.runs import WorktreeRun, less_resolved
+from ..worktrees.state import Delta
 from ..worktrees.taken import base_after, landed_in
 from ..worktrees.trees import changes, patched
-from ..worktrees.worktree import Work
 from . import fix
 from .branch import Branch
 from .fix import Retry
@@ -35,6 +35,11 @@ class MergedRun(NamedTuple):
     message: str
     unaccepted: Sequence[Change]
     is_verified: bool
+    turns: int
+    has_commit: bool
+    """This step, or an earlier landing, has put a commit of its own on the branch."""
+    is_whole: bool
+    """False if it leaves some of its changes to the run that has resolved their conflict."""
 
     @property
     def changes_dependencies(self) -> bool:
@@ -49,7 +54,7 @@ class Obstacle(Exception):
         self.own, self.cause, self.retry, self.way_out = own, cause, retry, way_out
 
 
-def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedRun:
+def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str, chain: Sequence[WorktreeRun]) -> MergedRun:
     git, tree = branch.git, own.tree
     try:
         with exclusive(home, tree.git):
@@ -62,16 +67,16 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedR
     base, result = base_after(git, earlier.work if earlier else None, work), work.delta.tree
     if objection := own.objection(work, made := changes(git, base, result), tip, tip):
         raise Obstacle(own, objection)
-    merged = merge(git, base, tip, result)
+    merged = merge(git, base, tip, taken := less_resolved(chain, own, base, work))
     if merged.conflicts:
-        raise _conflict(branch, own, base, tip, result, merged)
+        raise _conflict(branch, own, base, tip, taken, merged)
     if merged.lost:
         raise Obstacle(own, f"a merge driver would drop what the branch has in: {listed(merged.lost)}")
     message = ""
     if changes(git, tip, merged.tree):
         if objection := own.unreviewed(work):
             raise Obstacle(own, objection)
-        message = branch.with_trailer(message_of(own, work, earlier), tree.handle)
+        message = signed(message_of(tree, own.run, work, earlier), [own])
         landing = landing_of(branch, own, "landed", branch.commit(merged.tree, tip, message))
     else:
         landing = landing_of(branch, own, "already landed" if earlier else "no changes")
@@ -80,8 +85,19 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str) -> MergedR
     if landing.result != "already landed":
         landing.warnings += own.warnings(work)
     held = patched(git, result, (each.undone for each in made if each.path in merged.dropped))
-    repair, facts = Retry(tip, result, merged.tree, fix.REPAIR), (own.unaccepted(work), own.is_verified(work))
-    return MergedRun(own, landing, Delta(work.delta.base, held), work.head, repair, message, *facts)
+    return MergedRun(
+        own,
+        landing,
+        Delta(work.delta.base, held),
+        work.head,
+        Retry(tip, taken, merged.tree, fix.REPAIR),
+        message,
+        own.unaccepted(work),
+        own.is_verified(work),
+        state.turns if state else 0,
+        has_commit=bool(landing.commit or earlier),
+        is_whole=taken == result,
+    )
 
 
 def landing_of(
@@ -90,13 +106,11 @@ def landing_of(
     return Landing(own.tree.handle, own.name, result, branch.name, commit, error, [])
 
 
-def message_of(own: WorktreeRun, work: Work, earlier: Landed | None) -> str:
-    """The commit message: that of the child's own commits, if it made any. A fix does not change it."""
-    state = own.tree.state()
-    if state.message and not state.needs_message:
-        return state.message
-    known = [work.delta.base, earlier.head if earlier else None, own.tree.git.commit_of("HEAD")]
-    return (own_messages(own.tree, work.head, known) if work.head else "") or state.message or own.description()
+def signed(message: Message, runs: Sequence[WorktreeRun]) -> str:
+    """The message with our trailers."""
+    models = (state.last.model for own in runs if (state := own.state()) and state.last.model)
+    named = [f"{RUN_TRAILER}: {own.tree.handle}" for own in runs]
+    return str(message.with_trailers([*named, *(f"{MODEL_TRAILER}: {printable(model)}" for model in models)]))
 
 
 def _conflict(branch: Branch, own: WorktreeRun, base: str, tip: str, result: str, merged: Merge) -> Obstacle:

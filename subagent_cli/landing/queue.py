@@ -1,23 +1,25 @@
 """A merge queue: each run's own changes become a commit, and the branch moves only to a result that has passed."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
+from ..core import commits
+from ..core import state as run_state
 from ..core.calls import listed
 from ..core.errors import SubagentError
-from ..core.state import phase
 from ..results.types import Landing
-from ..store.journal import Journal
 from ..store.paths import Home
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Landed, WorktreeState
 from ..worktrees.taken import landed_in, note_landing
-from . import fix
 from .branch import Branch
-from .fix import Children, Retry
-from .merge import MergedRun, Obstacle, landing_of, merge_run, message_of
+from .children import await_completion, send_back
+from .fix import Children
+from .merge import MergedRun, Obstacle, landing_of, merge_run, signed
 from .reviews import Reviews
 from .start import first_commit
 from .trial import Failure, Trial
@@ -27,10 +29,14 @@ Chain = Sequence[WorktreeRun]
 
 
 class Listeners(NamedTuple):
-    """`say` gets a line for each step. `tell` gets each run's landing once, as soon as that is final."""
+    """`say` gets a line for each step. `tell` gets each run's landing once, as soon as that is final.
+
+    `record` gets what has become of the work of so many of a run's turns.
+    """
 
     say: Callable[[str], None]
     tell: Callable[[Landing], None]
+    record: Callable[[WorktreeRun, int, run_state.Landing], None] = lambda *_: None
 
 
 class Queue:
@@ -50,13 +56,16 @@ class Queue:
     ) -> None:
         self._children, self._home, self._branch, self._trial = children, home, branch, trial
         self._chains, self._may_fix, self._size = chains, may_fix, size
-        self._say, self._tell = listeners
+        self._say, self._tell, self._record = listeners
         self._runs = list({own.tree.handle: own for chain in chains for own in chain}.values())
         self._first = branch.tip() or first_commit(branch, self._runs)
         self._reviews = Reviews(self._runs)
         self._landed: list[MergedRun] = []
         self._done: dict[str, Landing] = {}
         self._obstacles: dict[str, Obstacle] = {}
+        self._turns = {own.tree.handle: state.turns for own in self._runs if (state := _state_of(own))}
+        self._staged: list[MergedRun] | None = None
+        """The items that have passed, and are to become one commit."""
 
     def run(self) -> list[Landing]:
         """Once the branch has moved, an error only leaves the rest out, so that what has landed is still reported."""
@@ -66,19 +75,38 @@ class Queue:
             if not any(landing.commit for landing in self._done.values()):
                 raise
             for own in (each for each in self._runs if each.tree.handle not in self._done):
-                self._leave_out(own, f"`land` could not go on: {error}")
+                words = f"`land` could not go on: {error}"
+                self._done[own.tree.handle] = landing_of(self._branch, own, "left out", error=words)
         for landing in (each for each in self._done.values() if not each.ok):
             self._tell(landing)
         return list(self._done.values())
 
     def _land_all(self) -> None:
+        by_handle, squashed = {own.tree.handle: own for own in self._runs}, defaultdict[object, list[WorktreeRun]](list)
+        for own in self._runs:
+            if own.settings and own.settings.squash:
+                squashed[own.settings.plan, own.settings.squash].append(own)
+        for items in squashed.values():
+            lineage = (handle for own in items if own.settings for handle in own.settings.order.lineage)
+            below = [by_handle[handle] for handle in dict.fromkeys(lineage) if handle in by_handle]
+            self._land_in_groups([below] if below else [])
+            self._land_squashed([[*below, own] for own in items])
+        self._land_in_groups(self._chains)
+        if self._first and not self._branch.tip() and not self._obstacles:
+            self._branch.move(None, self._first, self._first)
+        for own in self._runs:
+            if (landing := self._done.get(own.tree.handle)) and landing.error:
+                left_out = run_state.Landing(self._branch.name, error=landing.error)
+                self._record(own, self._turns.get(own.tree.handle, 0), left_out)
+
+    def _land_in_groups(self, chains: Sequence[Chain]) -> None:
         """A group that fails is split, in order, until the one at fault stands alone."""
         first, again, seen, size = list[Chain](), list[Chain](), set[str](), self._size
-        for chain in self._chains:  # One that is part of an earlier chain is tried only if that has not landed.
+        for chain in chains:  # One that is part of an earlier chain is tried only if that has not landed.
             (again if chain[-1].tree.handle in seen else first).append(chain)
             seen.update(own.tree.handle for own in chain)
         groups: list[Sequence[Chain]] = [
-            chains[start : start + size] for chains in (first, again) for start in range(0, len(chains), size)
+            some[start : start + size] for some in (first, again) for start in range(0, len(some), size)
         ]
         groups.reverse()
         while groups:
@@ -87,19 +115,44 @@ class Queue:
                 groups += filter(None, reversed(self._land_group(group)))
             else:
                 self._land_alone(group[0])
-        if self._first and not self._branch.tip() and not self._obstacles:
-            self._branch.move(None, self._first, self._first)
+
+    def _land_squashed(self, chains: Sequence[Chain]) -> None:
+        """The items pass one by one, as if they landed. Only then does the branch move, to one commit for them all."""
+        old, self._staged = self._branch.tip(), []
+        self._land_in_groups(chains)
+        steps, self._staged = self._staged, None
+        tip = old or self._first or ""
+        if new := [step for step in steps if step.landing.commit]:
+            tip = self._as_one_commit(new, tip)
+        for step in new:
+            step.landing.commit = tip
+        self._publish(steps, old, tip)
+
+    def _as_one_commit(self, steps: Sequence[MergedRun], parent: str) -> str:
+        """If a hook refuses the task's subject, the commit has that of the first item, which it has accepted."""
+        last, runs, parts = steps[-1], [step.own for step in steps], [commits.parse(step.message) for step in steps]
+        assert last.own.settings and last.own.settings.squash
+        message = commits.squashed(last.own.settings.squash, parts)
+        whole = last._replace(repair=last.repair._replace(onto=parent), message=signed(message, runs))
+        accepted = self._trial.accepted_message(whole, parent)
+        message = commits.parse(accepted) if accepted else message._replace(subject=parts[0].subject)
+        return self._branch.commit(last.repair.tree, parent, signed(message, runs))
+
+    def _top(self, tip: str | None) -> str:
+        """The commit on which the next one goes, if the branch is at `tip`."""
+        staged = (step.landing.commit for step in reversed(self._staged or ()))
+        return next(filter(None, staged), tip or self._first or "")
 
     def _land_group(self, group: Sequence[Chain]) -> list[Sequence[Chain]]:
         """Only the last commit is checked. Returns the groups to try instead, if it has not landed."""
         old, steps = self._branch.tip(), dict[str, MergedRun]()
-        tip, halves = old or self._first or "", [group[: len(group) // 2], group[len(group) // 2 :]]
+        tip, halves = self._top(old), [group[: len(group) // 2], group[len(group) // 2 :]]
         for place, chain in enumerate(group):
             try:
                 self._check_open(chain, due := [own for own in self._due(chain) if own.tree.handle not in steps])
                 for own in due:
                     self._await(own)
-                    step = steps[own.tree.handle] = self._merge(own, tip)
+                    step = steps[own.tree.handle] = self._merge(own, tip, chain)
                     tip = step.landing.commit or tip
             except Obstacle:
                 return [group[:place], [chain], group[place + 1 :]]
@@ -129,19 +182,18 @@ class Queue:
         for own in filter(_has_bent_a_check, due):  # Alone, it would not meet that check.
             self._obstacles.setdefault(own.tree.handle, Obstacle(own, obstacle.cause, way_out=obstacle.way_out))
         for own in due:
-            if landing := self._already_landed(own):
-                self._done[own.tree.handle] = landing
-                self._tell(landing)
+            if step := self._already_landed(own):
+                self._settle(step)
             else:
                 own_obstacle = self._obstacles.get(own.tree.handle)
                 self._leave_out(own, str(own_obstacle or f"it lands only together with {obstacle.own.label}"))
 
-    def _already_landed(self, own: WorktreeRun) -> Landing | None:
+    def _already_landed(self, own: WorktreeRun) -> MergedRun | None:
         """What the branch holds is not left out, whatever has become of the runs that build on it."""
         with suppress(Obstacle, SubagentError):
             if (tip := self._branch.tip()) and landed_in(own.tree.git, own.tree.handle, own.tree.state(), tip):
-                landing = merge_run(self._home, self._branch, own, tip).landing
-                return None if landing.commit else landing
+                step = merge_run(self._home, self._branch, own, tip, [own])
+                return None if step.landing.commit else step
         return None
 
     def _leave_out(self, own: WorktreeRun, error: str) -> None:
@@ -167,11 +219,11 @@ class Queue:
             for own in chain:
                 self._await(own)
             old, steps = self._branch.tip(), list[MergedRun]()
-            head = tip = old or self._first or ""
+            head, tip = old or self._first or "", self._top(old)
             try:
                 try:
                     for own in chain:
-                        steps.append(step := self._merge(own, tip))
+                        steps.append(step := self._merge(own, tip, chain))
                         tip = step.landing.commit or tip
                 except Obstacle as conflict:
                     if conflict.retry:  # Its child is to go on from the commits so far.
@@ -183,11 +235,14 @@ class Queue:
                 if not (obstacle.retry and fixes[handle := obstacle.own.tree.handle]):
                     raise
                 fixes[handle] -= 1
-                self._send_back(obstacle, obstacle.retry, head)
+                reviews = listed([each.label for each in self._reviews.of(obstacle.own)])
+                send_back(self._children, obstacle, obstacle.retry, reviews, self._branch.name, head)
+                why = obstacle.cause.splitlines()[0].rstrip(":")
+                self._say(f"{obstacle.own.label}: sent back to be fixed, since {why}")
 
-    def _merge(self, own: WorktreeRun, tip: str) -> MergedRun:
-        step = merge_run(self._home, self._branch, own, tip)
-        if step.landing.commit and (stale := self._reviews.stale(own, step.repair.result)):
+    def _merge(self, own: WorktreeRun, tip: str, chain: Chain) -> MergedRun:
+        step = merge_run(self._home, self._branch, own, tip, chain)
+        if step.landing.commit and (stale := self._reviews.stale(own, step.held.tree)):
             who = listed([each.label for each in stale])
             raise Obstacle(own, f"its code has changed since {who} saw it; have it reviewed again")
         return step
@@ -195,77 +250,73 @@ class Queue:
     def _try_all(self, steps: Sequence[MergedRun], passed: set[tuple[str, str]]) -> None:
         """Raise for the first commit that fails. `passed` has the trees and messages that need no second trial."""
         new = [step for step in steps if step.landing.commit]
-        spans = [(start, min(start + self._size, len(new))) for start in range(0, len(new), self._size)][::-1]
+        # From the first that leaves changes to a later run, only the last commit has all the work.
+        whole = sum(bool(step.landing.commit) for step in takewhile(lambda step: step.is_whole, steps))
+        spans = [(start, min(start + self._size, whole)) for start in range(0, whole, self._size)][::-1]
+        if whole < len(new):
+            spans.insert(0, (whole, len(new)))
         while spans:
             start, end = spans.pop()
             if (key := (new[end - 1].repair.tree, new[end - 1].message)) in passed:
                 continue
             if not (failure := self._failure(new[start:end], new[:start])):
                 passed.add(key)
-            elif end - start > 1:
+            elif end - start > 1 and end <= whole:
                 spans += [(middle := (start + end) // 2, end), (start, middle)]
             else:
-                retry = new[start].repair._replace(advice=failure.advice, needs_message=failure.needs_message)
-                raise Obstacle(new[start].own, failure.cause, retry, failure.way_out)
+                retry = new[end - 1].repair._replace(advice=failure.advice, needs_message=failure.needs_message)
+                raise Obstacle(new[end - 1].own, failure.cause, retry, failure.way_out)
 
     def _failure(self, steps: Sequence[MergedRun], earlier: Sequence[MergedRun]) -> Failure | None:
         return self._trial.failure(steps, [*self._landed, *earlier], self._branch.tip() or self._first or "")
 
     def _finish(self, steps: Sequence[MergedRun], old: str | None) -> None:
-        tip = old or self._first or ""
+        if self._staged is None:
+            self._publish(steps, old, self._with_hooks_messages(steps, old or self._first or ""))
+        else:
+            self._staged += steps
+        self._landed += [step for step in steps if step.landing.result != "no changes"]
+
+    def _with_hooks_messages(self, steps: Sequence[MergedRun], tip: str) -> str:
+        """Make anew the commits from the first to whose message a hook has added. Returns the last."""
         for step in (each for each in steps if each.landing.commit):
-            (onto, _, tree, *_), handle = step.repair, step.own.tree.handle
-            message = self._trial.messages.get((handle, tree), step.message)
-            if (onto, message) != (tip, step.message):  # A hook has added to this message, or to an earlier one.
-                step.landing.commit = self._branch.commit(tree, tip, self._branch.with_trailer(message, handle))
+            onto, _, tree, *_ = step.repair
+            message = self._trial.messages.get((step.landing.handle, tree), step.message)
+            if (onto, message) != (tip, step.message):
+                step.landing.commit = self._branch.commit(tree, tip, signed(commits.parse(message), [step.own]))
             tip = step.landing.commit or tip
-            note_landing(step.own.tree, Landed(tip, step.held, step.head))
+        return tip
+
+    def _publish(self, steps: Sequence[MergedRun], old: str | None, tip: str) -> None:
+        for step in steps:
+            if step.landing.commit:
+                note_landing(step.own.tree, Landed(step.landing.commit, step.held, step.head, step.turns))
         if any(step.landing.commit for step in steps):
             self._branch.move(old, tip, old or self._first)
-        self._landed += [step for step in steps if step.landing.result != "no changes"]
         for step in steps:
-            self._done[step.landing.handle] = step.landing
-            self._tell(step.landing)
+            self._settle(step)
         for step in steps:
             with suppress(SubagentError):  # The branch's history says the same, and the run may have been removed.
-                landed = Landed(tip, step.held, step.head)
-                step.own.tree.storage.change(step.landing.handle, WorktreeState.end_landing, landed)
+                landed = Landed(tip, step.held, step.head, step.turns)
+                step.own.tree.storage.change(step.landing.handle, WorktreeState.end_landing, landed, step.message)
+
+    def _settle(self, step: MergedRun) -> None:
+        self._done[step.landing.handle] = step.landing
+        self._record(step.own, step.turns, run_state.Landing(self._branch.name, step.has_commit))
+        self._tell(step.landing)
 
     def _await(self, own: WorktreeRun) -> None:
-        """See a fix to its end, be it this command's or a killed one's. Then the run must have completed."""
-        if not (run := own.run):
-            if own.fell_short:
-                raise Obstacle(own, "it had not completed when it was removed")
-            return
-        try:
-            if (stored := own.tree.read()) and stored.move:
-                fix.deliver(self._children, own, stored.move)
-            if stored and stored.message and Journal(run).refresh().is_active:
-                self._say(f"{own.label}: waiting for its fix")
-                self._children.await_answer(run)
-            state, has_worker = Journal(run).snapshot()
-        except SubagentError as error:
-            raise Obstacle(own, str(error)) from None
-        if not state.has_completed:
-            causes = "; ".join(each.text for each in state.setbacks)
-            now = f"it is {phase(state, has_worker=has_worker)}" if state.unfinished else causes
-            raise Obstacle(own, f"it has not completed: {now}", way_out=own.way_out(state))
+        self._turns[own.tree.handle] = await_completion(self._children, own, self._say)
 
-    def _send_back(self, obstacle: Obstacle, retry: Retry, head: str) -> None:
-        own, cause = obstacle.own, obstacle.cause
-        reviews = listed([each.label for each in self._reviews.of(own)])
-        if why := fix.hindrance(own) or (reviews and f"{reviews} would not have seen the fix"):
-            raise Obstacle(own, f"{cause}\nIt was not sent back to be fixed, since {why}.", way_out=obstacle.way_out)
-        self._say(f"{own.label}: sent back to be fixed, since {cause.splitlines()[0].rstrip(':')}")
-        earlier = landed_in(own.tree.git, own.tree.handle, own.tree.state(), retry.onto)
-        message = message_of(own, own.tree.work(), earlier)
-        fix.send_back(own, retry, cause, self._branch.name, head, message)
+
+def _state_of(own: WorktreeRun) -> run_state.State | None:
+    with suppress(SubagentError):
+        return own.state()
+    return None
 
 
 def _has_bent_a_check(own: WorktreeRun) -> bool:
-    with suppress(SubagentError):
-        return bool((state := own.state()) and state.proof.dispute_offset is not None)
-    return False
+    return bool((state := _state_of(own)) and state.has_dispute)
 
 
 def _is_removed(own: WorktreeRun) -> bool:

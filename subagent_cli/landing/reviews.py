@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core.errors import SubagentError
-from ..pi.tools import can_write
+from ..pi.tools import can_write, may_review
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.trees import changes
 
@@ -17,7 +17,7 @@ class Reviews:
         """A review that has not passed holds back what it builds on, whichever other run would bring that in."""
         self._is_empty: dict[str, bool] = {}
         for own in runs:
-            if own.settings and (lineage := own.settings.order.lineage):
+            if own.settings and not own.settings.order.from_branch and (lineage := own.settings.order.lineage):
                 is_veto = own.fell_short and self._is_review(own)
                 for handle in lineage:
                     self._above[handle].append(own)
@@ -46,9 +46,7 @@ class Reviews:
         """It cannot write, or it has changed nothing, and its answer is judged or its verdict is no."""
         if not (own.settings and (state := own.state())) or not can_write(own.settings.access.tools):
             return True
-        asked = own.settings.verification
-        is_judged = asked.schema is not None or "SUBAGENT_ANSWER" in (asked.check or "")
-        return (is_judged or state.last.outcome == "check_failed") and self._has_no_changes(own)
+        return (may_review(own.settings) or state.last.outcome == "check_failed") and self._has_no_changes(own)
 
     def _has_no_changes(self, own: WorktreeRun) -> bool:
         if (handle := own.tree.handle) not in self._is_empty:

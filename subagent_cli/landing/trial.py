@@ -18,11 +18,14 @@ from ..core.paths import is_within, moved
 from ..core.settings import Settings
 from ..store.files import read_file, remove, replace_file, storing
 from ..store.journal import Journal
+from ..store.plans import Verdicts
+from ..system.git import Git
 from ..system.programs import Program
 from ..worktrees.rewriting import rewrite
-from ..worktrees.trees import ABSENT, changes, patched
+from ..worktrees.storage import Storage
+from ..worktrees.trees import ABSENT, changes, patched, tree_of
+from ..worktrees.worktree import Worktree
 from . import fix
-from .branch import Branch
 from .hooks import Hooks
 from .merge import MergedRun
 from .scratch import Scratch, finished
@@ -52,19 +55,29 @@ class Failure(NamedTuple):
     """What a person can do, if the child does not mend it."""
 
 
+class PlansCheck(NamedTuple):
+    """`lenders` are the worktrees whose work on the branch has changed its dependencies."""
+
+    verdicts: Verdicts
+    lenders: Sequence[Worktree] = ()
+
+
 class Trial:
-    """With a `check` of None, each run's own is used."""
+    """With a `check` of None, each run's own is used. That of a `plan` counts only on a commit that has passed it."""
 
     def __init__(
         self,
         scratch: Scratch,
-        branch: Branch,
+        git: Git,
+        branch: str,
         runs: Sequence[Settings],
         check: str | None,
         hooks: Hooks | None,
         say: Callable[[str], None],
+        plan: PlansCheck | None = None,
     ) -> None:
-        self._scratch, self._branch, self._runs = scratch, branch, runs
+        self._plan = plan
+        self._scratch, self._git, self._branch, self._runs = scratch, git, branch, runs
         self._check, self._hooks, self._say_plainly = check, hooks, say
         self._who, self._said = "", set[str]()
         self._unchecked: list[MergedRun] = []
@@ -83,14 +96,49 @@ class Trial:
         below_these = (step for step in earlier if step.landing.handle in lineage and self._check is None)
         self._unchecked = [step for step in below_these if not self._own_check(step)]
         with scratch.holding(last.own.tree.storage, last.landing.commit, below):
-            self._warn(scratch.mirror(self._here()).make_python(scratch.env))
-            unprepared = [step for step in (*earlier, *steps) if not _setup_of(step)][::-1]
-            first = [step.own.tree for step in unprepared if step.changes_dependencies]
-            scratch.supply(self._runs, first, [step.own.tree for step in unprepared[:1] if self._check is None])
+            self._supply([*earlier, *steps])
             return self._try_checks(steps, checks) or self._try_hooks(steps)
+
+    def judge(self, storage: Storage, commit: str) -> str | None:
+        """Run the plan's check on a commit that the user's repository has. Returns its failure, if any."""
+        assert self._plan
+        self._who, check, tree = (
+            self._branch,
+            Check(self._plan.verdicts.check, self._here(), None),
+            tree_of(self._git, commit),
+        )
+        with self._scratch.holding(storage, commit, commit):
+            self._supply([])
+            self._try_checks([], [])
+            failure = finished(self._attempt(check, tree, ()))
+        self._plan.verdicts.note(tree, failure and failure.words)
+        return failure and failure.words
+
+    def accepted_message(self, step: MergedRun, below: str) -> str | None:
+        """What the hooks make of its message, or None if they refuse the commit."""
+        if not (self._hooks and step.landing.commit):
+            return step.message
+        with self._scratch.holding(step.own.tree.storage, step.landing.commit, below):
+            self._supply([step])
+            self._try_checks([], [])
+            return None if self._try_hooks([step]) else self.messages[step.landing.handle, step.repair.tree]
+
+    def _supply(self, steps: Sequence[MergedRun]) -> None:
+        scratch = self._scratch
+        self._warn(scratch.mirror(self._here()).make_python(scratch.env))
+        unprepared = [step for step in reversed(steps) if not _setup_of(step)]
+        first = [
+            *(step.own.tree for step in unprepared if step.changes_dependencies),
+            *(self._plan.lenders if self._plan else ()),
+        ]
+        scratch.supply(
+            self._runs, first, [step.own.tree for step in unprepared[:1] if self._check is None or self._plan]
+        )
 
     def _checks(self, steps: Sequence[MergedRun], earlier: Sequence[MergedRun]) -> list[Check]:
         """A script may read its item without naming it in the command, so a check is run for each item."""
+        if self._plan:
+            return [Check(self._plan.verdicts.check, self._here(), None)]
         if self._check:
             items = (_item_for(self._check, step.own.settings) for step in steps)
             return list(dict.fromkeys(Check(self._check, self._here(), item) for item in items))
@@ -139,7 +187,12 @@ class Trial:
 
     def _try_check(self, check: Check, steps: Sequence[MergedRun]) -> Failure | None:
         attempt = partial(self._attempt, check, steps[-1].repair.tree)
-        if failure := finished(attempt(())):
+        failure, verdicts = finished(attempt(())), self._plan and self._plan.verdicts
+        if verdicts:
+            verdicts.note(steps[-1].repair.tree, failure and failure.words)
+        if failure and verdicts and self._failed_before(steps[0].repair.onto):
+            return None
+        if failure:
             way_out = 'That is a run\'s own check. To use another, give --check; --check "" runs none.'
             return Failure(failure.words, way_out=way_out if check.step else "")
         suspects = [*self._unchecked, *steps]
@@ -152,9 +205,12 @@ class Trial:
             needed.reason, originals.PUT_BACK, way_out=" ".join(ways_to_accept(each.landing.handle) for each in blamed)
         )
 
+    def _failed_before(self, commit: str) -> bool:
+        return bool(self._plan and self._plan.verdicts.failure(tree_of(self._git, commit)))
+
     def _touched(self, step: MergedRun, check: Check) -> Touched:
         """A run's changes to protected files, unless they are accepted, or this very tree has passed this check."""
-        own, git, (onto, result, tree, *_) = step.own, self._branch.git, step.repair
+        own, git, (onto, result, tree, *_) = step.own, self._git, step.repair
         if not own.settings or (
             own.settings.verification.check == check.command and step.is_verified and tree == result
         ):
@@ -167,7 +223,7 @@ class Trial:
     def _attempt(
         self, check: Check, tree: str, undoing: Sequence[Change]
     ) -> Generator[float, None, FailedCommand | None]:
-        scratch, swap = self._scratch, originals.swap_for(self._branch.git, tree, undoing)
+        scratch, swap = self._scratch, originals.swap_for(self._git, tree, undoing)
         self._say(f"check{', with the original tests' if swap else ''}: {check.command}")
         changes = {**scratch.mirror(check.folder).for_tools(scratch.env), _ITEM: check.item}
         changes["SUBAGENT_ANSWER"] = self._answer(check.step)
@@ -197,7 +253,7 @@ class Trial:
         for step in steps:
             onto, _, tree, *_ = step.repair
             self._say(f"hooks: {', '.join(hooks.events)}")
-            outcome = hooks.run(self._scratch, self._branch.name, onto, tree, step.message)
+            outcome = hooks.run(self._scratch, self._branch, onto, tree, step.message)
             if outcome.failure:
                 advice = fix.REWORD if outcome.is_about_message else fix.REPAIR
                 return Failure(outcome.failure, advice, outcome.is_about_message, "--no-verify skips the hooks.")
@@ -206,7 +262,7 @@ class Trial:
 
     def _here(self) -> str:
         """The folder that matches the caller's."""
-        here, root = self._scratch.caller.folder(), self._branch.git.folder
+        here, root = self._scratch.caller.folder(), self._git.folder
         return moved(here, root, self._scratch.path) if is_within(here, root) else self._scratch.path
 
     def _warn_of_surroundings(self, *, has_setups: bool) -> None:

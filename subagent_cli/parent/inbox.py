@@ -52,7 +52,7 @@ class Inbox:
                     self.reports[id] = Announcement(id, event, event.by != ev.PERSON)
             case ev.WorkerStarted():
                 self.loss = _loss(id)
-            case ev.Dismissed() if event.reason != ev.HUNG_UP:
+            case ev.Dismissed() if not event.by_hangup:
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
                 wakes = not event.by_person and self._ended_by != ev.PERSON

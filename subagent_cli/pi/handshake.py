@@ -1,8 +1,9 @@
 """What the bridge is told as Pi starts, and what is checked of a Pi that has started."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
+from ..core.commits import CLOSING, OPENING
 from ..core.decisions import ASK_TOOL
 from ..core.errors import RunError
 from ..core.permissions import BUILT_IN_TOOLS
@@ -10,7 +11,7 @@ from ..core.settings import Settings
 from ..core.values import dotted, version_of
 from . import needs
 from .command import INSTALL_PI, OLDEST_PI
-from .tools import LISTING_TOOLS, READING_TOOLS, guarded_tools
+from .tools import LISTING_TOOLS, READING_TOOLS, can_write, guarded_tools
 
 COMMIT_REF, SNAPSHOT_REF = "refs/subagent/commit", "refs/subagent/snapshot"
 """In a child's own repository, these name the user's commit, and that with the user's uncommitted work."""
@@ -18,22 +19,30 @@ SENT_BACK_REF = "refs/subagent/sent-back"
 """This names its work as `land --fix` gave it back."""
 
 
+class Briefing(NamedTuple):
+    """What a child is told of its worktree."""
+
+    has_snapshot: bool = False
+    """It began with the user's uncommitted work as a commit."""
+    subjects: Sequence[str] = ()
+    is_check_broken: bool = False
+
+
 def check_version(version: str) -> None:
     if version_of(version) < OLDEST_PI:
         raise RunError(f"Pi {version} is too old; get {dotted(OLDEST_PI)} or newer with `{INSTALL_PI}`")
 
 
-def bridge_setup(settings: Settings, *, models: bool, has_snapshot: bool) -> dict[str, Any]:
-    """`has_snapshot` if its worktree began with the user's uncommitted work as a commit."""
+def bridge_setup(settings: Settings, *, models: bool, briefing: Briefing) -> dict[str, Any]:
     asked = {tool.lower() for tool in settings.all_asked}
-    users_commit = COMMIT_REF if has_snapshot else None
+    users_commit = COMMIT_REF if briefing.has_snapshot else None
     return {
         "tools": settings.access.tools,
         "awaited": _awaited(settings),
-        "built_on": SNAPSHOT_REF if settings.order.build_on else users_commit,
+        "built_on": SNAPSHOT_REF if settings.order.merges else users_commit,
         "models": models or bool(settings.models.fallback_model),
         "can_ask": settings.access.can_ask,
-        "addition": "\n\n".join(_additions(settings, has_snapshot=has_snapshot)),
+        "addition": "\n\n".join(_additions(settings, briefing)),
         "skills": settings.resources.skills,
         "spawns": settings.family.depth > 1,
         "located": [*guarded_tools(settings), *(tool for tool in (*READING_TOOLS, "write") if tool in asked)],
@@ -49,7 +58,7 @@ def _awaited(settings: Settings) -> dict[str, float]:
     return {tool.lower(): wait for tool, wait in seconds.items() if tool.lower() not in BUILT_IN_TOOLS}
 
 
-def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
+def _additions(settings: Settings, briefing: Briefing) -> Iterator[str]:
     """For the system prompt: the role, and what the child is held to, so that it need not find out by failing.
 
     The bridge adds them, since `--append-system-prompt` would displace the user's own APPEND_SYSTEM.md.
@@ -62,6 +71,8 @@ def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
             "you answer, committed or not. What you leave in a stash or on another branch does not count."
         )
         yield "Others work on this machine too. For a server, use $PORT or one of the nine ports after it."
+        if can_write(settings.access.tools):
+            yield _about_its_commit(settings, briefing.subjects)
     if sandbox := settings.sandbox:
         hosts = f"only these hosts, through its HTTP proxy: {' '.join(sandbox.allow_host)}"
         writable = ", ".join(["your folder", "/tmp", *sandbox.allow_write])
@@ -70,21 +81,39 @@ def _additions(settings: Settings, *, has_snapshot: bool) -> Iterator[str]:
             f"cannot read the user's home folder, and can reach {hosts if sandbox.allow_host else 'no network'}. "
             "Do not try to get around it: say in your answer what you lacked."
         )
-    if settings.order.build_on:
+    if settings.order.merges:
         yield f"You build on other subagents' work, which your worktree holds. To see it, diff against {SNAPSHOT_REF}."
-    elif has_snapshot:
+    elif briefing.has_snapshot:
         yield f"The user's uncommitted changes are a commit here. To see them, run `git diff {COMMIT_REF}`."
     if settings.access.only_write:
         yield f"You may write only these paths (gitignore patterns): {' '.join(settings.access.only_write)}"
     if settings.access.can_ask:
         yield f"If you cannot go on without an answer, call `{ASK_TOOL}`. A question in your reply reaches nobody."
-    if settings.verification.check:
+    if briefing.is_check_broken:
+        yield (
+            f"The project's check already fails on the commit that you start from: {settings.verification.check}\n"
+            "Add no failure. Leave those that are there, unless your task is to mend them."
+        )
+    elif settings.verification.check:
         yield f"Your work is accepted only if this command then succeeds in your folder: {settings.verification.check}"
         yield "It must also succeed with the existing tests and their settings as they are now. You may add to them."
     if settings.verification.review:
         yield "A reviewer will then read your changes and your answer."
     if settings.verification.schema:
         yield f"Your final reply must be nothing but JSON that fits this JSON Schema:\n{settings.verification.schema}"
+
+
+def _about_its_commit(settings: Settings, subjects: Sequence[str]) -> str:
+    """The message comes with the answer, so that it costs no request."""
+    how = f"End your final answer with that commit's message, between a line {OPENING} and a line {CLOSING}."
+    if settings.verification.schema:
+        how = "To give it a message, commit your work."
+    examples = "".join(f"\n  {subject}" for subject in subjects)
+    return (
+        f"Your work, if you change any file, becomes one commit. {how} Write a subject of up to 72 characters, a blank "
+        "line, and a short body that says what has changed and why. Describe all the work, and not only your last fix."
+        + (f" Keep to the style of this repository's subjects:{examples}" if subjects else "")
+    )
 
 
 def check_ready(settings: Settings, facts: dict[str, Any]) -> str | None:

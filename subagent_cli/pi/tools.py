@@ -16,6 +16,12 @@ def can_write(tools: Sequence[str] | None) -> bool:
     return tools is None or bool({"bash", *WRITING_TOOLS} & set(tools))
 
 
+def may_review(settings: Settings) -> bool:
+    """Whether it cannot write, or its answer is judged. Such a run reviews those that it builds on."""
+    rules = settings.verification
+    return not can_write(settings.access.tools) or rules.schema is not None or "SUBAGENT_ANSWER" in (rules.check or "")
+
+
 def guarded_tools(settings: Settings) -> list[str]:
     """The tools whose calls are refused for some paths."""
     writing = WRITING_TOOLS if settings.claims or settings.repository or settings.trusted_as else ()

@@ -20,9 +20,10 @@ _IMAGE_SIGNATURE = rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}\x00|RIFF....WEBP"
 class Content(NamedTuple):
     text: str
     images: Sequence[dict[str, str]] = ()
+    is_fix: bool = False
 
     def accepted(self, kind: MessageKind, id: str | None = None) -> Accepted:
-        return Accepted(id or new_id(), kind, self.text, self.images)
+        return Accepted(id or new_id(), kind, self.text, self.images, is_fix=self.is_fix)
 
 
 def new_id() -> str:

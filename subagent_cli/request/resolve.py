@@ -17,7 +17,9 @@ from ..core.permissions import READ_ONLY_TOOLS
 from ..core.settings import Access, Models, Reviewer, Settings, filled
 from ..pi.command import PACKAGE_SOURCES, agent_folder, find_pi, inherited_model
 from ..pi.forking import parent_conversation
+from ..pi.tools import can_write
 from ..store.paths import Home, RunFolder
+from ..store.plans import StoredPlan
 from ..store.settings import load_settings
 from ..system import tmux
 from ..system.caller import Caller
@@ -55,7 +57,7 @@ class Resolved(NamedTuple):
 class Resolver:
     """It asks the disk and git each thing once, so one serves one `spawn`, or the check of one plan."""
 
-    def __init__(self, caller: Caller, home: Home, plan: str | None = None) -> None:
+    def __init__(self, caller: Caller, home: Home, plan: StoredPlan | None = None) -> None:
         self._caller, self._home, self._plan = caller, home, plan
         self.config = load_config(caller)
         self._role = cache(self._find_role)
@@ -75,7 +77,11 @@ class Resolver:
         parent = spawning_run(caller, self._home, self.config.depth)
         task, cwd = compose(caller, prompts, flags.get("files", ())), caller.folder(flags.get("cwd"))
         role = self._role(cwd, flags["role"]) if "role" in flags else None
-        values = self._surroundings | (self._from_role(role, flags) if role else {}) | flags
+        if lands := bool(self._plan and self._plan.branch):  # Its `base` is where the branch starts.
+            flags.pop("base", None)
+        values: dict[str, Any] = (
+            self._surroundings | {"worktree": lands} | (self._from_role(role, flags) if role else {}) | flags
+        )
         values |= self._located(cwd, values, role)
         values["retry_for"] = values["retry_for"] or None
         values["after"], values["build_on"] = _handles([*build_on, *after]), _handles(build_on)
@@ -85,7 +91,7 @@ class Resolver:
         review = values.pop("review", None)
         values["lineage"] = lineage(worktree and worktree.repository, build_on)
 
-        settings = Settings.of(values)
+        settings = self._with_plans_check(Settings.of(values))
         settings = settings._replace(models=self._models(settings.models, flags, role))
         settings = within(parent, settings) if parent else settings
         if review:
@@ -95,12 +101,12 @@ class Resolver:
             settings = settings._replace(key=key_of(flags["idempotency_key"], prompts, task, cwd, given))
         warnings = list(role.warnings if role else ())
         if worktree:
-            warnings += unseen(after, settings.order.lineage)
+            warnings += () if lands else unseen(after, settings.order.lineage)
             warnings += self._worktrees.unmatched(worktree, len(flags.get("copy", ())))
         if is_sandboxed:
             from .sandbox_options import confine  # Other spawns need none of that code.
 
-            settings, more = confine(caller, self.config, settings, flags, role, self._plan)
+            settings, more = confine(caller, self.config, settings, flags, role, self._plan and self._plan.path)
             warnings += more
         elif widened := [name for name in ("allow_read", "allow_write", "allow_host") if flags.get(name)]:
             raise InputError(f"{flag(widened[0])} needs --sandbox")
@@ -114,7 +120,20 @@ class Resolver:
             if not _is_utf8(path):
                 raise InputError(f"the path {os.fsencode(path)!r} is not UTF-8, and Pi cannot open it; rename it")
         name, goal, base = map(values.get, ("name", "goal", "base"))
+        base = self._plan.start if self._plan and lands else base
         return Resolved(task, settings, name, goal, base, fork, self.config, warnings)
+
+    def _with_plans_check(self, settings: Settings) -> Settings:
+        """It is for the tasks that have no check of their own, and whose work it could be about."""
+        plan, rules = self._plan, settings.verification
+        if (
+            not (plan and plan.check)
+            or rules.check
+            or not can_write(settings.access.tools)
+            or (plan.branch and not settings.worktree)
+        ):
+            return settings
+        return settings._replace(verification=rules._replace(check=plan.check, is_plans_check=True))
 
     def _models(self, models: Models, flags: Mapping[str, Any], role: Role | None) -> Models:
         """Each choice is laid over the last: the parent's, the config's, the role's, and the flags'."""
@@ -151,7 +170,7 @@ class Resolver:
         found = from_config(caller, config) | {"pi": find_pi(caller, config.pi)}
         tmux.require(caller)
         retry_for = _PLANS_PATIENCE if self._plan and config.retry_for is None else config.retry_for
-        found |= {"session": caller.session, "plan": self._plan, "depth": config.depth}
+        found |= {"session": caller.session, "plan": self._plan and self._plan.id, "depth": config.depth}
         return found | {"retry_for": retry_for, "max_quiet": config.max_quiet}
 
     def _find_role(self, cwd: str, name: str) -> Role:

@@ -217,6 +217,30 @@ class Row:
     cuts: int = 0
     nudges: int = 0
     restarts: int = 0
+    files: list[str] = field(default_factory=list)
+    """The first twenty of those that it has changed."""
+    gist: str = ""
+    """The start of its answer, and whatever that admits."""
+
+
+@dataclass
+class Branch:
+    """A plan's branch. Of its `tasks`, some have `landed`, and some were `unchanged`, with nothing to add."""
+
+    name: str
+    tasks: int
+    landed: int = 0
+    unchanged: int = 0
+    commit: str | None = None
+    commits: int = 0
+    check: str | None = None
+    check_result: Literal["passed", "failed"] | None = None
+    failed_at_start: bool = False
+
+    @property
+    def ok(self) -> bool:
+        """Whether all has landed, and its check is not known to fail."""
+        return bool(self.commit) and self.landed + self.unchanged == self.tasks and self.check_result != "failed"
 
 
 @dataclass
@@ -230,6 +254,9 @@ class Report:
     needs: list[Need]
     runs: list[Row]
     warnings: list[str]
+    plan: str | None = None
+    """The file of its latest plan."""
+    branches: list[Branch] = field(default_factory=list)
 
 
 Delivery = Literal["prompted", "steered", "follow-up queued", "answered"]

@@ -15,6 +15,7 @@ from ..core.errors import SubagentError
 from ..core.settings import Settings
 from ..core.state import phase
 from ..results.status import status_fields
+from ..session.plans import is_landing
 from ..store import locks
 from ..store.files import open_private, read_file, replace_file
 from ..store.journal import Journal
@@ -50,12 +51,12 @@ class Notifier:
         before, state = self._before, self._journal.state
         self._before = state
         for notice in notices(before, state, self._journal.run.handle):
-            self._tell(notice)
+            self.tell(notice)
         ended = state.turns > before.turns or phase(before, has_worker=True) not in ("idle", "failed")
         self._may_be_done = (self._may_be_done or ended) and phase(state, has_worker=True) in ("idle", "failed")
         with suppress(SubagentError, OSError):
             if self._may_be_done:
-                self._tell_if_done()
+                self.tell_if_done()
         for process, since in list(self._running.items()):
             if process.poll() is not None:
                 del self._running[process]
@@ -63,8 +64,10 @@ class Notifier:
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
 
-    def _tell_if_done(self) -> None:
+    def tell_if_done(self) -> None:
         """Tell that the session is done, if it is. When runs end together, only one of them tells."""
+        if not self._settings.config.notifier:
+            return
         session = self._journal.run.session
         with locks.locked(f"{session.path}/done.lock"):
             if locks.is_shared(session.filling):
@@ -77,17 +80,23 @@ class Notifier:
                     if (now := phase(state, has_worker=has_worker)) in ("queued", "starting", "busy", "blocked"):
                         return
                     ending = "completed" if state.has_completed else "fell short"
+                    if state.landing and (state.is_left_out or state.landing.has_commit):
+                        ending = f"{'left out of' if state.is_left_out else 'landed on'} {state.landing.branch}"
                     counts[now if state.unfinished else ending] += 1
-                    marks.append((run.handle, state.activity.last_at))
+                    marks.append((run.handle, state.activity.last_at, state.landing))
+            if is_landing(session):  # Whoever lands will tell.
+                return
             mark, path = b"%08x" % zlib.crc32(json.dumps(marks).encode()), f"{session.path}/done"
             if not (os.path.exists(path) and read_file(path) == mark):
                 replace_file(path, mark, durable=False)
-                self._tell(Notice("done", summary(self._settings.session, counts)))
+                self.tell(Notice("done", summary(self._settings.session, counts)))
 
-    def _tell(self, notice: Notice) -> None:
+    def tell(self, notice: Notice) -> None:
         import tempfile  # It would add to the memory of every worker.
 
         run, command = self._journal.run, self._settings.config.notifier
+        if not command:
+            return
         status = status_fields(run, self._settings, self._journal.state, has_worker=True)
         text = one_line(printable(notice.text[:2000]), 200)
         log = f"{run.session.home.path}/notify.log"

@@ -38,6 +38,7 @@ class Recorder:
         self.last_reply: Reply | None = None
         """The last reply of the Pi that is running."""
         self._has_checks = bool(settings.must_prove or settings.verification.schema or settings.worktree)
+        self._has_worktree = bool(settings.worktree)
         self.delivered: set[str] = set()
         """The ids of messages in the transcript, in case word of their acceptance is still on its way."""
         self._seen = self._known = 0
@@ -111,5 +112,6 @@ class Recorder:
         turn = self.journal.state.turn
         if self._read_at != (position := (turn.first_line, self.transcript.length()) if turn else (0, 0)):
             entries = self.transcript.read(turn.first_line) if turn else ()
-            self._reading, self._read_at = read_turn(entry for _, entry in entries), position
+            reading = read_turn(entry for _, entry in entries)
+            self._reading, self._read_at = reading.with_messages_apart() if self._has_worktree else reading, position
         return TurnSoFar(self._reading, seconds, self._has_checks)

@@ -1,6 +1,6 @@
 """`--after`: a run that waits for others, and is then given their answers."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 
 from ..core import events as ev
@@ -8,6 +8,8 @@ from ..core.calls import cut_patch, labelled, named, quoted, unforged
 from ..core.decisions import shortfall
 from ..core.errors import Question, QuestionError, RunError, SubagentError
 from ..core.failures import Cause
+from ..core.history import past_turns
+from ..core.settings import Order
 from ..core.state import State
 from ..store.files import read_file
 from ..store.journal import Journal
@@ -20,17 +22,26 @@ LONGEST_DIFFS = 100_000
 
 def collect(journal: Journal, only: Container[str] | None = None) -> Cause | None:
     """Keep the answer of each awaited run that has completed. Returns why the run cannot start, if that is so."""
-    failures = []
     with journal.locked() as state:
-        for handle in (each for each in state.order.awaits if only is None or each in only):
-            try:
-                answer = _answer(journal, handle)
-            except SubagentError as error:
-                failures.append(f"it was to start after {error}")
-                continue
-            if answer:
-                journal.append(answer)
-    return Cause("; ".join(failures), "held_back") if failures else None
+        answers, cause = _look(journal, [each for each in state.order.awaits if only is None or each in only])
+        if answers:
+            journal.append(*answers)
+    return cause
+
+
+def hindrance(journal: Journal) -> Cause | None:
+    """Why the run could not start, if it were resumed now."""
+    return _look(journal, journal.refresh().order.awaits)[1]
+
+
+def _look(journal: Journal, handles: Sequence[str]) -> tuple[list[ev.Inherited], Cause | None]:
+    answers, failures, order = [], [], load_settings(journal.run).order
+    for handle in handles:
+        try:
+            answers.append(_answer(journal, order, handle))
+        except SubagentError as error:
+            failures.append(f"it was to start after {error}")
+    return [*filter(None, answers)], Cause("; ".join(failures), "held_back") if failures else None
 
 
 def has_settled(run: RunFolder) -> bool:
@@ -53,25 +64,29 @@ def task_text(journal: Journal, text: str) -> str:
     return "\n\n".join(sections)
 
 
-def _answer(journal: Journal, handle: str) -> ev.Inherited | None:
+def _answer(journal: Journal, order: Order, handle: str) -> ev.Inherited | None:
     if not (run := journal.run.session.home.find(handle)):
         raise RunError(f"{handle}, which was removed")
-    load_settings(run)
+    lands = load_settings(run).worktree and order.awaits_landing
     state = (other := Journal(run)).refresh()
     if why := shortfall(state):
         raise RunError(f"{labelled(handle, state.name)}, which {why}")
-    if not state.has_completed or state.answer_offset is None:
+    if not state.has_completed or state.answer_offset is None or (lands and not state.landing):
         return None
+    if lands and state.is_left_out and handle in order.build_on:
+        raise RunError(f"{labelled(handle, state.name)}, which was left out of {order.from_branch}")
     ended = other.event_at(state.answer_offset)
+    if state.landing:  # Its last answer may be only that to a fix.
+        turns = past_turns(record.event for record in other.records())
+        ended = next((turn.ended for turn in reversed(turns) if not turn.is_fix), ended)
     assert isinstance(ended, ev.TurnEnded)
-    return ev.Inherited(handle, state.name, ended.text, _diff(run, journal.run))
+    has_code = handle in order.lineage or (lands and order.from_branch and not state.is_left_out)
+    return ev.Inherited(handle, state.name, ended.text, "" if has_code else _diff(run, order))
 
 
-def _diff(run: RunFolder, waiter: RunFolder) -> str:
+def _diff(run: RunFolder, order: Order) -> str:
     with suppress(FileNotFoundError):
-        patch, order = read_file(run.patch).decode(errors="replace"), load_settings(waiter).order
-        if run.handle not in order.lineage:
-            return cut_patch(patch, LONGEST_DIFFS // len(order.after))
+        return cut_patch(read_file(run.patch).decode(errors="replace"), LONGEST_DIFFS // len(order.after))
     return ""
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from .files import entries, make_folder
 
+SHARED_SESSION = "shell"
+"""The session of all terminals in which none is named."""
 _HANDLE = re.compile("[0-9a-f]{6}")
 
 
@@ -31,6 +33,7 @@ class Home(NamedTuple("Home", [("path", str)])):
     trials = _Inside("trials")
     budgets = _Inside("budgets")
     bridges = _Inside("bridges")
+    plans = _Inside("plans")
     kept = _Inside("kept")
     """For each worktree that has outlived its run, a link to that run's session."""
 
@@ -72,6 +75,8 @@ class SessionFolder(NamedTuple("SessionFolder", [("home", Home), ("path", str)])
     line = _Inside("line.json")
     pauses = _Inside("pauses.json")
     filling = _Inside("filling.lock")
+    verdicts = _Inside("verdicts")
+    landing_log = _Inside("landing.log")
     removed = _Inside("removed.jsonl")
     """What its removed runs cost."""
     guests = _Inside("guests")

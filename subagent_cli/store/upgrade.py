@@ -64,7 +64,7 @@ def settings(fields: dict[str, Any], folder: str) -> Settings:
     with suppress(FileNotFoundError, ValueError):
         values["payers"] = json.loads(read_file(f"{folder}/payers.json"))
     if key := fields.get("idempotency_key"):
-        values["plan"] = "earlier" if key.startswith("plan:") else None
+        values["plan"] = key.split(":")[1] if key.startswith("plan:") else None
         request, _, content = fields.get("fingerprint", "").partition(":")
         values["key"] = Key(key, request, content)
         with suppress(FileNotFoundError):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MARK, APART = "SUBAGENT_RUN", "SUBAGENT_NOTIFYING"
 WORKER_MODULE, HOLDER_MODULE = "subagent_cli.runtime.worker", "subagent_cli.runtime.holder"
-RESTART_MODULE = "subagent_cli.runtime.restart"
+RESTART_MODULE, LANDER_MODULE = "subagent_cli.runtime.restart", "subagent_cli.verbs.land_plan"
 _STDERR = 2
 _LOGIN_TIME = 15.0  # Pi gives a renewal up after that.
 _CLOCK_SLACK = 3.0

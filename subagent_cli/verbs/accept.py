@@ -17,7 +17,7 @@ from ..store.paths import RunFolder
 from ..store.roster import roster_of
 from ..store.sockets import poke
 from ..system.caller import Caller
-from .resume import resume
+from .resume import resume, start_landing
 
 
 def disputed_patch(run: RunFolder) -> bytes:
@@ -35,6 +35,7 @@ def accept(caller: Caller, run: RunFolder) -> Acceptance:
         journal.decide(decisions.accept_changes, disputed, ended.text, "agent" if caller.is_model else "person")
     poke(run)
     acceptance = Acceptance(run.handle, [each.path for each in disputed.changes], [], [])
+    start_landing(caller, [run])
     with filling(run.session):
         for other in _held_back(caller, run):
             try:
@@ -46,9 +47,9 @@ def accept(caller: Caller, run: RunFolder) -> Acceptance:
 
 
 def _dispute(journal: Journal, state: State) -> Disputed:
-    if state.proof.dispute_offset is None or state.unfinished:
+    if not state.has_dispute or state.unfinished:
         raise RunError(f"{journal.run.handle} has no changes to protected files that wait to be accepted")
-    disputed = journal.event_at(state.proof.dispute_offset)
+    disputed = journal.event_at(state.proof.dispute_offset or 0)
     assert isinstance(disputed, Disputed)
     return disputed
 

@@ -1,45 +1,60 @@
-"""Putting runs on a branch: which runs, and in what surroundings their check is run."""
+"""Putting runs on a branch: which runs, and held to which check."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from ..core import state
 from ..core.calls import listed
-from ..core.errors import InputError
-from ..core.settings import Sandbox, Settings, filled
+from ..core.errors import InputError, UnknownRunError
+from ..core.landing import record
+from ..core.settings import Settings
 from ..core.state import phase
-from ..core.values import digest_of
 from ..landing.branch import Branch
 from ..landing.hooks import Hooks
 from ..landing.queue import Listeners, Queue
-from ..landing.scratch import Scratch
-from ..landing.trial import Trial
-from ..request.config import load_config
+from ..landing.surroundings import lenders, sandbox_for, sandboxed_work, scratch_for, using
+from ..landing.trial import PlansCheck, Trial
 from ..request.message import Content
-from ..request.sandbox_options import with_allowances
 from ..results.types import Landing
+from ..session.plans import runs_of
 from ..session.steps import blocking, only
-from ..store import locks
 from ..store.journal import Journal
-from ..store.paths import Home, RunFolder
-from ..store.roster import roster_of
+from ..store.paths import RunFolder
+from ..store.plans import StoredPlan, Verdicts, plans_of
 from ..store.settings import load_settings
+from ..store.sockets import poke
 from ..system.caller import Caller
 from ..worktrees.runs import WorktreeRun, chain_of, open_run
-from ..worktrees.sandboxed import ALLOWANCES, allowances_of, held_by
+from ..worktrees.trees import tree_of
 from .resume import resume
 from .send import accept
 from .wait import Wait, until_answered
 
-__all__ = ["Listeners", "land", "with_worktrees"]
+__all__ = ["How", "Listeners", "land", "plans_branch", "with_worktrees"]
+
+
+class How(NamedTuple):
+    """With a `check` of None, that of the branch's plan is used, or else the runs' own."""
+
+    branch: str
+    check: str | None = None
+    fix: bool = False
+    group: int = 1
+    verify: bool = True
+    is_unattended: bool = False
 
 
 class _Children(NamedTuple):
     caller: Caller
+    resumes_stopped: bool
 
     def tell(self, run: RunFolder, words: str, id: str) -> None:
         if phase((journal := Journal(run)).refresh(), has_worker=True) in ("stopped", "failed"):
             resume(self.caller, run, {})
-        accept(self.caller, journal, load_settings(run), Content(words), follow_up=True, id=id)
+        accept(self.caller, journal, load_settings(run), Content(words, is_fix=True), follow_up=True, id=id)
 
     def await_answer(self, run: RunFolder) -> None:
         only(blocking(until_answered(Wait(Journal(run), self.caller), None, None)))
@@ -55,60 +70,66 @@ def with_worktrees(runs: Sequence[RunFolder]) -> list[RunFolder]:
     return sorted((run for run in runs if settings[run].worktree), key=lambda run: run.handle in built_on)
 
 
-def land(
-    caller: Caller,
-    runs: Sequence[RunFolder],
-    name: str,
-    check: str | None,
-    *,
-    fix: bool,
-    group: int,
-    verify: bool,
-    listeners: Listeners,
-) -> list[Landing]:
-    if not (chains := [chain_of(caller, open_run(caller, run)) for run in runs]):
+def plans_branch(runs: Sequence[RunFolder]) -> str:
+    """The branch of these runs' plan."""
+    names = {plan.branch for session in {run.session for run in runs} for plan in plans_of(session) if plan.branch}
+    if len(names) != 1:
+        raise InputError("give --branch NAME, for the branch to make or extend")
+    return names.pop()
+
+
+def land(caller: Caller, runs: Sequence[RunFolder], how: How, listeners: Listeners) -> list[Landing]:
+    if not (chains := [_chain(caller, open_run(caller, run), how) for run in runs]):
         raise InputError("there is nothing to land: no run with a worktree was given")
     checkouts = {chain[-1].tree.git.folder: chain[-1].tree.storage for chain in chains}
-    if len(repositories := {storage.git_folder for storage in checkouts.values()}) > 1:
+    if len({storage.git_folder for storage in checkouts.values()}) > 1:
         raise InputError(
             f"these runs are in different repositories, {listed(sorted(checkouts))}; land one repository at a time"
         )
-    branch, home = Branch(chains[0][-1].tree.storage, name), runs[0].session.home
+    branch = Branch(storage := chains[0][-1].tree.storage, how.branch)
     every = list({own.tree.handle: own for chain in chains for own in chain}.values())
     settings = [own.settings for own in every if own.settings]
-    hooks = found if verify and (found := Hooks(branch.git)).events else None
+    plans = [plan for each in {run.session for run in runs} for plan in plans_of(each) if plan.branch]
+    here = (plan for plan in plans if plan.root in checkouts or not os.path.exists(plan.root))
+    plan, plans_check, check = next((each for each in here if each.branch == how.branch), None), None, how.check
+    if plan and plan.check and check is None:
+        caller, check = caller._replace(given_cwd=plan._replace(root=storage.git.folder).cwd), plan.check
+        plans_check = PlansCheck(Verdicts(caller.home.session(plan.session), check), lenders(caller, branch.git, plan))
+        settings = [*(each for _, each in runs_of(caller.home, plan).values() if each.worktree), *settings]
+    hooks = found if how.verify and (found := Hooks(branch.git)).events else None
     has_checks = any(each.verification.check for each in settings) if check is None else check
-    sandbox = _sandbox(caller, home, branch, every) if has_checks or hooks else None
-    scratch = Scratch(caller, home, f"land-{digest_of(f'{min(repositories)}:{name}')}", sandbox, _max_quiet(settings))
-    if locks.is_held(scratch.lock):
-        listeners.say(f"Waiting for another `land` on {name} to end.")
-    with locks.exclusive(scratch.lock):
-        scratch.clear()
-        try:
-            trial = Trial(scratch, branch, settings, check, hooks, listeners.say)
-            return Queue(_Children(caller), home, branch, trial, chains, listeners, may_fix=fix, size=group).run()
-        finally:
-            scratch.clear()
+    scratch = scratch_for(
+        caller, storage, how.branch, settings, _sandbox(caller, branch, every) if has_checks or hooks else None
+    )
+    with using(scratch, how.branch, listeners.say):
+        trial = Trial(scratch, branch.git, how.branch, settings, check, hooks, listeners.say, plans_check)
+        if plans_check and (tip := branch.tip()) and plans_check.verdicts.failure(tree_of(branch.git, tip)) is None:
+            trial.judge(storage, tip)  # Someone else has put this commit there.
+        children, listeners = (
+            _Children(caller, not how.is_unattended),
+            listeners._replace(record=partial(_record, plans)),
+        )
+        return Queue(children, caller.home, branch, trial, chains, listeners, may_fix=how.fix, size=how.group).run()
 
 
-def _max_quiet(runs: Sequence[Settings]) -> float:
-    """The most that any of them is allowed."""
-    limits = [each.max_quiet for each in runs]
-    return max(limits) if all(limits) else 0.0
+def _chain(caller: Caller, own: WorktreeRun, how: How) -> list[WorktreeRun]:
+    """A run that started from its plan's branch has found there all that it builds on."""
+    has_all = how.is_unattended and own.settings and own.settings.order.from_branch
+    return [own] if has_all else chain_of(caller, own)
 
 
-def _sandbox(caller: Caller, home: Home, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:
-    """Return the sandbox for the check, or None if no run on the branch was sandboxed. It allows what those had."""
-    confined = [allowances_of(own.settings) for own in runs if own.settings and own.settings.sandbox]
-    live = {run.handle: each for run, each in roster_of(home).naming("sandbox") if each.sandbox and each.worktree}
-    for own in runs:
-        live.pop(own.tree.handle, None)
-    origins = {state.origin.commit for own in runs if (state := own.tree.read())}
-    for start in [tip] if (tip := branch.tip()) else origins:
-        confined += held_by(runs[0].tree.storage, start, live)
-    config, last = load_config(caller), runs[-1].settings
-    if not (last and (confined or config.always or any(own.tree.repository.is_sandboxed for own in runs))):
-        return None
-    united = {name: [each for run in confined for each in run[name]] for name in ALLOWANCES}
-    settings = last._replace(sandbox=filled(Sandbox(), united), worktree=filled(last.in_worktree, united))
-    return with_allowances(caller, config, settings)
+def _record(plans: Sequence[StoredPlan], own: WorktreeRun, turns: int, landing: state.Landing) -> None:
+    """For a run of a plan, only the plan's own branch counts."""
+    key = own.settings.key.text if own.settings and own.settings.key else ""
+    branches = {plan.branch for plan in plans if key in plan.tasks}
+    if own.run and landing.branch in (branches or [landing.branch]):
+        with suppress(UnknownRunError):
+            Journal(own.run).decide(record, turns, landing)
+        poke(own.run)
+
+
+def _sandbox(caller: Caller, branch: Branch, runs: Sequence[WorktreeRun]) -> Settings | None:
+    starts = [tip] if (tip := branch.tip()) else {state.origin.commit for own in runs if (state := own.tree.read())}
+    earlier = [each for start in starts for each in sandboxed_work(caller.home, runs[0].tree.storage, start)]
+    is_needed = any(own.tree.repository.is_sandboxed for own in runs)
+    return sandbox_for(caller, [own.settings for own in runs if own.settings], earlier, is_needed=is_needed)

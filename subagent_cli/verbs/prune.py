@@ -13,6 +13,7 @@ from ..runtime.control import controlling
 from ..store import files
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder, SessionFolder, is_handle
+from ..store.plans import forget_plan, stored_plans
 from ..store.settings import load_settings, readable
 from ..system.caller import Caller
 from ..worktrees import removal as worktrees
@@ -66,6 +67,15 @@ def sweep(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None
     _tidy_repositories(caller, home, sessions)
     for name in (each for each in files.entries(f"{home.path}/worktrees") if each.startswith(".old-")):
         shutil.rmtree(f"{home.path}/worktrees/{name}", ignore_errors=True)
+    for plan in stored_plans(home):
+        session = home.session(plan.session)
+        if (
+            session in sessions
+            and not session.runs()
+            and (plan.is_spawned or plan.started_at + _LONGEST_SPAWN < time.time())
+        ):
+            forget_plan(home, plan)
+            files.remove_folder(session.verdicts)
     for session in sessions:
         for name in files.entries(session.path):
             run, path = session.run(name[-6:]), f"{session.path}/{name}"

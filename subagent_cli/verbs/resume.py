@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from ..core import decisions, routes
+from ..core import decisions, landing, routes
 from ..core import events as ev
 from ..core.calls import named
 from ..core.errors import InputError, RunError
@@ -20,16 +20,20 @@ from ..request.models import with_model
 from ..request.nesting import limits_within
 from ..request.options import read_options
 from ..runtime.control import controlling, take_over
+from ..runtime.lander import start_lander
 from ..runtime.launch import launch, worker_lock
 from ..runtime.recorder import Recorder
 from ..session.claims import claiming
 from ..session.family import check_parent
+from ..session.plans import Member, due, members_of
 from ..session.slots import line_up
 from ..session.spending import Purse, check_payers
 from ..store import sockets
 from ..store.journal import Journal
+from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.pauses import changing_pauses
+from ..store.plans import StoredPlan, plans_of
 from ..store.settings import load_settings, save_settings
 from ..system import tmux
 from ..system.caller import Caller
@@ -75,6 +79,7 @@ def resume(
     again: bool = False,
     awake: bool = False,
     lifts_pause: bool = False,
+    plans_check: str | None = None,
 ) -> None:
     """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short.
 
@@ -90,6 +95,8 @@ def resume(
         stored = stored._replace(models=stored.models.as_switched(journal.refresh()))
         settings = stored._replace(models=_models(stored.models, changes), limits=filled(stored.limits, changes))
         settings = settings._replace(max_quiet=changes.get("max_quiet", stored.max_quiet))
+        if plans_check and settings.verification.is_plans_check:  # The plan's file may have a new one.
+            settings = settings._replace(verification=settings.verification._replace(check=plans_check))
         if rebind and not settings.worktree and os.path.isdir(settings.cwd):
             settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
         _check_branch(caller, run, settings)
@@ -117,6 +124,29 @@ def resume(
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=awake)
+
+
+def mark_due(runs: Collection[RunFolder]) -> None:
+    """Those of these runs that were left out of their plan's branch are to be tried again."""
+    for plan, members in _in_plans(runs):
+        for run, _, state in members:
+            if run in runs and state.is_left_out and plan.branch:
+                Journal(run).decide(landing.try_again, plan.branch)
+
+
+def start_landing(caller: Caller, runs: Collection[RunFolder]) -> list[RunFolder]:
+    """Have their plans land those of these runs that are due. Returns those, unless landing was under way."""
+    found = []
+    for plan, members in _in_plans(runs):
+        if ready := [each.run for each in due(plan, members) if each.run in runs]:
+            found += [] if is_held(plan.lock(caller.home)) else ready
+            start_lander(ready[0].session, plan, caller.env)
+    return found
+
+
+def _in_plans(runs: Collection[RunFolder]) -> Iterator[tuple[StoredPlan, list[Member]]]:
+    for session in {run.session for run in runs}:
+        yield from ((plan, members_of(session.home, plan)) for plan in plans_of(session) if plan.branch)
 
 
 def _lift_pause(run: RunFolder, state: State) -> None:

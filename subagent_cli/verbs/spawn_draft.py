@@ -42,6 +42,10 @@ class SpawnRequest(NamedTuple):
     item: str | None = None
     replaces: RunFolder | None = None
     """A stopped run with the same key that never began. What was sent to that one goes to this."""
+    squash: str | None = None
+    branch: str | None = None
+    """That of its plan."""
+    awaits_landing: bool = False
 
 
 class Draft:
@@ -49,7 +53,11 @@ class Draft:
 
     def __init__(self, caller: Caller, folder: SessionFolder, request: SpawnRequest, resolved: Resolved) -> None:
         family = resolved.settings.family._replace(payers=payers_for(caller, folder.home))
-        self.request, self.settings = request, resolved.settings._replace(item=request.item, family=family)
+        order = resolved.settings.order._replace(awaits_landing=request.awaits_landing)
+        if resolved.settings.worktree and (request.awaits_landing or not order.build_on):
+            order = order._replace(from_branch=request.branch)
+        self.request = request
+        self.settings = resolved.settings._replace(item=request.item, squash=request.squash, family=family, order=order)
         self._caller, self._resolved, self._held = caller, resolved, ExitStack()
         with storing(folder.home.path):
             self.run = folder.reserve()
@@ -60,12 +68,13 @@ class Draft:
         source = (self.settings.repository or "", base)
         if self.settings.worktree:
             self.settings = worktrees.moved_into_worktree(run, self.settings)
-        if is_item := self.settings.worktree and self.request.item is not None and not self.settings.order.build_on:
+        is_item = self.settings.worktree and self.request.item is not None and not self.settings.order.build_on
+        if has_snapshot := is_item or self.settings.order.from_branch:
             self._set_snapshot(snapshots.get(source, Snapshot(worktrees.snapshot_name(run))))
         with storing(run.session.path):
             os.mkdir(run.draft.path, 0o700)
             save_settings(run.draft, self.settings, durable=False)  # First, so that after a kill `prune` finds all.
-        if is_item and source not in snapshots:
+        if has_snapshot and source not in snapshots:
             snapshots[source] = worktrees.take_snapshot(caller, run, self.settings, base)
             self._set_snapshot(snapshots[source])
             save_settings(run.draft, self.settings, durable=False)

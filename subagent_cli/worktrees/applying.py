@@ -10,7 +10,7 @@ from ..system.claims import Claim
 from . import checkout
 from .checkout import refuse
 from .merging import merge
-from .runs import WorktreeRun
+from .runs import WorktreeRun, less_resolved
 from .state import Delta, WorktreeState
 from .taken import base_after, landed_in
 from .trees import changes, patched, rewound, snapshot
@@ -41,7 +41,7 @@ def apply(chain: Sequence[WorktreeRun], excluded: Claim, *, force: bool) -> Appl
     files = before = rewound(git, on_disk, *cut_off) if cut_off else on_disk
     taken = []
     for each, work in zip(chain, works, strict=True):
-        files, held = _add(each, work, files, excluded, outcome)
+        files, held = _add(chain, each, work, files, excluded, outcome)
         taken.append(held)
     due = changes(git, on_disk, files)
     # A merge against files that are half of each would conflict, so the way there is recorded first.
@@ -73,7 +73,9 @@ def _unproven(run: WorktreeRun, work: Work) -> str | None:
     return run.unreviewed(work)
 
 
-def _add(run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: AppliedFiles) -> tuple[str, Delta]:
+def _add(
+    chain: Sequence[WorktreeRun], run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: AppliedFiles
+) -> tuple[str, Delta]:
     """The user's files with this work merged in, and as much of the work as those then hold."""
     git, handle, state, label = run.tree.git, run.tree.handle, run.tree.state(), run.label
     landed = None if state.applied else landed_in(git, handle, state, "HEAD")
@@ -83,7 +85,9 @@ def _add(run: WorktreeRun, work: Work, files: str, excluded: Claim, outcome: App
     wanted = patched(git, work.delta.tree, (each.undone for each in skipped))
     if objection := run.objection(work, changes(git, base, wanted) if skipped else made, "HEAD", files):
         raise RunError(f"nothing was applied: {objection}")
-    merged = merge(git, base, files, wanted)
+    merged = merge(
+        git, base, files, patched(git, less_resolved(chain, run, base, work), (each.undone for each in skipped))
+    )
     where = run.tree.path if run.tree.exists else f"`subagent diff {handle}`"
     refuse(f"the changes of {handle} conflict in", merged.conflicts, f"\nThe child's version is in {where}.")
     refuse("a merge driver would drop your changes to", merged.lost, "\nLeave them out with --exclude.")

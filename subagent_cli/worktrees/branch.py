@@ -19,7 +19,7 @@ def show_commits(tree: Worktree, work: Work) -> None:
     elif _may_share(tree, work.head) and not _has_more_than_work(tree, state, work, own):
         move(tree, work.head)
     else:
-        message = own_messages(tree, work.head, [work.delta.base]) or f"The work of {tree.handle}"
+        message = "\n\n".join(own_messages(tree, work.head, [work.delta.base])) or f"The work of {tree.handle}"
         base, files = work.delta
         squashed, _ = as_one_commit(tree, Delta(base, with_files_of(tree.git, files, base, work.unclear)), message)
         if not (old := tip(tree)) or changes(tree.git, old, squashed):
@@ -37,7 +37,7 @@ def as_one_commit(tree: Worktree, work: Delta, message: str) -> tuple[str, bool]
     return commit(git, files, origin.commit, message=message), not left_out
 
 
-def own_messages(tree: Worktree, head: str, known: Iterable[str | None]) -> str:
+def own_messages(tree: Worktree, head: str, known: Iterable[str | None]) -> list[str]:
     """The messages of the child's commits, oldest first, down to the known ones.
 
     A rebase may have copied some of the user's, which keep their date and message.
@@ -45,7 +45,7 @@ def own_messages(tree: Worktree, head: str, known: Iterable[str | None]) -> str:
     log, start = ("log", "--reverse", "--no-merges", "--ignore-missing", "--format=%at %B"), tree.state().origin.start
     found = tree.git.paths(*log, head, *(f"^{each}" for each in (start, *known) if each), "--")
     users = {each.strip() for each in tree.git.paths(*log, start, f"^{head}", "--")} if found else set()
-    return "\n\n".join(each.partition(" ")[2] for each in map(str.strip, found) if each not in users).strip()
+    return [each.partition(" ")[2] for each in map(str.strip, found) if each not in users]
 
 
 def tip(tree: Worktree) -> str | None:

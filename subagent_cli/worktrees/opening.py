@@ -1,6 +1,7 @@
 """Finding a run's worktree. Its repository may have moved, and an earlier release may have made it."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 
 from ..core import decisions
@@ -111,6 +112,16 @@ def note_ignored(journal: Journal, tree: Worktree, work: Work) -> None:
 def exclusive(home: Home, checkout: Git) -> AbstractContextManager[object]:
     """The lock of a working tree, so that no snapshot is taken in the middle of an apply."""
     return locks.exclusive(home.lock(f"tree-{digest_of(checkout.folder)}"))
+
+
+def knows_any(checkout: Git, handles: Sequence[str]) -> bool:
+    """Whether one of these runs has its worktree from this repository."""
+    with suppress(SubagentError):
+        storage = Storage(checkout, checkout.common_folder())
+        return any(map(storage.has, [*handles, *map("snapshot-{}".format, handles)])) or adoption.has_refs(
+            storage, handles[:20]
+        )
+    return False
 
 
 def _find(caller: Caller, handle: str, places: list[str], names: list[str]) -> Storage:

@@ -1,17 +1,37 @@
 """What a worktree is made from: the user's files, or the work of the runs that it builds on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..core.calls import listed
 from ..core.errors import InputError, RunError
 from ..core.values import dotted, version_of
 from ..system.git import OUR_ADDRESS, Git, GitError
-from .merging import merge
+from .merging import marked, merge
 from .state import Origin, SharedWork
-from .trees import changes, commit, snapshot
+from .trees import changes, commit, snapshot, with_files_of
 
 USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
 _OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
+
+
+class Merged(NamedTuple):
+    """A commit that has one more run's work, but for the files that it has `kept` as they were."""
+
+    commit: str
+    kept: Sequence[str]
+
+
+class Start(NamedTuple):
+    """Where runs conflict, the origin has the first one's files, and the tree `marked` has all, with markers."""
+
+    origin: Origin
+    marked: str | None = None
+    merges: Sequence[Merged] = ()
+
+    @property
+    def conflicts(self) -> Sequence[str]:
+        return self.merges[-1].kept if self.merges else ()
 
 
 def find_repository(here: Git, base: str | None, option: str) -> str:
@@ -45,10 +65,11 @@ def users_origin(git: Git, base: str | None) -> Origin:
     return Origin(users, given, given, is_private=given != users)
 
 
-def built_on(git: Git, earlier: Mapping[str, tuple[Origin, SharedWork]]) -> Origin:
+def built_on(git: Git, earlier: Mapping[str, tuple[Origin, SharedWork]]) -> Start:
     """Merge the work of earlier runs, given newest first. The newest has the user's latest files, so it is the base."""
     (origin, newest), *others = earlier.values()
-    start = newest.commit
+    start = files = newest.commit
+    merges, conflicts = [Merged(start, ())], set[str]()
     for label, (other, result) in zip(list(earlier)[1:], others, strict=True):
         if not git.descends(result.work.base, other.start):
             base = result.work.base
@@ -56,11 +77,19 @@ def built_on(git: Git, earlier: Mapping[str, tuple[Origin, SharedWork]]) -> Orig
             base = git("merge-base", start, result.commit)
         else:
             base = other.snapshot
-        merged = merge(git, base, start, result.commit)
-        if paths := sorted({*merged.conflicts, *merged.dropped, *merged.lost}):
-            raise RunError(f"it builds on {' and '.join(earlier)}, whose changes conflict in: {listed(paths)}")
-        start = commit(git, merged.tree, start, result.commit, message=f"Merge the work of {label}")
-    return origin._replace(start=start, is_private=any(each.is_private for each, _ in earlier.values()))
+        merged = merge(git, base, files, result.commit)
+        unmarked = {*merged.conflicts}.difference(marked(git, merged.tree) if merged.conflicts else ())
+        if paths := sorted({*unmarked, *merged.dropped, *merged.lost}):
+            raise RunError(
+                f"it builds on {' and '.join(earlier)}, whose changes git cannot merge in: {listed(paths)}\n"
+                "Have one of them take its change back."
+            )
+        files, conflicts = merged.tree, conflicts.union(merged.conflicts)
+        tree = with_files_of(git, files, start, conflicts) if conflicts else files
+        start = commit(git, tree, start, result.commit, message=f"Merge the work of {label}")
+        merges.append(Merged(start, sorted(conflicts)))
+    origin = origin._replace(start=start, is_private=any(each.is_private for each, _ in earlier.values()))
+    return Start(origin, files if conflicts else None, merges)
 
 
 def _find_commit(git: Git, base: str | None, option: str = "--worktree") -> str:

@@ -15,6 +15,7 @@ from ..store.paths import Home, RunFolder
 from ..store.roster import roster_of
 from ..system.caller import Caller
 from . import branch, ignored_files, packing, sandboxed, turns
+from .messages import message_of
 from .opening import MissingRepositoryError, exclusive, kept_worktree, located, without_run, worktree_of
 from .repository import remove_folders
 from .runs import WorktreeRun
@@ -170,8 +171,7 @@ def _keep_packed(own: WorktreeRun, kept: Kept) -> Kept:
     tree, work = own.tree, own.tree.work()
     packing.clear(tree)
     if kept.branch:
-        message = branch.own_messages(tree, work.head, [work.delta.base]) if work.head else ""
-        new, is_whole = branch.as_one_commit(tree, work.delta, message or own.description())
+        new, is_whole = branch.as_one_commit(tree, work.delta, str(message_of(tree, own.run, work)))
         if not (is_whole and branch.move(tree, new)):
             packing.take_up(tree, packing.unpack(tree, []))
             _leave_for_person(tree)

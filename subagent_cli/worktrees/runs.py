@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..core.calls import labelled, listed, one_line, ways_to_accept
+from ..core.calls import labelled, listed, ways_to_accept
 from ..core.changes import Change
 from ..core.errors import RunError, UnknownRunError
-from ..core.events import TurnEnded
 from ..core.paths import moved
 from ..core.settings import Settings, Snapshot
 from ..core.state import State
 from ..pi.handshake import SENT_BACK_REF
-from ..pi.tools import WRITING_TOOLS
+from ..pi.tools import WRITING_TOOLS, can_write
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
@@ -23,15 +22,14 @@ from ..system.claims import Claim
 from ..system.git import SUBMODULE, Git
 from . import branch, copies, ignored_files, turns
 from .accepted import with_accepted
+from .messages import message_of
 from .mirror import Mirror
 from .moving import lacking
 from .opening import exclusive, located, without_run, worktree_of
-from .origins import built_on, users_origin
-from .state import Origin, SharedWork, WorktreeState
-from .trees import changes, commit
+from .origins import Start, built_on, users_origin
+from .state import Contested, Origin, SharedWork, WorktreeState
+from .trees import changed_paths, changes, commit, with_files_of
 from .worktree import Work, Worktree, branch_for, has_lost_its_work, support_of
-
-_SUBJECT, _BODY = 72, 4000
 
 
 class WorktreeRun(NamedTuple):
@@ -56,7 +54,7 @@ class WorktreeRun(NamedTuple):
 
     def way_out(self, state: State) -> str:
         """What a person can do, if only its changes to protected files are in the way."""
-        return "" if state.proof.dispute_offset is None else ways_to_accept(self.tree.handle)
+        return ways_to_accept(self.tree.handle) if state.has_dispute else ""
 
     def unaccepted(self, work: Work) -> list[Change]:
         """Its changes, less those to protected files that have been accepted."""
@@ -73,20 +71,6 @@ class WorktreeRun(NamedTuple):
         again = f'`subagent send {self.tree.handle} "Check your work"`'
         return f"its work has changed since its review; to have it reviewed again, run {again}"
 
-    def description(self) -> str:
-        """A commit message, from its name and its last answer."""
-        if not self.run:
-            result = self.tree.state().result
-            return self.tree.git("log", "-1", "--format=%B", result.commit) if result else f"The work of {self.label}"
-        state = (journal := Journal(self.run)).refresh()
-        ended = None if state.answer_offset is None else journal.event_at(state.answer_offset)
-        answer = ended.text.replace("\0", "").strip() if isinstance(ended, TurnEnded) else ""
-        line, _, rest = answer.partition("\n")
-        first = line.strip("#* ")
-        subject = one_line(": ".join(filter(None, [state.name, first])) or f"The work of {self.label}", _SUBJECT)
-        body = rest.strip("\n") if subject.endswith(first) else answer
-        return f"{subject}\n\n{body[:_BODY]}".strip()
-
     @property
     def fell_short(self) -> bool:
         if state := self.state():
@@ -95,15 +79,16 @@ class WorktreeRun(NamedTuple):
 
     def keep_result(self) -> SharedWork:
         """Its work as a commit that outlasts the worktree."""
-        tree, work = self.tree, self.tree.work().delta
-        last = tree.state().result
+        tree, whole = self.tree, self.tree.work()
+        last, work = tree.state().result, whole.delta
         if last and last.work.tree == work.tree and not changes(tree.git, last.work.base, work.base):
             result = last
         elif not (last or changes(tree.git, *work)):
             result = SharedWork(work.base, work)
         else:
             parents = dict.fromkeys([*([last.commit] if last else []), work.base])
-            result = SharedWork(commit(tree.git, work.tree, *parents, message=self.description()), work)
+            message = str(message_of(tree, self.run, whole))
+            result = SharedWork(commit(tree.git, work.tree, *parents, message=message), work)
         result = result._replace(is_complete=not self.fell_short)
         tree.storage.change(tree.handle, WorktreeState.keep_result, result)
         return result
@@ -160,6 +145,17 @@ def chain_of(caller: Caller, own: WorktreeRun) -> list[WorktreeRun]:
     return [*chain, own]
 
 
+def less_resolved(chain: Sequence[WorktreeRun], own: WorktreeRun, base: str, work: Work) -> str:
+    """The tree of this work, less the changes that conflicted, and that a later run of the chain has taken over."""
+    git, tree = own.tree.git, work.delta.tree
+    for later in (each for each in chain if each.settings and own.tree.handle in each.settings.order.lineage):
+        contested = state.resolves.get(own.tree.handle) if (state := later.tree.read()) else None
+        if contested and contested.tree == work.delta.tree:
+            resolved = changed_paths(git, *later.tree.work().delta).intersection(contested.paths)
+            tree = with_files_of(git, tree, base, resolved)
+    return tree
+
+
 def mirror_of(settings: Settings) -> Mirror:
     return Mirror(settings.in_worktree.repository, settings.root, settings.cwd, support_of(settings.root))
 
@@ -178,24 +174,32 @@ def moved_into_worktree(run: RunFolder, settings: Settings) -> Settings:
 
 
 def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None = None) -> None:
-    """Make a run's worktree from the user's files or `base`, its plan's snapshot, or the work that it builds on."""
+    """Make a run's worktree from the user's files or `base`, from what its plan says, or from the work it builds on."""
     tree, home = worktree_of(caller, run, settings), run.session.home
-    *earlier, _ = chain_of(caller, WorktreeRun(tree, run, settings))
+    merges = settings.order.merges
+    earlier = chain_of(caller, WorktreeRun(tree, run, settings))[:-1] if merges else []
     with exclusive(home, tree.git), storing(tree.path):
         tree.storage.reserve(tree.handle)
-        if settings.in_worktree.snapshot:
-            _, users, snapshot = settings.in_worktree.snapshot
-            origin = Origin(users, snapshot, snapshot, is_private=users != snapshot)
-        elif direct := [each for each in earlier if each.tree.handle in settings.order.build_on]:
-            origin = _merged(tree.git, direct)
-        else:
-            origin = users_origin(tree.git, base)
+        start = _merged(tree.git, settings, earlier) if merges else Start(_origin(tree.git, settings, base))
+        origin = start.origin
         state = WorktreeState(origin, [tree.git.folder], bool(settings.sandbox), branch_tips=[origin.commit])
+        state = state._replace(resolves=_contested(tree.git, start, earlier))
         head = origin.commit if shows_uncommitted(settings) else origin.start
-        tree.make(state, head, origin.start, to_copy(home, tree, settings))
+        tree.make(state, head, start.marked or origin.start, to_copy(home, tree, settings))
         os.makedirs(settings.cwd, exist_ok=True)  # git keeps no empty or ignored folder.
         branch.begin(tree, origin.commit)
         tree.storage.write(tree.handle, state)
+
+
+def _origin(git: Git, settings: Settings, base: str | None) -> Origin:
+    if name := settings.order.from_branch:
+        if not (tip := git.commit_of(f"refs/heads/{name}")):
+            raise RunError(f"the branch {name} of its plan is gone; run `subagent batch` again to make it anew")
+        return Origin(tip, tip, tip)
+    if settings.in_worktree.snapshot:
+        _, users, snapshot = settings.in_worktree.snapshot
+        return Origin(users, snapshot, snapshot, is_private=users != snapshot)
+    return users_origin(git, base)
 
 
 def shows_uncommitted(settings: Settings) -> bool:
@@ -222,9 +226,29 @@ def take_snapshot(caller: Caller, first: RunFolder, settings: Settings, base: st
     return Snapshot(name, origin.commit, origin.snapshot)
 
 
-def _merged(git: Git, earlier: Sequence[WorktreeRun]) -> Origin:
-    for each in earlier:
+def _merged(git: Git, settings: Settings, lineage: Sequence[WorktreeRun]) -> Start:
+    direct = [each for each in lineage if each.tree.handle in settings.order.build_on]
+    for each in direct:
         if each.fell_short:
             raise RunError(f"it builds on {each.label}, which was given more work and has not completed that work")
-    newest_first = sorted(earlier, key=lambda each: each.settings.created_at if each.settings else 0, reverse=True)
-    return built_on(git, {each.label: (each.tree.state().origin, each.keep_result()) for each in newest_first})
+    newest_first = sorted(direct, key=lambda each: each.settings.created_at if each.settings else 0, reverse=True)
+    start = built_on(git, {each.label: (each.tree.state().origin, each.keep_result()) for each in newest_first})
+    claims = [Claim(*each) for each in settings.claims]
+    may_write = all(claim.covers(f"{settings.root}/{path}") for claim in claims for path in start.conflicts)
+    if start.conflicts and not (may_write and can_write(settings.access.tools)):
+        raise RunError(
+            f"it builds on {' and '.join(each.label for each in direct)}, whose changes conflict in files that it may "
+            f"not write: {listed(start.conflicts)}\nHave it build on a run that builds on those, and resolves that."
+        )
+    return start
+
+
+def _contested(git: Git, start: Start, lineage: Sequence[WorktreeRun]) -> dict[str, Contested]:
+    """The start lacks a run's changes to a file if they came in with a merge that kept that file as it was."""
+    found = {}
+    for each in lineage if start.conflicts else ():
+        result = each.tree.state().result
+        merge = result and next((one for one in start.merges if git.descends(one.commit, result.commit)), None)
+        if result and merge and merge.kept:
+            found[each.tree.handle] = Contested(result.work.tree, merge.kept)
+    return found

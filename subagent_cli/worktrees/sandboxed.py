@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ..core.commits import RUN_TRAILER
 from ..core.errors import StorageError
 from ..core.settings import Settings
 from ..store.files import entries, make_folder, read_file, replace_file, storing, sync
@@ -13,7 +14,6 @@ from ..system.git import Git, GitError
 from .adoption import state_of
 from .state import Delta, WorktreeState
 from .storage import Storage
-from .taken import TRAILER
 from .trees import ABSENT, changes
 
 Allowances = Mapping[str, Sequence[str]]
@@ -57,7 +57,9 @@ def held_by(storage: Storage, commit: str, live: Mapping[str, Settings]) -> list
     if not (removed or live):
         return []
     git, found = storage.git, list[Allowances]()
-    named = set(re.findall(rf"{TRAILER}: (\w+)", git("log", "--format=%B", "--ignore-missing", commit, "^HEAD", "--")))
+    named = set(
+        re.findall(rf"{RUN_TRAILER}: (\w+)", git("log", "--format=%B", "--ignore-missing", commit, "^HEAD", "--"))
+    )
     fork = git("merge-base", "HEAD", commit, ok=(0, 1, 128)) or git("mktree")
     contents = contents_of(git, fork, commit)
     for handle in removed:

@@ -36,11 +36,19 @@ class Delta(NamedTuple):
 
 
 class Landed(NamedTuple):
-    """The work that a branch holds as of `commit`. `head` was then the child's last commit."""
+    """The work that a branch holds as of `commit`. `head` was then the child's last commit, after these `turns`."""
 
     commit: str
     work: Delta
     head: str | None
+    turns: int = 0
+
+
+class Contested(NamedTuple):
+    """The changes to these `paths` in another run's work, `tree`, conflicted with those of a third."""
+
+    tree: str
+    paths: Sequence[str]
 
 
 class SharedWork(NamedTuple):
@@ -128,6 +136,10 @@ class WorktreeState(NamedTuple):
     """The commit message of work that has been sent back."""
     needs_message: bool = False
     """A hook has refused that message, so the child's next commits give another."""
+    first_message: str | None = None
+    """The message with which it first landed."""
+    resolves: Mapping[str, Contested] = {}
+    """By each run that it builds on, what its start lacks. Its files were given that, with conflict markers."""
     first_commit: str | None = None
     """The user's commit that it was made from, if it has been moved since."""
     former_origins: Sequence[Origin] = ()
@@ -207,8 +219,9 @@ class WorktreeState(NamedTuple):
     def begin_landing(self, landed: Landed, lasting_name: str) -> "WorktreeState":
         return self._replace(landings={lasting_name: landed, **self.landings, landed.commit: landed})
 
-    def end_landing(self, landed: Landed) -> "WorktreeState":
-        return self._replace(landed=landed, message=None, sent_back=None)
+    def end_landing(self, landed: Landed, message: str) -> "WorktreeState":
+        first_message = self.first_message or message or None
+        return self._replace(landed=landed, message=None, first_message=first_message, sent_back=None)
 
     def send_back(self, move: Move, message: str, needs_message: bool) -> "WorktreeState":
         return self._replace(move=move, message=message, needs_message=needs_message)

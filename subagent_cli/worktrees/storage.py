@@ -44,6 +44,11 @@ class Storage:
 
     # States
 
+    @property
+    def is_in_use(self) -> bool:
+        """Until it is, `git` has no folder for our objects, and cannot be called."""
+        return os.path.isdir(self._objects)
+
     def has(self, name: str) -> bool:
         return os.path.exists(self._file("states", name))
 

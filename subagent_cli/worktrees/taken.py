@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
+from ..core.commits import RUN_TRAILER
 from ..system.git import Git, one_a_line
 from .footing import nearest
 from .merging import merge
@@ -13,8 +14,7 @@ from .state import Delta, Landed, WorktreeState
 from .trees import changed_paths, changes, snapshot, with_files_of
 from .worktree import Work, Worktree
 
-TRAILER = "Subagent-Run"
-_FORM = ("log", f"--format=%H%x00%at %s%x00%(trailers:key={TRAILER},separator=%x20)")
+_FORM = ("log", f"--format=%H%x00%at %s%x00%(trailers:key={RUN_TRAILER},separator=%x20)")
 
 
 class Summary(NamedTuple):
@@ -52,7 +52,7 @@ def landed_in(git: Git, handle: str, state: WorktreeState, *revisions: str) -> L
     """The newest of its landings that their history has."""
     if not state.landings:
         return None
-    wanted = f"{TRAILER}: {handle}"
+    wanted = f"{RUN_TRAILER}: {handle}"
     lines = git(*_FORM, "-F", f"--grep={wanted}", *revisions, f"^{state.origin.start}", "--").split("\n")
     for exact, lasting, trailers in map(_names, filter(None, lines)):
         if wanted in trailers and (landed := state.landings.get(exact) or state.landings.get(lasting)):

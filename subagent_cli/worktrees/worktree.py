@@ -250,7 +250,7 @@ class Worktree:
             return f"an unfinished {history.half_done}"
         if found.unmerged:
             return f"unresolved conflicts in: {listed(found.unmerged)}"
-        if (history.has_merged or state.message) and (paths := _with_new_markers(self.git, work)):
+        if (history.has_merged or state.message or state.resolves) and (paths := _with_new_markers(self.git, work)):
             return f"conflict markers in: {listed(paths)}"
         return None
 

@@ -25,32 +25,38 @@ def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
     assert [line for line in world.out("diff", api).splitlines() if line.startswith("+")] == ["+++ b/api", "+core"]
     check = "test ! -e untracked && test ! -e stale.log && touch stale.log"
     assert results(world, "api", "docs", "--check", check) == dict.fromkeys(["core", "api", "docs"], "landed")
-    assert subjects(world) == ["Add the core", "api: Did api", "docs: Did docs"]
+    assert subjects(world) == ["Add the core", "job api", "job docs"]
     assert world.git("diff", "--name-only", "main", "pr").split() == ["api", "core", "docs", "shared"]
     assert world.git("show", "pr:shared") + "\n" == LINES.replace("line 3\n", "three\n")
-    assert world.git("log", "-1", "--format=%an %cn %(trailers)", "pr~2") == f"The User The User Subagent-Run: {core}"
+    assert (
+        world.git("log", "-1", "--format=%an %cn %(trailers)", "pr~2")
+        == f"The User The User Subagent-Run: {core}\nSubagent-Model: scripted/one"
+    )
     assert (tree(world.project), world.git("branch", "--show-current")) == (before, "main")
 
     assert results(world, "--all") == dict.fromkeys(["core", "api", "docs"], "already landed")
     model.script("more", bash("echo more >> core"), say("Did more"))
     world.run("send", core, "--wait", "more")
     assert results(world, "api") == {"core": "landed", "api": "already landed"}
-    assert world.git("show", "--format=%s", "--stat", "pr").split()[:6] == ["core:", "Did", "more", "core", "|", "1"]
+    assert world.git("show", "--format=%s", "--stat", "pr").split()[:4] == ["more", "core", "|", "1"]
     assert world.run("rm", "--all").stderr == ""
     assert world.git("for-each-ref", "--format=%(refname:short)").split() == ["main", "pr"]
     assert len(world.git("worktree", "list").splitlines()) == 1
 
 
-def test_a_conflict_among_what_it_builds_on_fails_the_run_before_the_model(world, model):
+def test_a_conflict_among_what_it_builds_on_goes_to_the_new_child(world, inproc, model):
     for name in ("one", "two"):
-        child(world, name, f"echo {name} > shared")
-    both = child(world, "both", "true", "--build-on", "one", "--build-on", "two")
-    assert "conflict in: shared" in world.run("wait", both, status=1).stderr
-    assert not model.asked("job both.")
-    assert "no worktree yet" in world.run("diff", both, status=1).stderr
-    assert world.json("rm", "--force", both)["kept_worktree"] is None
+        inproc.stored(f"job {name}.", "--name", name, "--worktree", does=f"echo {name} > shared")
+    model.script("conflict markers in: shared", bash("echo both > shared"), say("Resolved"))
+    world.run("wait", child(world, "both", "touch both", "--build-on", "one", "--build-on", "two"))
+    assert "conflict in: shared" in model.asked("job both.")[0].prompts[0]
+    assert set(results(world, "both").values()) <= {"landed", "no changes"}
+    assert world.git("show", "pr:shared") == "both"
+    late = inproc.unstarted("x", "--build-on", "one")
+    assert "no worktree yet" in inproc.run("diff", late, status=1).stderr
+    assert inproc.json("rm", "--force", late)["kept_worktree"] is None
     assert "will not have its code" in world.run("spawn", "x", "--worktree", "--after", "one").stderr
-    assert "no worktree" in world.run("spawn", "x", "--build-on", world.spawn("x"), status=2).stderr
+    assert "no worktree" in inproc.run("spawn", "x", "--build-on", inproc.stored(), status=2).stderr
 
 
 def test_a_reviewers_verdict_holds_back_its_chain(world, model):
@@ -83,14 +89,14 @@ def test_two_that_pass_alone_do_not_both_land_until_one_is_fixed(world, model):
     found = results(world, "--all", *check, status=1)
     assert (found["one"], found["last"], found["clash"]) == ("landed", "landed", "its changes conflict in: one")
     assert ("both are there" in found["two"], "has not completed" in found["broken"]) == (True, True)
-    assert subjects(world) == ["one: Did one", "last: Did last"]
+    assert subjects(world) == ["job one", "job last"]
 
     world.run("stop", "two")
     model.script("both are there", bash("test -e last && mv two other"), say("Moved it"))
     model.script("conflict in: one", say("I did nothing"))
     model.script("conflict markers in: one", bash("grep -q '^<<<' one && echo both > one"), say("Resolved"))
     assert results(world, "two", "clash", "--fix", *check) == {"two": "landed", "clash": "landed"}
-    assert subjects(world)[2:] == ["two: Did two", "clash: Did clash"]
+    assert subjects(world)[2:] == ["job two", "job clash"]
     assert world.git("diff", "--name-only", "pr~2", "pr").split() == ["one", "other"]
     assert world.git("show", "pr:one") == "both"
 
@@ -107,8 +113,8 @@ def test_a_killed_land_leaves_a_good_branch_and_the_next_finishes(world, model, 
     landing = world.start(*arguments)
     until(gate.exists) if during == "check" else reply.wait()
     landing.kill()
-    assert subjects(world) == ["one: Did one"]
+    assert subjects(world) == ["job one"]
     reply.release()
     world.run(*arguments)
-    assert (subjects(world), world.status("two")["turns"]) == (["one: Did one", "two: Did two"], 1 + (during == "fix"))
+    assert (subjects(world), world.status("two")["turns"]) == (["job one", "job two"], 1 + (during == "fix"))
     assert ("sleep" in world.programs(None), list((world.state / "trials").iterdir())) == (False, [])

@@ -108,7 +108,7 @@ def test_the_report_groups_causes_and_a_childs_text_stays_text(world, inproc, mo
     assert report["runs"][0].items() >= wanted.items()
     text = world.out("report")
     html = MarkdownIt("commonmark").enable("table").render(text)
-    assert (html.count("<tr>"), html.count("<td>"), html.count("<h3>")) == (6, 40, 3)
+    assert (html.count("<tr>"), html.count("<td>"), html.count("<h3>")) == (6, 45, 3)
     assert not any(each in html for each in ("<a ", "<img", "\x1b"))
     assert "bad key, request req_1" in text and "$0.0500 of $20.00" in text
     with_bad_key, unanswered = (report["runs"][place]["handle"] for place in (1, 4))

@@ -15,6 +15,8 @@ from subagent_cli.verbs import land
 class Queue(Shop):
     """Children by name. One that is sent back runs the next of its `fixes`."""
 
+    resumes_stopped = True
+
     def __init__(self, world):
         super().__init__(world, None)
         self.children, self.fixes, self.told, self.said = {}, [], [], []
@@ -56,7 +58,7 @@ class Queue(Shop):
 @pytest.fixture
 def queue(world, monkeypatch):
     queue = Queue(world)
-    monkeypatch.setattr(land, "_Children", lambda _: queue)
+    monkeypatch.setattr(land, "_Children", lambda *_: queue)
     return queue
 
 
@@ -139,7 +141,7 @@ def test_the_users_own_hooks_judge_each_commit(queue, folder, sandbox):
     found = queue.land(group=4)
     assert (landed(found), outside.exists()) == (["good", "last"], not sandbox)
     assert ("+SECRET" in found["leak"], "`commit-msg` failed" in found["vague"]) == (True, True)
-    assert queue.sh("git log -1 --format='%(trailers:keyonly,separator=%x20)' pr~") == "Subagent-Run Change-Id"
+    assert queue.sh("git log -1 --format='%(trailers:keyonly,separator=%x20)' pr~") == "Change-Id Subagent-Run"
     assert queue.sh("git log -1 --format=%B pr").endswith("Change-Id: pr")
     queue.fixes = [f"{commit} 'feat: clear'"]
     assert (queue.land("vague", "good", fix=True)["vague"], queue.subjects()[-1]) == ("landed", "feat: clear")
@@ -153,7 +155,7 @@ def test_a_group_shares_one_check_and_is_split_until_the_run_at_fault_stands_alo
     found = queue.land(group=4, check=f"echo $(ls | grep -v shared) >> {checks}; test ! -e bad")
     assert (landed(found), "exit status 1" in found["c"], "conflict" in found["f"]) == (list("abde"), True, True)
     assert checks.read_text().splitlines() == ["a b bad d", "a b", "a b bad d", "a b bad", "a b d", "a b d e"]
-    assert queue.subjects() == [f"{name}: Done" for name in "abde"]
+    assert queue.subjects() == [f"echo {name} > {name}" for name in "abde"]
     assert len(queue.sh("git reflog pr").splitlines()) == 3
     with pytest.raises(InputError, match="--group must be"):
         queue.land(group=0)
@@ -245,7 +247,7 @@ def test_a_second_land_says_what_it_waits_for(queue):
 
     queue.land(check="true", progress=overlap)
     second.join()
-    assert queue.subjects() == ["one: Done"]
+    assert queue.subjects() == ["touch one"]
 
 
 def test_apply_takes_only_what_passed(queue):
@@ -291,7 +293,7 @@ def test_commits_are_signed_as_the_user_signs_and_the_branch_is_extended(queue):
     queue.sh(f"git config gpg.format ssh; git config user.signingkey {key}; git config commit.gpgsign true")
     queue.world.env["PATH"] = queue.full_path
     [landing] = queue.session.land(branch="pr")
-    assert (landing.ok, landing.commit, queue.subjects()) == (True, queue.sh("git rev-parse pr"), ["one: Done"])
+    assert (landing.ok, landing.commit, queue.subjects()) == (True, queue.sh("git rev-parse pr"), ["touch one"])
     assert "SSH SIGNATURE" in queue.sh("git cat-file commit pr")
 
 
@@ -346,7 +348,7 @@ def test_history_holds_neither_the_users_uncommitted_work_nor_their_commits_twic
     queue.write("private", LINES)
     first = queue.add("first", "true")
     queue.add("second", "touch second", base=f"subagent/{first.handle}")
-    assert (queue.land("second"), queue.subjects()) == ({"second": "landed"}, ["second: Done"])
+    assert (queue.land("second"), queue.subjects()) == ({"second": "landed"}, ["touch second"])
     queue.sh(f"{COMMIT} Theirs")
     queue.add("old", f"touch old; {COMMIT} Mine; git rebase main", base="main~")
     queue.land("old", branch="rebased")

@@ -1,7 +1,6 @@
 """Worktree runs in this very process, on real git and with no Pi. A child's turn is a shell command."""
 
 import os
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -35,13 +34,8 @@ class Shop:
 
     def __init__(self, world, git):
         self.world, self.folder, self.write = world, world.project, world.write
-        # Without a Python on it, no turn spends time on making one.
-        (programs := world.root / "bin").mkdir()
-        for name in "git git-lfs bwrap sh sed rm mv cp ln cat mkdir touch env ls head grep tr chmod true false".split():  # noqa: SIM905
-            if path := (git if name == "git" else None) or shutil.which(name):
-                (programs / name).symlink_to(path)
-        self.full_path = f"{programs}:{world.env['PATH']}"
-        world.env["PATH"] = str(programs)
+        self.full_path = f"{world.root}/bin:{world.env['PATH']}"
+        world.env["PATH"] = world.without_python(git)
         world.write(world.home / ".gitconfig", "[user]\nname = The User\nemail = user@localhost\n")
         world.repository({"shared": LINES, ".gitignore": "*.log\nreports/\nnode_modules/\n"})
 

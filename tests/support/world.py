@@ -21,6 +21,8 @@ from support.inproc import InProcess
 from support.model import DEADLINE, Model
 
 SUBAGENT = str(Path(sys.executable).parent / "subagent")
+_PROGRAMS = "git git-lfs bwrap pi node tmux sh bash sed rm mv cp ln cat mkdir touch env ls head tail tee grep tr chmod"
+_PROGRAMS += " true false"
 _PROCESS = os.urandom(3).hex()
 
 
@@ -107,6 +109,14 @@ class World(Commands):
         content = json.dumps(content) if isinstance(content, dict) else content
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
+
+    def without_python(self, git=None):
+        """A PATH with the usual programs. Without a Python on it, no turn spends time on making one."""
+        (programs := self.root / "bin").mkdir()
+        for name in _PROGRAMS.split():
+            if path := (git if name == "git" else None) or shutil.which(name):
+                (programs / name).symlink_to(path)
+        return str(programs)
 
     def config(self, text):
         return self.write(self.state / "config.toml", text)

@@ -14,6 +14,7 @@ from ...core.calls import counted, one_line, printable
 from ...core.display import cents
 from ...core.durations import format_duration
 from ...results.types import Status
+from ...store.paths import SHARED_SESSION
 from ..output import STATE_COLOURS, folder_of
 from .rows import CONSOLE, fitted, show, wrapped
 
@@ -98,7 +99,7 @@ HANDLE = Column("HANDLE", lambda status: status.handle, 6, 6)
 TASK = Column("TASK", _name_and_task, 18, 64)
 STATE = Column("STATE", shown_state, 12, 12)
 COST = Column("COST", lambda status: cents(status.usage.cost), 9, 9)
-SESSION = Column("SESSION", _session, 8, 16)
+SESSION = Column("SESSION", _session, 14, 29)
 FOLDER = Column("FOLDER", folder_of, 12, 36)
 AGE = Column("AGE", lambda status: status.age, 4, 4)
 ACTIVITY = Column("ACTIVITY", doing, 14, 70)
@@ -113,7 +114,7 @@ class Layout:
     """The first four columns are always there. Of the `extras`, as many are shown as fit, from the first on."""
 
     def __init__(self, statuses: Sequence[Status], width: int, extras: Sequence[Column]) -> None:
-        has_sessions = len({status.session for status in statuses}) > 1
+        has_sessions = len({status.session for status in statuses} | {SHARED_SESSION}) > 1
         columns = [HANDLE, TASK, STATE, COST, *(each for each in extras if has_sessions or each != SESSION)]
         needs = {each: min(each.most, max(map(cell_len, {each.title, *map(each.cell, statuses)}))) for each in columns}
         if ACTIVITY in needs:  # It changes all the time, and the other columns should stand still.
@@ -155,6 +156,6 @@ class Layout:
 
 def print_list(statuses: Sequence[Status]) -> None:
     wide = (ACTIVITY, MODEL) if CONSOLE.width >= 110 else ()
-    layout = Layout(statuses, CONSOLE.width, (FOLDER, SESSION, AGE, *wide))
+    layout = Layout(statuses, CONSOLE.width, (SESSION, FOLDER, AGE, *wide))
     total = wrapped(Text(totals(statuses), "bold"), CONSOLE.width)
     show([layout.header(), *map(layout.row, in_order(statuses)), *total])

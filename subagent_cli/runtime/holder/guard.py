@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from ...core import decisions
 from ...core.errors import SubagentError
+from ...core.settings import Settings
 from ...store.journal import Journal
 from ...store.locks import is_held
 from ...store.paths import SessionFolder
 from ...system.loop import Loop
 from ...system.processes import RESTART_MODULE
 from ..handoff import Offer
+from .landers import Landers
 
 _TRIES = 3
 
@@ -23,7 +25,7 @@ class Ward(NamedTuple):
 
     offer: Offer
     plan: str
-    keeps_awake: bool
+    settings: Settings
 
 
 class _Restart(NamedTuple):
@@ -35,8 +37,8 @@ class _Restart(NamedTuple):
 class Guard:
     """A worker keeps a connection open, so each of the two learns at once when the other is gone."""
 
-    def __init__(self, loop: Loop, session: SessionFolder) -> None:
-        self._loop, self._session = loop, session
+    def __init__(self, loop: Loop, session: SessionFolder, landers: Landers) -> None:
+        self._loop, self._session, self._landers = loop, session, landers
         self.wards: dict[str, Ward] = {}
         self._connected: dict[str, socket.socket] = {}
         self._restarts: dict[tuple[str, str | None], _Restart] = {}
@@ -51,7 +53,8 @@ class Guard:
         self._disconnect(handle)
         if connection:
             self._connected[handle] = connection
-            self._loop.watch(connection.fileno(), lambda: self._disconnect(handle))
+            self._loop.watch(connection.fileno(), lambda: self._hear(ward))
+            self._tell_landers(ward)
         if ward.offer.lost_holder:  # The runs that the last holder had are without one.
             self._restart(ward, None)
 
@@ -75,7 +78,20 @@ class Guard:
                 if decisions.was_killed(Journal(run).refresh(), has_worker=False):
                     self._restart(ward, handle)
                     continue
+            self._tell_landers(ward)
             self.discard(handle)
+
+    def _hear(self, ward: Ward) -> None:
+        """A worker sends a byte when its run's turn has ended."""
+        handle, data = ward.offer.handle, b""
+        with suppress(KeyError, OSError):
+            data = self._connected[handle].recv(4096)
+        if not data:
+            self._disconnect(handle)
+        self._tell_landers(ward)
+
+    def _tell_landers(self, ward: Ward) -> None:
+        self._landers.note(self._session.run(ward.offer.handle), ward.settings, ward.offer.handoff)
 
     def _disconnect(self, handle: str) -> None:
         if connection := self._connected.pop(handle, None):

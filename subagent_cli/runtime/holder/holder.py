@@ -1,6 +1,6 @@
 """The holder's life: it takes runs that only wait, and starts the worker of each as soon as it has more to do.
 
-It also guards the workers of plans, and leaves when it has no run of either kind.
+It also guards the workers of plans and has their runs landed. It leaves when none of that is left to do.
 """
 
 import os
@@ -29,6 +29,7 @@ from ..handoff import SEATS, Offer, accept_offer, receive_offer
 from .awaited import Awaited
 from .guard import Guard, Ward
 from .held import Held
+from .landers import Landers
 from .pausing import Pausing
 from .wakefulness import Wakefulness
 
@@ -50,7 +51,8 @@ class Holder:
         """The runs that need a worker but no slot, such as to record a failure. Only a few start at once."""
         self._starting: set[Held] = set()
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
-        self._guard, self._wakefulness = Guard(self._loop, session), Wakefulness()
+        self._landers, self._wakefulness = Landers(session), Wakefulness()
+        self._guard = Guard(self._loop, session, self._landers)
         self._room = allow_many_files(_FILES) // _FILES_A_RUN
         self._look_at = time.time() + _SLOW_TIMER
 
@@ -65,7 +67,7 @@ class Holder:
 
     @property
     def _has_runs(self) -> bool:
-        return bool(self._held) or self._guard.is_busy
+        return bool(self._held) or self._guard.is_busy or self._landers.is_busy
 
     def _work(self) -> None:
         period = max(_SLOW_TIMER, len(self._held) / _RUNS_A_SECOND)
@@ -83,6 +85,7 @@ class Holder:
         while self._errands and len(self._starting) < _ERRANDS and not self._urgent:
             self._guarded(next(iter(self._errands)), self._start)
         self._guard.look()
+        self._landers.look()
         if self._held and not self._has_seat():
             self._on_news(next(iter(self._held.values())))
 
@@ -128,6 +131,7 @@ class Holder:
                     self._forget(earlier)
                 self._held[offer.handle] = held
                 self._guard.discard(offer.handle)
+                self._landers.note(held.run, held.settings, offer.handoff)
                 self._guarded(held, self._awaited.add)
                 self._on_news(held)
                 if self._pausing.learn(held):
@@ -135,7 +139,7 @@ class Holder:
 
     def _add_ward(self, offer: Offer, settings: Settings, connection: socket.socket | None = None) -> None:
         if settings.plan:
-            self._guard.add(Ward(offer, settings.plan, settings.config.keep_awake), connection)
+            self._guard.add(Ward(offer, settings.plan, settings), connection)
             if settings.config.keep_awake:
                 self._wakefulness.keep(offer.handoff.environment)
 
@@ -178,6 +182,8 @@ class Holder:
             del self._held[held.run.handle]
             if held.start_by < float("inf"):
                 self._add_ward(held.offer, held.settings)
+            else:
+                self._landers.note(held.run, held.settings, held.offer.handoff)
         self._errands.pop(held, None)
         held.clear_up()
         self._starting.discard(held)
@@ -249,12 +255,13 @@ class Holder:
 
     def _at_work(self) -> Iterator[Mapping[str, str]]:
         """The environment of each run for which the machine is to stay awake."""
+        yield from self._landers.at_work()
         for held in self._held.values():
             if held.settings.plan and held.settings.config.keep_awake and held.journal.state.goes_on_alone:
                 yield held.offer.handoff.environment
         for handle, ward in self._guard.wards.items():
             with suppress(SubagentError):
-                if ward.keeps_awake and Journal(self._session.run(handle)).refresh().goes_on_alone:
+                if ward.settings.config.keep_awake and Journal(self._session.run(handle)).refresh().goes_on_alone:
                     yield ward.offer.handoff.environment
 
 

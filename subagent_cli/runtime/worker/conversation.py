@@ -11,7 +11,7 @@ from ...core.failures import Cause, Response
 from ...core.models import Usable
 from ...core.settings import Settings
 from ...core.state import message_kind
-from ...pi.handshake import bridge_setup
+from ...pi.handshake import Briefing, bridge_setup
 from ...pi.tools import READING_TOOLS, WRITING_TOOLS
 from ...pi.wire import Bridge, Settling
 from ...session.after import task_text
@@ -65,8 +65,9 @@ class Conversation:
         self.child, self.watchdog = child, watchdog
         self.peer: Peer | None = None
         worktree = surroundings.worktree
-        has_snapshot = bool(worktree and worktree.has_snapshot)
-        setup = bridge_setup(settings, models=bool(startup.choices), has_snapshot=has_snapshot)
+        setup = bridge_setup(
+            settings, models=bool(startup.choices), briefing=worktree.briefing if worktree else Briefing()
+        )
         setup |= surroundings.for_bridge()
         for warning in surroundings.rebuild_warnings:
             setup["addition"] += f"\n\nYour worktree was made again, but {warning}"
@@ -142,8 +143,13 @@ class Conversation:
                 self.is_working = True
                 self._given_to_pi.add(message.id)
                 is_first = message == self._journal.state.pending[0]
-                text = task_text(self._journal, accepted.text) if is_first else accepted.text
+                text = self._as_task(accepted.text) if is_first else accepted.text
                 self.bridge.deliver(message.id, self._with_news(text), accepted.images)
+
+    def _as_task(self, text: str) -> str:
+        worktree, task = self._surroundings.worktree, task_text(self._journal, text)
+        note = worktree.conflict_note if worktree and not self._journal.state.has_begun else None
+        return f"{task}\n\n{note}" if note else task
 
     def _refuse_images(self, message: ev.Accepted) -> None:
         """A task is kept for another model. A later message must not hold up those behind it."""

@@ -1,7 +1,9 @@
 """The tie between a plan's worker and the holder. Whichever of them is killed, the other has it started again."""
 
 import socket
+from contextlib import suppress
 
+from ...core.state import State
 from ...store.paths import RunFolder
 from ...system import clock
 from ...system.loop import Loop
@@ -17,6 +19,14 @@ class Lifeline:
         self._loop, self._run, self._parking, self._offer = loop, run, parking, offer
         self._connection: socket.socket | None = None
         self._due = 0.0
+        self._told: object = None
+
+    def tell(self, state: State) -> None:
+        """Have the holder look at the run if its turn has ended, or waits for a person."""
+        if self._connection and self._told != (mark := (state.turns, state.has_ended, state.open_question)):
+            self._told = mark
+            with suppress(OSError):
+                self._connection.send(b"\n")
 
     def keep(self) -> None:
         if not self._loop.passed(self._due):

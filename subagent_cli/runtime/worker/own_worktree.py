@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from ...checks.originals import Made
 from ...checks.ports import Lease
 from ...checks.protected import is_test_or_setting
+from ...checks.weakening import weakened
 from ...core import events as ev
 from ...core.calls import listed
 from ...core.changes import Change
@@ -12,19 +14,27 @@ from ...core.decisions import Refused
 from ...core.errors import RunError, SubagentError
 from ...core.settings import Settings
 from ...pi.environment import unattended
+from ...pi.handshake import Briefing
 from ...session.after import LONGEST_DIFFS
 from ...store.files import replace_file, storing
 from ...store.journal import Journal
+from ...store.plans import Verdicts
 from ...store.settings import load_settings
 from ...system.caller import Caller
 from ...system.processes import MARK
 from ...worktrees import turns
+from ...worktrees.messages import recent_subjects
 from ...worktrees.opening import MissingRepositoryError, located, note_ignored, worktree_of
 from ...worktrees.runs import mirror_of, shows_uncommitted
-from ...worktrees.trees import shortened_patch
+from ...worktrees.trees import changes, shortened_patch, tree_of
 from ...worktrees.worktree import Work, Worktree
 
 _FINISH = "Finish that with git, or abort it, and leave no conflict marker. Then give your final answer again."
+_RESOLVE_FIRST = (
+    "The changes that you build on conflict in: {paths}\n"
+    "Before your task, resolve each conflict so that all those changes are kept, and leave no conflict marker."
+)
+_FILES_NOTED = 20
 
 
 class OwnWorktree:
@@ -59,10 +69,24 @@ class OwnWorktree:
         return self._settings
 
     @property
-    def has_snapshot(self) -> bool:
-        """Whether the child's history began with the user's uncommitted work as a commit."""
+    def briefing(self) -> Briefing:
         origin = self.tree.state().origin
-        return origin.commit != origin.snapshot and not shows_uncommitted(self._settings)
+        has_snapshot = origin.commit != origin.snapshot and not shows_uncommitted(self._settings)
+        return Briefing(has_snapshot, recent_subjects(self.tree), self.is_check_broken)
+
+    @property
+    def is_check_broken(self) -> bool:
+        """Whether its plan's check is known to fail on the commit that the child starts from."""
+        rules = self._settings.verification
+        if not (rules.check and rules.is_plans_check):
+            return False
+        start = tree_of(self.tree.git, self.tree.state().origin.commit)
+        return bool(Verdicts(self._journal.run.session, rules.check).failure(start))
+
+    @property
+    def conflict_note(self) -> str | None:
+        paths = sorted({path for each in self.tree.state().resolves.values() for path in each.paths})
+        return _RESOLVE_FIRST.format(paths=listed(paths)) if paths else None
 
     @property
     def port(self) -> str:
@@ -135,6 +159,10 @@ class OwnWorktree:
             patch = shortened_patch(tree.git, *work.delta, LONGEST_DIFFS)
             replace_file(self._journal.run.patch, patch.encode(), durable=False)
         note_ignored(self._journal, tree, work)
+        files = [each.path for each in changes(tree.git, *work.delta)]
+        protected = weakened(Made(tree.git, tree.path, *work.delta), self._settings) if files else []
+        if (changed := ev.Changed(files[:_FILES_NOTED], protected[:_FILES_NOTED])) != self._journal.state.changed:
+            self._journal.append(changed)
         if self._journal.state.turn and not work.half_done:
             self._journal.append(*map(ev.Warned, turns.left_behind(work)))
 

@@ -38,6 +38,7 @@ from .surroundings import Surroundings
 
 _OUTPUT_EXPLAINED = 4000
 _AGAIN = "Then give your final answer again, in full."
+_FAILED_BEFORE = "its work is unchecked: the check fails, as it did before the task began"
 _SHARED = " Others may work in this folder too, so put back only what you have changed yourself."
 
 
@@ -72,11 +73,12 @@ class Proof:
         with storing(answer := self._journal.run.answer):
             replace_file(answer, f"{json or reply}\n".encode(errors="replace"), durable=False)
         work = self._worktree.work() if self._worktree else None
-        if self._check and (failure := (yield from self._attempt(None, ()))):
+        failure = (yield from self._attempt(None, ())) if self._check else None
+        if failure and not (self._worktree and self._worktree.is_check_broken):
             return Refused(failure.words, f"Fix the cause, not the check. {_AGAIN}")
-        found = yield from self._examine(work)
+        found = yield from self._examine(work, has_passed=bool(self._check and not failure))
         if self._check:
-            self._journal.append(ev.CheckPassed(self._check))
+            self._journal.append(ev.Warned(_FAILED_BEFORE) if failure else ev.CheckPassed(self._check))
         passed, rules = Passed(json, work and work.delta.tree), self._settings.verification
         if not rules.review:
             return self._dispute(found, passed) or passed
@@ -87,7 +89,7 @@ class Proof:
         refusal = yield from self._reviewed(reply, found, work)
         return refusal or dispute or passed._replace(accepted=found.touched.and_also(found.needed))
 
-    def _examine(self, work: Work | None) -> Generator[float, None, _Found]:
+    def _examine(self, work: Work | None, *, has_passed: bool) -> Generator[float, None, _Found]:
         made = self._made_of(work) if work else self.folder and self.folder.made()
         if not made:
             return _Found()
@@ -101,7 +103,7 @@ class Proof:
         def attempt(undoing: Sequence[Change]) -> Generator[float, None, FailedCommand | None]:
             return self._attempt(made, [*left_behind, *undoing])
 
-        needed = (yield from originals.dependence(touched, attempt)) if self._check else None
+        needed = (yield from originals.dependence(touched, attempt)) if has_passed else None
         return _Found(made, strays, touched, needed)
 
     def _made_of(self, work: Work) -> Made:

@@ -116,6 +116,8 @@ class Worker:
                 self._surroundings.worktree.recover()
             while self._step():
                 self._custody.tell()
+                if self._lifeline:
+                    self._lifeline.tell(self._journal.state)
                 self._loop.wait(_SLOW_TIMER)
         except FailureError as error:
             failure = error.cause

@@ -1,0 +1,51 @@
+"""The rules of a plan that lands itself: which runs wait for a landing, which are due, and what is recorded."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from . import events as ev
+from .order import Graph, before
+from .state import Landing, State
+
+
+class Candidate(NamedTuple):
+    """A run of a plan that has a worktree."""
+
+    state: State
+    reviews: Collection[str] = ()
+    """The runs whose work it reviews."""
+    squash: str | None = None
+    may_be_reviewed: bool = False
+
+
+def before_reviews(reviews: Collection[str], after: Graph) -> set[str]:
+    """The reviews and all that they wait for. None can wait for a landing, since reviewed work lands after them."""
+    return {*reviews, *(name for review in reviews for name in before(review, after))}
+
+
+def due(runs: Mapping[str, Candidate], *, is_spawned: bool) -> list[str]:
+    """The runs to land now. Until a plan `is_spawned`, a review or an item may still be to come."""
+    working = [run for run in runs.values() if not run.state.has_ended]
+    under_review = {handle for run in working for handle in run.reviews}
+    incomplete = {run.squash for run in working if run.squash and not run.state.open_question}
+    ready = []
+    for handle, run in runs.items():
+        is_held = handle in under_review or run.squash in incomplete or not under_review.isdisjoint(run.reviews)
+        is_early = not is_spawned and (run.squash or run.may_be_reviewed)
+        if run.state.has_completed and not (run.state.landing or is_held or is_early):
+            ready.append(handle)
+    return ready
+
+
+def record(state: State, turns: int, landing: Landing) -> list[ev.Event]:
+    """`land` has dealt with the work of this many turns. The run may have been given more meanwhile."""
+    if not state.has_completed or state.turns != turns or state.landing == landing:
+        return []
+    if landing.error:
+        return [ev.LeftOut(landing.branch, landing.error)]
+    return [ev.Landed(landing.branch, landing.has_commit)]
+
+
+def try_again(state: State, branch: str) -> list[ev.Event]:
+    """For work that was left out, or that went to another branch before its plan had one."""
+    return [ev.LandingDue()] if state.is_left_out or (state.landing and state.landing.branch != branch) else []

@@ -1,0 +1,137 @@
+"""What a plan's branch holds, and what stands in its way. git is asked, since the user may have changed the branch."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..core.calls import listed
+from ..core.commits import RUN_TRAILER
+from ..core.errors import SubagentError
+from ..landing.branch import checked_out, waiting_words
+from ..results.needs import Trouble
+from ..results.types import Branch
+from ..session.plans import Member, due, runs_of
+from ..store.locks import is_held, is_shared
+from ..store.plans import StoredPlan, Verdicts
+from ..system.caller import Caller
+from ..system.git import Git
+from ..worktrees.trees import tree_of
+from .report_runs import Reported
+
+_MEND = "Make the check pass, without weakening it"
+
+
+class Commit(NamedTuple):
+    id: str
+    tree: str
+    handles: Sequence[str]
+    message: str
+
+
+def commits_of(git: Git, plan: StoredPlan) -> list[Commit]:
+    """Those that a pull request would show, oldest first. The plan's own count even once they are merged."""
+    form = f"--format=%H%n%T%n%(trailers:key={RUN_TRAILER},valueonly,separator=%x20)%n%B"
+    log, tip = ("log", "--reverse", "--no-merges", "--ignore-missing", form), f"refs/heads/{plan.branch}"
+    if not git.commit_of(tip):
+        return []
+
+    def since(commit: str) -> list[Commit]:
+        fields = (entry.split("\n", 3) for entry in git.paths(*log, tip, f"^{commit}", "--"))
+        return [Commit(id, tree, handles.split(), message) for id, tree, handles, message in fields]
+
+    unmerged = since((plan.base and git.commit_of(plan.base)) or plan.start)
+    ids = {each.id for each in unmerged}
+    return [*(each for each in since(plan.start) if each.handles and each.id not in ids), *unmerged]
+
+
+def read_branch(caller: Caller, plan: StoredPlan, found: Sequence[Reported]) -> tuple[Branch | None, list[Trouble]]:
+    """It adds to the troubles of the runs, and returns those of the plan as a whole."""
+    session, runs = caller.home.session(plan.session), runs_of(caller.home, plan)
+    lacking = [name for key, name in plan.tasks.items() if key not in runs]
+    again = (
+        f"cd {shlex.quote(plan.cwd)} && subagent batch {shlex.quote(plan.path)} --session={shlex.quote(plan.session)}"
+    )
+    again += f" --shard {plan.shard}" if plan.shard else ""
+    troubles = []
+    if lacking and not (plan.is_spawned or is_shared(session.filling)):
+        troubles.append(
+            Trouble("unstarted", f"`batch` was cut off before it came to: {listed(lacking)}", command=again)
+        )
+    if not plan.branch:
+        return None, troubles
+    handles = {run.handle for run, _ in runs.values()}
+    tasks = [each for each in found if each.run.handle in handles and each.settings and each.settings.worktree]
+    branch, commits = Branch(plan.branch, len(tasks) + len(lacking), check=plan.check), list[Commit]()
+    with suppress(SubagentError):  # The repository may be gone.
+        git = Git(plan.root, caller.env)
+        branch.commit, commits = git.commit_of(f"refs/heads/{plan.branch}"), commits_of(git, plan)
+        troubles += _about_its_check(caller, git, plan, branch)
+    held = {handle for commit in commits for handle in commit.handles}
+    for each in tasks:
+        _count(plan, branch, each, is_held=each.run.handle in held)
+    removed = min(len(lacking), len(held - {each.run.handle for each in found})) if plan.is_spawned else 0
+    branch.commits, branch.landed = len(commits), branch.landed + removed
+    if plan.is_spawned and removed < len(lacking):
+        troubles.append(
+            Trouble("gone", f"the branch lacks the work of removed runs, among: {listed(lacking)}", command=again)
+        )
+    return branch, [*troubles, *_about_waiting(caller, plan, tasks)]
+
+
+def _count(plan: StoredPlan, branch: Branch, task: Reported, *, is_held: bool) -> None:
+    if task.state.is_left_out:  # The plan tries again by itself, with the plan's own groups and reviews.
+        task.troubles[:] = [
+            each._replace(command="subagent resume RUNS") if each.kind == "left_out" else each for each in task.troubles
+        ]
+    elif (landing := task.state.landing) and not landing.has_commit:
+        branch.unchanged += 1
+    elif landing and is_held:
+        branch.landed += 1
+    elif landing and all(each.kind != "gone" for each in task.troubles):
+        task.troubles.append(
+            Trouble("gone", f"it landed, but {plan.branch} no longer has its commit", branch=branch.name)
+        )
+
+
+def _about_its_check(caller: Caller, git: Git, plan: StoredPlan, branch: Branch) -> Iterator[Trouble]:
+    if not (plan.check and branch.commit):
+        return
+    verdicts = Verdicts(caller.home.session(plan.session), plan.check)
+    failure, branch.failed_at_start = (
+        verdicts.failure(tree_of(git, branch.commit)),
+        bool(verdicts.failure(tree_of(git, plan.start))),
+    )
+    if failure is not None:
+        branch.check_result = "failed" if failure else "passed"
+    if failure:
+        name, session = f"mend-{branch.commit[:7]}", f"--session={plan.session}"
+        spawn = [
+            "spawn",
+            "--wait",
+            f"--name={name}",
+            session,
+            f"--cwd={plan.cwd}",
+            "--worktree",
+            f"--base={branch.name}",
+            f"--check={plan.check}",
+            _MEND,
+        ]
+        steps = (spawn, ["land", name, session, f"--branch={branch.name}", "--fix"])
+        yield Trouble("broken_check", failure, command=" && ".join(shlex.join(["subagent", *step]) for step in steps))
+
+
+def _about_waiting(caller: Caller, plan: StoredPlan, tasks: Sequence[Reported]) -> Iterator[Trouble]:
+    ready = {
+        each.run for each in due(plan, [Member(each.run, each.settings, each.state) for each in tasks if each.settings])
+    }
+    is_unfinished = ready or any(not each.state.has_ended for each in tasks)
+    if is_unfinished and (words := waiting_words(caller, plan)):
+        where = checked_out(Git(plan.root, caller.env), plan.branch or "") or ""
+        command = (
+            ["git", "-C", where, "switch", "--detach"] if where.startswith("/") else ["git", "-C", plan.root, "status"]
+        )
+        yield Trouble("checked_out", words, command=shlex.join(command))
+    if not (is_held(plan.lock(caller.home)) or is_held(caller.home.session(plan.session).holder_lock)):
+        for each in (each for each in tasks if each.run in ready):
+            each.troubles.append(Trouble("unlanded", "landing was cut off, as by a reboot"))
