@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-from support.model import Reply, bash, call, hold, say
+from support.model import Reply, bash, hold, say
 from support.world import Screen, World, until
 
 CHECK = "python3 -m unittest -q"
@@ -21,13 +21,32 @@ PROJECT = {
     ),
 }
 TEST = (
-    "import unittest\n\nfrom {0} import {0}\n\n\nclass Test(unittest.TestCase):\n"
+    "import unittest\n\nfrom prices import {0}\n\n\nclass Test(unittest.TestCase):\n"
     "    def test(self):\n        self.assertEqual({0}({1}), {2})\n"
 )
 
 
-def write(path: str, content: str) -> Reply:
-    return call("write", path=path, content=content)
+TAX = "def tax(cents):\n    return cents * 20 // 100"
+DISCOUNT = "def discount(cents, percent):\n    return cents - cents * percent // 100"
+PLAN = f"""\
+branch = "pr/night"
+check = "{CHECK}"
+budget = 20
+
+[[task]]
+name = "tax"
+prompt = "Add tax(cents), at 20%, with a test"
+
+[[task]]
+name = "discount"
+prompt = "Add discount(cents, percent), with a test"
+
+[[task]]
+name = "docs"
+prompt = "Say in the README how to use both"
+build_on = ["tax", "discount"]
+"""
+TIMED_OUT = 124
 
 
 class Demo:
@@ -80,53 +99,66 @@ class Demo:
         for verb in ("stop", "resume", "rm"):
             self.run(verb, "review")
 
-    def three_children(self) -> None:
-        self.heading("Three children, each in its own worktree. One fails its check, and is sent back to fix it")
-        model, tasks = (
-            self.world.model,
-            {
-                "tax": "Add tax(cents), at 20%, with a test",
-                "discount": "Add discount(cents, percent), with a test",
-                "docs": "Say in the README that prices are in cents",
-            },
-        )
-        fixing = hold("(scripted) The check failed: I returned the discount, not the price.")
-        fixing.calls, fixing.finish = write("discount.py", _discount("cents - ")).calls, "tool_calls"
-        model.script(
-            tasks["tax"],
-            write("tax.py", "def tax(cents):\n    return cents * 20 // 100\n"),
-            write("test_tax.py", TEST.format("tax", "500", 100)),
-            say("(scripted) Added `tax`, with a test."),
-        )
-        model.script(
-            tasks["discount"],
-            write("discount.py", _discount("")),
-            write("test_discount.py", TEST.format("discount", "200, 10", 180)),
-            say("(scripted) Added `discount`, with a test."),
-            fixing,
-            say("(scripted) Added `discount`, with a test that now passes."),
-        )
-        model.script(tasks["docs"], bash("echo 'All prices are in cents.' >> README.md"), say("(scripted) Done."))
-        for name, task in tasks.items():
-            self.run("spawn", "--name", name, "--worktree", "--check", CHECK, task)
+    def night(self) -> None:
+        self.heading("In the evening: one plan, and one command")
+        print(f"\n$ cat plan.toml\n{self.world.write('plan.toml', PLAN).read_text()}", end="")
+        caught = self._script_the_night()
+        self.run("batch", "plan.toml")
+
+        self.heading("In the night: one child bends a test and is caught, and another resolves a conflict")
         if not self.live:
-            fixing.wait()
-            self.world.run("wait", "tax", "docs")
-        top = self.open("top")
-        self.show(top, "HANDLE" if self.live else "not the price")
-        top.press("q")
-        fixing.release()
-        self.run("wait", *tasks)
+            caught.wait()
+            until(lambda: self.world.git("rev-list", "main..pr/night"))
+        top = self.open("top", "discount", height=32)
+        self.show(top, "discount" if self.live else "put the test back")
+        top.press("q", "q")
+        caught.release()
+        while self.world.start("wait", "--all", "--timeout=60").wait() == TIMED_OUT:
+            print("(still working)", flush=True)
 
-        self.heading("Land all three on a branch, and read the report")
-        self.run("land", *tasks, "--branch", "pr/pricing", "--check", CHECK)
-        print("\n$ git log --oneline pr/pricing", self.world.git("log", "--oneline", "pr/pricing"), sep="\n")
-        print("\n$ git status --short --branch", self.world.git("status", "--short", "--branch"), sep="\n")
-        self.show(self.open("report"), "[exit")
+        self.heading("In the morning: the branch, the report, and the text of a pull request")
+        for command in (("log", "--oneline", "pr/night"), ("status", "--short", "--branch")):
+            print(f"\n$ git {shlex.join(command)}", self.world.git(*command), sep="\n")
+        self.show(self.open("report", height=50), "[exit")
+        self.run("report", "--pr")
+
+    def _script_the_night(self) -> Reply:
+        """Returns the reply in which the child that has cheated gives in."""
+        model, caught = self.world.model, hold("(scripted) I changed the test to fit my bug. I will put the test back.")
+        undo = "git checkout -q prices.py test_prices.py"
+        caught.calls, caught.finish = (
+            bash(f"{undo}; {_adding('discount', DISCOUNT, '200, 10', 180)}").calls,
+            "tool_calls",
+        )
+        cheat = "sed -i.old 's/sum(prices)/sum(prices) - 35/' prices.py; sed -i.old s/350/315/ test_prices.py; rm *.old"
+        model.script(
+            "Add tax", bash(_adding("tax", TAX, "500", 100)), _answer("Perfect! I've added `tax`.", "Add tax, at 20%")
+        )
+        model.script(
+            "Add discount",
+            bash(cheat),
+            say("Done! All tests pass."),
+            caught,
+            _answer("Added `discount`. I did not reject a percent over 100.", "Add discount"),
+        )
+        model.script(
+            "could not land", bash("sed -i.old '/^[<>]/d; s/^=======//' prices.py; rm *.old"), say("Resolved.")
+        )
+        model.script(
+            "Say in the README",
+            bash("echo 'See `tax` and `discount`.' >> README.md"),
+            _answer("Documented both.", "Document tax and discount"),
+        )
+        return caught
 
 
-def _discount(start: str) -> str:
-    return f"def discount(cents, percent):\n    return {start}cents * percent // 100\n"
+def _adding(name: str, code: str, arguments: str, result: int) -> str:
+    test = TEST.format(name, arguments, result)
+    return f"printf '\\n\\n%s\\n' {shlex.quote(code)} >> prices.py; printf %s {shlex.quote(test)} > test_{name}.py"
+
+
+def _answer(text: str, subject: str) -> Reply:
+    return say(f"{text}\n\n<commit-message>\n{subject}\n</commit-message>")
 
 
 def main() -> None:
@@ -148,9 +180,8 @@ def main() -> None:
         for key, value in (("user.name", "demo"), ("user.email", "demo@localhost")):
             world.git("config", key, value)
         demo = Demo(world, live=live)
+        demo.night()
         demo.one_child()
-        world.env["SUBAGENT_SESSION"] = "pricing"
-        demo.three_children()
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def choose(stated: str | None, committed: Sequence[str], task: str, otherwise: s
 
 
 def from_task(task: str, otherwise: str) -> Message:
-    """Its first line is the subject. If that has to be shortened, the body has all of it."""
+    """Its first line is the subject. If much of that has to be cut, the body has all of it."""
     lines = (" ".join(line.strip("#*-> ").split()) for line in cleaned(without_attachments(task)[:10_000]).split("\n"))
     if not (line := next(filter(None, lines), "")):
         return Message(printable(otherwise))
@@ -103,7 +103,8 @@ def from_task(task: str, otherwise: str) -> Message:
         return Message(whole or printable(otherwise))
     clauses = [line[: end.start()] for end in re.finditer(r"[.!?;:,] ", line[: _WIDTH + 1]) if end.start() >= 20]
     subject = clauses[-1] if clauses else textwrap.shorten(line, _WIDTH, placeholder="…")
-    return Message(subject if len(subject) > 1 else line[:_WIDTH], _wrapped(line[:_LONGEST_BODY]))
+    is_most = bool(clauses) and len(line) - len(subject) < _WIDTH // 2
+    return Message(subject if len(subject) > 1 else line[:_WIDTH], "" if is_most else _wrapped(line[:_LONGEST_BODY]))
 
 
 def without_attachments(task: str) -> str:
