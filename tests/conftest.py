@@ -37,8 +37,9 @@ def frugal_node(tmp_path_factory):
 
 
 @pytest.fixture
-def world():
+def world(request):
     with World() as world:
+        world.runs_in_process = not request.node.get_closest_marker("installed")
         yield world
 
 

@@ -17,7 +17,7 @@ from .parameters import AllSessions, Handle, Json, SessionName, option, switch
 from .tables import table
 
 _ALWAYS = ("handle", "name", "state", "age", "cwd", "model", "thinking", "pending", "session", "turns", "outcome")
-_IF_SET = ("role", "parent", "branch", "worktree", "goal", "goal_status", "activity", "error", "notice")
+_IF_SET = ("role", "parent", "branch", "worktree", "goal", "goal_status", "landing", "activity", "error", "notice")
 _IF_HELD = ("question", "paused_until", "pause_reason", "sandbox")
 _COLUMNS = ("HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST", "SESSION")
 

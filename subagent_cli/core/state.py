@@ -89,6 +89,10 @@ class Landing(NamedTuple):
     has_commit: bool = False
     error: str | None = None
 
+    @property
+    def result(self) -> str:
+        return "left out" if self.error else "landed" if self.has_commit else "no changes"
+
 
 class Detour(NamedTuple):
     """The fallback that a run is on, and what it goes back to."""

@@ -52,6 +52,7 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
         "task": state.task,
         "repository": settings.repository,
         "ignored_files": list(state.ignored_files),
+        "landing": state.landing and state.landing.result,
         "question": state.open_question,
         "paused_until": state.pauses.current and moment(state.pauses.current.until),
         "pause_reason": state.pauses.current and state.pauses.current.reason,

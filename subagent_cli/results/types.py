@@ -92,6 +92,8 @@ class Status:
     task: str = ""
     repository: str | None = None
     ignored_files: list[str] = field(default_factory=list)
+    landing: str | None = None
+    """What `land` last made of its completed work: `landed`, `no changes` or `left out`."""
 
 
 @dataclass

@@ -1,6 +1,10 @@
 import shutil
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.installed
+
 
 def test_a_healthy_machine(world):
     checks = {check["name"]: check for check in world.json("doctor")}

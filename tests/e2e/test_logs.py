@@ -1,7 +1,10 @@
 import json
 import re
 
+import pytest
 from support.model import bash, hold, say
+
+pytestmark = pytest.mark.installed
 
 
 def test_logs_tell_the_conversation(world, model):

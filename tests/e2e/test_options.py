@@ -8,6 +8,8 @@ from support.model import bash
 
 from subagent_cli import InputError, Session
 
+pytestmark = pytest.mark.installed
+
 
 def test_a_session_takes_its_folder_and_environment_as_values(world, model):
     world.repository({"notes.txt": "the notes", "plan.toml": '[[task]]\nname = "planned"\nprompt = "job"'})

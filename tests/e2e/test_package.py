@@ -2,6 +2,10 @@ import re
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.installed
+
 
 def test_quick_commands_and_the_worker_load_no_heavy_library(world):
     handle = world.idle()

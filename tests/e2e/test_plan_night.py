@@ -10,6 +10,8 @@ from support.night import toml, with_message
 from support.shop import LINES
 from support.world import command_line, until
 
+pytestmark = pytest.mark.installed
+
 BOTH = "sed -i.log '/^[<=>]\\{7\\}/d' shared"
 
 

@@ -4,9 +4,12 @@ import json
 import subprocess
 import tomllib
 
+import pytest
 from support.agents import Claude, Codex, program
 from support.model import bash, call, fail, hold, say
 from support.world import until
+
+pytestmark = pytest.mark.installed
 
 
 def finding(world, name):

@@ -1,7 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support.model import bash, fail, say
 from support.world import until
+
+pytestmark = pytest.mark.installed
 
 
 def test_pis_own_retries_are_one_turn_and_each_sender_gets_the_answer_to_its_own_message(world, model):

@@ -4,7 +4,10 @@ import re
 import shutil
 import subprocess
 
+import pytest
 from support.parent import Parent
+
+pytestmark = pytest.mark.installed
 
 
 def extension_check(world, **options):

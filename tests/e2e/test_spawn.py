@@ -11,6 +11,8 @@ from support.model import bash, fail, say
 
 MCP_SERVER = """
 import json, sys
+
+pytestmark = pytest.mark.installed
 for line in sys.stdin:
     request = json.loads(line)
     results = {

@@ -1,5 +1,9 @@
 import os
 
+import pytest
+
+pytestmark = pytest.mark.installed
+
 
 def test_status_and_list(world, inproc):
     one = world.idle("x", "--name", "same", env={"PI_SESSION_ID": "a"})

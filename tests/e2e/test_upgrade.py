@@ -3,9 +3,12 @@
 import json
 import socket
 
+import pytest
 from support.installation import Installation
 from support.model import bash, call, hold, say
 from support.world import SUBAGENT, is_alive, until
+
+pytestmark = pytest.mark.installed
 
 
 def test_a_worker_runs_nothing_of_a_later_version(world, model):

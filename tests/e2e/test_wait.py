@@ -1,6 +1,9 @@
 import signal
 
+import pytest
 from support.model import fail, say
+
+pytestmark = pytest.mark.installed
 
 DIALOG = """export default (pi) => pi.on("before_agent_start", async (_, ctx) => {
     await ctx.ui.confirm("Really go on?", "");

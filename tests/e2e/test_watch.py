@@ -1,5 +1,9 @@
 import json
 
+import pytest
+
+pytestmark = pytest.mark.installed
+
 
 def test_watch_prints_the_runs_then_each_change_until_its_reader_goes(world, inproc):
     old = inproc.stored()

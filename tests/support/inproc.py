@@ -3,9 +3,10 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from unittest import mock
 
 from subagent_cli import cli
@@ -22,6 +23,7 @@ from subagent_cli.store.paths import Home
 from subagent_cli.store.roster import roster_of
 from subagent_cli.store.settings import load_settings
 from support.commands import Commands
+from support.model import DEADLINE
 
 _NOW = "2026-01-01T00:00:00.000Z"
 _USAGE = {"input": 100, "output": 10, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 110, "cost": {"total": 0.01}}
@@ -41,6 +43,7 @@ class InProcess(Commands):
             mock.patch.dict(os.environ, changed(self.world.env, env or {}), clear=True),
             chdir(cwd or self.world.project),
             mock.patch.multiple(sys, argv=["subagent", *arguments], stdin=stdin, stdout=stdout, stderr=stderr),
+            _deadline(arguments),
         ):
             code = cli._run()
         printed, said = (each.buffer.getvalue().decode() for each in (stdout, stderr))
@@ -100,6 +103,19 @@ class InProcess(Commands):
             env = changed(env, own.mirror.for_tools(self.world.env))
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.run(["bash", "-c", command], cwd=settings.cwd, env=env, text=True, **streams).stdout
+
+
+@contextmanager
+def _deadline(arguments):
+    def give_up(*_):
+        raise AssertionError(f"{arguments} has not ended")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(2 * DEADLINE)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
 
 
 def _stream(text):

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
@@ -60,6 +61,9 @@ def _new_root():
 
 
 class World(Commands):
+    runs_in_process = False
+    """`run` calls the command's own code in this process, which spares it a start of Python."""
+
     def __init__(self, command=SUBAGENT):
         self.command = command
         self.root = _new_root()
@@ -153,6 +157,12 @@ class World(Commands):
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def run(self, *arguments, status=0, input=None, **options):
+        if (
+            self.runs_in_process
+            and options.keys() <= {"env", "cwd"}
+            and threading.current_thread() is threading.main_thread()
+        ):
+            return self.inproc.run(*arguments, status=status, input=input or "", **options)
         if input is not None:
             options["stdin"] = subprocess.PIPE
         return self.finish(self.start(*arguments, **options), status, input)

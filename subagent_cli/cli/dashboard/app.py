@@ -18,6 +18,7 @@ from textual.widgets import Static, TextArea
 from ...api.session import Session
 from ...core.calls import printable
 from ...core.errors import RunError
+from ...store.plans import plans_of
 from ...verbs.watch import Watch
 from .board import Board, Page, Prompt
 from .sources import Source, follow_runs
@@ -192,6 +193,7 @@ def show_dashboard(session: Session, chosen: str | None, *, all_sessions: bool) 
     sys.__stderr__ = sys.__stdout__  # type: ignore[misc]
     app, sources = Dashboard(chosen), list[Source]()
     board = app.board
+    board.table.plans = () if all_sessions else plans_of(session._folder)[:1]
 
     def start(watch: Watch) -> None:
         board.hear(watch.changes(), [])

@@ -1,6 +1,8 @@
 """The table of runs, with its filter and its selection."""
 
+import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rich.text import Text
@@ -12,6 +14,7 @@ from textual.strip import Strip
 from ...core.calls import printable
 from ...core.display import cents
 from ...results.types import Budget, Removal, Status
+from ...store.plans import StoredPlan
 from ...verbs.watch import Change
 from ..output import folder_of
 from ..terminal import runs
@@ -32,6 +35,7 @@ class Table(ScrollView, can_focus=False):
         self._heard_at: dict[str, float] = {}
         self._columns: runs.Layout | None = None
         self.summary: list[Text] = []
+        self.plans: Sequence[StoredPlan] = ()
 
     @property
     def selected(self) -> Status | None:
@@ -44,7 +48,13 @@ class Table(ScrollView, can_focus=False):
             elif isinstance(change, Removal):
                 self.statuses.pop(change.handle, None)
         self.narrow(self.filter)
-        self.summary = _summary(list(self.statuses.values()), budgets)
+        self.summary = [*map(self._progress, self.plans), *_summary(list(self.statuses.values()), budgets)]
+
+    def _progress(self, plan: StoredPlan) -> Text:
+        names = set(plan.tasks.values())
+        results = [each.landing for each in self.statuses.values() if each.worktree and each.name in names]
+        landed = f": {results.count('landed')} of {len(results)} landed on {plan.branch}" if plan.branch else ""
+        return Text(printable(f"Plan {os.path.basename(plan.path)}, session {plan.session}{landed}"))
 
     def narrow(self, text: str) -> None:
         """The selection stays on its run, wherever that moves."""

@@ -33,7 +33,15 @@ class Column(NamedTuple):
 def in_order(statuses: Iterable[Status]) -> list[Status]:
     """What needs a person, then what is working, then the rest. Within each, the newest comes first."""
     newest_first = sorted(statuses, key=lambda status: status.created_at, reverse=True)
-    return sorted(newest_first, key=lambda status: urgency(status.state, status.outcome))
+    return sorted(newest_first, key=_urgency)
+
+
+def _urgency(status: Status) -> Urgency:
+    return (
+        Urgency.FAILED
+        if status.landing == "left out" and status.state == "idle"
+        else urgency(status.state, status.outcome)
+    )
 
 
 def label(status: Status) -> str:
@@ -44,11 +52,11 @@ def shown_state(status: Status) -> str:
     """An idle run is known by how its last turn ended."""
     if status.state == "queued" and status.paused_until:
         return "paused"
-    return status.outcome if status.state == "idle" and status.outcome else status.state
+    return (status.landing or status.outcome or "idle") if status.state == "idle" else status.state
 
 
 def colour(status: Status) -> str:
-    if status.state == "idle" and status.outcome != "completed":
+    if status.state == "idle" and (status.outcome != "completed" or status.landing == "left out"):
         return "dim" if status.outcome == "aborted" else "red"
     return STATE_COLOURS[status.state]
 
@@ -65,7 +73,7 @@ def local_time(moment: str) -> str:
 
 
 def totals(statuses: Sequence[Status]) -> str:
-    urgencies = Counter(urgency(status.state, status.outcome) for status in statuses)
+    urgencies = Counter(map(_urgency, statuses))
     needing = urgencies[Urgency.ASKING] + urgencies[Urgency.FAILED]
     counts = {
         "needs you" if needing == 1 else "need you": needing,
@@ -111,10 +119,15 @@ _LEFT_TO_RIGHT = (HANDLE, TASK, STATE, ACTIVITY, QUIET, TURN, AGE, FOLDER, SESSI
 
 
 class Layout:
-    """The first four columns are always there. Of the `extras`, as many are shown as fit, from the first on."""
+    """The first four columns are always there. Of the `extras`, as many are shown as fit, from the first on.
 
-    def __init__(self, statuses: Sequence[Status], width: int, extras: Sequence[Column]) -> None:
-        has_sessions = len({status.session for status in statuses} | {SHARED_SESSION}) > 1
+    Sessions are shown if they differ from each other, or from the `plain_session`.
+    """
+
+    def __init__(
+        self, statuses: Sequence[Status], width: int, extras: Sequence[Column], plain_session: str | None = None
+    ) -> None:
+        has_sessions = len({status.session for status in statuses} | {*filter(None, [plain_session])}) > 1
         columns = [HANDLE, TASK, STATE, COST, *(each for each in extras if has_sessions or each != SESSION)]
         needs = {each: min(each.most, max(map(cell_len, {each.title, *map(each.cell, statuses)}))) for each in columns}
         if ACTIVITY in needs:  # It changes all the time, and the other columns should stand still.
@@ -156,6 +169,6 @@ class Layout:
 
 def print_list(statuses: Sequence[Status]) -> None:
     wide = (ACTIVITY, MODEL) if CONSOLE.width >= 110 else ()
-    layout = Layout(statuses, CONSOLE.width, (SESSION, FOLDER, AGE, *wide))
+    layout = Layout(statuses, CONSOLE.width, (SESSION, FOLDER, AGE, *wide), SHARED_SESSION)
     total = wrapped(Text(totals(statuses), "bold"), CONSOLE.width)
     show([layout.header(), *map(layout.row, in_order(statuses)), *total])
