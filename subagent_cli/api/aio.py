@@ -17,6 +17,7 @@ from .stepping import Stream, on_the_loop
 
 if TYPE_CHECKING:
     from ..core.errors import SubagentError
+    from ..plans.reading import Source
     from ..request.options import SpawnOptions
     from ..results.log_events import Event
     from ..verbs.wait import Progress
@@ -189,10 +190,10 @@ class AsyncSession(_Mirror):
     async def runs(self) -> list[AsyncRun]:
         return list(await self._call(Session.runs))
 
-    async def check_plan(self, plan: FilePath, **options: Any) -> dict[str, AsyncRun | None]:
+    async def check_plan(self, plan: Source, **options: Any) -> dict[str, AsyncRun | None]:
         return dict(await self._call(Session.check_plan, plan, **options))
 
-    async def batch(self, plan: FilePath, **options: Any) -> dict[str, AsyncRun]:
+    async def batch(self, plan: Source, **options: Any) -> dict[str, AsyncRun]:
         return dict(await self._call(Session.batch, plan, **options))
 
     async def latest_plan(self) -> AsyncSession | None:

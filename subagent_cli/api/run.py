@@ -207,12 +207,19 @@ class Run:
         model: str | None = None,
         thinking: str | None = None,
         rebind: bool = False,
+        fresh: bool = False,
         **limits: Unpack[ResumeOptions],
-    ) -> None:
-        """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit."""
+    ) -> list[str]:
+        """Reopen a stopped run, continue an interrupted one, try again after an error, or go on to a higher limit.
+
+        With `fresh`, it starts its task again. Returns lines of text, such as where its earlier work then is.
+        """
         changes = {"provider": provider, "model": model, "thinking": thinking, **limits}
-        rebind = switch("rebind", rebind)
-        verbs.resume.resume(self._caller, self._open(), changes, rebind=rebind, awake=True, lifts_pause=True)
+        rebind, anew = switch("rebind", rebind), verbs.fresh.Fresh() if switch("fresh", fresh) else None
+        verbs.resume.mark_due([run := self._open()])
+        said = verbs.resume.resume(self._caller, run, changes, rebind=rebind, awake=True, lifts_pause=True, fresh=anew)
+        verbs.resume.start_landing(self._caller, [run])
+        return said
 
     def remove(self, *, force: bool = False) -> Removal:
         """Stop the run and delete it. Without `force`, unfinished work is refused, and an unapplied worktree kept."""

@@ -17,13 +17,14 @@ from ..session.steps import Idle, Steps, blocking, only
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.paths import SHARED_SESSION, RunFolder, SessionFolder
-from ..store.plans import plans_of
+from ..store.plans import plans_of, read_plan
 from ..store.settings import load_settings
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
 
 if TYPE_CHECKING:
-    from ..plans.checks import Plan
+    from ..plans.planning import Plan
+    from ..plans.reading import Source
     from ..request.options import ResumeOptions, SpawnOptions
     from ..roles.role import Role
     from ..verbs.wait import Progress
@@ -60,7 +61,7 @@ class Session:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         """Stop what this object spawned. After an exception, their waiting messages are cancelled too."""
-        runs, errors = list(self._spawned.values()), []
+        runs, errors = self._with_later_tasks(), []
         if kind:
             reason = f"its program raised {kind.__name__}"
             verbs.stop.mark_stopped(self._caller, [run._folder for run in runs], cancel=reason)
@@ -84,15 +85,15 @@ class Session:
         return run
 
     def check_plan(
-        self, plan: FilePath, *, shard: str | None = None, on_warning: Callable[[str], None] | None = None
+        self, plan: Source, *, shard: str | None = None, on_warning: Callable[[str], None] | None = None
     ) -> dict[str, Run | None]:
         """A plan's tasks by name, each with its run if it has one already. Raises one error with every problem."""
         checked = self._checked(plan, shard, on_warning)
-        return {step.task.name: step.run and self._run(step.run) for step in checked.steps}
+        return {step.task.name: step.run and self._run(step.run) for step in (*checked.steps, *checked.later)}
 
     def batch(
         self,
-        plan: FilePath,
+        plan: Source,
         *,
         shard: str | None = None,
         on_error: Callable[[Run, SubagentError], None] | None = None,
@@ -102,11 +103,12 @@ class Session:
     ) -> dict[str, Run]:
         """Spawn a plan's tasks, and resume those of an earlier start that fell short. Returns the runs by name.
 
-        A `shard` such as "2/8" is one part of the plan. `on_earlier` gets the name of each task that had a run
-        already, and whether that was resumed. If no session is named, the plan gets its own.
+        The plan is a file, or a dict of what that would hold. A `shard` such as "2/8" is one part of it.
+        `on_earlier` gets the name of each task that had a run already, and whether that was resumed.
+        If no session is named, the plan gets its own.
         """
         runs: dict[str, Run] = {}
-        with verbs.batch.starting(self._caller, os.fspath(plan)), ExitStack() as stack:
+        with verbs.batch.starting(self._caller, plan), ExitStack() as stack:
             checked = self._checked(plan, shard, on_warning)
             self._batched_into.append(self._folder.home.session(checked.stored.session))
             started = verbs.batch.start(checked, progress or _ignore, on_warning or _ignore)
@@ -144,12 +146,14 @@ class Session:
         fix: bool = False,
         group: int = 1,
         verify: bool = True,
+        onto: str | None = None,
         progress: Callable[[str], None] | None = None,
         on_landing: Callable[[Landing], None] | None = None,
     ) -> list[Landing]:
         """Put these runs on a branch, a commit each; or with None, all the session's worktree runs.
 
         The branch and the check are by default the plan's, or else the checks are the runs' own.
+        With `onto`, the branch is first made again on that commit.
         `group` runs share one check. A run that is left out is returned too.
         `progress` gets a line for each step, and `on_landing` each result as soon as it is final.
         """
@@ -157,7 +161,8 @@ class Session:
         folders = [run._open() for run in dict.fromkeys(owner.runs() if runs is None else self._each(runs))]
         name = verbs.land.plans_branch(folders) if branch is None else check_text(branch, "--branch")
         check = check if check in (None, "") else check_text(check, "--check")
-        how = verbs.land.How(name, check, switch("fix", fix), whole("group", group), switch("verify", verify))
+        onto = None if onto is None else check_text(onto, "--onto")
+        how = verbs.land.How(name, check, switch("fix", fix), whole("group", group), switch("verify", verify), onto)
         listeners = verbs.land.Listeners(progress or _ignore, on_landing or _ignore)
         return verbs.land.land(
             self._caller, verbs.land.with_worktrees(folders) if runs is None else folders, how, listeners
@@ -192,12 +197,15 @@ class Session:
         model: str | None = None,
         thinking: str | None = None,
         rebind: bool = False,
+        fresh: bool = False,
+        on_warning: Callable[[Run, str], None] | None = None,
         on_error: Callable[[Run, SubagentError], None] | None = None,
         **options: Unpack[ResumeOptions],
     ) -> list[Run]:
         """Resume these; or with None, all that need it and that nobody stopped. Returns those that were resumed.
 
-        The oldest comes first, so that none finds a run that it waits for still failed.
+        The oldest comes first, so that none finds a run that it waits for still failed. With `fresh`, each starts its
+        task again, and `on_warning` is told where its earlier work is.
         """
         changes = {"provider": provider, "model": model, "thinking": thinking, **options}
         resumed, errors, rebind = set[Run](), list[SubagentError](), switch("rebind", rebind)
@@ -216,7 +224,10 @@ class Session:
                             "awake": len(chosen) == 1,
                             "lifts_pause": runs is not None,
                         }
-                        verbs.resume.resume(self._caller, run._open(), changes, **how)
+                        how |= {"again": runs is None, "fresh": verbs.fresh.Fresh() if switch("fresh", fresh) else None}
+                        for warning in verbs.resume.resume(self._caller, run._open(), changes, **how):
+                            if on_warning:
+                                on_warning(run, warning)
                         resumed.add(run)
                 except SubagentError as error:
                     report(run, error)
@@ -361,10 +372,21 @@ class Session:
             raise InputError(f"{path} is not a kept worktree; `subagent prune` names those")
         return real
 
-    def _checked(self, plan: FilePath, shard: str | None, on_warning: Callable[[str], None] | None) -> Plan:
-        return verbs.batch.check_plan(
-            self._caller, os.fspath(plan), shard, on_warning or _ignore, is_named=self.is_named
-        )
+    def _checked(self, plan: Source, shard: str | None, on_warning: Callable[[str], None] | None) -> Plan:
+        return verbs.batch.check_plan(self._caller, plan, shard, on_warning or _ignore, is_named=self.is_named)
+
+    def _with_later_tasks(self) -> list[Run]:
+        """What this object has spawned, and what its plans have since. Those spawn nothing for a stopped survey."""
+        runs, home = dict(self._spawned), self._folder.home
+        for plan in (
+            each for session in set(self._batched_into) for each in plans_of(session) if each.surveys or each.counts
+        ):
+            with verbs.batch.starting(self._caller, plan.path):
+                folders = [run for run, _ in verbs.batch.runs_of(home, read_plan(home, plan.name) or plan).values()]
+                if not runs.keys().isdisjoint(run.handle for run in folders):
+                    verbs.stop.mark_stopped(self._caller, folders)
+                    runs |= {run.handle: self._run(run) for run in folders}
+        return list(runs.values())
 
     def _meant(self) -> Session:
         """With no name, that is the latest plan, unless this object has spawned runs of its own."""
@@ -376,7 +398,9 @@ class Session:
         self, timeout: float | str | None, progress: Callable[[str], None] | None
     ) -> Steps[Report]:
         owner = (None if self.is_named else self.latest_plan()) or self
-        yield from verbs.wait_landing.until_landed(owner._caller, owner._folder, seconds(timeout), progress or _ignore)
+        yield from verbs.wait_landing.until_landed(
+            owner._caller, owner._folder, plans_of(owner._folder), seconds(timeout), progress or _ignore
+        )
         yield owner.report()
 
     def _waiting(

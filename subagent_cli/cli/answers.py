@@ -115,7 +115,7 @@ def show_turn(turn: Turn, *, as_json: bool, raw: bool, has_heading: bool = False
 def show_answers(
     session: Session,
     runs: Sequence[Run],
-    timeout: str | None,
+    timeout: float | str | None,
     *,
     first: bool,
     as_json: bool,

@@ -13,15 +13,17 @@ from ..api.run import seconds
 from ..api.session import Session
 from ..core.calls import listed
 from ..core.errors import InputError, SubagentError
+from ..plans.reading import Source
+from ..store.validation import parse_toml
 from . import output
-from .parameters import Json, Raw, SessionName, Timeout, option, switch
+from .parameters import Json, Raw, SessionName, Timeout, option, read_prompts, switch
 from .plan_end import show_plan
 
 _MOST_NAMED = 20
 
 
 def batch_command(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks.")],
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks, or - for standard input.")],
     dry_run: bool = switch("--dry-run", "Check the plan, and start nothing."),
     shard: str | None = option("I/N", "Take only part I of N, with its share of the budget."),
     wait: bool = switch("--wait", "Print only the answers, and exit 0 once all has landed."),
@@ -43,9 +45,9 @@ def batch_command(
     if (timeout or stop_on_exit) and not wait:
         raise InputError(f"{'--timeout' if timeout else '--stop-on-exit'} needs --wait")
     seconds(timeout)
-    owner = Session(session)
+    owner, source = Session(session), parse_toml(read_prompts([plan])[0], "standard input") if plan == "-" else plan
     if dry_run:
-        if not (tasks := owner.check_plan(plan, shard=shard, on_warning=output.warning)):
+        if not (tasks := owner.check_plan(source, shard=shard, on_warning=output.warning)):
             output.hint(f"Shard {shard} has no task.")
         for name, run in tasks.items():
             if as_json:
@@ -55,7 +57,7 @@ def batch_command(
         return 0
     try:
         with _stopping(owner) if stop_on_exit else nullcontext():
-            return _run(owner, plan, shard, timeout, wait=wait, as_json=as_json, raw=raw)
+            return _run(owner, source, shard, timeout, wait=wait, as_json=as_json, raw=raw)
     except KeyboardInterrupt:
         output.hint("The tasks that have started keep working. To start or wait for the rest, run this again.")
         raise
@@ -82,7 +84,7 @@ def _stopping(owner: Session) -> Iterator[None]:
 
 
 def _run(
-    owner: Session, plan: str, shard: str | None, timeout: str | None, *, wait: bool, as_json: bool, raw: bool
+    owner: Session, plan: Source, shard: str | None, timeout: str | None, *, wait: bool, as_json: bool, raw: bool
 ) -> int:
     failures: list[SubagentError] = []
     earlier, warned = dict[str, bool](), defaultdict[str, list[str]](list)

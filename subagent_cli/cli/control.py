@@ -100,7 +100,8 @@ def stop_command(
 @with_flags(ResumeOptions)
 def resume_command(
     runs: Handles = None,
-    everything: bool = switch("--all", "Every run that failed or was interrupted."),
+    everything: bool = switch("--all", "Every run that failed, fell short or was interrupted."),
+    fresh: bool = switch("--fresh", "Start the task again, with a new conversation and worktree."),
     model: str | None = option("ID", "Move it to another model."),
     provider: str | None = option("NAME", "Move it to another provider."),
     thinking: str | None = option("LEVEL", "Change its thinking level."),
@@ -116,6 +117,7 @@ def resume_command(
       subagent resume review
       subagent resume review --model openai/gpt-5
       subagent resume review --max-cost 2
+      subagent resume review --fresh
       subagent resume --all
     """
     owner, many = session_or_plan(session) if everything else Session(session), _Many()
@@ -128,6 +130,8 @@ def resume_command(
         model=model,
         thinking=thinking,
         rebind=rebind,
+        fresh=fresh,
+        on_warning=lambda run, words: output.hint(f"{run.handle}: {words}"),
         **options,
     )
     for child in resumed:

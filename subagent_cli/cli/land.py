@@ -14,6 +14,7 @@ def land_command(
     branch: str | None = option("NAME", "The branch to make or extend; by default, the plan's."),
     everything: bool = switch("--all", "Every worktree run of this session or plan."),
     check: str | None = option("COMMAND", "What each merged result must pass; by default, the runs' own checks."),
+    onto: str | None = option("REF", "First make the branch again on this commit, such as a main that has moved."),
     no_verify: bool = switch("--no-verify", "Skip your pre-commit and commit-msg hooks."),
     fix: bool = switch("--fix", "Ask the child to fix a conflict or a failed check, up to twice."),
     group: int = option("N", "Check this many runs together, and split a group that fails.", default=1),
@@ -23,8 +24,9 @@ def land_command(
     """Commit children's changes to a branch, one commit for each run. Your files and current branch are left alone.
 
     \b
-    Example:
+    Examples:
       subagent land api docs --branch pr/parser --check "pytest -q" --fix
+      subagent land --all --onto main
     """
     owner = session_or_plan(session) if everything else Session(session)
     if everything:
@@ -51,9 +53,10 @@ def land_command(
         fix=fix,
         group=group,
         verify=not no_verify,
+        onto=onto,
         progress=output.hint,
         on_landing=show,
     )
-    if count := len({landing.commit for landing in landings if landing.result == "landed"}):
+    if not onto and (count := len({landing.commit for landing in landings if landing.result == "landed"})):
         output.hint(f"{landings[0].branch} has {counted(count, 'new commit')}.")
     return 0 if all(landing.ok for landing in landings) else 1

@@ -77,6 +77,9 @@ def about(branch: Branch, quoted: Callable[[str], str] = str) -> str:
     words = f"{quoted(branch.name)} holds {branch.landed} of {tasks}, in {commits}."
     if branch.unchanged:
         words += f" {counted(branch.unchanged, 'task')} had nothing to add."
+    if branch.behind:
+        how = "conflicts with it" if branch.conflicts else "merges with it cleanly"
+        words += f" It is {counted(branch.behind, 'commit')} behind {quoted(branch.base or '')}, and {how}."
     if not branch.check:
         return f"{words} The plan has no check."
     words += f" Its check, {quoted(branch.check)}, {_RESULTS[branch.check_result]}."

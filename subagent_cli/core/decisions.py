@@ -311,6 +311,10 @@ def stop(state: State, by: str | None, *, cancel: str | None = None) -> list[ev.
     return [*aborting, ev.Stopped(by)] if aborting or not state.standing.stopped else []
 
 
+def renew(state: State, by: str | None, wish: ev.Renewing) -> list[ev.Event]:
+    return [*stop(state, by, cancel="the task was started afresh"), wish]
+
+
 def take_up(state: State, tmux_socket: str) -> list[ev.Event]:
     """A worker or a waiting shell has a pane. This must not undo a dismissal that came while it started."""
     return [] if state.standing.dismissed else [ev.WorkerStarted(tmux_socket)]
@@ -398,13 +402,13 @@ def resume(state: State, message_id: str, *, retry: bool, remodelled: bool) -> l
 def needs_resuming(state: State, *, has_worker: bool, changed: bool, raised: bool) -> bool:
     """Whether `resume --all` takes this run. It was given `changed` settings, and among them a `raised` limit."""
     if state.standing.stopped:
-        return False
+        return state.renewing is not None
     if state.unfinished:
         is_held = state.is_paused_by_account or (changed and (state.pauses.current or state.order.awaits))
         return bool(state.standing.failure or not is_served(state, has_worker=has_worker) or is_held)
     if state.last.outcome == "over_limit" and not (state.last.cause and state.last.cause.kind == "loop"):
         return raised or state.is_over_budget
-    return state.last.outcome == "error"
+    return state.last.outcome is not None and fell_short(state, has_worker=has_worker)
 
 
 def is_served(state: State, *, has_worker: bool) -> bool:
@@ -423,7 +427,8 @@ def fell_short(state: State, *, has_worker: bool) -> bool:
     """Whether a plan that is run again resumes this task."""
     if state.unfinished:
         return state.standing.stopped or not has_worker
-    return state.last.outcome != "completed"
+    awaits_person = state.last.cause and state.last.cause.kind == "protected"
+    return state.renewing is not None or (state.last.outcome != "completed" and not awaits_person)
 
 
 def was_never_launched(state: State, *, has_worker: bool) -> bool:
@@ -433,7 +438,7 @@ def was_never_launched(state: State, *, has_worker: bool) -> bool:
 
 def shortfall(state: State) -> str | None:
     """Why the runs that are `--after` this one cannot start. An interrupted one is waited for: it may be resumed."""
-    if state.has_completed or (state.unfinished and not (state.standing.stopped or state.standing.failure)):
+    if state.has_completed or state.renewing is not None or not state.has_ended:
         return None
     cause = state.standing.failure or "; ".join(setback.text for setback in state.setbacks)
     return "was stopped" if state.standing.stopped else f"failed: {cause}"

@@ -56,6 +56,8 @@ class Inherited(NamedTuple):
     text: str
     diff: str = ""
     """Its changes, if it has a worktree that the task does not build on."""
+    failure: str | None = None
+    """Why it has not completed after all, for a task that allows that."""
 
 
 class Prepared(NamedTuple):
@@ -369,6 +371,19 @@ class Failed(NamedTuple):
     cause: Cause
 
 
+class Renewing(NamedTuple):
+    """The run, which is stopped, is to start this task afresh. A new worktree starts from the commit `base`, if any."""
+
+    task: Accepted
+    base: str | None
+
+
+class Renewed(NamedTuple):
+    """Its conversation begins anew after this `line`, and its worktree is gone."""
+
+    line: int
+
+
 class Resumed(NamedTuple):
     pass
 
@@ -436,6 +451,8 @@ Event = (
     | Dismissed
     | Stopped
     | Failed
+    | Renewing
+    | Renewed
     | Resumed
     | Switched
     | Remodelled

@@ -18,6 +18,7 @@ from .state import (
     OpenTurn,
     Pauses,
     Pending,
+    Process,
     Setback,
     Standing,
     State,
@@ -203,6 +204,11 @@ def _change(state: State, record: ev.Record) -> State:
             state = _alive_at(_without_pi(state), at)
             model = model._replace(is_blind=False)
             return state._replace(admitted=False, standing=Standing(), model=model, deaths=Deaths(0, state.line))
+        case ev.Renewing():
+            state = _with_setback(state, Setback(None, "it is to start afresh"))
+            return state._replace(renewing=offset, landing=None)
+        case ev.Renewed():
+            return _renewed(state, event.line)
         case ev.Restarted():
             deaths = Deaths(event.deaths, state.line)
             return _without_pi(state)._replace(admitted=False, deaths=deaths, restarts=state.restarts + 1)
@@ -238,6 +244,27 @@ def _take(state: State, event: ev.Taken, at: float) -> State:
         question=None,
         order=state.order._replace(inherited=()),
         process=state.process._replace(ended_jobs=()),
+    )
+
+
+def _renewed(state: State, line: int) -> State:
+    """What it has spent and answered stays, and so does its model."""
+    model = _on_own_model(state).model
+    return State(
+        state.name,
+        goal=state.goal and Goal(state.goal.text),
+        turns=state.turns,
+        earlier_turns=state.turns,
+        collected=state.collected,
+        usage=state.usage,
+        seconds=state.seconds,
+        line=line,
+        cuts=state.cuts,
+        nudges=state.nudges,
+        restarts=state.restarts,
+        model=model,
+        process=Process(tmux_socket=state.process.tmux_socket),
+        standing=state.standing,
     )
 
 

@@ -14,13 +14,16 @@ class PastTurn(NamedTuple):
     ended: ev.TurnEnded
 
 
-def past_turns(events: Iterable[ev.Event]) -> list[PastTurn]:
+def past_turns(events: Iterable[ev.Event], *, of_every_attempt: bool = False) -> list[PastTurn]:
+    """As a rule, only those since it last started afresh."""
     accepted, turns, taken = dict[str, ev.Accepted](), list[PastTurn](), list[ev.Accepted]()
     for event in events:
         if isinstance(event, ev.Accepted):
             accepted[event.id] = event
         elif isinstance(event, ev.Taken) and event.id in accepted and not accepted[event.id].is_retry:
             taken.append(accepted[event.id])
+        elif isinstance(event, ev.Renewed) and not of_every_attempt:
+            turns = []
         elif isinstance(event, ev.TurnEnded):
             if taken:
                 turns.append(PastTurn(taken[0].text, all(each.is_fix for each in taken), event))
@@ -32,5 +35,15 @@ def past_turns(events: Iterable[ev.Event]) -> list[PastTurn]:
     return turns
 
 
-def task_of(events: Iterable[ev.Event]) -> str:
-    return next((event.text for event in events if isinstance(event, ev.Accepted)), "")
+def this_attempt(events: Iterable[ev.Event]) -> list[ev.Event]:
+    """The events since the run last started afresh."""
+    found = list[ev.Event]()
+    for event in events:
+        found = [] if isinstance(event, ev.Renewed) else found
+        found.append(event)
+    return found
+
+
+def task_of(events: Iterable[ev.Event]) -> ev.Accepted:
+    """The message with which its present attempt began."""
+    return next((each for each in this_attempt(events) if isinstance(each, ev.Accepted)), ev.Accepted("", "prompt", ""))

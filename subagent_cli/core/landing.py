@@ -15,7 +15,8 @@ class Candidate(NamedTuple):
     reviews: Collection[str] = ()
     """The runs whose work it reviews."""
     squash: str | None = None
-    may_be_reviewed: bool = False
+    is_held: bool = False
+    """A review of it, or an item that is to share its commit, may still have to be spawned."""
 
 
 def before_reviews(reviews: Collection[str], after: Graph) -> set[str]:
@@ -23,16 +24,15 @@ def before_reviews(reviews: Collection[str], after: Graph) -> set[str]:
     return {*reviews, *(name for review in reviews for name in before(review, after))}
 
 
-def due(runs: Mapping[str, Candidate], *, is_spawned: bool) -> list[str]:
-    """The runs to land now. Until a plan `is_spawned`, a review or an item may still be to come."""
+def due(runs: Mapping[str, Candidate]) -> list[str]:
+    """The runs to land now."""
     working = [run for run in runs.values() if not run.state.has_ended]
     under_review = {handle for run in working for handle in run.reviews}
     incomplete = {run.squash for run in working if run.squash and not run.state.open_question}
     ready = []
     for handle, run in runs.items():
         is_held = handle in under_review or run.squash in incomplete or not under_review.isdisjoint(run.reviews)
-        is_early = not is_spawned and (run.squash or run.may_be_reviewed)
-        if run.state.has_completed and not (run.state.landing or is_held or is_early):
+        if run.state.has_completed and not (run.state.landing or is_held or run.is_held):
             ready.append(handle)
     return ready
 

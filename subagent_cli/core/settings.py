@@ -79,6 +79,8 @@ class Verification(NamedTuple):
     max_fixes: int = 2
     protect: Sequence[str] = ()
     review: Reviewer | None = None
+    is_survey: bool = False
+    """Its answer is a list of items for another task."""
     is_plans_check: bool = False
     """The check is its plan's, and not the task's own. Where that failed before the task, the child is not blamed."""
 
@@ -92,6 +94,7 @@ class Order(NamedTuple):
     build_on: Sequence[str] = ()
     lineage: Sequence[str] = ()
     """All the runs that it builds on, directly or not, each after those that it builds on."""
+    allow_failed: bool = False
     from_branch: str | None = None
     """Its worktree is made from this branch of its plan's, as that is when the run starts."""
     awaits_landing: bool = False
@@ -150,12 +153,13 @@ class Sandbox(NamedTuple):
 
 
 class Key(NamedTuple):
-    """An idempotency key, with digests of the request, of what its files held, and of the request less its model."""
+    """An idempotency key, with digests of the request, of what its files held, and of the request less a part."""
 
     text: str
     request: str
     content: str
     modelless: str | None = None
+    promptless: str | None = None
 
 
 class Configured(NamedTuple):

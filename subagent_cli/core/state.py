@@ -232,6 +232,10 @@ class State(NamedTuple):
     line: int = 0
     """How many lines of the transcript are taken into account."""
     prepared: bool = False
+    renewing: int | None = None
+    """The offset of a fresh start that has not been carried out yet."""
+    earlier_turns: int = 0
+    """How many of its turns were before its last fresh start."""
     ignored_files: tuple[str, ...] = ()
     changed: ev.Changed | None = None
     landing: Landing | None = None
@@ -255,6 +259,11 @@ class State(NamedTuple):
     @property
     def has_begun(self) -> bool:
         return bool(self.turn or self.turns)
+
+    @property
+    def is_before_task(self) -> bool:
+        """Its present conversation has had no turn."""
+        return not self.turn and self.turns == self.earlier_turns
 
     @property
     def has_work_to_lose(self) -> bool:

@@ -1,6 +1,8 @@
 """The branch on which runs land. Its own history says which have, so nothing else need survive a kill."""
 
 import glob
+import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..core.errors import InputError, RunError, SubagentError
@@ -13,7 +15,7 @@ from ..worktrees.storage import Storage
 
 class Branch:
     def __init__(self, storage: Storage, name: str) -> None:
-        self._storage, self.git, self.name, self._ref = storage, storage.git, name, f"refs/heads/{name}"
+        self.storage, self.git, self.name, self._ref = storage, storage.git, name, f"refs/heads/{name}"
         check_branch(self.git, name, "--branch")
         if where := checked_out(self.git, name):
             raise InputError(
@@ -23,19 +25,22 @@ class Branch:
     def tip(self) -> str | None:
         return self.git.commit_of(self._ref)
 
-    def commit(self, tree: str, parent: str, message: str) -> str:
+    def commit(self, tree: str, parent: str, message: str, author: Mapping[str, str] | None = None) -> str:
         """Make a commit with the user's identity and signature. It is on no branch yet."""
         signing = ["-S"] if self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true" else []
-        text = f"{message}\n".encode(errors="replace")
-        return self.git._replace(as_user=True)("commit-tree", *signing, "-p", parent, tree, input=text)
+        text = os.fsencode(f"{message}\n")
+        git = self.git._replace(as_user=True, env={**self.git.env, **(author or {})})
+        return git("commit-tree", *signing, "-p", parent, tree, input=text)
 
     def move(self, old: str | None, new: str, below: str | None) -> None:
         """The user's repository has the commit `below` already."""
         if where := checked_out(self.git, self.name):
             raise RunError(f"the branch {self.name} has been checked out in {where}, so `land` did not move it")
         try:
-            with self._storage.handing_over(new, filter(None, [below])):
-                self.git._replace(objects=())("update-ref", "-m", "subagent land", self._ref, new, old or "")
+            with self.storage.handing_over(new, filter(None, [below])):
+                self.git._replace(objects=())(
+                    "update-ref", "--create-reflog", "-m", "subagent land", self._ref, new, old or ""
+                )
         except GitError as error:
             raise RunError(f"the branch {self.name} could not be moved; run `subagent land` again. {error}") from None
 

@@ -7,6 +7,7 @@ from ..core.state import phase
 from ..store.journal import Journal
 from ..worktrees.messages import message_of
 from ..worktrees.runs import WorktreeRun
+from ..worktrees.state import Replacing, Unmoved
 from ..worktrees.taken import landed_in
 from . import fix
 from .fix import Children, Retry
@@ -35,11 +36,21 @@ def await_completion(children: Children, own: WorktreeRun, say: Callable[[str], 
     return state.turns
 
 
-def send_back(children: Children, obstacle: Obstacle, retry: Retry, reviews: str, branch: str, tip: str) -> None:
+def send_back(
+    children: Children,
+    obstacle: Obstacle,
+    retry: Retry,
+    reviews: str,
+    branch: str,
+    tip: str,
+    replacing: Replacing | None = None,
+) -> None:
     """Raise if its child cannot be asked. `reviews` names the runs that have reviewed the work."""
     own, cause = obstacle.own, obstacle.cause
     if why := fix.hindrance(children, own) or (reviews and f"{reviews} would not have seen the fix"):
         raise Obstacle(own, f"{cause}\nIt was not sent back to be fixed, since {why}.", way_out=obstacle.way_out)
     earlier = landed_in(own.tree.git, own.tree.handle, own.tree.state(), retry.onto)
-    message = message_of(own.tree, own.run, own.tree.work(), earlier)
-    fix.send_back(own, retry, cause, branch, tip, str(message))
+    work, state = own.tree.work(), own.state()
+    is_first_conflict = retry.advice == fix.RESOLVE and not (earlier or own.tree.state().first_commit)
+    unmoved = Unmoved(work.delta, state.turns) if state and is_first_conflict else None
+    fix.send_back(own, retry, cause, branch, tip, str(message_of(own.tree, own.run, work, earlier)), replacing, unmoved)

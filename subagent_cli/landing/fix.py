@@ -13,7 +13,7 @@ from ..store.paths import RunFolder
 from ..worktrees.moving import move
 from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun
-from ..worktrees.state import Move, WorktreeState
+from ..worktrees.state import Move, Replacing, Unmoved, WorktreeState
 
 RESOLVE = "Resolve each conflict so that both changes are kept, and leave no conflict marker."
 REPAIR = "Fix the cause, not the check, and keep what the branch already had."
@@ -56,11 +56,20 @@ def hindrance(children: Children, own: WorktreeRun) -> str | None:
     return cause and cause.message
 
 
-def send_back(own: WorktreeRun, retry: Retry, cause: str, branch: str, tip: str, message: str) -> None:
+def send_back(
+    own: WorktreeRun,
+    retry: Retry,
+    cause: str,
+    branch: str,
+    tip: str,
+    message: str,
+    replacing: Replacing | None,
+    unmoved: Unmoved | None,
+) -> None:
     """This only records it, for `deliver`. `message` is kept for the commit."""
     words = _BROUGHT_UP.format(branch=branch, cause=cause, advice=retry.advice)
-    due = Move(os.urandom(8).hex(), tip, retry.onto, retry.result, retry.tree, words)
-    own.tree.storage.change(own.tree.handle, WorktreeState.send_back, due, message, retry.needs_message)
+    due = Move(os.urandom(8).hex(), tip, retry.onto, retry.result, retry.tree, words, replacing)
+    own.tree.storage.change(own.tree.handle, WorktreeState.send_back, due, message, retry.needs_message, unmoved)
 
 
 def deliver(children: Children, own: WorktreeRun, due: Move) -> None:

@@ -9,14 +9,16 @@ from ..core.commits import MODEL_TRAILER, RUN_TRAILER, Message
 from ..core.errors import SubagentError
 from ..results.types import Landing
 from ..store.paths import Home
+from ..system.git import Git
 from ..worktrees.lending import changes_dependencies
 from ..worktrees.merging import Merge, marked, merge
 from ..worktrees.messages import message_of
+from ..worktrees.moving import lacking
 from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun, less_resolved
-from ..worktrees.state import Delta
+from ..worktrees.state import Delta, WorktreeState
 from ..worktrees.taken import base_after, landed_in
-from ..worktrees.trees import changes, patched
+from ..worktrees.trees import changes, patched, with_files_of
 from . import fix
 from .branch import Branch
 from .fix import Retry
@@ -65,9 +67,15 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str, chain: Seq
         raise Obstacle(own, "it was given more work while `land` was running")
     earlier = landed_in(git, tree.handle, tree.state(), tip)
     base, result = base_after(git, earlier.work if earlier else None, work), work.delta.tree
-    if objection := own.objection(work, made := changes(git, base, result), tip, tip):
+    made, stored = changes(git, base, result), tree.state()
+    if stored.replacing and any(git.descends(tip, each) for each in stored.replacing.commits):
+        raise Obstacle(own, f"a `land --onto {stored.replacing.onto}` has not got to its end; run that again")
+    if objection := own.objection(work, made) or (None if stored.first_commit else lacking(tree, work, tip, tip)):
         raise Obstacle(own, objection)
-    merged = merge(git, base, tip, taken := less_resolved(chain, own, base, work))
+    below = tip if earlier else _with_earlier_turns(git, own, stored, tip)
+    merged = merge(git, base, below, taken := less_resolved(chain, own, base, work))
+    if merged.conflicts and state and stored.unmoved and stored.unmoved.turns + 1 == state.turns and not earlier:
+        merged = _as_before_its_fix(git, merged, stored, tip)
     if merged.conflicts:
         raise _conflict(branch, own, base, tip, taken, merged)
     if merged.lost:
@@ -98,6 +106,45 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str, chain: Seq
         has_commit=bool(landing.commit or earlier),
         is_whole=taken == result,
     )
+
+
+def stands_on(git: Git, stored: WorktreeState, tip: str) -> dict[str, list[str]]:
+    """The commits of each run that this one was brought up to, or started from, and that `tip` lacks."""
+    form, found = f"--format=%H %(trailers:key={RUN_TRAILER},valueonly,separator=%x20)", dict[str, list[str]]()
+    for commit, *handles in map(
+        str.split, git("log", "--reverse", form, stored.origin.start, f"^{tip}", "--").splitlines()
+    ):
+        for handle in handles:
+            found.setdefault(handle, []).append(commit)
+    return found
+
+
+def _with_earlier_turns(git: Git, own: WorktreeRun, stored: WorktreeState, tip: str) -> str:
+    """The tip's files, with what the run had landed elsewhere before it was sent back. Its worktree stands on that."""
+    files, handle = tip, own.tree.handle
+    commits = stands_on(git, stored, tip).get(handle, []) if stored.first_commit else []
+    if commits and git(
+        "log", "-1", "-F", f"--grep={RUN_TRAILER}: {handle}", "--format=%H", tip, f"^{stored.origin.start}", "--"
+    ):
+        return tip
+    for commit in commits:
+        if (merged := merge(git, f"{commit}^", files, commit)).conflicts:
+            raise Obstacle(
+                own,
+                f"its earlier commit {commit[:10]} conflicts in: {listed(merged.conflicts)}",
+                way_out="Merge that commit first.",
+            )
+        files = merged.tree
+    return files
+
+
+def _as_before_its_fix(git: Git, merged: Merge, stored: WorktreeState, tip: str) -> Merge:
+    """Where it has only resolved a conflict with work that this branch lacks, its own version needs none of that."""
+    assert stored.unmoved
+    plain = merge(git, stored.unmoved.work.base, tip, stored.unmoved.work.tree)
+    if git.descends(tip, stored.origin.commit) or {*plain.conflicts}.intersection(merged.conflicts):
+        return merged
+    return Merge(with_files_of(git, merged.tree, plain.tree, merged.conflicts))
 
 
 def landing_of(

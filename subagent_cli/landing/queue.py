@@ -1,7 +1,7 @@
 """A merge queue: each run's own changes become a commit, and the branch moves only to a result that has passed."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import takewhile
@@ -13,18 +13,19 @@ from ..core.calls import listed
 from ..core.errors import SubagentError
 from ..results.types import Landing
 from ..store.paths import Home
+from ..worktrees.merging import merge
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Landed, WorktreeState
 from ..worktrees.taken import landed_in, note_landing
 from .branch import Branch
 from .children import await_completion, send_back
 from .fix import Children
-from .merge import MergedRun, Obstacle, landing_of, merge_run, signed
+from .merge import MergedRun, Obstacle, landing_of, merge_run, signed, stands_on
 from .reviews import Reviews
 from .start import first_commit
 from .trial import Failure, Trial
 
-_FIXES = 2
+FIXES = 2
 Chain = Sequence[WorktreeRun]
 
 
@@ -53,12 +54,13 @@ class Queue:
         *,
         may_fix: bool,
         size: int,
+        first: str | None = None,
     ) -> None:
         self._children, self._home, self._branch, self._trial = children, home, branch, trial
         self._chains, self._may_fix, self._size = chains, may_fix, size
         self._say, self._tell, self._record = listeners
         self._runs = list({own.tree.handle: own for chain in chains for own in chain}.values())
-        self._first = branch.tip() or first_commit(branch, self._runs)
+        self._first = branch.tip() or first or first_commit(branch, self._runs)
         self._reviews = Reviews(self._runs)
         self._landed: list[MergedRun] = []
         self._done: dict[str, Landing] = {}
@@ -109,12 +111,34 @@ class Queue:
             some[start : start + size] for some in (first, again) for start in range(0, len(some), size)
         ]
         groups.reverse()
+        put_off = Counter[str]()
         while groups:
             group = groups.pop()
             if len(group) > 1:
                 groups += filter(None, reversed(self._land_group(group)))
+            elif put_off[last := group[0][-1].tree.handle] < len(chains) and self._needs_one_of(group[0], groups):
+                put_off[last] += 1
+                groups.insert(0, group)
             else:
                 self._land_alone(group[0])
+
+    def _needs_one_of(self, chain: Chain, groups: Sequence[Sequence[Chain]]) -> bool:
+        """Whether it was fixed on top of a run that is still to come, and would conflict without that."""
+        git, tip = self._branch.git, self._top(self._branch.tip()) if groups else ""
+        for own in self._due(chain) if groups else ():
+            with suppress(SubagentError):
+                stored = own.tree.state()
+                is_on_branch = stored.first_commit or (own.settings and own.settings.order.from_branch)
+                below = (
+                    stands_on(git, stored, tip).keys() - {each.tree.handle for each in chain} if is_on_branch else set()
+                )
+                if below and any(
+                    other.tree.handle in below for group in groups for each in group for other in self._due(each)
+                ):
+                    base, tree = own.tree.work().delta
+                    if merge(git, base, tip, tree).conflicts:
+                        return True
+        return False
 
     def _land_squashed(self, chains: Sequence[Chain]) -> None:
         """The items pass one by one, as if they landed. Only then does the branch move, to one commit for them all."""
@@ -152,6 +176,8 @@ class Queue:
                 self._check_open(chain, due := [own for own in self._due(chain) if own.tree.handle not in steps])
                 for own in due:
                     self._await(own)
+                    if self._needs_one_of([own], [group[place + 1 :]] if group[place + 1 :] else []):
+                        raise Obstacle(own, "it is to land later")
                     step = steps[own.tree.handle] = self._merge(own, tip, chain)
                     tip = step.landing.commit or tip
             except Obstacle:
@@ -213,7 +239,7 @@ class Queue:
 
     def _land_chain(self, chain: Chain) -> None:
         """The commits are checked, and then the branch moves once."""
-        fixes = dict.fromkeys((own.tree.handle for own in chain), _FIXES if self._may_fix else 0)
+        fixes = dict.fromkeys((own.tree.handle for own in chain), FIXES if self._may_fix else 0)
         passed: set[tuple[str, str]] = set()
         while True:
             for own in chain:

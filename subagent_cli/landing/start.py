@@ -22,9 +22,11 @@ def first_commit(branch: Branch, runs: Sequence[WorktreeRun]) -> str | None:
 
     for own in runs:
         if state := (tree := own.tree).read():
-            heads.add(commit := state.origin.commit)
-            made = own.settings and own.settings.in_worktree
-            if made and made.follows_branch and made.repository_branch and not state.first_commit:
+            made, commit = own.settings and own.settings.in_worktree, state.first_commit or state.origin.commit
+            if own.settings and own.settings.order.from_branch and made and made.snapshot:
+                commit = made.snapshot.commit  # Its plan's branch had other runs' work by then.
+            heads.add(commit)
+            if made and made.follows_branch and made.repository_branch:
                 rewritten[commit] = rewritten.get(commit) or successor(made.repository_branch, commit)
             if (childs := tree.head()) and (theirs := users(tree.git.folder)):
                 heads.update(git("merge-base", childs, theirs, ok=(0, 1, 128)).split())

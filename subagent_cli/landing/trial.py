@@ -99,15 +99,20 @@ class Trial:
             self._supply([*earlier, *steps])
             return self._try_checks(steps, checks) or self._try_hooks(steps)
 
-    def judge(self, storage: Storage, commit: str) -> str | None:
-        """Run the plan's check on a commit that the user's repository has. Returns its failure, if any."""
+    def judge_once(self, storage: Storage, commit: str, below: str) -> None:
+        """For a commit that is no run's, so that the next run is not blamed for it."""
+        if self._plan and self._plan.verdicts.failure(tree_of(self._git, commit)) is None:
+            self.judge(storage, commit, below)
+
+    def judge(self, storage: Storage, commit: str, below: str) -> str | None:
+        """Run the plan's check on a commit. The user's repository has the one `below`. Returns the failure, if any."""
         assert self._plan
         self._who, check, tree = (
             self._branch,
             Check(self._plan.verdicts.check, self._here(), None),
             tree_of(self._git, commit),
         )
-        with self._scratch.holding(storage, commit, commit):
+        with self._scratch.holding(storage, commit, below):
             self._supply([])
             self._try_checks([], [])
             failure = finished(self._attempt(check, tree, ()))

@@ -5,6 +5,7 @@ import os
 from datetime import UTC, datetime
 
 from ..core.errors import InputError
+from ..store.files import storing, sync
 from ..system.caller import Caller
 from .transcript import Line, Transcript, role_of, tool_calls
 
@@ -49,6 +50,21 @@ def fork_parent(caller: Caller, cwd: str) -> list[bytes]:
     }
     header = {**header, "id": str(uuid.uuid4()), "timestamp": now, "cwd": cwd, "parentSession": path}
     return [json.dumps(entry).encode() + b"\n" for entry in (header, *branch, handover)]
+
+
+def start_afresh(path: str, id: str, kept: int) -> int:
+    """Have Pi go on from the first `kept` lines, as if nothing had come after them. Returns the length of the file.
+
+    Pi follows a conversation back from its last entry, so one more entry with another parent is enough.
+    """
+    entries = list((transcript := Transcript(path)).entries())
+    if len(entries) > 1 and entries[-1][1].get("id") != id:
+        parent = next((entry.get("id") for number, entry in entries[1:] if number == kept), None)
+        mark = {"type": "custom", "id": id, "parentId": parent, "timestamp": _now(), "customType": "subagent-fresh"}
+        with storing(path), open(path, "ab") as file:
+            file.write(json.dumps(mark).encode() + b"\n")
+        sync(path)
+    return transcript.length()
 
 
 def empty_conversation(cwd: str) -> list[bytes]:

@@ -17,9 +17,14 @@ def can_write(tools: Sequence[str] | None) -> bool:
 
 
 def may_review(settings: Settings) -> bool:
-    """Whether it cannot write, or its answer is judged. Such a run reviews those that it builds on."""
+    """Whether it cannot write, or its answer is judged. Such a run need change nothing."""
     rules = settings.verification
     return not can_write(settings.access.tools) or rules.schema is not None or "SUBAGENT_ANSWER" in (rules.check or "")
+
+
+def is_review(settings: Settings) -> bool:
+    """Whether it would hold back the runs that it builds on."""
+    return may_review(settings) and not settings.verification.is_survey
 
 
 def guarded_tools(settings: Settings) -> list[str]:

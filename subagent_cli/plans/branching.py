@@ -104,7 +104,9 @@ def judge_start(caller: Caller, plan: StoredPlan, tasks: Sequence[Settings], say
             return verdicts.failure(tree_of(git, tip))
         with using(scratch, plan.branch, say):
             check = PlansCheck(verdicts, lenders(caller, storage.git, plan))
-            return Trial(scratch, storage.git, plan.branch, tasks, plan.check, None, say, check).judge(storage, tip)
+            return Trial(scratch, storage.git, plan.branch, tasks, plan.check, None, say, check).judge(
+                storage, tip, tip
+            )
     finally:
         storage.forget(name)
 

@@ -1,144 +1,44 @@
-"""Checking a whole plan before anything is started."""
+"""The problems that a plan can have beyond its form."""
 
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ..core import order
 from ..core.errors import InputError
-from ..core.landing import before_reviews
 from ..core.settings import Order, Settings
-from ..core.shards import Shard, members, read_shard
-from ..pi.tools import may_review
-from ..request.idempotency import by_key, modelless_digest, request_digest
+from ..request.config import load_config
+from ..request.idempotency import modelless_digest, request_digest
 from ..request.models import with_model
 from ..request.options import read_options
-from ..request.resolve import Resolver
+from ..request.sandbox_options import check_plans_paths
 from ..request.schemas import is_same_schema, load_schema
 from ..session.claims import rivals
-from ..session.family import check_reach
-from ..store.locks import is_held
-from ..store.paths import SHARED_SESSION, RunFolder, SessionFolder
-from ..store.plans import StoredPlan
-from ..store.settings import load_settings
+from ..store.journal import Journal
+from ..store.paths import RunFolder, SessionFolder
 from ..system.caller import Caller
 from ..system.claims import Claim
-from .branching import branch_problems, with_branch
-from .finding import asks_the_same, plan_for
-from .reading import Task, read_plan, tasks_of
+from .finding import asks_the_same
+from .reading import Written
+from .tasks import Task
 
 _SHOWN = 3
 
 
-class PlannedTask(NamedTuple):
-    """A task, with the run that an earlier start of the plan made for it."""
-
-    task: Task
-    run: RunFolder | None
-    settings: Settings
-    awaits_landing: bool = False
-
-
-class Plan(NamedTuple):
-    """Each step comes after those that it waits for. `caller` acts for the plan's session."""
-
-    caller: Caller
-    stored: StoredPlan
-    steps: list[PlannedTask]
-    budget: float | None
-    resolver: Resolver
-    replaced: Sequence[RunFolder]
-    """Runs that a killed `batch` had replaced, and not yet removed."""
-
-
-def check_plan(caller: Caller, path: str, part: str | None, warn: Callable[[str], None], *, is_named: bool) -> Plan:
-    """The whole plan, or one shard of it. Raises one error with every problem."""
-    shard, written = Shard() if part is None else read_shard(part), read_plan(caller, path)
-    stored = plan_for(caller, written, f"{shard.number}/{shard.of}" if shard.of > 1 else "", is_named=is_named)
-    caller, found = caller._replace(session=stored.session), list(written.problems)
-    folder = caller.home.session(stored.session)
+def list_problems(caller: Caller, written: Written) -> Iterator[str]:
+    """Where all is sandboxed, a list is held to the same bounds as an attached file."""
+    sources = (table["for_each"] for table in written.tables if isinstance(table.get("for_each"), dict))
+    lists = [os.path.join(written.folder, caller.expand(each["from_file"])) for each in sources if "from_file" in each]
     try:
-        stored = with_branch(caller, stored, written, warn)._replace(check=written.check)
+        if lists and load_config(caller).always:
+            check_plans_paths(caller, written.path, lists)
     except InputError as error:
-        found.append(f"branch: {error}")
-    if written.budget and stored.session == SHARED_SESSION and not is_named:
-        found.append(
-            "budget: this plan was begun in the session `shell`, which all terminals share; give --session shell"
-        )
-    keyed = by_key(folder)
-    keys = {key: newest for key, (newest, *_) in keyed.items()}
-    items = {key: settings.item for key, (_, settings) in keys.items() if settings.item is not None}
-    tasks, more = tasks_of(caller, written, stored, items, warn)
-    after, tables = {task.name: task.after for task in tasks}, {task.name: task.table for task in tasks}
-    cycles = list(order.cycles(after))
-    problems = list(_order_problems(tasks, cycles))
-    after |= {name: [] for cycle in cycles for name in cycle}
-    if shard.of > 1:
-        tasks = _own_share(shard, tasks, after, warn)
-        after = {task.name: after[task.name] for task in tasks}
-    resolver, steps = Resolver(caller, folder.home, stored), {}
-    for task in tasks:
-        try:
-            steps[task.name] = _step(caller, resolver, stored, task, keys.get(task.options["idempotency_key"]))
-        except InputError as error:
-            problems.append((task.name, str(error)))
-    settings = {name: step.settings for name, step in steps.items()}
-    started = {name: step.run.handle for name, step in steps.items() if step.run}
-    new = {name: each for name, each in settings.items() if name not in started}
-    problems += _build_problems(tasks, settings)
-    problems += branch_problems(caller, stored, settings)
-    problems += _claim_problems(caller, folder, new, after, started, tables)
-    found += [*more, *_in_short(problems, tables)]
-    needed = max(len(tasks), len(new) + sum(is_held(run.worker_lock) for run in folder.runs()))
-    if needed > (most := resolver.config.per_session):
-        found.append(f"the plan would make {needed} live runs in this session, but limits.per_session is {most}")
-    if found:
-        raise InputError("\n  ".join([f"nothing was started, since {path} has problems:", *found]))
-    early = before_reviews([task.name for task in tasks if task.build_on and may_review(settings[task.name])], after)
-    ordered = [
-        steps[name]._replace(awaits_landing=bool(stored.branch) and name not in early) for name in order.in_order(after)
-    ]
-    stored = stored._replace(tasks={step.task.options["idempotency_key"]: step.task.name for step in ordered})
-    replaced = [run for _, *older in keyed.values() for run, _ in older]
-    return Plan(caller, stored, ordered, written.budget and written.budget / shard.of, resolver, replaced)
+        yield str(error)
 
 
-def _own_share(shard: Shard, tasks: list[Task], after: order.Graph, warn: Callable[[str], None]) -> list[Task]:
-    own = members(shard, after, tables := {task.name: task.table for task in tasks})
-    tasks = [task for task in tasks if task.name in own]
-    linked = {name for task in tasks for name in task.after} | {task.name for task in tasks if task.after}
-    for table, count in Counter(tables[name] for name in linked).items():
-        if count > 1:
-            warn(f"task {table}: all its {count} items fall to this shard, since `after` or `build_on` links them")
-    return tasks
-
-
-def _step(
-    caller: Caller, resolver: Resolver, plan: StoredPlan, task: Task, earlier: tuple[RunFolder, Settings] | None
-) -> PlannedTask:
-    if not earlier:
-        return PlannedTask(task, None, resolver.prepare(task.prompts, task.options).settings)
-    check_reach(caller, run := earlier[0])
-    settings = load_settings(run)
-    if not plan.was_moved:
-        _check_unchanged(caller, task, run, settings)
-    elif not asks_the_same(run, task.prompts):  # The digest of a request holds its old paths.
-        raise _changed(run)
-    if settings.worktree and plan.was_moved and not os.path.exists(settings.in_worktree.repository):
-        settings = settings._replace(worktree=settings.worktree._replace(repository=plan.root))
-    return PlannedTask(task, run, settings)
-
-
-def _changed(run: RunFolder) -> InputError:
-    return InputError(
-        f"it, or its folder, has changed since it ran as {run.handle}. To run it again, rename the task; "
-        f"to continue {run.handle}, undo the change and use `subagent send` or `subagent resume --model`"
-    )
-
-
-def _in_short(problems: list[tuple[str, str]], tables: dict[str, str]) -> Iterator[str]:
+def in_short(problems: list[tuple[str, str]], tables: dict[str, str]) -> Iterator[str]:
     """A mistake in a `for_each` is one in each of its items, and a few of those show it."""
     shown, passed = defaultdict[str, set[str]](set), Counter[str]()
     for name, problem in dict.fromkeys(problems):
@@ -151,16 +51,45 @@ def _in_short(problems: list[tuple[str, str]], tables: dict[str, str]) -> Iterat
     yield from (f"task {table}: its other items have {count} more" for table, count in passed.items())
 
 
-def _check_unchanged(caller: Caller, task: Task, run: RunFolder, settings: Settings) -> None:
-    options = read_options("spawn", task.options)
-    request = (task.prompts, caller.folder(options.get("cwd")), task.options)
-    stored = settings.verification.schema
-    same_schema = "schema" not in options or is_same_schema(load_schema(caller, options["schema"]), stored)
-    assert settings.key
-    if same_schema and settings.key.request == request_digest(*request):
-        return
-    if not same_schema or settings.key.modelless != modelless_digest(*request):
-        raise _changed(run)
+def is_edited(caller: Caller, task: Task, run: RunFolder, settings: Settings, *, was_moved: bool) -> bool:
+    """Whether the task has changed, and can start afresh. Raises if it has changed and cannot."""
+    state, has_worker = Journal(run).snapshot()
+    has_got_nowhere = (state.has_ended or not has_worker) and (not state.has_completed or state.is_left_out)
+    if was_moved:  # The digest of a request holds its old paths.
+        is_same, only_prompt = asks_the_same(run, task.prompts), True
+    else:
+        options = read_options("spawn", task.options)
+        cwd, stored, key = caller.folder(options.get("cwd")), settings.verification.schema, settings.key
+        same_schema = "schema" not in options or is_same_schema(load_schema(caller, options["schema"]), stored)
+        assert key
+        is_same = same_schema and key.request == request_digest(task.prompts, cwd, task.options)
+        if (
+            not is_same
+            and same_schema
+            and state.has_begun
+            and key.modelless == modelless_digest(task.prompts, cwd, task.options)
+        ):
+            _check_model(run, settings, options)
+            return False
+        has_other_prompt = not asks_the_same(run, task.prompts)  # All that an earlier release's run can tell.
+        only_prompt = same_schema and (
+            key.promptless == request_digest((), cwd, task.options) if key.promptless else has_other_prompt
+        )
+    if is_same or not state.has_begun or (only_prompt and has_got_nowhere):
+        return not is_same
+    if only_prompt:
+        now = "has completed" if state.has_completed else "is under way"
+        raise InputError(
+            f"its prompt has changed since it ran as {run.handle}, which {now}. "
+            f"To run it again, rename the task; to tell {run.handle} more, undo the change and use `subagent send`"
+        )
+    raise InputError(
+        f"it, or its folder, has changed since it ran as {run.handle}. To run it again, rename the task; "
+        f"to continue {run.handle}, undo the change and use `subagent send` or `subagent resume --model`"
+    )
+
+
+def _check_model(run: RunFolder, settings: Settings, options: Mapping[str, Any]) -> None:
     model = {name: options[name] for name in ("provider", "model", "thinking") if name in options}
     wanted = with_model(settings.models, model.get("provider"), model.get("model"), model.get("thinking"))
     names = (settings.models.name, *(choice.model for choice in settings.models.choices[:1]))
@@ -169,7 +98,7 @@ def _check_unchanged(caller: Caller, task: Task, run: RunFolder, settings: Setti
         raise InputError(f"the task's model has changed since it ran; first run `subagent resume {run.handle} {flags}`")
 
 
-def _build_problems(tasks: list[Task], settings: dict[str, Settings]) -> Iterator[tuple[str, str]]:
+def build_problems(tasks: list[Task], settings: dict[str, Settings]) -> Iterator[tuple[str, str]]:
     for task in (each for each in tasks if each.name in settings):
         if task.squash and not settings[task.name].worktree:
             yield task.name, "squash: only runs with a worktree become commits; give the plan a `branch`"
@@ -182,17 +111,17 @@ def _build_problems(tasks: list[Task], settings: dict[str, Settings]) -> Iterato
                 break
 
 
-def _order_problems(tasks: list[Task], cycles: list[list[str]]) -> Iterator[tuple[str, str]]:
+def order_problems(tasks: list[Task], cycles: list[list[str]]) -> Iterator[tuple[str, str]]:
     names, keys = Counter(task.name for task in tasks), Counter(task.options["idempotency_key"] for task in tasks)
     yield from ((cycle[0], f"after: the task waits for itself, in a cycle of {', '.join(cycle)}") for cycle in cycles)
     for task in tasks:
-        if task.item is not None and names[task.name] > 1:
+        if task.name != task.table and names[task.name] > 1:
             yield task.name, "another task has this item's name"
         elif keys[task.options["idempotency_key"]] > names[task.name]:
             yield task.name, "idempotency_key: another task has the same key"
 
 
-def _claim_problems(
+def claim_problems(
     caller: Caller,
     folder: SessionFolder,
     new: dict[str, Settings],

@@ -44,7 +44,7 @@ def plan_for(caller: Caller, written: Written, shard: str, *, is_named: bool) ->
 
 
 def asks_the_same(run: RunFolder, prompts: Sequence[str]) -> bool:
-    return task_of(record.event for record in Journal(run).records()).startswith("\n\n".join(prompts))
+    return task_of(record.event for record in Journal(run).records()).text.startswith("\n\n".join(prompts))
 
 
 def _started(caller: Caller, stored: Sequence[StoredPlan], written: Written) -> Iterator[tuple[StoredPlan, _Runs]]:

@@ -1,60 +1,131 @@
 """`for_each`: finding a task's items, and putting one into its name, prompts, files and claims."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.values import NAME_LIMIT, check_text, digest_of
+from ..store.files import read_text
 from ..system.checkout import unignored
+from ..system.claims import Claim, check_patterns
 from ..system.git import Git, GitError, root_of
 
 MARK = "{item}"
+KEYS = ("for_each", "exclude", "max_items", "squash", "items")
+"""The keys of a table that are about its items, and are no options of a run."""
 _FILLED = ("prompt", "goal", "files", "only_write", "protect")
 _TOLD = ("prompt", "goal", "files")
 _COMMANDS = ("check", "setup")
-_TASK_KEPT = 24
+_TASK_KEPT, _MOST_GLOBS = 24, 1000
+_BULLET = re.compile(r"([-*+•]|\d+[.)])\s+(\[(?P<tick>[ xX])\]\s+)?")
+_LIST = re.compile(r"(?i)[^*?\[{]*\.(txt|list|lst|csv|tsv)")
+_FORMS = 'should be a glob, a list such as ["a", "b"], { from_file = "items.txt" } or { from_task = "survey" }'
+
+
+class Item(NamedTuple):
+    text: str
+    label: str
+    """What its run is named after."""
 
 
 def check_form(written: object) -> object:
-    if not all(isinstance(each, str) for each in (written if isinstance(written, list) else [written])):
-        raise ValueError('should be a glob, or a list of texts such as ["a", "b"]')
-    return written
+    if isinstance(written, list) and all(isinstance(each, str) or type(each) is int for each in written):
+        return [*map(str, written)]
+    if isinstance(written, dict) and [*written] in (["from_file"], ["from_task"]):
+        if all(isinstance(each, str) and each for each in written.values()):
+            return written
+    elif isinstance(written, str):
+        return written
+    raise ValueError(_FORMS)
 
 
-def find_items(git: Git, written: str | list[str], base: str | None, earlier: Iterable[str]) -> list[str]:
+def find_items(
+    git: Git, written: str | list[str], base: str | None, earlier: Sequence[str], tasks: Container[str]
+) -> list[str]:
     """A list as it is, or what a glob matches in git's folder. An `earlier` item counts even if its file is gone."""
     if not isinstance(written, str):
         if not written:
             raise InputError("for_each: the list is empty")
         return list(dict.fromkeys(check_text(each, "for_each: an item") for each in written))
     pattern = os.path.normpath(check_text(written, "for_each"))
+    if _LIST.fullmatch(pattern) and pattern not in earlier:
+        raise InputError(
+            f"for_each: that would be one task, for the file {written} itself. For a task for each of its lines, "
+            f"write {{ from_file = {json.dumps(written)} }}; for the one task, write [{json.dumps(written)}]"
+        )
     if os.path.isabs(pattern) or ".." in pattern.split("/"):
         raise InputError(f"for_each: {written!r} leads out of the task's folder; set `cwd`, and start the glob there")
     paths = set(_files(git, base))
     if written.endswith("/"):
         paths = {path[: slash.start()] for path in paths for slash in re.finditer("/", path)}
-    if not (found := sorted(path for path in paths.union(earlier) if _matches(path.split("/"), pattern.split("/")))):
+    globs = [each.split("/") for each in alternatives(pattern)]
+    if found := sorted(path for path in paths.union(earlier) if any(_matches(path.split("/"), each) for each in globs)):
+        return [check_text(path, f"for_each: the name {os.fsencode(path)!r}") for path in found]
+    if written in tasks:
         raise InputError(
-            f"for_each: {written!r} matches nothing in {git.folder} that git does not ignore. "
-            "A glob for folders ends with /, and a list is written as [...]"
+            f"for_each: for the list that this task answers with, write {{ from_task = {json.dumps(written)} }}"
         )
-    return [check_text(path, f"for_each: the name {os.fsencode(path)!r}") for path in found]
+    where = (
+        f"the commit that the tasks start from, in {git.folder}" if base else f"{git.folder} that git does not ignore"
+    )
+    raise InputError(
+        f"for_each: {written!r} matches nothing in {where}. "
+        "A glob for folders ends with /, and a list is written as [...]"
+    )
 
 
-def doubts(written: str | list[str], values: Mapping[str, Any]) -> Iterator[str]:
+def alternatives(pattern: str) -> list[str]:
+    """The pattern itself, and each that its `{a,b}` stands for."""
+    found = [pattern]
+    for each in found:
+        if (group := re.search(r"\{([^{}]*,[^{}]*)\}", each)) and len(found) < _MOST_GLOBS:
+            found += (each[: group.start()] + word + each[group.end() :] for word in group[1].split(","))
+    return found
+
+
+def lines_of(path: str) -> list[str]:
+    """Blank lines and comments are passed over. Of a Markdown list, the marks are dropped, and so are ticked boxes."""
+    if "\0" in (text := read_text(path)):
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
+    lines = [line for line in map(str.strip, text.splitlines()) if line and not re.match(r"#+(\s|$)|```|\x1a$", line)]
+    if all(bullets := [*map(_BULLET.match, lines)]):
+        lines = [each.string[each.end() :] for each in bullets if each and each["tick"] not in ("x", "X")]
+    if not lines:
+        raise InputError(f"for_each: {path} has no item")
+    return list(dict.fromkeys(lines))
+
+
+def without(texts: Sequence[str], patterns: Sequence[str], *, are_folders: bool = False) -> list[str]:
+    """The items that these gitignore patterns do not exclude."""
+    if not patterns:
+        return list(texts)
+    excluded = Claim(
+        "/", check_patterns([each for pattern in patterns for each in alternatives(pattern)], "/", "exclude")
+    )
+    return [
+        text for text in texts if not (excluded.covers(f"/{text}") or (are_folders and excluded.covers(f"/{text}/\n")))
+    ]
+
+
+def doubts(written: object, values: Mapping[str, Any]) -> Iterator[str]:
     """What may be meant, but more likely is not."""
     if not any(MARK in str(values.get(key)) or "SUBAGENT_ITEM" in str(values.get(key)) for key in _TOLD):
         yield f"its prompt has no {MARK}, so every child is given the same task"
-    if not isinstance(written, str) and any("*" in each for each in written):
+    if isinstance(written, list) and any("*" in each for each in written):
         yield "the items of a list are taken as they are written, and not as globs"
+    if isinstance(written, str) and not re.search(r"[*?\[{]|/$", written) and not _LIST.fullmatch(written):
+        yield f"for_each names one file. For a task for each line, write {{ from_file = {json.dumps(written)} }}"
 
 
-def check_marks(values: Mapping[str, Any]) -> None:
+def check_marks(values: Mapping[str, Any], *, are_from_a_model: bool) -> None:
     """A mark that would not be replaced is a mistake, and a thousand runs would make it. `${item}` is the shell's."""
     for key, value in values.items():
+        if are_from_a_model and key in ("files", "protect") and MARK in str(value):
+            raise InputError(f"{key}: a model's entry cannot choose that; name {MARK} in the prompt")
         if key not in _FILLED and re.search(r"(?<!\$)\{item\}", str(value)):
             advice = '; write "$SUBAGENT_ITEM"' if key in _COMMANDS else ""
             raise InputError(f"{key}: {MARK} is replaced only in {', '.join(_FILLED)}{advice}")

@@ -1,24 +1,22 @@
 """Reading a plan: a TOML file of tasks, whose keys are the options of `spawn`."""
 
+import json
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, ValidationError, create_model
 
-from ..core.calls import listed
-from ..core.commits import from_task
 from ..core.errors import InputError
 from ..core.values import check_text, dollars, several
 from ..pi.command import PACKAGE_SOURCES
 from ..request.options import OPTIONS
-from ..store.plans import StoredPlan
+from ..store.files import check_depth
 from ..store.validation import Duration, DurationOrOff, Strict, Text, problems, read_toml
-from ..system.caller import Caller
-from ..system.git import Git
+from ..system.caller import Caller, FilePath
 from . import items
 
 _Texts = Annotated[list[str], BeforeValidator(several)]
@@ -28,39 +26,54 @@ _TYPES |= {
     "whole": int,
     "duration": Duration,
     "limit": DurationOrOff,
-    "items": Annotated[str | list[str], BeforeValidator(items.check_form)],
+    "count": Annotated[int, Field(gt=0)],
+    "items": Annotated[Any, BeforeValidator(items.check_form)],
 }
 _SPELLINGS = {"file": "files", "extension": "extensions"}
 _KEYS: dict[str, str] = {name: option.kind.written for name, option in OPTIONS.items() if name != "notify"}
-_KEYS |= {"prompt": "texts", "no_notify": "switch", "for_each": "items", "squash": "switch"}
+_KEYS |= {
+    "prompt": "texts",
+    "no_notify": "switch",
+    "for_each": "items",
+    "squash": "switch",
+    "exclude": "texts",
+    "max_items": "count",
+}
 
 # Whether a value makes sense is for `spawn` to say. Keys are aliases, since pydantic has its own use for `schema`.
 _FIELDS: dict[str, Any] = {f"key_{name}": (_TYPES[kind], Field(None, alias=name)) for name, kind in _KEYS.items()}
 _Options = create_model("_Options", __base__=Strict, **_FIELDS)
 
 
-class Task(NamedTuple):
-    name: str
-    prompts: list[str]
-    after: list[str]
-    """The names of all that it waits for, those that it builds on included."""
-    options: dict[str, Any]
-    table: str
-    """The name in the plan, which all the items of a `for_each` share."""
-    item: str | None = None
-    squash: str | None = None
-    """The subject of the one commit that the items are to become."""
+Source = FilePath | Mapping[str, Any]
+"""A plan's file, or what that would hold."""
+_FROM_MARKDOWN = """\
+{path} is Markdown, and a plan is TOML. To make a task of each of its open points, start a plan such as this:
 
-    @property
-    def build_on(self) -> list[str]:
-        return list(self.options.get("build_on", ()))
+  branch = "pr/checklist"
+
+  [[task]]
+  name = "survey"
+  role = "explore"
+  prompt = "List the unchecked boxes of this file"
+  file = {quoted}
+
+  [[task]]
+  name = "box"
+  for_each = {{ from_task = "survey" }}
+  prompt = "{{item}}"
+
+The recipe "From a Markdown checklist to a branch" in docs/guides/recipes.md says more."""
 
 
 class Written(NamedTuple):
     """A plan's file, as far as it can be read. Each table has the defaults laid under it."""
 
     path: str
-    """Its real path."""
+    """Its real path. A plan that has no file is known as `-` in the caller's folder."""
+    name: str
+    """As the user has written it."""
+    cwd: str
     folder: str
     """The folder from which its paths start."""
     tables: Sequence[dict[str, Any]]
@@ -76,18 +89,39 @@ class Written(NamedTuple):
     def first_folder(self, caller: Caller) -> str:
         """Where its first task works."""
         with suppress(InputError, LookupError):
-            return caller.folder(_located(caller, self.tables[0], self.folder).get("cwd"))
+            return caller.folder(located(caller, self.tables[0], self.folder).get("cwd"))
         return caller.folder()
 
 
-def read_plan(caller: Caller, path: str) -> Written:
-    plan, found = read_toml(caller.reach(path)), list[str]()
-    folder, real = os.path.dirname(os.path.normpath(caller.absolute(path))), os.path.realpath(caller.absolute(path))
+def path_of(caller: Caller, source: Source) -> str:
+    return f"{caller.folder()}/-" if isinstance(source, Mapping) else os.path.realpath(caller.absolute(source))
+
+
+def _contents(caller: Caller, source: Source) -> dict[str, Any]:
+    if isinstance(source, Mapping):
+        check_depth(source := dict(source), "the plan")
+        try:
+            return dict(json.loads(json.dumps(source, default=os.fspath)))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"a plan holds only text, numbers, paths, lists and dicts: {error}") from None
+    if (path := os.fspath(source)).lower().endswith((".md", ".markdown")):
+        raise InputError(_FROM_MARKDOWN.format(path=path, quoted=json.dumps(path)))
+    return read_toml(caller.reach(path))
+
+
+def read_plan(caller: Caller, source: Source) -> Written:
+    plan, found, path = (
+        _contents(caller, source),
+        list[str](),
+        "-" if isinstance(source, Mapping) else os.fspath(source),
+    )
+    folder = os.path.dirname(os.path.normpath(caller.absolute(path)))
+    where = (path_of(caller, source), "the plan" if path == "-" else path, caller.folder(), folder)
     defaults, tables = plan.pop("defaults", {}), plan.pop("task", [])
     top = _top_of(plan, found)
     if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in [defaults, *tables])):
         return Written(
-            real, folder, [], [*found, "a plan needs at least one [[task]] table, and may have one [defaults] table"]
+            *where, [], [*found, "a plan needs at least one [[task]] table, and may have one [defaults] table"]
         )
     shared, read = _checked(defaults, "defaults", found), []
     for number, table in enumerate(tables, 1):
@@ -97,11 +131,15 @@ def read_plan(caller: Caller, path: str) -> Written:
             if "name" not in table:
                 found.append(f"task {name}: name: is required")
         read.append(values := shared | _checked(table, f"task {name}", found) | {"name": name})
-        if table.get("squash") is True and "for_each" not in values and "for_each" not in table:
-            found.append(f"task {name}: squash: only a task with `for_each` has more than one commit")
+        if "for_each" not in values and "for_each" not in table:
+            found += (
+                f"task {name}: {key}: that is only for a task with `for_each`"
+                for key in ("squash", "exclude", "max_items")
+                if table.get(key)
+            )
     names = Counter(table["name"] for table in read)
     found += (f"task {name}: {count} tasks have this name" for name, count in names.items() if count > 1)
-    return Written(real, folder, read, found, **top)
+    return Written(*where, read, found, **top)
 
 
 def _top_of(plan: Mapping[str, Any], found: list[str]) -> dict[str, Any]:
@@ -127,69 +165,6 @@ def _top_of(plan: Mapping[str, Any], found: list[str]) -> dict[str, Any]:
     return values
 
 
-def tasks_of(
-    caller: Caller, written: Written, plan: StoredPlan, earlier: Mapping[str, str], warn: Callable[[str], None]
-) -> tuple[list[Task], list[str]]:
-    """Its tasks, with one for each item, and their problems. `earlier` has the item of each run, by its key."""
-    tasks, found = list[Task](), list[str]()
-    for table in written.tables:
-        values = {"idempotency_key": f"plan:{plan.id}:{table['name']}", **table}
-        try:
-            tasks += _tasks(caller, values, written.folder, plan.start or values.get("base"), earlier, warn)
-        except InputError as error:
-            found.append(f"task {table['name']}: {error}")
-    return _ordered(tasks, {table["name"] for table in written.tables}, found), found
-
-
-def _tasks(
-    caller: Caller,
-    values: dict[str, Any],
-    folder: str,
-    base: str | None,
-    earlier: Mapping[str, str],
-    warn: Callable[[str], None],
-) -> list[Task]:
-    """One, or one for each item."""
-    name, written, squashes = values["name"], values.pop("for_each", None), values.pop("squash", False)
-    located = _located(caller, values, folder)
-    located["notify"] = not located.pop("no_notify", False)
-    if written is None:
-        return [Task(name, located.pop("prompt", []), located.pop("after", []), located, name)]
-    items.check_marks(values)
-    cwd, tasks = caller.folder(located.get("cwd")), []
-    if "files" in values:  # An item is a path from the task's folder.
-        starts = ((cwd if items.MARK in each else folder, caller.expand(each)) for each in values["files"])
-        located["files"] = [os.path.join(*each) for each in starts]
-    for doubt in items.doubts(written, values):
-        warn(f"task {name}: {doubt}")
-    for_all = "\n".join(values.get("prompt", ())).replace(items.MARK, listed(several(written), 3))
-    squash = from_task(for_all, name).subject if squashes else None
-    known = (item for key, item in earlier.items() if key == f"{values['idempotency_key']}:{item}")
-    for item in items.find_items(Git(cwd, caller.env), written, base, known):
-        own = located | items.with_item(located, item)
-        own |= {"name": items.name_for(name, item), "idempotency_key": f"{own['idempotency_key']}:{item}"}
-        tasks.append(Task(own["name"], own.pop("prompt", []), own.pop("after", []), own, name, item, squash))
-    return tasks
-
-
-def _ordered(tasks: list[Task], tables: Container[str], found: list[str]) -> list[Task]:
-    """To wait for a `for_each` is to wait for all of its items."""
-    runs = defaultdict[str, list[str]](list, {task.name: [task.name] for task in tasks})
-    for task in (each for each in tasks if each.item is not None):
-        runs[task.table].append(task.name)
-    wrong = ((task.table, name) for task in tasks for name in (*task.build_on, *task.after) if name not in runs)
-    for table, name in dict.fromkeys(wrong):
-        if name not in tables:
-            found.append(f"task {table}: after: no task is named {name}")
-
-    def each_run(names: list[str]) -> list[str]:
-        return list(dict.fromkeys(run for name in names for run in runs.get(name, ())))
-
-    for task in (each for each in tasks if each.build_on):
-        task.options["build_on"] = each_run(task.build_on) or task.build_on
-    return [task._replace(after=each_run([*task.build_on, *task.after])) for task in tasks]
-
-
 def _checked(table: dict[str, Any], where: str, found: list[str]) -> dict[str, Any]:
     """The keys that are right. What is wrong with the others is added to `found`."""
     values = {_SPELLINGS.get(key, key.replace("-", "_")): value for key, value in table.items()}
@@ -206,7 +181,7 @@ def _checked(table: dict[str, Any], where: str, found: list[str]) -> dict[str, A
         return _checked({key: value for key, value in values.items() if key not in wrong}, where, found)
 
 
-def _located(caller: Caller, values: dict[str, Any], folder: str) -> dict[str, Any]:
+def located(caller: Caller, values: dict[str, Any], folder: str) -> dict[str, Any]:
     def locate(path: str) -> str:
         return path if path.startswith(PACKAGE_SOURCES) else os.path.join(folder, caller.expand(path))
 

@@ -18,7 +18,9 @@ from .options import OPTIONS
 def key_of(text: str, prompts: Sequence[str], content: Content, cwd: str, given: Mapping[str, object]) -> Key:
     if not text:
         raise InputError("--idempotency-key is empty")
-    return Key(text, request_digest(prompts, cwd, given), _digest(content), modelless_digest(prompts, cwd, given))
+    of_content = _digest([content.text, content.images])
+    modelless, promptless = modelless_digest(prompts, cwd, given), request_digest((), cwd, given)
+    return Key(text, request_digest(prompts, cwd, given), of_content, modelless, promptless)
 
 
 def request_digest(prompts: Sequence[str], cwd: str, given: Mapping[str, object]) -> str:

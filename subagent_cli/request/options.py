@@ -179,6 +179,7 @@ class _Worktrees(TypedDict, total=False):
     build_on: Annotated[_Runs, Option(RUNS, "Wait for that run, and start from its code.", digest="never")]
     only_write: Annotated[_Texts, Option(TEXTS("GLOB"), "Let it edit only these paths.")]
     after: Annotated[_Runs, Option(RUNS, "Wait for that run, and read its answer.", digest="never")]
+    allow_failed: Annotated[_Switch, Option(SWITCH, "Start even if one of those runs fails.", digest="never")]
     idempotency_key: Annotated[_Text, Option(TEXT("KEY"), "If a run with this key exists, print it and start none.")]
 
 

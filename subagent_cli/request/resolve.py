@@ -71,6 +71,8 @@ class Resolver:
         given: Mapping[str, Any],
         after: Sequence[RunFolder] = (),
         build_on: Sequence[RunFolder] = (),
+        *,
+        is_survey: bool = False,
     ) -> Resolved:
         """`after` and `build_on` are the runs that those options name. In the check of a plan there are none yet."""
         caller, flags = self._caller, read_options("spawn", given)
@@ -91,7 +93,9 @@ class Resolver:
         review = values.pop("review", None)
         values["lineage"] = lineage(worktree and worktree.repository, build_on)
 
-        settings = self._with_plans_check(Settings.of(values))
+        if flags.get("allow_failed") and not (after or build_on or self._plan):
+            raise InputError("--allow-failed needs --after or --build-on")
+        settings = self._with_plans_check(Settings.of(values | {"is_survey": is_survey}))
         settings = settings._replace(models=self._models(settings.models, flags, role))
         settings = within(parent, settings) if parent else settings
         if review:
@@ -129,6 +133,7 @@ class Resolver:
         if (
             not (plan and plan.check)
             or rules.check
+            or rules.is_survey
             or not can_write(settings.access.tools)
             or (plan.branch and not settings.worktree)
         ):

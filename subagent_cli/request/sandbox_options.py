@@ -98,6 +98,13 @@ def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = (
         raise InputError(f"{why_always(caller)}, so a model cannot give a child {'; '.join(more)}. Ask the person.")
 
 
+def check_plans_paths(caller: Caller, plan: str, given: Sequence[FilePath]) -> None:
+    if caller.is_model:
+        check_own(caller, given)
+    else:
+        _check_plan(caller, plan, given, ())
+
+
 def _check_plan(caller: Caller, plan: str, given: Sequence[FilePath], more: Sequence[str]) -> None:
     """A child may have written the plan. It could not have in the home folder, and so one there may name all of it."""
     folders = [os.path.dirname(plan)]

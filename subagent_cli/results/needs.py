@@ -15,6 +15,8 @@ from .types import Need, Row, Status
 NEEDS = {
     "checked_out": ("The branch is checked out", ""),
     "broken_check": ("The branch fails its check, through no task's fault", ""),
+    "conflicts": ("The branch conflicts with yours", ""),
+    "half_rebuilt": ("A rebuild of the branch has not got to its end", "subagent land --all SESSION BRANCH MORE"),
     "question": ("A question", 'subagent send RUN "ANSWER"'),
     "approval": ("A call to approve or deny", "subagent approve RUN"),
     "dialog": ("A dialog", "subagent attach RUN"),
@@ -33,7 +35,6 @@ NEEDS = {
     "left_out": ("Left out of the branch", "subagent land RUNS BRANCH --fix"),
     "gone": ("Its work is gone", "subagent land RUNS BRANCH --fix"),
     "unlanded": ("Has not landed, and nothing is landing it", "subagent resume --all SESSION"),
-    "unstarted": ("Never started", ""),
     "no_changes": (
         "Said that it was done, and changed nothing",
         'subagent send RUN "No file has changed. Do the task."',
@@ -43,6 +44,8 @@ NEEDS = {
     "stopped": ("Stopped", "subagent resume RUNS"),
     "aborted": ("Aborted", 'subagent send RUN "Go on with the task."'),
     "held_back": ("Held back by another run", "subagent resume RUNS"),
+    "unstarted": ("Never started", ""),
+    "too_many": ("A survey has found more than its task may take", ""),
     "looping": ("Still working, and has been going round in a loop", "subagent logs RUN --tail 10"),
     "quiet": ("Still working, but quiet", "subagent logs RUN --tail 10"),
     "weakened": ("Completed, but changed existing tests or their settings", "subagent diff RUN"),
@@ -78,6 +81,10 @@ class Trouble(NamedTuple):
     branch: str = ""
     command: str = ""
     """In place of the usual one."""
+
+
+def rebuilding(onto: str, session: str, branch: str) -> str:
+    return shlex.join(["subagent", "land", "--all", f"--session={session}", f"--branch={branch}", f"--onto={onto}"])
 
 
 def needs_of(troubles: Iterable[tuple[Row | None, Trouble]], session: str) -> list[Need]:

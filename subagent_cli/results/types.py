@@ -238,6 +238,10 @@ class Branch:
     check: str | None = None
     check_result: Literal["passed", "failed"] | None = None
     failed_at_start: bool = False
+    base: str | None = None
+    """The user's branch that it started from. It is `behind` that, and `conflicts` with it in these files."""
+    behind: int = 0
+    conflicts: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

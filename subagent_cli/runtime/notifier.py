@@ -15,10 +15,11 @@ from ..core.errors import SubagentError
 from ..core.settings import Settings
 from ..core.state import phase
 from ..results.status import status_fields
-from ..session.plans import is_landing
+from ..session.plans import has_work
 from ..store import locks
 from ..store.files import open_private, read_file, replace_file
 from ..store.journal import Journal
+from ..store.plans import plans_of
 from ..system import clock
 from ..system.loop import Loop
 from ..system.processes import APART, MARK
@@ -84,7 +85,7 @@ class Notifier:
                         ending = f"{'left out of' if state.is_left_out else 'landed on'} {state.landing.branch}"
                     counts[now if state.unfinished else ending] += 1
                     marks.append((run.handle, state.activity.last_at, state.landing))
-            if is_landing(session):  # Whoever lands will tell.
+            if any(has_work(session.home, plan) for plan in plans_of(session)):  # Its lander will tell.
                 return
             mark, path = b"%08x" % zlib.crc32(json.dumps(marks).encode()), f"{session.path}/done"
             if not (os.path.exists(path) and read_file(path) == mark):

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from ..core import landing
 from ..core.errors import SubagentError
 from ..core.settings import Settings
-from ..core.state import State
-from ..pi.tools import may_review
+from ..core.state import State, phase
+from ..pi.tools import is_review
 from ..store.journal import Journal
 from ..store.locks import is_held
-from ..store.paths import Home, RunFolder, SessionFolder
-from ..store.plans import StoredPlan, plans_of
+from ..store.paths import Home, RunFolder
+from ..store.plans import StoredPlan, read_plan
 from ..store.roster import roster_of
 from ..system.git import nearest_dot_git
 
@@ -44,24 +44,35 @@ def members_of(home: Home, plan: StoredPlan) -> list[Member]:
 def due(plan: StoredPlan, members: Sequence[Member]) -> list[Member]:
     """The runs to land now."""
     with_worktree = {each.run.handle: each for each in members if plan.branch and each.settings.worktree}
-    candidates = {
-        handle: landing.Candidate(
-            state,
-            settings.order.lineage if may_review(settings) else (),
-            settings.squash,
-            not settings.order.awaits_landing,
+    candidates = {}
+    for handle, (_, settings, state) in with_worktree.items():
+        is_early = plan.unspawned and (settings.squash or not settings.order.awaits_landing)
+        waits = bool(is_early or (settings.key and settings.key.text in plan.under_review))
+        candidates[handle] = landing.Candidate(
+            state, settings.order.lineage if is_review(settings) else (), settings.squash, waits
         )
-        for handle, (_, settings, state) in with_worktree.items()
-    }
-    return [with_worktree[handle] for handle in landing.due(candidates, is_spawned=plan.is_spawned)]
+    return [with_worktree[handle] for handle in landing.due(candidates)]
 
 
-def is_landing(session: SessionFolder) -> bool:
-    """Whether a plan of the session is landing a run, or is about to."""
-    home = session.home
-    return any(
-        due(plan, members_of(home, plan)) or is_held(plan.lock(home)) for plan in plans_of(session) if plan.branch
-    )
+def surveys_mark(plan: StoredPlan, members: Sequence[Member]) -> str:
+    """This differs whenever a survey that tasks wait for has ended anew. One that is stopped starts nothing."""
+    surveys = (each for each in members if each.settings.key and each.settings.key.text in plan.surveys)
+    ended = (each for each in surveys if each.state.has_ended and phase(each.state, has_worker=False) != "stopped")
+    return " ".join(f"{each.run.handle}:{each.state.turns}" for each in ended)
+
+
+def has_spawning(plan: StoredPlan, members: Sequence[Member]) -> bool:
+    """Whether there may be tasks to spawn now."""
+    is_news = not {*surveys_mark(plan, members).split()} <= {*plan.seen.split()}
+    is_stopped = any(phase(each.state, has_worker=False) == "stopped" for each in members)
+    return is_news or bool(plan.unspawned and not (plan.problem or is_stopped))
+
+
+def has_work(home: Home, plan: StoredPlan) -> bool:
+    """Whether its lander has something to do, or is at work."""
+    plan = read_plan(home, plan.name) or plan
+    members = members_of(home, plan) if plan.goes_on_alone else []
+    return bool(due(plan, members)) or has_spawning(plan, members) or is_held(plan.lock(home))
 
 
 def place_of(folder: str) -> str:

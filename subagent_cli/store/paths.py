@@ -34,6 +34,8 @@ class Home(NamedTuple("Home", [("path", str)])):
     budgets = _Inside("budgets")
     bridges = _Inside("bridges")
     plans = _Inside("plans")
+    aside = _Inside("aside")
+    """What no branch could hold of the worktrees of runs that have started afresh."""
     kept = _Inside("kept")
     """For each worktree that has outlived its run, a link to that run's session."""
 
@@ -132,6 +134,8 @@ class RunFolder(NamedTuple("RunFolder", [("session", SessionFolder), ("handle", 
     """The names of the files in which Pi has kept long output."""
     answer = _Inside("answer")
     """What a check is given as the answer."""
+    answers = _Inside("answers")
+    """Those of the runs that it has waited for, if they are many."""
     patch = _Inside("changes.patch")
     """The start of its worktree's diff at the end of the last turn, for the runs that come after it."""
     disputed_patch = _Inside("disputed.patch")

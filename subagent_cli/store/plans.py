@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..core.errors import StorageError
 from ..core.values import digest_of
 from .codec import FORMAT, decoded, encoded
 from .files import entries, make_folder, read_file, remove, replace_file, storing, sync
@@ -28,8 +29,22 @@ class StoredPlan(NamedTuple):
     tasks: Mapping[str, str] = {}
     """The name of each task, by its key, in the plan's order."""
     has_own_session: bool = False
-    is_spawned: bool = False
-    """Each task has been given a run."""
+    unspawned: Sequence[str] = ()
+    """The keys of the tasks that may not have been given a run yet."""
+    deferred: Sequence[str] = ()
+    """The names of the tasks that are spawned only once some surveys have completed."""
+    surveys: Sequence[str] = ()
+    """The keys of those surveys."""
+    under_review: Sequence[str] = ()
+    """The keys of the tasks that a deferred one is to review."""
+    surveyed: Mapping[str, Sequence[Sequence[str]]] = {}
+    """The items of each survey that has completed, by its name."""
+    counts: Mapping[str, Sequence[int]] = {}
+    """For each task that has its items from a survey: how many there are, and how many it may have."""
+    seen: str = ""
+    """How the surveys stood when their items were last looked for."""
+    problem: str | None = None
+    """Why the deferred tasks could not be spawned then."""
     was_moved: bool = False
     budget: float | None = None
     branch: str | None = None
@@ -44,6 +59,11 @@ class StoredPlan(NamedTuple):
     @property
     def name(self) -> str:
         return digest_of(json.dumps([self.session, self.id, self.shard]))
+
+    @property
+    def goes_on_alone(self) -> bool:
+        """It has more to do when a run ends."""
+        return bool(self.branch or self.deferred or self.unspawned)
 
     @property
     def cwd(self) -> str:
@@ -68,7 +88,22 @@ def save_plan(home: Home, plan: StoredPlan) -> None:
 
 
 def forget_plan(home: Home, plan: StoredPlan) -> None:
-    remove(_path(home, plan.name))
+    for path in (_path(home, plan.name), f"{home.plans}/{plan.name}.source"):
+        remove(path)
+
+
+def save_source(home: Home, plan: StoredPlan, source: Mapping[str, Any]) -> None:
+    """What its file held, for the tasks that are spawned when no command is running."""
+    with storing(path := f"{home.plans}/{plan.name}.source"):
+        make_folder(home.plans)
+        replace_file(path, json.dumps(source).encode(), draft=f"{home.plans}/.{os.urandom(4).hex()}")
+
+
+def read_source(home: Home, plan: StoredPlan) -> dict[str, Any]:
+    try:
+        return dict(json.loads(read_file(path := f"{home.plans}/{plan.name}.source")))
+    except (OSError, ValueError) as error:
+        raise StorageError(f"{path} cannot be read: {error}; run `subagent batch` again") from None
 
 
 def read_plan(home: Home, name: str) -> StoredPlan | None:

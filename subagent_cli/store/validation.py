@@ -33,8 +33,11 @@ class Strict(BaseModel):
 
 
 def read_toml(path: str) -> dict[str, Any]:
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(text: str, path: str) -> dict[str, Any]:
     try:
-        text = read_text(path)
         # A dotted key takes tomllib quadratic time, and a long one stands nowhere but in a hostile file.
         if re.search(_LONG_KEY, text):
             raise too_deep(path)

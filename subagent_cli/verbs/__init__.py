@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import abort, accept, apply, approve, attach, batch, budget, diff, finding, goal, grants, land  # noqa: I001
-    from . import logs, prune, pull_request, rename, report, resume, rm, roles, search, send, spawn, stop, wait
+    from . import abort, accept, apply, approve, attach, batch, budget, diff, finding, fresh, goal, grants  # noqa: I001
+    from . import land, logs, prune, pull_request, rename, report, resume, rm, roles, search, send, spawn, stop, wait
     from . import wait_landing, watch
 
 __all__ = [
-    "abort", "accept", "apply", "approve", "attach", "batch", "budget", "diff", "finding", "goal", "grants", "land",
-    "logs", "prune", "pull_request", "rename", "report", "resume", "rm", "roles", "search", "send", "spawn", "stop",
-    "wait", "wait_landing", "watch",
+    "abort", "accept", "apply", "approve", "attach", "batch", "budget", "diff", "finding", "fresh", "goal", "grants",
+    "land", "logs", "prune", "pull_request", "rename", "report", "resume", "rm", "roles", "search", "send", "spawn",
+    "stop", "wait", "wait_landing", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

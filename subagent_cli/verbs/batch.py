@@ -1,34 +1,35 @@
 """Starting a plan, or carrying on with one that has been started."""
 
-import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from typing import NamedTuple
 
 from ..core import decisions, landing
-from ..core.errors import SubagentError, UnknownRunError
+from ..core.calls import listed
+from ..core.errors import RunError, SubagentError, UnknownRunError
 from ..core.limits import Limits
 from ..core.values import digest_of
 from ..landing.branch import waiting_words
 from ..plans.branching import judge_start, open_branch
-from ..plans.checks import Plan, check_plan
-from ..plans.reading import Task
+from ..plans.planning import Plan, PlannedTask, check_plan, stored_plan
+from ..plans.reading import Source, path_of
 from ..runtime.lander import start_lander
-from ..session.plans import Member, members_of
+from ..session.plans import Member, has_spawning, members_of, runs_of, surveys_mark
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.locks import exclusive
 from ..store.paths import RunFolder, SessionFolder
-from ..store.plans import StoredPlan, save_plan
+from ..store.plans import read_plan, save_plan, save_source
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from .budget import set_budget
+from .fresh import Fresh
 from .resume import PATIENCE, follow_repository, resume
 from .rm import remove
 from .spawn import Spawner, SpawnRequest
 from .stop import stop
 
-__all__ = ["check_plan", "start", "starting"]
+__all__ = ["check_plan", "runs_of", "spawn_later", "start", "starting"]
 _OUTPUT_SHOWN = 10
 _WHILE_BROKEN = (
     "Until it passes, tasks land unchecked, and none is sent back for it. "
@@ -46,33 +47,63 @@ class Started(NamedTuple):
     error: SubagentError | None = None
 
 
-@contextmanager
-def starting(caller: Caller, path: str) -> Iterator[None]:
+def starting(caller: Caller, source: Source) -> AbstractContextManager[None]:
     """Two starts of one plan take turns, so that the second finds what the first has made."""
-    with exclusive(caller.home.lock(f"batch-{digest_of(os.path.realpath(caller.absolute(path)))}")):
-        yield
+    return exclusive(caller.home.lock(f"batch-{digest_of(path_of(caller, source))}"))
 
 
 def start(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -> Generator[Started, None, None]:
     caller, home, stored = plan.caller, plan.caller.home, plan.stored
-    folder, is_new = home.session(stored.session), any(not step.run for step in plan.steps)
+    folder, new = home.session(stored.session), [step.task.key for step in plan.steps if not step.run]
     if plan.budget:
         set_budget(caller, folder, plan.budget, replace=stored.has_own_session and plan.budget != stored.budget)
-    save_plan(home, stored := stored._replace(budget=plan.budget, is_spawned=stored.is_spawned and not is_new))
+    save_source(home, stored, plan.written._asdict())
+    save_plan(home, stored := stored._replace(budget=plan.budget, unspawned=new, problem=None, seen=""))
     for run in (step.run for step in plan.steps if step.run and stored.was_moved):
         follow_repository(caller._replace(given_cwd=stored.root), run)
-    if stored.branch and (is_new or not all(map(_has_landed, members_of(home, stored)))):
+    if stored.branch and (new or plan.later or not all(map(_has_landed, members_of(home, stored)))):
         _open_branch(plan, say, warn)
     if stored.was_moved and stored.path != stored.id:
         say(f"This plan was begun as {stored.id}, so it carries on from there.")
     if stored.has_own_session or stored.branch:
-        lands = f"Its tasks land on {stored.branch} as they finish. " if stored.branch else ""
-        say(f"The plan has the session {stored.session}. {lands}`subagent report` says how it is going.")
+        lands = f" Its tasks land on {stored.branch} as they finish." if stored.branch else ""
+        say(f"The plan has the session {stored.session}.{lands}\n`subagent report` says how it is going.")
+    if stored.deferred:
+        say(f"Spawned once their items are known: {listed(stored.deferred)}")
     with filling(folder):
-        yield from _spawn(plan, folder)
-        save_plan(home, stored := stored._replace(is_spawned=True))
-    if stored.branch and any(each.state.has_ended for each in members_of(home, stored)):
+        try:
+            yield from _spawn(plan, folder)
+        except BaseException:  # After Ctrl-C, the rest is not to be spawned unasked.
+            with suppress(SubagentError):
+                save_plan(home, stored._replace(problem="`batch` ended before it had spawned every task"))
+            raise
+        save_plan(home, stored := stored._replace(unspawned=()))
+    if stored.goes_on_alone and any(each.state.has_ended for each in members_of(home, stored)):
         start_lander(folder, stored, caller.env)
+
+
+def spawn_later(caller: Caller, name: str, say: Callable[[str], None]) -> None:
+    """Spawn the tasks that a survey has made known, and those that a kill has kept from being spawned."""
+    home = caller.home
+    if not (stored := read_plan(home, name)):
+        return
+    with starting(caller, stored.path), filling(folder := home.session(stored.session)):
+        stored = read_plan(home, name) or stored
+        if not has_spawning(stored, members := members_of(home, stored)):
+            return
+        stored = stored._replace(seen=surveys_mark(stored, members), problem=None)
+        try:
+            plan = stored_plan(caller, stored)
+            removed = stored.tasks.keys() - {*stored.unspawned}
+            steps = [step for step in plan.steps if step.run or step.task.key not in removed]
+            save_plan(home, stored := plan.stored._replace(unspawned=[step.task.key for step in steps if not step.run]))
+            if stored.branch:
+                open_branch(caller, stored)
+            for started in _spawn(plan._replace(steps=steps), folder, only_new=True):
+                say(f"spawned {started.run.handle} {started.name}")
+            save_plan(home, stored._replace(unspawned=()))
+        except SubagentError as error:
+            save_plan(home, stored._replace(problem=str(error)))
 
 
 def _has_landed(member: Member) -> bool:
@@ -80,7 +111,11 @@ def _has_landed(member: Member) -> bool:
 
 
 def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -> None:
-    caller, stored, tasks = plan.caller, plan.stored, [step.settings for step in plan.steps if step.settings.worktree]
+    caller, stored, tasks = (
+        plan.caller,
+        plan.stored,
+        [step.settings for step in (*plan.steps, *plan.later) if step.settings.worktree],
+    )
     open_branch(caller, stored)
     if words := waiting_words(caller, stored):
         warn(words)
@@ -93,7 +128,7 @@ def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], N
         )
 
 
-def _spawn(plan: Plan, folder: SessionFolder) -> Iterator[Started]:
+def _spawn(plan: Plan, folder: SessionFolder, *, only_new: bool = False) -> Iterator[Started]:
     """New tasks are spawned in lots. A lot ends before a task that waits for one of its own."""
     caller = plan.caller
     spawner = Spawner(caller, folder, plan.resolver, sum(not step.run for step in plan.steps))
@@ -110,27 +145,38 @@ def _spawn(plan: Plan, folder: SessionFolder) -> Iterator[Started]:
 
     for run in plan.replaced:
         _discard(caller, run)
-    for task, earlier, _, awaits_landing in plan.steps:
+    for step in plan.steps:
+        task, earlier = step.task, step.run
         if lot and (earlier or len(lot) >= spawner.room or any(name in lot for name in task.after)):
             yield from spawn_lot()
-        after, build_on = ([runs[name] for name in names] for names in (task.after, task.build_on))
-        if earlier and not _stops_as_void(caller, earlier, after, build_on):
+        if earlier and only_new:
             runs[task.name] = earlier
-            yield _carry_on(caller, plan.stored, earlier, task)
+            state, has_worker = Journal(earlier).snapshot()
+            if task.key in plan.stored.unspawned and decisions.was_never_launched(state, has_worker=has_worker):
+                resume(caller, earlier, {})
+            continue
+        if removed := [name for name in task.after if name not in runs]:
+            raise RunError(f"{task.name} waits for {listed(removed)}, which was removed; run `subagent batch` again")
+        after, build_on = ([runs[name] for name in names] for names in (task.after, task.build_on))
+        if earlier and not _stops_as_void(caller, earlier, after, build_on, is_edited=step.is_edited):
+            runs[task.name] = earlier
+            yield _carry_on(plan, earlier, step)
         else:
-            in_plan = (task.squash, plan.stored.branch, awaits_landing)
+            in_plan = (task.squash, plan.stored.branch, step.awaits_landing, step.settings.verification.is_survey)
             lot[task.name] = SpawnRequest(task.prompts, task.options, after, build_on, task.item, earlier, *in_plan)
     if lot:
         yield from spawn_lot()
 
 
-def _stops_as_void(caller: Caller, run: RunFolder, after: Sequence[RunFolder], build_on: Sequence[RunFolder]) -> bool:
-    """Stop a task that never began, and now cannot: it was cancelled, or the plan has it wait for other runs."""
+def _stops_as_void(
+    caller: Caller, run: RunFolder, after: Sequence[RunFolder], build_on: Sequence[RunFolder], *, is_edited: bool
+) -> bool:
+    """Stop a task that never began, and now cannot: it was cancelled or edited, or is to wait for other runs."""
     stored = load_settings(run).order
     is_reordered = {each.handle for each in after} != set(stored.after)
     is_reordered |= {each.handle for each in build_on} != set(stored.build_on)
     with (journal := Journal(run)).locked() as state:
-        if is_void := not state.has_begun and (is_reordered or not state.pending):
+        if is_void := not state.has_begun and (is_reordered or is_edited or not state.pending):
             journal.decide(decisions.replace, caller.session)
     if is_void:
         stop(caller, run)  # Its Pi may have taken the task just now.
@@ -144,14 +190,20 @@ def _discard(caller: Caller, run: RunFolder) -> None:
             remove(caller, run, force=True, spare_work=True)
 
 
-def _carry_on(caller: Caller, plan: StoredPlan, run: RunFolder, task: Task) -> Started:
+def _carry_on(plan: Plan, run: RunFolder, step: PlannedTask) -> Started:
     """Resume a task that is unfinished or fell short. One that hit a limit goes on only if the plan has raised it."""
+    caller, task, branch = plan.caller, step.task, plan.stored.branch
+    changes = {name: task.options.get(name) for name in (*Limits._fields, *PATIENCE)}
     try:
         state, has_worker = (journal := Journal(run)).snapshot()
-        if resumes := decisions.fell_short(state, has_worker=has_worker):
-            changes = {name: task.options.get(name) for name in (*Limits._fields, *PATIENCE)}
-            resume(caller, run, changes, again=True, plans_check=plan.check)
-        elif plan.branch and journal.decide(landing.try_again, plan.branch):
+        if resumes := step.is_edited:
+            resolved = plan.resolver.prepare(task.prompts, task.options)
+            resume(
+                caller, run, changes, fresh=Fresh(resolved.task, resolved.settings.key), plans_check=plan.stored.check
+            )
+        elif resumes := decisions.fell_short(state, has_worker=has_worker):
+            resume(caller, run, changes, again=True, plans_check=plan.stored.check)
+        elif branch and journal.decide(landing.try_again, branch):
             resumes = True
     except SubagentError as error:
         return Started(task.name, run, error=error)

@@ -9,7 +9,7 @@ from ..core.paths import is_within, moved
 from ..session.family import in_reach
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder
-from ..store.plans import StoredPlan, save_plan, stored_plans
+from ..store.plans import StoredPlan, read_source, save_plan, save_source, stored_plans
 from ..store.settings import name_in, salvage
 from ..system.caller import Caller
 from ..system.git import Git, nearest_dot_git
@@ -49,6 +49,13 @@ def _followed(caller: Caller, plan: StoredPlan, repository: str) -> StoredPlan |
     if not knows_any(Git(repository, caller.env), [run.handle for run in caller.home.session(plan.session).runs()]):
         return None
     path, started_in = (moved(each, plan.root, repository) for each in (plan.path, plan.started_in))
+    with suppress(StorageError):
+        source = read_source(caller.home, plan)
+        save_source(
+            caller.home,
+            plan,
+            source | {key: moved(source[key], plan.root, repository) for key in ("path", "cwd", "folder")},
+        )
     save_plan(caller.home, plan := plan._replace(root=repository, path=path, started_in=started_in, was_moved=True))
     return plan
 

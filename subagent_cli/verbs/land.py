@@ -1,39 +1,43 @@
 """Putting runs on a branch: which runs, and held to which check."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from ..core import state
 from ..core.calls import listed
-from ..core.errors import InputError, UnknownRunError
+from ..core.errors import InputError, QuestionError, RunError, SubagentError, UnknownRunError
 from ..core.landing import record
 from ..core.settings import Settings
 from ..core.state import phase
 from ..landing.branch import Branch
 from ..landing.hooks import Hooks
+from ..landing.patches import patches_of
 from ..landing.queue import Listeners, Queue
+from ..landing.rebuild import Onto, Rebuild
 from ..landing.surroundings import lenders, sandbox_for, sandboxed_work, scratch_for, using
 from ..landing.trial import PlansCheck, Trial
 from ..request.message import Content
 from ..results.types import Landing
+from ..session.family import in_reach
 from ..session.plans import runs_of
 from ..session.steps import blocking, only
 from ..store.journal import Journal
 from ..store.paths import RunFolder
-from ..store.plans import StoredPlan, Verdicts, plans_of
+from ..store.plans import StoredPlan, Verdicts, plans_of, read_plan, save_plan
 from ..store.settings import load_settings
 from ..store.sockets import poke
 from ..system.caller import Caller
 from ..worktrees.runs import WorktreeRun, chain_of, open_run
-from ..worktrees.trees import tree_of
+from .batch import starting
 from .resume import resume
 from .send import accept
 from .wait import Wait, until_answered
 
 __all__ = ["How", "Listeners", "land", "plans_branch", "with_worktrees"]
+PLANS_GROUP = 20
 
 
 class How(NamedTuple):
@@ -44,6 +48,7 @@ class How(NamedTuple):
     fix: bool = False
     group: int = 1
     verify: bool = True
+    onto: str | None = None
     is_unattended: bool = False
 
 
@@ -87,7 +92,11 @@ def land(caller: Caller, runs: Sequence[RunFolder], how: How, listeners: Listene
             f"these runs are in different repositories, {listed(sorted(checkouts))}; land one repository at a time"
         )
     branch = Branch(storage := chains[0][-1].tree.storage, how.branch)
-    every = list({own.tree.handle: own for chain in chains for own in chain}.values())
+    onto = None if how.onto is None else _onto(branch, how.onto)
+    on_branch = _runs_on(caller, branch, onto) if onto else {}
+    every = list((on_branch | {own.tree.handle: own for chain in chains for own in chain}).values())
+    if onto:
+        _await_turns(caller, every, listeners.say)
     settings = [own.settings for own in every if own.settings]
     plans = [plan for each in {run.session for run in runs} for plan in plans_of(each) if plan.branch]
     here = (plan for plan in plans if plan.root in checkouts or not os.path.exists(plan.root))
@@ -103,13 +112,57 @@ def land(caller: Caller, runs: Sequence[RunFolder], how: How, listeners: Listene
     )
     with using(scratch, how.branch, listeners.say):
         trial = Trial(scratch, branch.git, how.branch, settings, check, hooks, listeners.say, plans_check)
-        if plans_check and (tip := branch.tip()) and plans_check.verdicts.failure(tree_of(branch.git, tip)) is None:
-            trial.judge(storage, tip)  # Someone else has put this commit there.
-        children, listeners = (
-            _Children(caller, not how.is_unattended),
-            listeners._replace(record=partial(_record, plans)),
-        )
-        return Queue(children, caller.home, branch, trial, chains, listeners, may_fix=how.fix, size=how.group).run()
+        children = _Children(caller, not how.is_unattended)
+        listeners, rebuilt = listeners._replace(record=partial(_record, plans)), list[Landing]()
+        if onto and (old := branch.tip()):
+            on_branch |= _runs_on(caller, branch, onto)  # More may have landed meanwhile.
+            size = max(how.group, PLANS_GROUP) if plans_check else how.group
+            rebuilt = Rebuild(children, caller.home, branch, trial, on_branch, onto, listeners, size).run(old)
+            if plan:
+                _note_base(caller, plan, onto)
+        if tip := branch.tip():
+            trial.judge_once(storage, tip, tip)
+        done = {each.handle for each in rebuilt}
+        if not (rest := [chain for chain in chains if chain[-1].tree.handle not in done]):
+            return rebuilt
+        quiet = listeners._replace(tell=lambda each: None if each.handle in done else listeners.tell(each))
+        may_fix, first = how.fix or bool(onto), onto and onto.commit
+        queue = Queue(children, caller.home, branch, trial, rest, quiet, may_fix=may_fix, size=how.group, first=first)
+        return [*rebuilt, *(each for each in queue.run() if each.handle not in done)]
+
+
+def _onto(branch: Branch, name: str) -> Onto:
+    if not (commit := branch.git.commit_of(name)):
+        raise InputError(f"--onto {name} is not a commit of {branch.git.folder}")
+    return Onto(name, commit)
+
+
+def _runs_on(caller: Caller, branch: Branch, onto: Onto) -> dict[str, WorktreeRun]:
+    """The runs whose commits are to be made again."""
+    tip, found = branch.tip(), dict[str, WorktreeRun]()
+    handles = (
+        handle for patch in (patches_of(branch.git, tip, onto.commit) if tip else ()) for handle in patch.handles
+    )
+    for run in in_reach(caller, [*filter(None, map(caller.home.find, dict.fromkeys(handles)))]):
+        with suppress(SubagentError):
+            if (own := open_run(caller, run)).tree.storage.git_folder == branch.storage.git_folder:
+                found[run.handle] = own
+    return found
+
+
+def _await_turns(caller: Caller, runs: Sequence[WorktreeRun], say: Callable[[str], None]) -> None:
+    """A reviewer's comments may only just have been sent. A run that cannot finish is left for the queue."""
+    for own in runs:
+        with suppress(RunError, QuestionError):
+            if own.run and Journal(own.run).refresh().goes_on_alone:
+                say(f"{own.label}: waiting for its turn to end")
+                _Children(caller, resumes_stopped=False).await_answer(own.run)
+
+
+def _note_base(caller: Caller, plan: StoredPlan, onto: Onto) -> None:
+    with starting(caller, plan.path):
+        if now := read_plan(caller.home, plan.name):
+            save_plan(caller.home, now._replace(start=onto.commit, base=onto.name))
 
 
 def _chain(caller: Caller, own: WorktreeRun, how: How) -> list[WorktreeRun]:

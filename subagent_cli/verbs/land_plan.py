@@ -1,4 +1,4 @@
-"""Landing all that is due in a plan, with no command from anyone.
+"""Spawning and landing all that is due in a plan, with no command from anyone.
 
 The holder and `batch` run this as `python -m subagent_cli.verbs.land_plan STATE_FOLDER PLAN`, with the plan's
 environment. Any step may be cut off and done again.
@@ -16,10 +16,10 @@ from ..core.durations import moment
 from ..core.errors import SubagentError, UnknownRunError
 from ..core.state import Landing
 from ..landing.branch import waiting_words
-from ..pi.tools import may_review
+from ..pi.tools import is_review
 from ..runtime.notifier import Notifier
 from ..session.after import hindrance
-from ..session.plans import Member, due, members_of
+from ..session.plans import Member, due, has_spawning, members_of
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import Home
@@ -27,10 +27,10 @@ from ..store.plans import StoredPlan, read_plan
 from ..store.sockets import poke
 from ..system.caller import PROCESS, Caller
 from ..system.git import Git
-from .land import How, Listeners, land, with_worktrees
+from .batch import spawn_later
+from .land import PLANS_GROUP, How, Listeners, land, with_worktrees
 from .resume import resume
 
-_GROUP = 20
 _LOOK_AGAIN = 2.0  # git tells nobody of a checkout.
 
 
@@ -42,10 +42,14 @@ def land_plan(caller: Caller, home: Home, name: str) -> None:
         while True:
             plan = read_plan(home, name) or plan
             caller = caller._replace(given_cwd=plan.cwd)
-            _release(caller, members := members_of(home, plan))
-            if not (ready := due(plan, members)):
+            members = members_of(home, plan)
+            if plan.branch:
+                _release(caller, members)
+            if has_spawning(plan, members):
+                spawn_later(caller, name, _log)
+            elif not (ready := due(plan, members)):
                 break
-            if words := waiting_words(caller, plan):
+            elif words := waiting_words(caller, plan):
                 _wait_for_branch(caller, home, plan, ready[0], words)
             else:
                 _land(caller, plan, members, ready)
@@ -57,11 +61,11 @@ def _land(caller: Caller, plan: StoredPlan, members: Sequence[Member], ready: Se
     """Each run ends up as landed or left out, unless the user has meanwhile moved the branch or checked it out."""
     assert plan.branch
     handles = {each.run.handle for each in ready}
-    reviews = (each for each in members if may_review(each.settings) and handles & {*each.settings.order.lineage})
+    reviews = (each for each in members if is_review(each.settings) and handles & {*each.settings.order.lineage})
     runs = list(dict.fromkeys(each.run for each in (*ready, *reviews)))
     errors, failure, before = dict[str, str | None](), "it was not landed", _last_move(caller, plan)
     try:
-        how = How(plan.branch, fix=True, group=_GROUP, is_unattended=True)
+        how = How(plan.branch, fix=True, group=PLANS_GROUP, is_unattended=True)
         landings = land(caller, with_worktrees(runs), how, Listeners(_log, lambda _: None))
         errors = {each.handle: each.error for each in landings}
     except SubagentError as error:
@@ -88,6 +92,8 @@ def _wait_for_branch(caller: Caller, home: Home, plan: StoredPlan, first: Member
     _notifier(caller, first).tell(Notice("blocked", words))
     with locks.locked(plan.waiting_lock(home)):
         while waiting_words(caller, plan) and os.path.isdir(first.run.path):
+            if plan.deferred and has_spawning(plan, members_of(home, plan)):
+                return
             time.sleep(_LOOK_AGAIN)
 
 

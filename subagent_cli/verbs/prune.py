@@ -72,7 +72,7 @@ def sweep(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None
         if (
             session in sessions
             and not session.runs()
-            and (plan.is_spawned or plan.started_at + _LONGEST_SPAWN < time.time())
+            and (not plan.unspawned or plan.started_at + _LONGEST_SPAWN < time.time())
         ):
             forget_plan(home, plan)
             files.remove_folder(session.verdicts)

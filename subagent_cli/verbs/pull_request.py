@@ -9,7 +9,7 @@ from ..core.calls import counted, listed, one_line
 from ..core.errors import InputError
 from ..core.gist import admissions, sentences
 from ..core.history import past_turns
-from ..pi.tools import may_review
+from ..pi.tools import is_review
 from ..results.markdown import code, prose
 from ..results.needs import NEEDS
 from ..results.types import Branch, Report, Row
@@ -110,7 +110,7 @@ class _Text:
                 part = "Later work of " if held.issuperset(need.runs) else ""
                 task = f" ({self._prose(own[0].task)})" if len(own) == 1 else ""
                 yield f"- {part}{self._names(own)}{task}: {self._cause(need.cause, need.message)}"
-            elif need.cause in ("gone", "unstarted") and not need.runs:
+            elif need.cause in ("gone", "unstarted", "too_many") and not need.runs:
                 yield f"- {self._cause(need.cause, need.message)}"
         if rest := [row for row in rows if row.handle not in told and (row.outcome is None or row.landed == "no")]:
             yield f"- {self._names(rest)}: not finished, or not landed yet."
@@ -159,7 +159,7 @@ class _Text:
             if (
                 rows[0].handle in order.lineage
                 and order.merges
-                and may_review(settings)
+                and is_review(settings)
                 and settings.verification.check
                 and Journal(run).refresh().has_completed
             ):

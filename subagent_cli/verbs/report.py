@@ -28,4 +28,10 @@ def report(caller: Caller, session: SessionFolder) -> Report:
     rows = [each.row for each in found]
     seconds, needs = round(sum(row.seconds for row in rows), 1), needs_of([*troubles, *of_runs], name)
     path = plans[0].path if plans and found else None
-    return Report(name, money.budget, money.spent, seconds, needs, rows, money.warnings, path, branches)
+    empty = [
+        f"{task} has no items, since its survey found none"
+        for plan in plans
+        for task, (count, _) in plan.counts.items()
+        if not count
+    ]
+    return Report(name, money.budget, money.spent, seconds, needs, rows, [*money.warnings, *empty], path, branches)

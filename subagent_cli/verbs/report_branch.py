@@ -1,6 +1,7 @@
 """What a plan's branch holds, and what stands in its way. git is asked, since the user may have changed the branch."""
 
 import shlex
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,13 +10,14 @@ from ..core.calls import listed
 from ..core.commits import RUN_TRAILER
 from ..core.errors import SubagentError
 from ..landing.branch import checked_out, waiting_words
-from ..results.needs import Trouble
+from ..results.needs import Trouble, rebuilding
 from ..results.types import Branch
 from ..session.plans import Member, due, runs_of
 from ..store.locks import is_held, is_shared
 from ..store.plans import StoredPlan, Verdicts
 from ..system.caller import Caller
 from ..system.git import Git
+from ..worktrees.merging import joined
 from ..worktrees.trees import tree_of
 from .report_runs import Reported
 
@@ -49,38 +51,68 @@ def read_branch(caller: Caller, plan: StoredPlan, found: Sequence[Reported]) -> 
     """It adds to the troubles of the runs, and returns those of the plan as a whole."""
     session, runs = caller.home.session(plan.session), runs_of(caller.home, plan)
     lacking = [name for key, name in plan.tasks.items() if key not in runs]
-    again = (
-        f"cd {shlex.quote(plan.cwd)} && subagent batch {shlex.quote(plan.path)} --session={shlex.quote(plan.session)}"
+    again, troubles = (
+        _again(plan),
+        list(_about_spawning(plan, lacking, is_spawning=is_shared(session.filling), found=found)),
     )
-    again += f" --shard {plan.shard}" if plan.shard else ""
-    troubles = []
-    if lacking and not (plan.is_spawned or is_shared(session.filling)):
-        troubles.append(
-            Trouble("unstarted", f"`batch` was cut off before it came to: {listed(lacking)}", command=again)
-        )
     if not plan.branch:
         return None, troubles
     handles = {run.handle for run, _ in runs.values()}
     tasks = [each for each in found if each.run.handle in handles and each.settings and each.settings.worktree]
-    branch, commits = Branch(plan.branch, len(tasks) + len(lacking), check=plan.check), list[Commit]()
+    branch, commits = (
+        Branch(plan.branch, len(tasks) + len(lacking) + len(plan.deferred) + _over(plan), check=plan.check),
+        list[Commit](),
+    )
     with suppress(SubagentError):  # The repository may be gone.
         git = Git(plan.root, caller.env)
         branch.commit, commits = git.commit_of(f"refs/heads/{plan.branch}"), commits_of(git, plan)
         troubles += _about_its_check(caller, git, plan, branch)
+        troubles += _about_its_base(git, plan, branch)
     held = {handle for commit in commits for handle in commit.handles}
     for each in tasks:
         _count(plan, branch, each, is_held=each.run.handle in held)
-    removed = min(len(lacking), len(held - {each.run.handle for each in found})) if plan.is_spawned else 0
+    removed = min(len(lacking), len(held - {each.run.handle for each in found})) if not plan.unspawned else 0
     branch.commits, branch.landed = len(commits), branch.landed + removed
-    if plan.is_spawned and removed < len(lacking):
+    if not plan.unspawned and removed < len(lacking):
         troubles.append(
             Trouble("gone", f"the branch lacks the work of removed runs, among: {listed(lacking)}", command=again)
         )
     return branch, [*troubles, *_about_waiting(caller, plan, tasks)]
 
 
+def _again(plan: StoredPlan) -> str:
+    """The command that starts the plan again."""
+    session = f"--session={shlex.quote(plan.session)}"
+    if plan.path.endswith("/-"):
+        return f"subagent resume --all {session}"
+    shard = f" --shard {plan.shard}" if plan.shard else ""
+    return f"cd {shlex.quote(plan.cwd)} && subagent batch {shlex.quote(plan.path)} {session}{shard}"
+
+
+def _over(plan: StoredPlan) -> int:
+    return sum(max(0, count - most) for count, most in plan.counts.values())
+
+
+def _about_spawning(
+    plan: StoredPlan, lacking: Sequence[str], *, is_spawning: bool, found: Sequence[Reported]
+) -> Iterator[Trouble]:
+    surveys = [each for each in found if each.settings and each.settings.key and each.settings.key.text in plan.surveys]
+    if plan.problem:
+        yield Trouble("unstarted", plan.problem, command=_again(plan))
+    elif lacking and plan.unspawned and not is_spawning:
+        yield Trouble("unstarted", f"spawning was cut off before it came to: {listed(lacking)}", command=_again(plan))
+    elif plan.deferred and not is_spawning and all(each.state.has_ended for each in surveys):
+        yield Trouble("unstarted", f"these wait for a survey's list: {listed(plan.deferred)}", command=_again(plan))
+    for name, (count, most) in plan.counts.items():
+        if count > most:
+            words = f"{name} has only the first {most} of {count} items; for all, give it `max_items = {count}` first"
+            yield Trouble("too_many", words, command=_again(plan))
+
+
 def _count(plan: StoredPlan, branch: Branch, task: Reported, *, is_held: bool) -> None:
-    if task.state.is_left_out:  # The plan tries again by itself, with the plan's own groups and reviews.
+    if any(each.kind == "half_rebuilt" for each in task.troubles):
+        task.troubles[:] = [each for each in task.troubles if each.kind != "left_out"]
+    elif task.state.is_left_out:  # The plan tries again by itself, with the plan's own groups and reviews.
         task.troubles[:] = [
             each._replace(command="subagent resume RUNS") if each.kind == "left_out" else each for each in task.troubles
         ]
@@ -119,6 +151,20 @@ def _about_its_check(caller: Caller, git: Git, plan: StoredPlan, branch: Branch)
         ]
         steps = (spawn, ["land", name, session, f"--branch={branch.name}", "--fix"])
         yield Trouble("broken_check", failure, command=" && ".join(shlex.join(["subagent", *step]) for step in steps))
+
+
+def _about_its_base(git: Git, plan: StoredPlan, branch: Branch) -> Iterator[Trouble]:
+    base, branch.base = plan.base and git.commit_of(plan.base), plan.base
+    if not (base and branch.commit) or git.descends(base, branch.commit):
+        return
+    branch.behind = int(git("rev-list", "--count", f"{branch.commit}..{base}"))
+    with tempfile.TemporaryDirectory() as objects:  # The trial merge leaves nothing in the repository.
+        apart = git._replace(objects=(objects, f"{git.common_folder()}/objects"))
+        branch.conflicts = list(joined(apart, base, branch.commit).conflicts) if branch.behind else []
+    if branch.conflicts:
+        yield Trouble(
+            "conflicts", listed(branch.conflicts), command=rebuilding(plan.base or "", plan.session, branch.name)
+        )
 
 
 def _about_waiting(caller: Caller, plan: StoredPlan, tasks: Sequence[Reported]) -> Iterator[Trouble]:

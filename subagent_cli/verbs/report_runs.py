@@ -1,5 +1,6 @@
 """The report's rows: what each run says that it did, and what it has in fact changed."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -111,6 +112,9 @@ def _add_changes(caller: Caller, found: Sequence[Reported]) -> None:
 
 def _add_work(held: set[str], reported: Reported, tree: Worktree, stored: WorktreeState) -> None:
     row, noted = reported.row, reported.state.changed
+    if (replacing := stored.replacing) and reported.state.has_ended:
+        words, onto = "the branch is as it was, and this run's fix waits", f"--onto={shlex.quote(replacing.onto)}"
+        reported.troubles.append(Trouble("half_rebuilt", words, onto, replacing.branch))
     try:
         work = tree.work_given(stored) if stored.packed else tree.work()
         row.files_changed, row.landed = taken.summary(tree, stored, work, held)

@@ -4,13 +4,13 @@ import os
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core import decisions, landing, routes
 from ..core import events as ev
 from ..core.calls import named
 from ..core.errors import InputError, RunError
-from ..core.limits import Limits
+from ..core.limits import Limits, reached
 from ..core.settings import Models, Settings, filled
 from ..core.state import State, needs_resume
 from ..pi.command import find_pi
@@ -25,7 +25,7 @@ from ..runtime.launch import launch, worker_lock
 from ..runtime.recorder import Recorder
 from ..session.claims import claiming
 from ..session.family import check_parent
-from ..session.plans import Member, due, members_of
+from ..session.plans import Member, due, has_spawning, members_of
 from ..session.slots import line_up
 from ..session.spending import Purse, check_payers
 from ..store import sockets
@@ -39,6 +39,9 @@ from ..system import tmux
 from ..system.caller import Caller
 from ..system.checkout import branch_of, drift
 from ..system.git import Git
+
+if TYPE_CHECKING:
+    from .fresh import Fresh
 
 _MODEL = ("provider", "model", "thinking")
 PATIENCE = ("retry_for", "fallback_model", "max_quiet")
@@ -80,10 +83,12 @@ def resume(
     awake: bool = False,
     lifts_pause: bool = False,
     plans_check: str | None = None,
-) -> None:
+    fresh: "Fresh | None" = None,
+) -> list[str]:
     """Carry on, with another model or other limits if they are given. With `again`, retry any turn that fell short.
 
     With `awake`, Pi starts even if it has nothing to do. No slot bounds that, so it is for one run at a time.
+    Returns what to tell the user.
     """
     changes = _read_changes(given)
     check_payers(caller, run)
@@ -101,6 +106,8 @@ def resume(
             settings = settings._replace(branch=branch_of(Git(settings.cwd, caller.env)))
         _check_branch(caller, run, settings)
         state, has_worker = journal.snapshot()
+        if fresh or state.renewing is not None:
+            return _start_afresh(caller, journal, stored, settings, fresh)
         over_budget = Purse(run).refusal() if state.is_over_budget else None
         who, limits_then = named(run.handle, state.name), stored.limits
         retry = decisions.tries_again(
@@ -110,7 +117,7 @@ def resume(
         if lifts_pause and has_worker and state.pauses.current:
             _lift_pause(run, state)
         if is_healthy and settings == stored and not retry:
-            return
+            return []
         tmux.require(caller)
         check_parent(run)
         from_config(caller, config := load_config(caller))  # A mistake is reported while the old worker is there.
@@ -124,6 +131,31 @@ def resume(
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
         with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=awake)
+    return []
+
+
+def _start_afresh(
+    caller: Caller, journal: Journal, stored: Settings, settings: Settings, fresh: "Fresh | None"
+) -> list[str]:
+    """With no `fresh`, it finishes one that was cut off. What the run has spent still counts."""
+    from .fresh import begin, carry_out  # Few runs ever need that code.
+
+    run = journal.run
+    if cause := reached(settings.limits, journal.state.usage) or Purse(run).refusal():
+        raise InputError(f"{named(run.handle, journal.state.name)} cannot start afresh: {cause}; raise that first")
+    tmux.require(caller)
+    check_parent(run)
+    from_config(caller, config := load_config(caller))
+    _confined(caller, run, settings, config)
+    said = begin(caller, journal, settings, fresh) if fresh else []
+    events, more = carry_out(caller, journal, settings)
+    if settings.models != stored.models:
+        events.append(ev.Remodelled())
+    now = load_settings(run)  # Opening its worktree may have changed them.
+    settings = settings._replace(worktree=now.worktree, key=(fresh and fresh.key) or settings.key)
+    with claiming(caller, run.session.home, run.handle, settings):
+        _relaunch(caller, journal, settings, events, awake=False)
+    return [*said, *more]
 
 
 def mark_due(runs: Collection[RunFolder]) -> None:
@@ -138,15 +170,16 @@ def start_landing(caller: Caller, runs: Collection[RunFolder]) -> list[RunFolder
     """Have their plans land those of these runs that are due. Returns those, unless landing was under way."""
     found = []
     for plan, members in _in_plans(runs):
-        if ready := [each.run for each in due(plan, members) if each.run in runs]:
+        ready = [each.run for each in due(plan, members) if each.run in runs]
+        if ready or has_spawning(plan, members):
             found += [] if is_held(plan.lock(caller.home)) else ready
-            start_lander(ready[0].session, plan, caller.env)
+            start_lander(caller.home.session(plan.session), plan, caller.env)
     return found
 
 
 def _in_plans(runs: Collection[RunFolder]) -> Iterator[tuple[StoredPlan, list[Member]]]:
     for session in {run.session for run in runs}:
-        yield from ((plan, members_of(session.home, plan)) for plan in plans_of(session) if plan.branch)
+        yield from ((plan, members_of(session.home, plan)) for plan in plans_of(session) if plan.goes_on_alone)
 
 
 def _lift_pause(run: RunFolder, state: State) -> None:

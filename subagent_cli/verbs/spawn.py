@@ -49,7 +49,7 @@ class Spawner:
 
     def spawn(self, requests: Sequence[SpawnRequest]) -> Generator[tuple[SpawnRequest, Spawned], None, None]:
         """Runs that are made together share their waits for the disk. One that is not yielded is not made."""
-        wanted = [(request, self._resolver.prepare(*request[:4])) for request in requests]
+        wanted = [(request, self._resolver.prepare(*request[:4], is_survey=request.is_survey)) for request in requests]
         has_keys = any(resolved.settings.key for _, resolved in wanted)
         drafts, written = list[Draft](), list[str]()
         with ExitStack() as held:

@@ -46,6 +46,7 @@ class SpawnRequest(NamedTuple):
     branch: str | None = None
     """That of its plan."""
     awaits_landing: bool = False
+    is_survey: bool = False
 
 
 class Draft:

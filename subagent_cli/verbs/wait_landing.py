@@ -8,12 +8,12 @@ from ..core.errors import RunError, WaitTimeoutError
 from ..landing.branch import waiting_words
 from ..runtime.lander import start_lander
 from ..session.feed import Feed
-from ..session.plans import Member, due, members_of
+from ..session.plans import Member, has_work, members_of
 from ..session.steps import Idle
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import SessionFolder
-from ..store.plans import StoredPlan, plans_of
+from ..store.plans import StoredPlan, read_plan
 from ..system.caller import Caller
 from .wait import Wait, as_they_end
 
@@ -21,12 +21,12 @@ from .wait import Wait, as_they_end
 class Notices:
     """It says why landing waits, once each time that it does."""
 
-    def __init__(self, caller: Caller, session: SessionFolder, say: Callable[[str], None]) -> None:
+    def __init__(self, caller: Caller, plans: Sequence[StoredPlan], say: Callable[[str], None]) -> None:
         self._caller, self._say, self._told = caller, say, set[str]()
-        self.plans = [plan for plan in plans_of(session) if plan.branch]
+        self._plans = plans
 
     def look(self) -> None:
-        waiting = {plan.name: plan for plan in self.plans if is_held(plan.waiting_lock(self._caller.home))}
+        waiting = {plan.name: plan for plan in self._plans if is_held(plan.waiting_lock(self._caller.home))}
         for name in waiting.keys() - self._told:
             if words := waiting_words(self._caller, waiting[name]):
                 self._say(words)
@@ -34,29 +34,34 @@ class Notices:
 
 
 def until_landed(
-    caller: Caller, session: SessionFolder, timeout: float | None, say: Callable[[str], None]
+    caller: Caller,
+    session: SessionFolder,
+    plans: Sequence[StoredPlan],
+    timeout: float | None,
+    say: Callable[[str], None],
 ) -> Generator[Idle, None, None]:
     """A fix gives a run more work, and a landing lets others start, so this goes round until nothing changes."""
     deadline, caller = None if timeout is None else time.monotonic() + timeout, caller._replace(collects_itself=True)
-    for plan in (notices := Notices(caller, session, say)).plans:
+    notices = Notices(caller, plans, say)
+    for plan in plans:
         before = None
-        while (now := _marks(members := members_of(session.home, plan))) != before:
+        while (now := _marks(_members(session, plan))) != before:
             before = now
-            while _has_work(session, plan):
+            while has_work(session.home, plan):
                 yield from _see_lander_out(caller, session, plan, deadline, notices.look)
-            waits = [Wait(Journal(each.run), caller) for each in members if not each.state.has_ended]
+            waits = [Wait(Journal(each.run), caller) for each in _members(session, plan) if not each.state.has_ended]
             for step in as_they_end(waits, _left(deadline), None):
                 notices.look()
                 if isinstance(step, Idle):
                     yield step
 
 
+def _members(session: SessionFolder, plan: StoredPlan) -> list[Member]:
+    return members_of(session.home, read_plan(session.home, plan.name) or plan)
+
+
 def _marks(members: Sequence[Member]) -> list[object]:
     return [(each.run, each.state.turns, each.state.has_ended, each.state.landing) for each in members]
-
-
-def _has_work(session: SessionFolder, plan: StoredPlan) -> bool:
-    return bool(due(plan, members_of(session.home, plan))) or is_held(plan.lock(session.home))
 
 
 def _see_lander_out(
@@ -71,10 +76,10 @@ def _see_lander_out(
         while not feed.wait(0):
             look()
             if _left(deadline) == 0:
-                raise WaitTimeoutError(f"timed out: work is still landing on {plan.branch}")
+                raise WaitTimeoutError("timed out: the plan is still landing or spawning its tasks")
             yield Idle.of(feed, _left(deadline))
     if process.wait() > 0:
-        raise RunError(f"landing on {plan.branch} has failed; the details are in {session.landing_log}")
+        raise RunError(f"the plan could not go on; the details are in {session.landing_log}")
 
 
 def _left(deadline: float | None) -> float | None:

@@ -10,6 +10,7 @@ from ..system.claims import Claim
 from . import checkout
 from .checkout import refuse
 from .merging import merge
+from .moving import lacking
 from .runs import WorktreeRun, less_resolved
 from .state import Delta, WorktreeState
 from .taken import base_after, landed_in
@@ -83,7 +84,9 @@ def _add(
     made = changes(git, base, work.delta.tree)
     skipped = [each for each in made if excluded.patterns and excluded.covers(f"{git.folder}/{each.path}")]
     wanted = patched(git, work.delta.tree, (each.undone for each in skipped))
-    if objection := run.objection(work, changes(git, base, wanted) if skipped else made, "HEAD", files):
+    if objection := run.objection(work, changes(git, base, wanted) if skipped else made) or lacking(
+        run.tree, work, "HEAD", files
+    ):
         raise RunError(f"nothing was applied: {objection}")
     merged = merge(
         git, base, files, patched(git, less_resolved(chain, run, base, work), (each.undone for each in skipped))

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.calls import listed
-from ..core.errors import SubagentError
+from ..core.errors import RunError, SubagentError
 from ..core.paths import is_within
 from ..core.settings import Settings, Snapshot
 from ..core.state import phase
-from ..store.files import storing
+from ..store.files import make_folder, remove_folder, storing
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder
 from ..store.roster import roster_of
@@ -19,7 +19,7 @@ from .messages import message_of
 from .opening import MissingRepositoryError, exclusive, kept_worktree, located, without_run, worktree_of
 from .repository import remove_folders
 from .runs import WorktreeRun
-from .state import WorktreeState
+from .state import Delta, WorktreeState
 from .taken import base_after, is_all_taken
 from .trees import commit
 from .worktree import Work, Worktree, branch_for, has_lost_its_work, support_of
@@ -89,6 +89,60 @@ def forget(caller: Caller, home: Home, tree: Worktree, settings: Settings | None
                 storage.forget(handle)
         if snapshot and not _is_shared(home, snapshot):
             storage.forget(snapshot.name)
+
+
+def set_aside(own: WorktreeRun, attempt: str) -> list[str]:
+    """Make way for a new worktree, and return where the old one's work now is. It can be repeated after a kill."""
+    assert own.run and own.settings
+    tree, run, home, places = own.tree, own.run, own.run.session.home, list[str]()
+    with exclusive(home, tree.git), storing(tree.path):
+        if tree.exists and (other := user_of(home, tree.path, run.handle)):
+            raise RunError(f"{run.handle} cannot start afresh, since {other} works in its worktree")
+        if (state := tree.read()) and not state.is_removed:
+            name, is_whole = f"{tree.branch}-{attempt}", False
+            with suppress(SubagentError):  # The folder is then kept as it is.
+                packing.rescue(tree)
+                tree.swap_back()
+                is_whole = _put_on_branch(own, name)
+            if own.settings.sandbox:
+                sandboxed.remember(
+                    tree.storage,
+                    f"{run.handle}-{attempt}",
+                    own.settings,
+                    state._replace(
+                        branch_tips=[*state.branch_tips, *filter(None, [tree.git.commit_of(f"refs/heads/{name}")])]
+                    ),
+                )
+            aside = f"{home.aside}/{run.handle}-{attempt}"
+            for source, target in (
+                (run.ignored, "ignored"),
+                (tree.repository.support, "support"),
+                (tree.path, "worktree"),
+            ):
+                if not is_whole and os.path.isdir(source):
+                    make_folder(aside)
+                    os.rename(source, f"{aside}/{target}")
+            places += [f"the branch {name}"] if tree.git.commit_of(f"refs/heads/{name}") else []
+            places += [aside] if os.path.isdir(aside) else []
+        _remove(tree)
+        remove_folder(run.ignored)
+        tree.storage.reserve(tree.handle)
+        tree.storage.blank(tree.handle)
+    return places
+
+
+def _put_on_branch(own: WorktreeRun, name: str) -> bool:
+    """Its changes, unless they have all been taken. Returns whether its folder holds nothing else."""
+    tree, state = own.tree, own.tree.state()
+    work, is_whole = tree.work_given(state), True
+    if not is_all_taken(tree, state, work) or has_lost_its_work(tree, work):
+        delta = Delta(work.delta.base, state.sent_back or "") if has_lost_its_work(tree, work) else work.delta
+        new, is_whole = branch.as_one_commit(tree, delta, str(message_of(tree, own.run, work)))
+        if state.packed and not is_whole:  # Only its folder could hold all of it.
+            packing.take_up(tree, packing.unpack(tree, []))
+        if not tree.git.commit_of(f"refs/heads/{name}"):
+            branch.put(tree, name, new, None)
+    return is_whole and not (_has_more_than_files(state, work) or ignored_files.unfetched(tree, state, work))
 
 
 def delete_kept(caller: Caller, home: Home, path: str) -> None:

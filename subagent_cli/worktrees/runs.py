@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ..core.calls import labelled, listed, ways_to_accept
 from ..core.changes import Change
 from ..core.errors import RunError, UnknownRunError
+from ..core.events import Inherited
+from ..core.history import this_attempt
 from ..core.paths import moved
 from ..core.settings import Settings, Snapshot
 from ..core.state import State
@@ -24,7 +26,6 @@ from . import branch, copies, ignored_files, turns
 from .accepted import with_accepted
 from .messages import message_of
 from .mirror import Mirror
-from .moving import lacking
 from .opening import exclusive, located, without_run, worktree_of
 from .origins import Start, built_on, users_origin
 from .state import Contested, Origin, SharedWork, WorktreeState
@@ -103,8 +104,8 @@ class WorktreeRun(NamedTuple):
             )
         return found
 
-    def objection(self, work: Work, made: Sequence[Change], target: str, files: str) -> str | None:
-        """Why these of its changes cannot go onto the files, which stand on the commit `target`."""
+    def objection(self, work: Work, made: Sequence[Change]) -> str | None:
+        """Why these of its changes cannot be applied or landed."""
         tree = self.tree
         if work.half_done:
             advice = f'Have it finish, as with `subagent send {tree.handle} "Finish that"`.'
@@ -124,7 +125,7 @@ class WorktreeRun(NamedTuple):
                 f"{tree.handle} moved in history, so its changes cannot be told from yours in: {listed(unclear)}\n"
                 f"Read `subagent diff {tree.handle}`, and take what you want of it with `git apply`."
             )
-        return lacking(tree, work, target, files)
+        return None
 
 
 def open_run(caller: Caller, run: RunFolder) -> WorktreeRun:
@@ -142,7 +143,23 @@ def chain_of(caller: Caller, own: WorktreeRun) -> list[WorktreeRun]:
         else:
             path = f"{os.path.dirname(own.tree.path)}/{handle}"
             chain.append(WorktreeRun(without_run(caller, own.tree.storage, path)))
-    return [*chain, own]
+    chain.append(own)
+    return _less_failed(chain) if any(each.settings and each.settings.order.allow_failed for each in chain) else chain
+
+
+def _less_failed(chain: Sequence[WorktreeRun]) -> list[WorktreeRun]:
+    """Without the runs that had failed when a later one started all the same, and so are not in its files."""
+    needed = {chain[-1].tree.handle}
+    for place, own in reversed(list(enumerate(chain))):
+        if own.tree.handle in needed and own.run and own.settings:
+            events = this_attempt(record.event for record in Journal(own.run).records())
+            needed.update(
+                {*own.settings.order.build_on}
+                - {each.handle for each in events if isinstance(each, Inherited) and each.failure}
+            )
+        elif own.tree.handle in needed:  # What a removed run has built on is not known.
+            needed.update(each.tree.handle for each in chain[:place] if not each.fell_short)
+    return [own for own in chain if own.tree.handle in needed]
 
 
 def less_resolved(chain: Sequence[WorktreeRun], own: WorktreeRun, base: str, work: Work) -> str:
@@ -180,7 +197,7 @@ def create(caller: Caller, run: RunFolder, settings: Settings, base: str | None 
     earlier = chain_of(caller, WorktreeRun(tree, run, settings))[:-1] if merges else []
     with exclusive(home, tree.git), storing(tree.path):
         tree.storage.reserve(tree.handle)
-        start = _merged(tree.git, settings, earlier) if merges else Start(_origin(tree.git, settings, base))
+        start = _merged(tree.git, settings, earlier) if earlier else Start(_origin(tree.git, settings, base))
         origin = start.origin
         state = WorktreeState(origin, [tree.git.folder], bool(settings.sandbox), branch_tips=[origin.commit])
         state = state._replace(resolves=_contested(tree.git, start, earlier))

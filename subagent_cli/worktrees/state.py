@@ -90,6 +90,21 @@ class ByProduct(NamedTuple):
         return self.kind == "check" and self.change.old_mode == ABSENT
 
 
+class Replacing(NamedTuple):
+    """`land --onto` has sent the work back, and it is to take the place of these commits of the old branch."""
+
+    branch: str
+    onto: str
+    commits: Sequence[str]
+
+
+class Unmoved(NamedTuple):
+    """The work as it was after so many turns, before it was sent back for a conflict."""
+
+    work: Delta
+    turns: int
+
+
 class Move(NamedTuple):
     """`land --fix` is putting the work `onto` a commit, which descends from the user's `commit`.
 
@@ -102,6 +117,7 @@ class Move(NamedTuple):
     before: str
     after: str
     words: str
+    replacing: Replacing | None = None
 
 
 class WorktreeState(NamedTuple):
@@ -140,6 +156,8 @@ class WorktreeState(NamedTuple):
     """The message with which it first landed."""
     resolves: Mapping[str, Contested] = {}
     """By each run that it builds on, what its start lacks. Its files were given that, with conflict markers."""
+    replacing: Replacing | None = None
+    unmoved: Unmoved | None = None
     first_commit: str | None = None
     """The user's commit that it was made from, if it has been moved since."""
     former_origins: Sequence[Origin] = ()
@@ -156,7 +174,10 @@ class WorktreeState(NamedTuple):
         """All that must outlast any `git gc`."""
         landed = [*self.landings.values(), *filter(None, [self.landed])]
         holders = [*landed, *filter(None, [self.result, self.packed])]
-        deltas = [*(each.work for each in holders), *filter(None, [self.applied, self.applying])]
+        deltas = [
+            *(each.work for each in holders),
+            *filter(None, [self.applied, self.applying, self.unmoved and self.unmoved.work]),
+        ]
         ids = [self.origin.start, self.origin.snapshot, self.base, self.first_commit, self.sent_back]
         ids += [id for origin in self.former_origins for id in (origin.snapshot, origin.start)]
         ids += [id for delta in deltas for id in delta]
@@ -221,10 +242,12 @@ class WorktreeState(NamedTuple):
 
     def end_landing(self, landed: Landed, message: str) -> "WorktreeState":
         first_message = self.first_message or message or None
-        return self._replace(landed=landed, message=None, first_message=first_message, sent_back=None)
+        return self._replace(landed=landed, message=None, first_message=first_message, sent_back=None, replacing=None)
 
-    def send_back(self, move: Move, message: str, needs_message: bool) -> "WorktreeState":
-        return self._replace(move=move, message=message, needs_message=needs_message)
+    def send_back(self, move: Move, message: str, needs_message: bool, unmoved: Unmoved | None) -> "WorktreeState":
+        return self._replace(
+            move=move, message=message, needs_message=needs_message, unmoved=unmoved, replacing=move.replacing
+        )
 
     def arrive(self, work: Delta, files_changed: int, former_head: str | None, sent_back: str) -> "WorktreeState":
         """The files have been moved. What was applied or landed before is part of the new start."""

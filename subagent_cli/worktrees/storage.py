@@ -76,6 +76,12 @@ class Storage:
         with self._locked():
             self._replace(name, None, state)
 
+    def blank(self, name: str) -> None:
+        """Leave the name as `reserve` does."""
+        with self._locked():
+            remove(self._file("offered", name))
+            replace_file(self._file("states", name), b"null")
+
     def change(
         self,
         name: str,

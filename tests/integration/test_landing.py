@@ -308,14 +308,14 @@ def test_a_fix_keeps_late_writes_and_the_set_up_and_commits_nothing_that_was_ign
     assert any("but they do not land: shared" in line for line in queue.said)
 
 
-def test_fixed_work_goes_only_where_the_branch_has_gone(queue):
+def test_fixed_work_brings_its_earlier_turns_to_another_branch_and_apply_asks_for_them(queue):
     one = queue.add("one", "touch first")
     queue.land()
     one.turn("touch wrong")
     queue.fixes = ["mv wrong second"]
     assert queue.land(fix=True, check="! ls wrong") == {"one": "landed"}
-    queue.sh("git branch other")
-    assert "needs that commit's changes to: first" in queue.land(branch="other")["one"]
+    assert (queue.land(branch="other"), queue.files("other")) == ({"one": "landed"}, ["first", "second"])
+    queue.sh("git branch -D other")
     with pytest.raises(RunError, match="needs that commit's changes to: first"):
         one.run.apply()
     queue.sh("git merge -q pr~")

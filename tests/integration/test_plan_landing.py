@@ -202,7 +202,7 @@ def test_a_child_that_drops_one_side_of_a_conflict_does_not_lose_that_work(night
         ({"branch": "pr", "check": "mypy $SUBAGENT_ITEM"}, {}, "give such a check to the task"),
         ({"branch": "pr", "setup": "x"}, {}, "put it in [defaults]"),
         ({}, {"b": {"branch": "pr"}}, "put it at the top"),
-        ({"branch": "pr"}, {"b": {"squash": True}}, "only a task with `for_each`"),
+        ({"branch": "pr"}, {"b": {"squash": True}}, "only for a task with `for_each`"),
         ({}, {"b": {"squash": True, "for_each": ["{item}"]}}, "only runs with a worktree"),
         ({"branch": "pr"}, {"b": {"base": "HEAD"}, "c": {"base": "main"}}, "only one `base`"),
         ({"branch": "pr"}, {"b": {"sandbox": True}}, "it would run sandboxed children's code"),

@@ -88,6 +88,8 @@ class InProcess(Commands):
             own.before_judging()
         if error:
             journal.decide(decisions.give_up, recorder.work(), Cause(error))
+        elif settings.verification.schema:
+            journal.decide(decisions.judge, recorder.work(), decisions.Passed(answer), 0)
         else:
             journal.decide(decisions.answer, recorder.work()._replace(has_checks=False))
         line.leave(run)

@@ -24,9 +24,15 @@ def toml(top, **tasks):
     for name, keys in tasks.items():
         lines += [
             "[[task]]",
-            *(f"{key} = {json.dumps(value)}" for key, value in ({"name": name, "prompt": f"Do {name}"} | keys).items()),
+            *(f"{key} = {_written(value)}" for key, value in ({"name": name, "prompt": f"Do {name}"} | keys).items()),
         ]
     return "\n".join(lines)
+
+
+def _written(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {json.dumps(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value)
 
 
 def with_message(answer, message):

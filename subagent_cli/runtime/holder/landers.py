@@ -48,7 +48,7 @@ class Landers:
             if not (is_news and any(mark[1:])):
                 return
         for plan in plans_of(self._session):
-            if plan.branch and settings.key and settings.key.text in plan.tasks:
+            if plan.goes_on_alone and settings.key and settings.key.text in plan.tasks:
                 self._due[plan.name] = _Job(plan, handoff, settings.config.keep_awake)
 
     def look(self) -> None:

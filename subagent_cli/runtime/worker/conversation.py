@@ -14,7 +14,7 @@ from ...core.state import message_kind
 from ...pi.handshake import Briefing, bridge_setup
 from ...pi.tools import READING_TOOLS, WRITING_TOOLS
 from ...pi.wire import Bridge, Settling
-from ...session.after import task_text
+from ...session.answers import task_text
 from ...store.files import check_room
 from ...system import clock
 from ...system.loop import Peer
@@ -147,8 +147,8 @@ class Conversation:
                 self.bridge.deliver(message.id, self._with_news(text), accepted.images)
 
     def _as_task(self, text: str) -> str:
-        worktree, task = self._surroundings.worktree, task_text(self._journal, text)
-        note = worktree.conflict_note if worktree and not self._journal.state.has_begun else None
+        worktree, task = self._surroundings.worktree, task_text(self._journal, self._settings, text)
+        note = worktree.conflict_note if worktree and self._journal.state.is_before_task else None
         return f"{task}\n\n{note}" if note else task
 
     def _refuse_images(self, message: ev.Accepted) -> None:

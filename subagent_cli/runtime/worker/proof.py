@@ -168,7 +168,7 @@ class Proof:
         """All that the child has been asked, as it got that."""
         events = [record.event for record in self._journal.records()]
         asked = {event.id for event in events if isinstance(event, ev.Accepted) and not event.is_retry}
-        copied = next((event.line for event in events if isinstance(event, ev.Forked)), 0)
+        copied = next((event.line for event in reversed(events) if isinstance(event, ev.Forked | ev.Renewed)), 0)
         entries = (entry for _, entry in Transcript(self._journal.run.transcript).read(copied))
         texts = [
             each.text

@@ -16,6 +16,7 @@ from ...core.errors import InputError, RunError, StorageError, SubagentError
 from ...core.failures import Cause, FailureError
 from ...core.settings import Settings
 from ...pi.wire import is_greeting
+from ...session.answers import write_answers
 from ...store.files import check_room
 from ...store.journal import Journal
 from ...store.paths import RunFolder
@@ -271,6 +272,7 @@ class Worker:
         if self._deaths or self._recorder.transcript.length():
             self._recorder.take_over()
         self._recorder.verify()
+        write_answers(self._journal, self._settings)
         self._pane.hand_over()
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
         child = Child(self._run, self._startup.settings(), self._surroundings)
