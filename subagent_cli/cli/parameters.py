@@ -11,6 +11,7 @@ from ..api.session import Session
 from ..core.errors import InputError
 from ..store.files import MIB, decode_text
 from ..store.plans import plans_of
+from ..store.settings import readable
 from . import completion, output
 
 Handle = Annotated[str, typer.Argument(metavar="RUN", help="The run's name or handle.", autocompletion=completion.runs)]
@@ -62,10 +63,11 @@ def session_or_plan(name: str | None, *, names_it: bool = True) -> Session:
     """If no session is named, that of the latest plan of this repository or folder."""
     if (session := Session(name)).is_named or not (plan := session.latest_plan()):
         return session
+    stored = plans_of(plan._folder)[0]
+    if any(settings.created_at > stored.started_at for _, settings in readable(session._folder.runs())):
+        output.warning("this leaves out the runs that were spawned since the plan; for those, add --session shell")
     if names_it:
-        output.hint(
-            f"This is the plan {output.with_tilde(plans_of(plan._folder)[0].path)}, in the session {plan.name}."
-        )
+        output.hint(f"This is the plan {output.with_tilde(stored.path)}, in the session {plan.name}.")
     return plan
 
 

@@ -12,7 +12,7 @@ from ..session.steps import blocking
 from ..store.paths import RunFolder
 from ..store.plans import StoredPlan, plans_of, read_plan
 from . import output
-from .answers import show_answers
+from .answers import Progress, show_answers
 from .report import about
 
 
@@ -38,7 +38,8 @@ def show_plan(
             break
         own.update(later)
         runs = [*map(session._run, later)]
-    list(blocking(verbs.wait_landing.until_landed(session._caller, session._folder, plans, left(), output.warning)))
+    with Progress(as_json):  # A child may ask a question during a fix.
+        list(blocking(verbs.wait_landing.until_landed(session._caller, session._folder, plans, left(), output.warning)))
     report = session.report()
     wanted = {plan.branch for plan in plans}
     for warning in report.warnings:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from ..core.calls import counted
+from ..core.calls import counted, listed
 from ..core.durations import format_duration
 from ..core.errors import InputError
 from ..results.markdown import block, code, prose
@@ -55,7 +55,11 @@ def report_command(
     else:
         output.result(markdown(report))
     if not (report.runs or owner.is_named):
-        output.hint("No plan was started here. For another session, give --session NAME; `subagent list` shows them.")
+        here = dict.fromkeys(each.session for each in reversed(owner.statuses(all_sessions=True, here=True)))
+        others = (
+            f"The runs here have the sessions {listed(list(here), 3)}" if here else "`subagent list` shows the others"
+        )
+        output.hint(f"This is the default session, `shell`. {others}; give --session NAME.")
 
 
 class _Command(NamedTuple):
@@ -71,9 +75,9 @@ def markdown(report: Report) -> str:
 
 def about(branch: Branch, quoted: Callable[[str], str] = str) -> str:
     """What it holds, and how its check fares."""
-    if not branch.commit:
-        return f"{quoted(branch.name)} is gone."
     tasks, commits = counted(branch.tasks, "task"), counted(branch.commits, "commit")
+    if not branch.commit:
+        return f"{quoted(branch.name)} is gone. Your branch has the work of {branch.landed} of {tasks}."
     words = f"{quoted(branch.name)} holds {branch.landed} of {tasks}, in {commits}."
     if branch.unchanged:
         words += f" {counted(branch.unchanged, 'task')} had nothing to add."

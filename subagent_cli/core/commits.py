@@ -13,7 +13,8 @@ OPENING, CLOSING = "<commit-message>", "</commit-message>"
 _WIDTH, _LONGEST_SUBJECT, _LONGEST_BODY = 72, 120, 4000
 _FENCE = r"[ \t]*```\w*[ \t]*\n"
 _BLOCK = re.compile(
-    rf"(?ms)^(?P<fence>{_FENCE})?[ \t]*{OPENING}(?P<text>(?:(?!{OPENING}).)*?)(?:{CLOSING}|\Z)(?(fence)(?:\s*```)?)"
+    rf"(?ms)(?:^(?P<fence>{_FENCE})?[ \t]*{OPENING}|(?<!`){OPENING}(?=.*{CLOSING}))"
+    rf"(?P<text>(?:(?!{OPENING}).)*?)(?:{CLOSING}|\Z)(?(fence)(?:\s*```)?)"
 )
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
 _JOINERS = "\u200c\u200d"  # Some scripts cannot be written without them.
@@ -66,7 +67,7 @@ def parse(text: str) -> Message:
     paragraphs, trailers = [], []
     for paragraph in (parts := re.split(r"\n{2,}", "\n".join(lines).strip("\n"))):
         prose, found = paragraph.split("\n"), list[str]()
-        are_trailers = paragraph == parts[-1] and all(re.fullmatch(r"[\w-]+: \S.*", line) for line in prose)
+        are_trailers = paragraph == parts[-1] and all(re.fullmatch(r"[\w-]+: \S.*(?<![.!?])", line) for line in prose)
         while prose and (are_trailers or _TRAILER.fullmatch(prose[-1])):
             found.insert(0, prose.pop())
         paragraphs.append("\n".join(prose))

@@ -305,6 +305,8 @@ class Landed(NamedTuple):
 class LeftOut(NamedTuple):
     branch: str
     reason: str
+    by_broken_hook: bool = False
+    """A hook refuses the branch even without this work."""
 
 
 class LandingDue(NamedTuple):

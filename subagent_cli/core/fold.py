@@ -170,9 +170,9 @@ def _change(state: State, record: ev.Record) -> State:
 
         # Landing
         case ev.Landed():
-            return state._replace(landing=Landing(event.branch, event.has_commit))
+            return state._replace(landing=Landing(event.branch, event.has_commit), fixes=0)
         case ev.LeftOut():
-            return state._replace(landing=Landing(event.branch, error=event.reason))
+            return state._replace(landing=Landing(event.branch, False, event.reason, event.by_broken_hook), fixes=0)
         case ev.LandingDue():
             return state._replace(landing=None)
 
@@ -226,7 +226,8 @@ def _accept(state: State, event: ev.Accepted, at: float, offset: int) -> State:
     typed = one_line(event.text, _TYPED_KEPT) if event.id.startswith(ev.TYPED) else None
     message = Pending(event.id, event.kind, at, offset, typed, bool(event.images), event.is_retry, event.is_fix)
     task = state.task or printable(one_line(event.text.lstrip()))
-    return state._replace(pending=(*state.pending, message), task=task)
+    fixes = state.fixes + 1 if event.is_fix else state.fixes if event.is_retry or event.kind != "prompt" else 0
+    return state._replace(pending=(*state.pending, message), task=task, fixes=fixes)
 
 
 def _take(state: State, event: ev.Taken, at: float) -> State:

@@ -11,13 +11,22 @@ _CHEER = re.compile(r"(?i)\W*((all )?(done|set)|perfect|great|excellent|sure|ok(
 _ADMISSION = re.compile(
     r"(?i)\b((did|do|have|has|had|could|can|was|were|is|are)(n['’]t| not)|can['’]?(no)?t|unable"
     r"|not (yet|able|run|tested)|no (new )?tests?|untested|skipp(ed|ing)|todo|stub(bed)?|placeholder|hard-?coded"
-    r"|workaround|disabled|gave up|left (out|for|as|to do)|still (fails?|failing|needs?)|remains?|out of scope)\b"
+    r"|workaround|disabled|gave up|left (out|for|as|to do)|still (fails?|failing|needs?)|remains?|out of scope"
+    r"|(tests?|checks?|builds?) (fails?|failed)|(is|are) (still )?(missing|broken|failing)|incomplete|partial(ly)?"
+    r"|not (done|implemented|covered|handled|included)|remaining|limitations?|known issues?|caveats?)\b"
 )
 
 
 def sentences(answer: str) -> list[str]:
     """Its prose, without code, cheers and lines that only introduce others."""
-    lines = (_MARKUP.sub("", line) for line in _CODE.sub("", answer[:_READ]).splitlines())
+    lines, takes_items = list[str](), False
+    for line in filter(str.strip, _CODE.sub("", answer[:_READ]).splitlines()):
+        bare = _MARKUP.sub("", line).strip()
+        if takes_items and _MARKUP.match(line) and not line.lstrip().startswith(("#", "**")):
+            lines[-1] += f"{' ' if lines[-1].endswith(':') else '; '}{bare.replace('. ', ', ').rstrip('.')}"
+        else:  # A heading such as "Not done:" stays with its list, which would otherwise read as done.
+            takes_items = (bare.endswith(":") or line.lstrip().startswith("#")) and bool(_ADMISSION.search(bare))
+            lines.append(f"{bare.rstrip(':')}:" if takes_items else bare)
     found = (" ".join(printable(each).split()) for line in lines for each in re.split(r"(?<=[.!?])\s+", line))
     return [each for each in found if not (_CHEER.fullmatch(each) or each.endswith(":"))]
 

@@ -42,7 +42,7 @@ def record(state: State, turns: int, landing: Landing) -> list[ev.Event]:
     if not state.has_completed or state.turns != turns or state.landing == landing:
         return []
     if landing.error:
-        return [ev.LeftOut(landing.branch, landing.error)]
+        return [ev.LeftOut(landing.branch, landing.error, landing.by_broken_hook)]
     return [ev.Landed(landing.branch, landing.has_commit)]
 
 

@@ -88,6 +88,7 @@ class Landing(NamedTuple):
     branch: str
     has_commit: bool = False
     error: str | None = None
+    by_broken_hook: bool = False
 
     @property
     def result(self) -> str:
@@ -239,6 +240,8 @@ class State(NamedTuple):
     ignored_files: tuple[str, ...] = ()
     changed: ev.Changed | None = None
     landing: Landing | None = None
+    fixes: int = 0
+    """How often its work has been sent back since it last landed, was left out, or was given anything else."""
     proof: Proof = Proof()
     deaths: Deaths = Deaths()
     cuts: int = 0

@@ -29,7 +29,7 @@ class Children(Protocol):
     """What the queue needs of the verbs."""
 
     @property
-    def resumes_stopped(self) -> bool: ...
+    def is_unattended(self) -> bool: ...
 
     def tell(self, run: RunFolder, words: str, id: str) -> None: ...
 
@@ -50,7 +50,7 @@ def hindrance(children: Children, own: WorktreeRun) -> str | None:
     """Why its child could not mend anything."""
     if not (own.run and own.settings and (state := own.state())):
         return "it was removed"
-    if state.must_leave and not children.resumes_stopped:
+    if state.must_leave and children.is_unattended:
         return "it was stopped"
     cause = reached(own.settings.limits, state.usage) or Purse(own.run).refusal()
     return cause and cause.message

@@ -66,6 +66,7 @@ class Queue:
         self._done: dict[str, Landing] = {}
         self._obstacles: dict[str, Obstacle] = {}
         self._turns = {own.tree.handle: state.turns for own in self._runs if (state := _state_of(own))}
+        self._by_broken_hook: set[str] = set()
         self._staged: list[MergedRun] | None = None
         """The items that have passed, and are to become one commit."""
 
@@ -98,7 +99,9 @@ class Queue:
             self._branch.move(None, self._first, self._first)
         for own in self._runs:
             if (landing := self._done.get(own.tree.handle)) and landing.error:
-                left_out = run_state.Landing(self._branch.name, error=landing.error)
+                left_out = run_state.Landing(
+                    self._branch.name, False, landing.error, landing.handle in self._by_broken_hook
+                )
                 self._record(own, self._turns.get(own.tree.handle, 0), left_out)
 
     def _land_in_groups(self, chains: Sequence[Chain]) -> None:
@@ -239,7 +242,7 @@ class Queue:
 
     def _land_chain(self, chain: Chain) -> None:
         """The commits are checked, and then the branch moves once."""
-        fixes = dict.fromkeys((own.tree.handle for own in chain), FIXES if self._may_fix else 0)
+        fixes = {own.tree.handle: self._fixes_left(own) for own in chain}
         passed: set[tuple[str, str]] = set()
         while True:
             for own in chain:
@@ -266,6 +269,11 @@ class Queue:
                 why = obstacle.cause.splitlines()[0].rstrip(":")
                 self._say(f"{obstacle.own.label}: sent back to be fixed, since {why}")
 
+    def _fixes_left(self, own: WorktreeRun) -> int:
+        """With nobody there, a kill must not buy more of them."""
+        state = _state_of(own) if self._children.is_unattended else None
+        return max(0, FIXES - (state.fixes if state else 0)) if self._may_fix else 0
+
     def _merge(self, own: WorktreeRun, tip: str, chain: Chain) -> MergedRun:
         step = merge_run(self._home, self._branch, own, tip, chain)
         if step.landing.commit and (stale := self._reviews.stale(own, step.held.tree)):
@@ -290,6 +298,9 @@ class Queue:
             elif end - start > 1 and end <= whole:
                 spans += [(middle := (start + end) // 2, end), (start, middle)]
             else:
+                if not failure.advice:
+                    self._by_broken_hook.add(new[end - 1].landing.handle)
+                    raise Obstacle(new[end - 1].own, failure.cause, None, failure.way_out)
                 retry = new[end - 1].repair._replace(advice=failure.advice, needs_message=failure.needs_message)
                 raise Obstacle(new[end - 1].own, failure.cause, retry, failure.way_out)
 

@@ -137,8 +137,9 @@ class Rebuild:
         if not (steps := [each.step for each in self._made[-len(group) :] if each.step and each.step.landing.commit]):
             self._trial.judge_once(self._branch.storage, self._top, self._onto.commit)
         elif failure := self._trial.failure(steps, earlier, self._onto.commit):
-            retry = steps[-1].repair._replace(advice=failure.advice)
-            raise Obstacle(steps[-1].own, failure.cause, None if failure.needs_message else retry, failure.way_out)
+            advice = None if failure.needs_message else failure.advice
+            retry = steps[-1].repair._replace(advice=advice) if advice else None
+            raise Obstacle(steps[-1].own, failure.cause, retry, failure.way_out)
 
     def _make(self, patch: Patch) -> _Made:
         git, top, owners = self._git, self._top, self._owners(patch)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core.errors import SubagentError
-from ..pi.tools import can_write, may_review
+from ..pi.tools import can_write, is_review
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.trees import changes
 
@@ -46,11 +46,11 @@ class Reviews:
         """It cannot write, or it has changed nothing, and its answer is judged or its verdict is no."""
         if not (own.settings and (state := own.state())) or not can_write(own.settings.access.tools):
             return True
-        return (may_review(own.settings) or state.last.outcome == "check_failed") and self._has_no_changes(own)
+        return (is_review(own.settings) or state.last.outcome == "check_failed") and self._has_no_changes(own)
 
     def _has_no_changes(self, own: WorktreeRun) -> bool:
         if (handle := own.tree.handle) not in self._is_empty:
             self._is_empty[handle] = False
-            with suppress(SubagentError):  # It has no worktree.
-                self._is_empty[handle] = not changes(own.tree.git, *own.tree.work().delta)
+            with suppress(SubagentError):  # Its worktree is gone.
+                self._is_empty[handle] = not (own.tree.read() and changes(own.tree.git, *own.tree.work().delta))
         return self._is_empty[handle]

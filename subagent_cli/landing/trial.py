@@ -49,7 +49,8 @@ class Check(NamedTuple):
 
 class Failure(NamedTuple):
     cause: str
-    advice: str = fix.REPAIR
+    advice: str | None = fix.REPAIR
+    """None if it is nothing that the child could mend."""
     needs_message: bool = False
     way_out: str = ""
     """What a person can do, if the child does not mend it."""
@@ -259,11 +260,21 @@ class Trial:
             onto, _, tree, *_ = step.repair
             self._say(f"hooks: {', '.join(hooks.events)}")
             outcome = hooks.run(self._scratch, self._branch, onto, tree, step.message)
+            if outcome.failure and not outcome.is_about_message and self._fails_anyway(hooks, step, outcome.failure):
+                return Failure(
+                    f"{outcome.failure}\nIt does so with no change at all.",
+                    None,
+                    way_out="--no-verify skips the hooks.",
+                )
             if outcome.failure:
                 advice = fix.REWORD if outcome.is_about_message else fix.REPAIR
                 return Failure(outcome.failure, advice, outcome.is_about_message, "--no-verify skips the hooks.")
             self.messages[step.own.tree.handle, tree] = outcome.message
         return None
+
+    def _fails_anyway(self, hooks: Hooks, step: MergedRun, failure: str) -> bool:
+        onto = step.repair.onto
+        return hooks.run(self._scratch, self._branch, onto, tree_of(self._git, onto), step.message).failure == failure
 
     def _here(self) -> str:
         """The folder that matches the caller's."""

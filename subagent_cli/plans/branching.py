@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..core.calls import counted, listed
+from ..core.commits import RUN_TRAILER
 from ..core.errors import InputError
 from ..core.settings import Settings
 from ..landing.branch import check_branch, checked_out
@@ -82,18 +83,34 @@ def branch_problems(caller: Caller, plan: StoredPlan, tasks: Mapping[str, Settin
             yield name, f"it is in {each.repository}, and the branch is in {plan.root}; {advice}"
 
 
-def open_branch(caller: Caller, plan: StoredPlan) -> None:
-    git, ref = Git(plan.root, caller.env), f"refs/heads/{plan.branch}"
-    if not git.commit_of(ref):
-        git("update-ref", "-m", "subagent batch", ref, plan.start, "")
+def new_start(caller: Caller, plan: StoredPlan, *, has_landed: bool) -> str | None:
+    """Where to make the branch, or None if it exists. One that is gone may have been merged into the user's own."""
+    git = Git(plan.root, caller.env)
+    if git.commit_of(f"refs/heads/{plan.branch}"):
+        return None
+    return (git.commit_of(plan.base or "HEAD") or git.commit_of("HEAD") or plan.start) if has_landed else plan.start
 
 
-def judge_start(caller: Caller, plan: StoredPlan, tasks: Sequence[Settings], say: Warn) -> str | None:
-    """Run the plan's check on its branch as that is now, unless it has passed there. Returns its failure, if any."""
+def make_branch(caller: Caller, plan: StoredPlan) -> None:
+    git = Git(plan.root, caller.env)
+    git("update-ref", "--create-reflog", "-m", "subagent batch", f"refs/heads/{plan.branch}", plan.start, "")
+
+
+def on_branch(caller: Caller, plan: StoredPlan) -> set[str]:
+    """The handles of the runs whose commits the plan's branch has, or the user's own."""
+    tips = [f"refs/heads/{plan.branch}", plan.base or "HEAD", f"^{plan.start}"]
+    form = f"--format=%(trailers:key={RUN_TRAILER},valueonly)"
+    return set(Git(plan.root, caller.env)("log", "--ignore-missing", form, *tips, "--").split())
+
+
+def judge_start(caller: Caller, plan: StoredPlan, tasks: Sequence[Settings], say: Warn, *, again: bool) -> str | None:
+    """Run the plan's check on its branch as that is now, unless it has been. A failure can be tried `again`."""
     assert plan.branch and plan.check
     git, verdicts = Git(plan.root, caller.env), Verdicts(caller.home.session(plan.session), plan.check)
-    if not (tip := git.commit_of(f"refs/heads/{plan.branch}")) or verdicts.failure(tree_of(git, tip)) == "":
+    if not (tasks and (tip := git.commit_of(f"refs/heads/{plan.branch}"))):
         return None
+    if (known := verdicts.failure(tree_of(git, tip))) == "" or (known and not again):
+        return known or None
     storage, caller = Storage(git, git.common_folder()), caller._replace(given_cwd=plan.cwd)
     tasks = [*map(_in_place, tasks)]
     storage.reserve(name := f"plan-{plan.name}")

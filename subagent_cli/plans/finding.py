@@ -12,7 +12,7 @@ from ..core.history import task_of
 from ..core.settings import Settings
 from ..session.plans import place_of
 from ..store.journal import Journal
-from ..store.paths import SHARED_SESSION, RunFolder
+from ..store.paths import RunFolder
 from ..store.plans import StoredPlan, stored_plans
 from ..store.roster import roster_of
 from ..system.caller import Caller
@@ -29,7 +29,7 @@ def plan_for(caller: Caller, written: Written, shard: str, *, is_named: bool) ->
     root, here = place_of(written.first_folder(caller)), place_of(caller.folder())
     stored = stored_plans(caller.home)
     for earlier, runs in _started(caller, stored, written):
-        is_open = earlier.session == caller.session or (not is_named and _is_for_all(earlier, runs))
+        is_open = earlier.session == caller.session or not is_named
         if is_open and _is_same(caller, earlier, runs, written, root):
             was_moved = earlier.was_moved or (earlier.path, earlier.root) != (written.path, root)
             fresh = StoredPlan(
@@ -61,15 +61,6 @@ def _started(caller: Caller, stored: Sequence[StoredPlan], written: Written) -> 
         first = runs[-1][1]
         root = first.repository or place_of(first.cwd)
         yield known.get((session, id)) or StoredPlan(session, id, "", id, root, root, first.created_at), runs
-
-
-def _is_for_all(plan: StoredPlan, runs: _Runs) -> bool:
-    """A plan of a named session is found without that name only if to start it anew would surely repeat work."""
-    if plan.has_own_session or plan.session == SHARED_SESSION or plan.branch:
-        return True
-    with suppress(SubagentError):
-        return any(Journal(run).refresh().is_active for run, _ in runs)
-    return False
 
 
 def _is_same(caller: Caller, plan: StoredPlan, runs: _Runs, written: Written, root: str) -> bool:

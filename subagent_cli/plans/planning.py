@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..core import order
-from ..core.errors import InputError
+from ..core.errors import InputError, StorageError
 from ..core.landing import before_reviews
 from ..core.settings import Settings
 from ..core.shards import Shard, members, read_shard
@@ -13,16 +14,17 @@ from ..pi.tools import is_review
 from ..request.idempotency import by_key
 from ..request.resolve import Resolver
 from ..session.family import check_reach
+from ..session.plans import place_of
 from ..store.locks import is_held
 from ..store.paths import SHARED_SESSION, RunFolder
 from ..store.plans import StoredPlan, read_source
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from . import checks, surveys
-from .branching import branch_problems, with_branch
+from .branching import branch_problems, on_branch, with_branch
 from .finding import plan_for
 from .reading import Source, Written, read_plan
-from .tasks import Task, Tasks
+from .tasks import Task, Tasks, without
 
 Warn = Callable[[str], None]
 
@@ -58,6 +60,13 @@ def check_plan(caller: Caller, source: Source, part: str | None, warn: Warn, *, 
     shard, written = Shard() if part is None else read_shard(part), read_plan(caller, source)
     stored = plan_for(caller, written, f"{shard.number}/{shard.of}" if shard.of > 1 else "", is_named=is_named)
     caller, found = caller._replace(session=stored.session), list(written.problems)
+    with suppress(StorageError, InputError):  # Its tasks work where it was first started, wherever it is started again.
+        if (
+            stored.tasks
+            and not stored.was_moved
+            and place_of(cwd := read_source(caller.home, stored)["cwd"]) == stored.started_in
+        ):
+            caller, written = caller._replace(given_cwd=caller.folder(cwd)), written._replace(cwd=cwd)
     try:
         stored = with_branch(caller, stored, written, warn)._replace(check=written.check)
     except InputError as error:
@@ -81,7 +90,10 @@ def _planned(caller: Caller, written: Written, stored: StoredPlan, warn: Warn, *
     keyed = by_key(folder)
     runs = {key: newest for key, (newest, *_) in keyed.items()}
     found = Tasks(caller, written, stored, runs, warn)
-    tasks, tables = found.all, {task.name: task.table for task in found.all}
+    lacking = [task for task in found.all if task.key not in runs and task.key in stored.handles]
+    held = on_branch(caller, stored) if stored.branch and lacking else set()
+    done = [task for task in lacking if stored.handles[task.key] in held]  # Its run was removed after it had landed.
+    tasks, tables = without(found.all, {task.name for task in done}), {task.name: task.table for task in found.all}
     links = {task.name: [*task.after, *filter(None, [task.survey])] for task in tasks}
     cycles = list(order.cycles(links))
     problems = list(checks.order_problems(tasks, cycles))
@@ -123,7 +135,7 @@ def _planned(caller: Caller, written: Written, stored: StoredPlan, warn: Warn, *
     now, later = ([step for step in ordered if (step.task.name in deferred) == is_later] for is_later in (False, True))
     caps = {table["name"]: table.get("max_items", surveys.MOST_ITEMS) for table in found.tables}
     stored = stored._replace(
-        tasks={step.task.key: step.task.name for step in now},
+        tasks={task.key: task.name for task in (*done, *(step.task for step in now))},
         deferred=list(dict.fromkeys(step.task.table for step in later)),
         surveys=list(
             dict.fromkeys(

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from ..core import order
@@ -47,6 +47,16 @@ class Task(NamedTuple):
     @property
     def key(self) -> str:
         return str(self.options["idempotency_key"])
+
+
+def without(tasks: Sequence[Task], names: Set[str]) -> list[Task]:
+    """Nothing waits for those any more."""
+    kept = []
+    for task in (each for each in tasks if each.name not in names):
+        if task.build_on:
+            task.options["build_on"] = [name for name in task.build_on if name not in names]
+        kept.append(task._replace(after=[name for name in task.after if name not in names]))
+    return kept
 
 
 class Tasks:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..core.durations import format_duration
-from ..core.limits import flag
+from ..core.limits import flag, reached
 from ..core.settings import Settings
 from ..core.state import State
 from .types import Need, Row, Status
@@ -112,7 +112,7 @@ def _command(trouble: Trouble, rows: Sequence[Row], session: str) -> str:
     }
     if not rows:
         return trouble.command
-    command = " ".join(words.get(word, word) for word in (trouble.command or NEEDS[trouble.kind][1]).split())
+    command = " ".join(words.get(word, word) for word in (trouble.command or NEEDS[trouble.kind][1]).split(" ")).strip()
     if " RUN" not in command:
         return command
     steps = []
@@ -146,7 +146,11 @@ def trouble_of(status: Status, state: State, settings: Settings) -> Trouble | No
     if state.has_dispute:
         return Trouble("protected", "it passes the check of `land` only with its changes to protected files")
     if state.landing and state.landing.error:
-        return Trouble("left_out", state.landing.error, branch=state.landing.branch)
+        limit = reached(settings.limits, state.usage)
+        command = "subagent land RUNS BRANCH --fix --no-verify" if state.landing.by_broken_hook else ""
+        return Trouble(
+            "left_out", state.landing.error, _doubled(settings, limit and limit.limit), state.landing.branch, command
+        )
     if state.setbacks:
         return Trouble("setback", "; ".join(each.text for each in state.setbacks))
     return Trouble("warning", "\n".join(state.last.warnings)) if state.last.warnings else None

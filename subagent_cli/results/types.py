@@ -245,8 +245,9 @@ class Branch:
 
     @property
     def ok(self) -> bool:
-        """Whether all has landed, and its check is not known to fail."""
-        return bool(self.commit) and self.landed + self.unchanged == self.tasks and self.check_result != "failed"
+        """Whether all has landed, and its check has passed. One that is gone must have been merged."""
+        has_passed = not (self.check and self.commit) or self.check_result == "passed"
+        return self.landed + self.unchanged == self.tasks and has_passed
 
 
 @dataclass

@@ -28,6 +28,8 @@ class StoredPlan(NamedTuple):
     started_at: float
     tasks: Mapping[str, str] = {}
     """The name of each task, by its key, in the plan's order."""
+    handles: Mapping[str, str] = {}
+    """By each key, the run that it last had."""
     has_own_session: bool = False
     unspawned: Sequence[str] = ()
     """The keys of the tasks that may not have been given a run yet."""

@@ -7,19 +7,20 @@ from typing import NamedTuple
 from ..core import decisions, landing
 from ..core.calls import listed
 from ..core.errors import RunError, SubagentError, UnknownRunError
+from ..core.events import LandingDue
 from ..core.limits import Limits
 from ..core.values import digest_of
 from ..landing.branch import waiting_words
-from ..plans.branching import judge_start, open_branch
+from ..plans.branching import judge_start, make_branch, new_start
 from ..plans.planning import Plan, PlannedTask, check_plan, stored_plan
 from ..plans.reading import Source, path_of
 from ..runtime.lander import start_lander
-from ..session.plans import Member, has_spawning, members_of, runs_of, surveys_mark
+from ..session.plans import has_spawning, members_of, runs_of, surveys_mark
 from ..store.journal import Journal
 from ..store.line import filling
 from ..store.locks import exclusive
-from ..store.paths import RunFolder, SessionFolder
-from ..store.plans import read_plan, save_plan, save_source
+from ..store.paths import Home, RunFolder, SessionFolder
+from ..store.plans import StoredPlan, read_plan, save_plan, save_source
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from .budget import set_budget
@@ -61,8 +62,8 @@ def start(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -
     save_plan(home, stored := stored._replace(budget=plan.budget, unspawned=new, problem=None, seen=""))
     for run in (step.run for step in plan.steps if step.run and stored.was_moved):
         follow_repository(caller._replace(given_cwd=stored.root), run)
-    if stored.branch and (new or plan.later or not all(map(_has_landed, members_of(home, stored)))):
-        _open_branch(plan, say, warn)
+    if stored.branch:
+        stored = _open_branch(plan._replace(stored=stored), say, warn)
     if stored.was_moved and stored.path != stored.id:
         say(f"This plan was begun as {stored.id}, so it carries on from there.")
     if stored.has_own_session or stored.branch:
@@ -77,7 +78,7 @@ def start(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -
             with suppress(SubagentError):
                 save_plan(home, stored._replace(problem="`batch` ended before it had spawned every task"))
             raise
-        save_plan(home, stored := stored._replace(unspawned=()))
+        stored = _all_spawned(home, stored)
     if stored.goes_on_alone and any(each.state.has_ended for each in members_of(home, stored)):
         start_lander(folder, stored, caller.env)
 
@@ -97,35 +98,44 @@ def spawn_later(caller: Caller, name: str, say: Callable[[str], None]) -> None:
             removed = stored.tasks.keys() - {*stored.unspawned}
             steps = [step for step in plan.steps if step.run or step.task.key not in removed]
             save_plan(home, stored := plan.stored._replace(unspawned=[step.task.key for step in steps if not step.run]))
-            if stored.branch:
-                open_branch(caller, stored)
             for started in _spawn(plan._replace(steps=steps), folder, only_new=True):
                 say(f"spawned {started.run.handle} {started.name}")
-            save_plan(home, stored._replace(unspawned=()))
+            _all_spawned(home, stored)
         except SubagentError as error:
             save_plan(home, stored._replace(problem=str(error)))
 
 
-def _has_landed(member: Member) -> bool:
-    return not member.settings.worktree or bool(member.state.landing and not member.state.is_left_out)
-
-
-def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -> None:
+def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -> StoredPlan:
+    """A branch that is gone is made anew only if there is more to land, and then all lands again."""
     caller, stored, tasks = (
         plan.caller,
         plan.stored,
         [step.settings for step in (*plan.steps, *plan.later) if step.settings.worktree],
     )
-    open_branch(caller, stored)
+    members = [each for each in members_of(caller.home, stored) if each.settings.worktree]
+    landed = [each for each in members if each.state.landing and not each.state.is_left_out]
+    if len(landed) < len(tasks) and (start := new_start(caller, stored, has_landed=bool(landed))):
+        for each in landed:
+            Journal(each.run).append(LandingDue())
+        save_plan(caller.home, stored := stored._replace(start=start))
+        make_branch(caller, stored)
+        if landed:
+            warn(
+                f"{stored.branch} was gone, so it starts anew from yours, and gets what that lacks of the earlier work"
+            )
     if words := waiting_words(caller, stored):
         warn(words)
-    if stored.check and tasks and (failure := judge_start(caller, stored, tasks, say)):
+    if stored.check and (failure := judge_start(caller, stored, tasks, say, again=True)):
         first, *output = failure.splitlines()
-        warn(
-            "\n".join(
-                [f"before any task has changed {stored.branch}, {first}", *output[-_OUTPUT_SHOWN:], _WHILE_BROKEN]
-            )
-        )
+        where = f"on {stored.branch} as it is" if landed else f"before any task has changed {stored.branch}"
+        warn("\n".join([f"{where}, {first}", *output[-_OUTPUT_SHOWN:], _WHILE_BROKEN]))
+    return stored
+
+
+def _all_spawned(home: Home, plan: StoredPlan) -> StoredPlan:
+    handles = {key: run.handle for key, (run, _) in runs_of(home, plan).items()}
+    save_plan(home, plan := plan._replace(unspawned=(), handles={**plan.handles, **handles}))
+    return plan
 
 
 def _spawn(plan: Plan, folder: SessionFolder, *, only_new: bool = False) -> Iterator[Started]:

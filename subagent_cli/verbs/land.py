@@ -20,7 +20,7 @@ from ..landing.rebuild import Onto, Rebuild
 from ..landing.surroundings import lenders, sandbox_for, sandboxed_work, scratch_for, using
 from ..landing.trial import PlansCheck, Trial
 from ..request.message import Content
-from ..results.types import Landing
+from ..results.types import Landing, Status
 from ..session.family import in_reach
 from ..session.plans import runs_of
 from ..session.steps import blocking, only
@@ -38,6 +38,7 @@ from .wait import Wait, until_answered
 
 __all__ = ["How", "Listeners", "land", "plans_branch", "with_worktrees"]
 PLANS_GROUP = 20
+_LONGEST_FIX = 900.0
 
 
 class How(NamedTuple):
@@ -54,7 +55,7 @@ class How(NamedTuple):
 
 class _Children(NamedTuple):
     caller: Caller
-    resumes_stopped: bool
+    is_unattended: bool = False
 
     def tell(self, run: RunFolder, words: str, id: str) -> None:
         if phase((journal := Journal(run)).refresh(), has_worker=True) in ("stopped", "failed"):
@@ -62,7 +63,14 @@ class _Children(NamedTuple):
         accept(self.caller, journal, load_settings(run), Content(words, is_fix=True), follow_up=True, id=id)
 
     def await_answer(self, run: RunFolder) -> None:
-        only(blocking(until_answered(Wait(Journal(run), self.caller), None, None)))
+        """A plan lands the others first if the fix takes long, or waits for a provider."""
+
+        def look(status: Status) -> None:
+            if self.is_unattended and status.paused_until:
+                raise RunError("its fix waits for a provider")
+
+        patience = _LONGEST_FIX if self.is_unattended else None
+        only(blocking(until_answered(Wait(Journal(run), self.caller), patience, look)))
 
 
 def with_worktrees(runs: Sequence[RunFolder]) -> list[RunFolder]:
@@ -112,7 +120,7 @@ def land(caller: Caller, runs: Sequence[RunFolder], how: How, listeners: Listene
     )
     with using(scratch, how.branch, listeners.say):
         trial = Trial(scratch, branch.git, how.branch, settings, check, hooks, listeners.say, plans_check)
-        children = _Children(caller, not how.is_unattended)
+        children = _Children(caller, how.is_unattended)
         listeners, rebuilt = listeners._replace(record=partial(_record, plans)), list[Landing]()
         if onto and (old := branch.tip()):
             on_branch |= _runs_on(caller, branch, onto)  # More may have landed meanwhile.
@@ -156,7 +164,7 @@ def _await_turns(caller: Caller, runs: Sequence[WorktreeRun], say: Callable[[str
         with suppress(RunError, QuestionError):
             if own.run and Journal(own.run).refresh().goes_on_alone:
                 say(f"{own.label}: waiting for its turn to end")
-                _Children(caller, resumes_stopped=False).await_answer(own.run)
+                _Children(caller).await_answer(own.run)
 
 
 def _note_base(caller: Caller, plan: StoredPlan, onto: Onto) -> None:

@@ -13,10 +13,11 @@ from contextlib import suppress
 from ..core import landing
 from ..core.attention import Notice
 from ..core.durations import moment
-from ..core.errors import SubagentError, UnknownRunError
+from ..core.errors import RunError, SubagentError, UnknownRunError
 from ..core.state import Landing
 from ..landing.branch import waiting_words
 from ..pi.tools import is_review
+from ..plans.branching import judge_start
 from ..runtime.notifier import Notifier
 from ..session.after import hindrance
 from ..session.plans import Member, due, has_spawning, members_of
@@ -53,6 +54,11 @@ def land_plan(caller: Caller, home: Home, name: str) -> None:
                 _wait_for_branch(caller, home, plan, ready[0], words)
             else:
                 _land(caller, plan, members, ready)
+        if plan.branch and plan.check:  # The user may have added a commit.
+            with suppress(SubagentError):
+                judge_start(
+                    caller, plan, [each.settings for each in members if each.settings.worktree], _log, again=False
+                )
     if members:
         _notifier(caller, members[-1]).tell_if_done()
 
@@ -65,6 +71,8 @@ def _land(caller: Caller, plan: StoredPlan, members: Sequence[Member], ready: Se
     runs = list(dict.fromkeys(each.run for each in (*ready, *reviews)))
     errors, failure, before = dict[str, str | None](), "it was not landed", _last_move(caller, plan)
     try:
+        if not before:
+            raise RunError(f"{plan.branch} is gone; `subagent batch` makes it anew")
         how = How(plan.branch, fix=True, group=PLANS_GROUP, is_unattended=True)
         landings = land(caller, with_worktrees(runs), how, Listeners(_log, lambda _: None))
         errors = {each.handle: each.error for each in landings}

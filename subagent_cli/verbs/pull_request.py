@@ -2,13 +2,15 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..core import commits
 from ..core.calls import counted, listed, one_line
 from ..core.errors import InputError
+from ..core.events import Landed
 from ..core.gist import admissions, sentences
-from ..core.history import past_turns
+from ..core.history import PastTurn, past_turns, this_attempt
 from ..pi.tools import is_review
 from ..results.markdown import code, prose
 from ..results.needs import NEEDS
@@ -21,13 +23,13 @@ from ..store.roster import roster_of
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from ..system.git import Git
+from ..system.local_paths import from_the_top, without_local_paths
 from .report import report
 from .report_branch import Commit, commits_of
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters.
 _LONGEST_TEXT, _MOST_NAMED = 600, 8
 _FOR_REVIEWERS = ("weakened", "warning", "ignored")
-_ABSOLUTE = re.compile(r"(?<![\w./:~*)}-])(file://)?(~?/[^\s/`'\":,;()<>|]+)+/?")
 
 
 def pull_request(caller: Caller, session: SessionFolder) -> str:
@@ -38,7 +40,7 @@ def pull_request(caller: Caller, session: SessionFolder) -> str:
     if not (found := commits_of(git, plan)):
         raise InputError(f"{plan.branch} has no commit to describe; `subagent report` says why")
     own = {run.handle for run, _ in runs_of(caller.home, plan).values()} if branch else rows.keys()
-    text = _Text(caller, plan, session)
+    text = _Text(caller, plan, session, found)
     missing = list(text.missing(summary, [row for row in summary.runs if row.handle in own], found))
     ending = ["## Missing", "\n".join(missing) or "Nothing: every task's work is on this branch."]
     sections, room = list[str](), _LONGEST - len("".join(ending)[: _LONGEST // 2])
@@ -63,13 +65,14 @@ def _plan_of(caller: Caller, session: SessionFolder, summary: Report) -> StoredP
 
 
 class _Text:
-    def __init__(self, caller: Caller, plan: StoredPlan, session: SessionFolder) -> None:
+    def __init__(self, caller: Caller, plan: StoredPlan, session: SessionFolder, found: Sequence[Commit]) -> None:
         self._plan, self._session = plan, session
-        state, home = (re.escape(os.path.realpath(path)) for path in (caller.home.path, caller.expand("~")))
-        self._roots = re.compile(
-            rf"({state}/(worktrees/\w+|trials/[\w-]+/worktree)|{re.escape(plan.root)})(/|(?![\w-]))"
+        state, self._home = (os.path.realpath(path) for path in (caller.home.path, caller.expand("~")))
+        self._roots = [rf"{re.escape(state)}/(worktrees/\w+|trials/[\w-]+/worktree)", re.escape(plan.root)]
+        self._commits_so_far, self._commits = (
+            Counter[str](),
+            Counter(each for commit in found for each in commit.handles),
         )
-        self._home = re.compile(rf"({state}|{home})(?![\w-])")
 
     def opening(self, branch: Branch | None, count: int) -> str:
         if not branch:
@@ -116,7 +119,7 @@ class _Text:
             yield f"- {self._names(rest)}: not finished, or not landed yet."
 
     def _about(self, rows: Sequence[Row], message: commits.Message) -> Iterator[tuple[str, str]]:
-        turns = [past_turns(record.event for record in Journal(self._run(row)).records()) for row in rows]
+        turns = [*map(self._turns_in, rows)]
         asked = [turn for turn in turns[0] if not turn.is_fix]
         requests = dict.fromkeys(commits.without_attachments(turn.request) for turn in asked)
         yield (
@@ -182,13 +185,16 @@ class _Text:
         return code(self._without_paths(text), in_table=False)
 
     def _without_paths(self, text: str) -> str:
-        """A path in the repository is given from its top, and of any other that is on this machine only the name."""
+        return without_local_paths(from_the_top(text[: 10 * _LONGEST_TEXT], self._roots), self._home)
 
-        def shortened(found: re.Match[str]) -> str:
-            path = found[0].removeprefix("file://").rstrip("/")
-            top = "/".join(path.split("/")[:2])
-            is_local = path.startswith("~") or (path != top and top != "/dev" and os.path.exists(top))
-            return os.path.basename(path) if is_local else found[0]
-
-        text = self._roots.sub(lambda found: "" if found[0].endswith("/") else ".", text)
-        return _ABSOLUTE.sub(shortened, self._home.sub("~", text))
+    def _turns_in(self, row: Row) -> list[PastTurn]:
+        """Those that have gone into its next commit. Where that cannot be told, as after a rebuild, it is all."""
+        events = this_attempt(record.event for record in Journal(self._run(row)).records())
+        turns, place = past_turns(events), self._commits_so_far[row.handle]
+        ends = [
+            len(past_turns(events[:at]))
+            for at, each in enumerate(events)
+            if isinstance(each, Landed) and each.has_commit
+        ]
+        self._commits_so_far[row.handle] += 1
+        return turns[[0, *ends][place] : ends[place]] if len(ends) == self._commits[row.handle] > 1 else turns

@@ -1,5 +1,6 @@
 """What a plan's branch holds, and what stands in its way. git is asked, since the user may have changed the branch."""
 
+import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from ..core.calls import listed
 from ..core.commits import RUN_TRAILER
 from ..core.errors import SubagentError
+from ..core.settings import Settings
 from ..landing.branch import checked_out, waiting_words
 from ..results.needs import Trouble, rebuilding
 from ..results.types import Branch
@@ -17,7 +19,7 @@ from ..store.locks import is_held, is_shared
 from ..store.plans import StoredPlan, Verdicts
 from ..system.caller import Caller
 from ..system.git import Git
-from ..worktrees.merging import joined
+from ..worktrees.merging import Merge, joined
 from ..worktrees.trees import tree_of
 from .report_runs import Reported
 
@@ -63,20 +65,27 @@ def read_branch(caller: Caller, plan: StoredPlan, found: Sequence[Reported]) -> 
         Branch(plan.branch, len(tasks) + len(lacking) + len(plan.deferred) + _over(plan), check=plan.check),
         list[Commit](),
     )
+    merged = set[str]()
     with suppress(SubagentError):  # The repository may be gone.
         git = Git(plan.root, caller.env)
         branch.commit, commits = git.commit_of(f"refs/heads/{plan.branch}"), commits_of(git, plan)
-        troubles += _about_its_check(caller, git, plan, branch)
+        troubles += _about_its_check(caller, git, plan, branch, tasks)
         troubles += _about_its_base(git, plan, branch)
-    held = {handle for commit in commits for handle in commit.handles}
+        merged = set() if branch.commit else _merged(git, plan, [commit for each in tasks for commit in each.commits])
+    reverted = {id for commit in commits for id in re.findall(r"This reverts commit (\w+)", commit.message)}
+    held = {handle for commit in commits if commit.id not in reverted for handle in commit.handles} | merged
     for each in tasks:
         _count(plan, branch, each, is_held=each.run.handle in held)
-    removed = min(len(lacking), len(held - {each.run.handle for each in found})) if not plan.unspawned else 0
-    branch.commits, branch.landed = len(commits), branch.landed + removed
-    if not plan.unspawned and removed < len(lacking):
+    removed = {key: name for key, name in plan.tasks.items() if key not in runs and key not in plan.unspawned}
+    lost = [name for key, name in removed.items() if plan.handles.get(key) not in held]
+    branch.commits, branch.landed = len(commits), branch.landed + len(removed) - len(lost)
+    if lost:
         troubles.append(
-            Trouble("gone", f"the branch lacks the work of removed runs, among: {listed(lacking)}", command=again)
+            Trouble("gone", f"these were removed, and the branch has no work of theirs: {listed(lost)}", command=again)
         )
+    if not branch.commit:  # Only `batch` makes it anew.
+        for each in tasks:
+            each.troubles[:] = [one._replace(command=again) if one.kind == "left_out" else one for one in each.troubles]
     return branch, [*troubles, *_about_waiting(caller, plan, tasks)]
 
 
@@ -112,13 +121,16 @@ def _about_spawning(
 def _count(plan: StoredPlan, branch: Branch, task: Reported, *, is_held: bool) -> None:
     if any(each.kind == "half_rebuilt" for each in task.troubles):
         task.troubles[:] = [each for each in task.troubles if each.kind != "left_out"]
-    elif task.state.is_left_out:  # The plan tries again by itself, with the plan's own groups and reviews.
-        task.troubles[:] = [
-            each._replace(command="subagent resume RUNS") if each.kind == "left_out" else each for each in task.troubles
-        ]
+    elif task.state.is_left_out:  # The plan tries again by itself, with its own groups and reviews.
+        usual = (
+            each._replace(command=each.command or "subagent resume RUNS MORE") if each.kind == "left_out" else each
+            for each in task.troubles
+        )
+        task.troubles[:] = list(usual)
     elif (landing := task.state.landing) and not landing.has_commit:
         branch.unchanged += 1
     elif landing and is_held:
+        task.troubles[:] = [each for each in task.troubles if each.kind != "gone"]
         branch.landed += 1
     elif landing and all(each.kind != "gone" for each in task.troubles):
         task.troubles.append(
@@ -126,7 +138,9 @@ def _count(plan: StoredPlan, branch: Branch, task: Reported, *, is_held: bool) -
         )
 
 
-def _about_its_check(caller: Caller, git: Git, plan: StoredPlan, branch: Branch) -> Iterator[Trouble]:
+def _about_its_check(
+    caller: Caller, git: Git, plan: StoredPlan, branch: Branch, tasks: Sequence[Reported]
+) -> Iterator[Trouble]:
     if not (plan.check and branch.commit):
         return
     verdicts = Verdicts(caller.home.session(plan.session), plan.check)
@@ -147,10 +161,43 @@ def _about_its_check(caller: Caller, git: Git, plan: StoredPlan, branch: Branch)
             "--worktree",
             f"--base={branch.name}",
             f"--check={plan.check}",
+            *_like(tasks[-1].settings if tasks else None),
             _MEND,
         ]
         steps = (spawn, ["land", name, session, f"--branch={branch.name}", "--fix"])
         yield Trouble("broken_check", failure, command=" && ".join(shlex.join(["subagent", *step]) for step in steps))
+
+
+def _merged(git: Git, plan: StoredPlan, landed: Sequence[str]) -> set[str]:
+    """The runs of a deleted branch whose work the user's own has, be it in one commit for them all."""
+    base, found = git.commit_of(plan.base or "HEAD"), set[str]()
+    for tip in git("merge-base", "--independent", *set(landed)).split() if base and landed else ():
+        if base and not (both := _trial_merge(git, base, tip)).conflicts and both.tree == tree_of(git, base):
+            found.update(
+                git("log", f"--format=%(trailers:key={RUN_TRAILER},valueonly)", tip, f"^{plan.start}", "--").split()
+            )
+    return found
+
+
+def _trial_merge(git: Git, ours: str, theirs: str) -> Merge:
+    """It leaves nothing in the repository."""
+    with tempfile.TemporaryDirectory() as objects:
+        return joined(git._replace(objects=(objects, f"{git.common_folder()}/objects")), ours, theirs)
+
+
+def _like(task: Settings | None) -> Iterator[str]:
+    """The flags that give a new run this task's model, set-up and sandbox."""
+    if not task:
+        return
+    values = {"model": [task.models.name], "setup": [task.in_worktree.setup], "copy": task.in_worktree.copy}
+    if task.sandbox:
+        yield "--sandbox"
+        values |= {
+            "allow-read": task.sandbox.allow_read,
+            "allow-write": task.sandbox.allow_write,
+            "allow-host": task.sandbox.allow_host,
+        }
+    yield from (f"--{name}={each}" for name, given in values.items() for each in dict.fromkeys(given) if each)
 
 
 def _about_its_base(git: Git, plan: StoredPlan, branch: Branch) -> Iterator[Trouble]:
@@ -158,9 +205,7 @@ def _about_its_base(git: Git, plan: StoredPlan, branch: Branch) -> Iterator[Trou
     if not (base and branch.commit) or git.descends(base, branch.commit):
         return
     branch.behind = int(git("rev-list", "--count", f"{branch.commit}..{base}"))
-    with tempfile.TemporaryDirectory() as objects:  # The trial merge leaves nothing in the repository.
-        apart = git._replace(objects=(objects, f"{git.common_folder()}/objects"))
-        branch.conflicts = list(joined(apart, base, branch.commit).conflicts) if branch.behind else []
+    branch.conflicts = list(_trial_merge(git, base, branch.commit).conflicts) if branch.behind else []
     if branch.conflicts:
         yield Trouble(
             "conflicts", listed(branch.conflicts), command=rebuilding(plan.base or "", plan.session, branch.name)

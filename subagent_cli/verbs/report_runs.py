@@ -40,6 +40,8 @@ class Reported(NamedTuple):
     run: RunFolder
     settings: Settings | None = None
     state: State = State()
+    commits: list[str] = []
+    """Those that it has landed with."""
 
 
 def read_runs(caller: Caller, runs: Sequence[RunFolder], no_money: Cause | None) -> list[Reported]:
@@ -64,7 +66,7 @@ def _read(run: RunFolder, no_money: Cause | None) -> Reported | None:
     except UnknownRunError:
         return None
     except StorageError as error:
-        return Reported(Row(run.handle, None, "", "failed"), [Trouble("damaged", str(error))], run)
+        return Reported(Row(run.handle, None, "", "failed"), [Trouble("damaged", str(error))], run, None, State(), [])
     status = status_of(run, settings, state, has_worker=has_worker)
     outcome = None if state.unfinished else state.last.outcome
     check = "passed" if outcome and state.last.check_passed else None
@@ -78,10 +80,10 @@ def _read(run: RunFolder, no_money: Cause | None) -> Reported | None:
         row.review = f"{state.last.verdict}ed"
     trouble = (
         Trouble("budget", no_money.message)
-        if no_money and status.state == "queued"
+        if no_money and (status.state == "queued" or state.is_left_out)
         else trouble_of(status, state, settings)
     )
-    return Reported(row, [trouble] if trouble else [], run, settings, state)
+    return Reported(row, [trouble] if trouble else [], run, settings, state, [])
 
 
 def _gist_of(journal: Journal) -> str:
@@ -119,6 +121,9 @@ def _add_work(held: set[str], reported: Reported, tree: Worktree, stored: Worktr
         work = tree.work_given(stored) if stored.packed else tree.work()
         row.files_changed, row.landed = taken.summary(tree, stored, work, held)
         files = noted.files if stored.packed and noted else [each.path for each in changes(tree.git, *work.delta)]
+        reported.commits.extend([stored.landed.commit] if stored.landed else [])
+        if stored.fetched and not row.files_changed:
+            row.landed = "applied"
         row.files = list(files[:_FILES_NAMED])
         if row.state != "busy":
             row.ignored_files = ignored_files.named(ignored_files.unfetched(tree, stored, work))
@@ -129,7 +134,7 @@ def _add_work(held: set[str], reported: Reported, tree: Worktree, stored: Worktr
 
 def _doubts(reported: Reported, *, is_for_its_answer: bool) -> Iterator[Trouble]:
     """What is wrong with work that may well have completed."""
-    row, _, run, settings, state = reported
+    row, _, run, settings, state, _ = reported
     if row.ignored_files:
         yield Trouble("ignored", listed(row.ignored_files))
     if not (settings and state.has_completed) or state.has_dispute:
@@ -140,7 +145,7 @@ def _doubts(reported: Reported, *, is_for_its_answer: bool) -> Iterator[Trouble]
     # A sandboxed child has a worktree even if it is only asked something.
     is_for_code = settings.plan or settings.verification.check or not settings.sandbox
     has_nothing = row.files_changed == 0 and not (
-        row.ignored_files or state.is_left_out or (state.landing and state.landing.has_commit)
+        row.ignored_files or row.landed or state.is_left_out or (state.landing and state.landing.has_commit)
     )
     if has_nothing and is_for_code and not (may_review(settings) or is_for_its_answer):
         yield Trouble("no_changes", "its answer is in its row below")

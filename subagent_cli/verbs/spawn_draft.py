@@ -25,6 +25,7 @@ from ..store.paths import Home, RunFolder, SessionFolder
 from ..store.settings import save_settings
 from ..system.caller import Caller
 from ..worktrees import runs as worktrees
+from ..worktrees.opening import worktree_of
 from .rm import delete
 from .stop import stop
 
@@ -81,6 +82,8 @@ class Draft:
             save_settings(run.draft, self.settings, durable=False)
         if self.settings.worktree and not self.settings.is_made_late:
             worktrees.create(caller, run, self.settings, base)
+        elif self.settings.worktree and not has_snapshot:  # By this, its repository is known until it starts.
+            worktree_of(caller, run, self.settings).storage.reserve(run.handle)
         with storing(run.session.path):
             self._write(run.draft)
         return [run.draft.settings, run.draft.journal, run.draft.path]

@@ -45,6 +45,8 @@ def until_landed(
     notices = Notices(caller, plans, say)
     for plan in plans:
         before = None
+        if plan.branch and plan.check:  # It checks a commit that the user has added.
+            yield from _see_lander_out(caller, session, plan, deadline, notices.look)
         while (now := _marks(_members(session, plan))) != before:
             before = now
             while has_work(session.home, plan):

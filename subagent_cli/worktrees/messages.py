@@ -1,9 +1,13 @@
 """The message of the commit that a run's work becomes."""
 
+import os
+import re
+
 from ..core import commits
 from ..core.history import past_turns
 from ..store.journal import Journal
 from ..store.paths import RunFolder
+from ..system.local_paths import from_the_top, without_local_paths
 from .branch import own_messages
 from .state import Landed
 from .worktree import Work, Worktree
@@ -31,7 +35,10 @@ def message_of(tree: Worktree, run: RunFolder | None, work: Work, earlier: Lande
     stated = next((turn.ended.commit_message for turn in reversed(turns) if turn.ended.commit_message), None)
     otherwise = journal.refresh().name or f"The work of {tree.handle}"
     message = commits.choose(stated, committed, turns[0].request if turns else "", otherwise)
-    return commits.parse(str(message).replace(f"{tree.path}/", "").replace(f"{tree.git.folder}/", ""))
+    text = from_the_top(str(message), [*map(re.escape, (tree.path, tree.git.folder))])
+    return commits.parse(
+        without_local_paths(text, os.path.realpath(tree.git.env.get("HOME", "/nonexistent")), only_home=True)
+    )
 
 
 def recent_subjects(tree: Worktree) -> list[str]:

@@ -15,7 +15,7 @@ from subagent_cli.verbs import land
 class Queue(Shop):
     """Children by name. One that is sent back runs the next of its `fixes`."""
 
-    resumes_stopped = True
+    is_unattended = False
 
     def __init__(self, world):
         super().__init__(world, None)

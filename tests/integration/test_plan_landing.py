@@ -1,5 +1,7 @@
 """A plan with a branch: what lands and when, what is held back, and the commits that come of it."""
 
+from contextlib import suppress
+
 import pytest
 from support.night import Night, with_message
 from support.shop import COMMIT
@@ -99,6 +101,74 @@ def test_reviewed_work_lands_only_after_its_review_and_not_if_that_failed(night)
     night.land()
     assert night.log() == ["Do good", "Do more", "Do last"]
     assert night.needs() == [("request", "r2"), ("left_out", "bad")]
+
+
+def test_a_review_is_known_to_its_repository_and_holds_work_back_before_it_has_a_worktree(night, world, inproc):
+    night.batch(a={}, judge={"build_on": "a", "check": 'grep pass "$SUBAGENT_ANSWER"'})
+    assert "no worktree yet" in inproc.run("diff", "judge", status=1).stderr
+    night.work("a", "touch a")
+    inproc.run("stop", "judge")
+    night.land()
+    assert (night.log(), ("left_out", "a") in night.needs()) == ([], True)
+
+
+def test_a_new_check_is_run_on_a_branch_that_has_all_its_tasks(night):
+    night.batch(a={})
+    night.work("a", "touch broken")
+    night.land()
+    assert "fails" in night.batch(CHECKED, "--wait", status=1, a={}).stderr
+
+
+def test_a_task_that_has_landed_and_was_removed_is_not_run_again(night, world, inproc):
+    night.batch(a={}, b={})
+    night.work("a", "touch a")
+    night.land()
+    inproc.run("rm", "a")
+    night.batch(a={}, b={}, c={"build_on": "a"})
+    assert ([each["name"] for each in world.runs()], night.work("c", "ls a"), night.branch["landed"]) == (
+        ["b", "c"],
+        "a\n",
+        1,
+    )
+
+
+@pytest.mark.parametrize("how", ["merged", "renamed"])
+def test_a_branch_that_is_gone_starts_anew_with_the_earlier_work(night, world, how):
+    night.batch(a={})
+    night.work("a", "echo a >> shared")
+    night.land()
+    if how == "merged":
+        world.git("merge", "-q", "--squash", "pr")
+        world.git("commit", "-qm", "Merge")
+    world.git("branch", *(["-D", "pr"] if how == "merged" else ["-m", "pr", "other"]))
+    assert night.needs() == ([] if how == "merged" else [("gone", "a")])
+    night.batch(a={}, b={"build_on": "a"})
+    night.land()
+    assert (night.work("b", "tail -2 shared"), night.log()) == ("line 39\na\n", [] if how == "merged" else ["Do a"])
+
+
+def test_no_child_pays_for_a_hook_that_fails_anyway_or_more_than_twice_whatever_is_killed(
+    night, world, inproc, monkeypatch
+):
+    night.batch(CHECKED, a={}, b={})
+    (hook := world.write(".git/hooks/pre-commit", "#!/bin/sh\nfalse")).chmod(0o755)
+    night.work("a", "touch a")
+    night.land()
+    inproc.run(*inproc.json("report")["needs"][0]["command"].split()[1:])
+    assert (night.log(), night.told) == (["Do a"], [])
+    hook.unlink()
+    night.work("b", "touch broken")
+    fix = night._fix
+
+    def killed(run):
+        fix(run)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(night, "_fix", killed)
+    for _ in range(4):
+        with suppress(KeyboardInterrupt):
+            night.land()
+    assert (len(night.told), night.needs()) == (2, [("left_out", "b")])
 
 
 def test_a_check_that_fails_at_the_start_blames_nobody_until_it_is_mended(night, world):

@@ -90,13 +90,13 @@ def test_the_same_plan_in_another_clone_is_another_plan(night, world, inproc):
     assert len(sessions(world)) == 2
 
 
-def test_a_plan_of_a_named_session_is_found_from_a_new_shell_while_it_has_work(night, world, inproc):
+def test_a_plan_of_a_named_session_is_found_from_a_new_shell(night, world, inproc):
     night.batch({}, "--session", "night", a={})
     inproc.run("batch", "plan.toml")
     assert (sessions(world), inproc.json("report")["session"]) == (["night"], "night")
     night.work("a", "true")
-    inproc.run("batch", "plan.toml")
-    assert len(sessions(world)) == 2
+    inproc.run("batch", "../plan.toml", cwd=world.project / "tests")
+    assert sessions(world) == ["night"]
 
 
 def test_each_shard_has_a_branch_of_its_own(night, world):

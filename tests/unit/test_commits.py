@@ -15,6 +15,7 @@ BLOCK = "<commit-message>\nAdd tax\n\nAt 20%.\n</commit-message>"
         (f"Added it.\n```text\n{BLOCK}\n```\nAnything else?", "Added it.\n\nAnything else?"),
         (f"Added it.\n{BLOCK.removesuffix('</commit-message>')}", "Added it."),
         ("Added it.\n  <commit-message>Add tax\n\nAt 20%.</commit-message>", "Added it."),
+        (f"Added it. {BLOCK}", "Added it."),
         (BLOCK, "Add tax\n\nAt 20%."),
     ],
 )
@@ -85,6 +86,11 @@ def test_a_subject_from_the_task(task, subject):
         ),
         ("All done! Here's what I did:\n1. Added tax\n```\ncannot import\n```", "Added tax"),
         ("Done.", "Done."),
+        ("Did it.\n\nNot done:\n- the tests\n- the migration\n\nBye.", "Did it. Not done: the tests; the migration"),
+        (
+            "Did it. It rounds. 3 tests fail. The migration is missing.",
+            "Did it. 3 tests fail. The migration is missing.",
+        ),
     ],
 )
 def test_the_gist_keeps_what_an_answer_admits(answer, wanted):
