@@ -38,9 +38,9 @@ class Reported(NamedTuple):
     row: Row
     troubles: list[Trouble]
     run: RunFolder
-    settings: Settings | None = None
-    state: State = State()
-    commits: list[str] = []
+    settings: Settings | None
+    state: State
+    commits: list[str]
     """Those that it has landed with."""
 
 

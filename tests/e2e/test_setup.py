@@ -50,7 +50,7 @@ def test_the_skill_alone_is_hidden_from_children_and_replaces_nobodys_file(world
 def test_claudes_plugin_makes_its_conversation_the_session_and_hands_a_report_over_once(world, inproc):
     claude = {"CLAUDE_CODE_SESSION_ID": "talk", "CLAUDECODE": "1", "CLAUDE_PID": str(os.getpid())}
     assert inproc.json("budget", "--session", "x", env=claude)["budget"] is None
-    assert "needs a named session" in inproc.run("budget", env=claude, status=2).stderr
+    assert "or a named session" in inproc.run("budget", env=claude, status=2).stderr
     plugin = world.home / ".claude/skills/subagent"
     notes = world.write(plugin / "hooks/notes.txt", "the person's")
     world.env["PATH"] = os.pathsep.join(

@@ -20,7 +20,7 @@ def test_status_and_list(world, inproc):
     assert os.path.exists(status["transcript"])
 
     header, *rows = [line.split() for line in world.out("list").splitlines()]
-    assert header == ["HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST"]
+    assert header == ["HANDLE", "NAME", "STATE", "AGE", "CWD", "MODEL", "OUTCOME", "COST", "SESSION"]
     assert [row[0] for row in rows] == [one, two]
     assert [run["handle"] for run in world.runs("--session", "b")] == [two]
     assert len(world.runs("--session", "b", "--all-sessions")) == 2

@@ -142,7 +142,7 @@ def test_the_users_own_hooks_judge_each_commit(queue, folder, sandbox):
     assert (landed(found), outside.exists()) == (["good", "last"], not sandbox)
     assert ("+SECRET" in found["leak"], "`commit-msg` failed" in found["vague"]) == (True, True)
     assert queue.sh("git log -1 --format='%(trailers:keyonly,separator=%x20)' pr~") == "Change-Id Subagent-Run"
-    assert queue.sh("git log -1 --format=%B pr").endswith("Change-Id: pr")
+    assert queue.sh("git log -1 --format=%B pr").splitlines()[-2] == "Change-Id: pr"
     queue.fixes = [f"{commit} 'feat: clear'"]
     assert (queue.land("vague", "good", fix=True)["vague"], queue.subjects()[-1]) == ("landed", "feat: clear")
     assert queue.land("leak", verify=False) == {"leak": "landed"}

@@ -43,7 +43,7 @@ def test_commands_mean_the_latest_plan_of_the_repository(night, world, inproc):
     inproc.run("rm", "--all", "--force", "--session", second)
     assert inproc.json("report")["session"] == first
     inproc.run("prune")
-    assert len(list((world.state / "plans").iterdir())) == 1
+    assert len(list((world.state / "plans").glob("*.json"))) == 1
 
 
 def test_the_next_evenings_plan_in_the_same_file_is_another_plan(night, world):
@@ -59,6 +59,7 @@ def test_a_plan_whose_file_has_moved_is_not_started_twice_and_a_copy_is(night, w
     (world.project / "plan.toml").rename(world.project / "renamed.toml")
     assert "was begun as" in (again := inproc.run("batch", "renamed.toml")).stderr
     assert (again.stdout.count("spawned"), len(world.runs())) == (3, 3)
+    night.work("a", "touch a")
     text = (world.project / "renamed.toml").read_text()
     world.write("renamed.toml", text.replace("Do a", "Do something else"))
     assert "has changed since" in inproc.run("batch", "renamed.toml", status=2).stderr

@@ -112,12 +112,15 @@ def _deadline(arguments):
     def give_up(*_):
         raise AssertionError(f"{arguments} has not ended")
 
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(2 * DEADLINE)
     try:
         yield
     finally:
         signal.alarm(0)
+        for number, handler in handlers.items():  # A command that is about to end ignores these.
+            signal.signal(number, handler)
 
 
 def _stream(text):

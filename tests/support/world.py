@@ -157,11 +157,9 @@ class World(Commands):
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def run(self, *arguments, status=0, input=None, **options):
-        if (
-            self.runs_in_process
-            and options.keys() <= {"env", "cwd"}
-            and threading.current_thread() is threading.main_thread()
-        ):
+        is_own_code = self.command == SUBAGENT and "PYTHONPATH" not in self.env | (options.get("env") or {})
+        is_plain = options.keys() <= {"env", "cwd"} and threading.current_thread() is threading.main_thread()
+        if self.runs_in_process and is_own_code and is_plain and arguments[:1] != ("watch",):
             return self.inproc.run(*arguments, status=status, input=input or "", **options)
         if input is not None:
             options["stdin"] = subprocess.PIPE
