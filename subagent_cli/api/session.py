@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from .. import verbs
@@ -322,18 +323,22 @@ class Session:
         force: bool = False,
         dry_run: bool = False,
         on_error: Callable[[Run, SubagentError], None] | None = None,
+        on_kept: Callable[[Run, str], None] | None = None,
     ) -> list[Removal]:
-        """Delete the runs with no worker, no unfinished work and no activity in that time. Returns them."""
+        """Delete the finished runs that were not used in that time, and return them. `on_kept` hears of the rest."""
         age, force = parse_duration(older_than), switch("force", force)
         all_sessions, dry_run = switch("all_sessions", all_sessions), switch("dry_run", dry_run)
         if not (dry_run or self._caller.own_run(self._folder.home)):
             home = self._folder.home
             verbs.prune.sweep(self._caller, home, home.sessions() if all_sessions else [self._folder])
         runs = [Run(folder, self._caller) for folder in self._folders(all_sessions)]
-        pruned = each_at_once(
-            runs, lambda run: verbs.prune.prune(self._caller, run._folder, age, force=force, dry_run=dry_run), on_error
-        )
-        return list(filter(None, pruned.values()))
+        needed = verbs.prune.needed(self._folder.home, [run._folder for run in runs])
+        prune = partial(verbs.prune.prune, self._caller, age=age, force=force, dry_run=dry_run)
+        results = each_at_once(runs, lambda run: needed.get(run.handle) or prune(run._folder), on_error)
+        for run, result in results.items():
+            if on_kept and isinstance(result, str):
+                on_kept(run, result)
+        return [result for result in results.values() if isinstance(result, Removal)]
 
     def kept_worktrees(self, *, all_sessions: bool = False) -> list[str]:
         """The paths of the worktrees that have outlived their runs."""

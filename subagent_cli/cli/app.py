@@ -10,33 +10,27 @@ from typer.core import TyperCommand, TyperGroup
 from ..api.session import Session
 from ..core.errors import InputError
 from ..system.caller import PROCESS
-from .parameters import SessionName
+from .parameters import MOST_USED, SessionName
 
 # Each command is the function of its name in the module given here.
-_GROUPS = {
-    "Basic Commands": {"spawn": "spawn", "send": "send", "wait": "wait", "attach": "control"},
-    "Viewing Commands": {"list": "status", "top": "top", "status": "status", "logs": "logs", "watch": "watch"},
-    "Steering Commands": {"approve": "approve", "deny": "approve", "grants": "grants", "goal": "goal"}
-    | dict.fromkeys(["abort", "stop", "resume", "rename", "rm", "prune"], "control"),
-    "Code Commands": {"diff": "worktree", "accept": "accept", "apply": "worktree", "land": "land"},
-    "Overnight Commands": {"batch": "batch", "budget": "budget", "report": "report"},
-    "Setup Commands": {"setup": "setup", "mcp": "parents", "doctor": "doctor", "roles": "roles"},
+_DAILY = {
+    "Run a plan": {"batch": "batch", "report": "report", "top": "top"},
+    "Work with one child": {"spawn": "spawn", "send": "send", "wait": "wait", "attach": "control", "list": "status"},
+    "Take a child's code": {"diff": "worktree", "apply": "worktree", "land": "land"},
+    "Stop, retry and clear up": dict.fromkeys(["stop", "resume", "rm", "prune"], "control"),
+    "Set up": {"setup": "setup", "doctor": "doctor"},
 }
-_COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}
+_OTHERS = {
+    "Look closer": {"status": "status", "logs": "logs", "watch": "watch"},
+    "Steer": {"budget": "budget", "goal": "goal", "abort": "control", "rename": "control"},
+    "Permit": {"approve": "approve", "deny": "approve", "grants": "grants", "accept": "accept"},
+    "Extend": {"roles": "roles", "mcp": "parents"},
+}
+_COMMANDS = {name: module for group in (_DAILY | _OTHERS).values() for name, module in group.items()}
 _HIDDEN = {"hook": "parents"}
 _ALIASES = {"ls": "list"}
 
-_HELP = """Run Pi coding agents as children, each in a detached tmux session.
-
-\b
-Examples:
-  subagent spawn --name review "Review the current diff"
-  subagent send review "Focus on error handling"
-  subagent wait review > report.md
-  subagent rm review
-
-`subagent help COMMAND` shows a command's options.
-"""
+_HELP = "Run Pi coding agents in the background. `subagent help COMMAND` shows examples and options."
 _NOT_AN_OPTION = "\0"  # No real argument can hold this.
 
 
@@ -47,6 +41,9 @@ class _Command(TyperCommand):
             if record := parameter.get_help_record(ctx):
                 title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
                 groups.setdefault(title, []).append(record)
+        if MOST_USED in groups:
+            groups = {"Arguments": [], MOST_USED: []} | groups
+            groups["Other options"] = groups.pop("Options")
         for title, records in groups.items():
             with formatter.section(title):
                 formatter.write_dl(records)
@@ -77,11 +74,16 @@ class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for title, names in _GROUPS.items():
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _DAILY.items():
             with formatter.section(title):
-                rows = [(f"{name:7}", self.get_command(ctx, name).get_short_help_str(99)) for name in names]
-                formatter.write_dl(rows)
+                formatter.write_dl(
+                    [(f"{name:6}", self.get_command(ctx, name).get_short_help_str(99)) for name in names]
+                )
+        with formatter.section("Other commands"):
+            formatter.write_dl([(title, ", ".join(names)) for title, names in _OTHERS.items()])
+        with formatter.section("Options"):
+            formatter.write_dl([record for each in self.get_params(ctx) if (record := each.get_help_record(ctx))])
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args[:1] == ["help"]:

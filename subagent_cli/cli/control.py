@@ -1,6 +1,7 @@
 """The commands that act on runs: `attach`, `rename`, `abort`, `stop`, `resume`, `rm` and `prune`."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Unpack
 
@@ -8,7 +9,7 @@ import typer
 
 from ..api.run import Run, each_at_once
 from ..api.session import Session
-from ..core.calls import counted
+from ..core.calls import counted, listed
 from ..core.errors import InputError, SubagentError
 from ..request.options import ResumeOptions
 from ..results.types import Removal
@@ -182,13 +183,14 @@ def prune_command(
     as_json: Json = False,
     session: SessionName = None,
 ) -> int:
-    """Delete old runs that are finished and no longer running.
+    """Delete finished runs, and say what is kept and why.
 
-    If no session is named, it covers all sessions.
+    If no session is named, it covers all sessions. A plan's branch stays.
 
     \b
-    Example:
-      subagent prune --older-than 7d --dry-run
+    Examples:
+      subagent prune --dry-run
+      subagent prune --older-than 0 --session nightly
     """
     owner, many = Session(session), _Many()
     everywhere = all_sessions or not owner.is_named
@@ -196,8 +198,18 @@ def prune_command(
         raise InputError(
             "kept worktrees hold work that was never applied; `subagent prune` names them, and --force deletes them"
         )
-    pruned = owner.prune(older_than, all_sessions=everywhere, force=force, dry_run=dry_run, on_error=many.complain)
+    kept = defaultdict[str, list[str]](list)
+    pruned = owner.prune(
+        older_than,
+        all_sessions=everywhere,
+        force=force,
+        dry_run=dry_run,
+        on_error=many.complain,
+        on_kept=lambda run, reason: kept[reason].append(run.handle),
+    )
     many.report_removals(pruned, done := "would be removed" if dry_run else "removed", as_json)
+    for reason, handles in kept.items():
+        output.hint(f"Runs that are kept, since {reason}: {listed(handles)}")
     just_named = {each.kept_worktree for each in pruned}
     for path in (earlier := [each for each in owner.kept_worktrees(all_sessions=everywhere) if each not in just_named]):
         handle = os.path.basename(path)

@@ -9,9 +9,11 @@ import typer
 from ..core.limits import flag
 from ..request.options import GROUPS, OPTIONS, TOOLS
 from . import completion
+from .parameters import MOST_USED
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _TYPES: dict[str, Any] = {"switch": bool, "texts": list[str], "paths": list[str], "number": float, "whole": int}
+_MOST_USED = ("files", "name", "role", "model", "sandbox", "check", "worktree", "max_cost")
 _COMPLETIONS = {"role": completion.roles, "after": completion.runs, "build_on": completion.runs}
 
 
@@ -40,7 +42,7 @@ def _flag(name: str, heading: str) -> inspect.Parameter:
         *(option.flags or [flag(name)]),
         metavar=None if kind is bool else option.kind.metavar,
         help=f"{option.help} Repeatable." if is_repeated else option.help,
-        rich_help_panel=heading,
+        rich_help_panel=MOST_USED if name in _MOST_USED else heading,
         autocompletion=_COMPLETIONS.get(name),
     )
     return inspect.Parameter(

@@ -14,6 +14,9 @@ from ..store.plans import plans_of
 from ..store.settings import readable
 from . import completion, output
 
+MOST_USED = "Most used"
+"""The heading of the options that come first in a long help."""
+
 Handle = Annotated[str, typer.Argument(metavar="RUN", help="The run's name or handle.", autocompletion=completion.runs)]
 Handles = Annotated[
     list[str] | None,

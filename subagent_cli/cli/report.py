@@ -1,5 +1,6 @@
 """`subagent report`."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -54,6 +55,9 @@ def report_command(
                 output.result("")
     else:
         output.result(markdown(report))
+    if report.plan and report.runs and not report.needs and all(row.outcome for row in report.runs):
+        clear_up = f"subagent prune --older-than 0 --session {shlex.quote(report.session)}"
+        output.hint(f"Once you need its children and their answers no more: {clear_up}")
     if not (report.runs or owner.is_named):
         here = dict.fromkeys(each.session for each in reversed(owner.statuses(all_sessions=True, here=True)))
         others = (

@@ -13,7 +13,7 @@ from . import output
 from .answers import Progress, show_notice, show_turn
 from .finding import find
 from .flags import with_flags
-from .parameters import Json, Raw, SessionName, Timeout, argument, read_prompts, switch
+from .parameters import MOST_USED, Json, Raw, SessionName, Timeout, argument, read_prompts, switch
 
 
 @with_flags(SpawnOptions)
@@ -22,7 +22,7 @@ def spawn_command(
     prompt: Annotated[
         list[str] | None, Option("--prompt", "-p", metavar="TEXT", help="The task; - reads stdin. Repeatable.")
     ] = None,
-    wait: bool = switch("--wait", "Wait, and print only the answer."),
+    wait: bool = Option(False, "--wait", help="Wait, and print only the answer.", rich_help_panel=MOST_USED),
     rm: bool = switch("--rm", "With --wait, delete the run if it completes."),
     timeout: Timeout = None,
     quiet: bool = switch("--quiet -q", "Print only the handle."),

@@ -345,7 +345,7 @@ def restart(state: State, *, progressed: bool) -> list[ev.Event]:
         return []
     deaths = (0 if progressed else state.deaths.number) + state.has_slot
     if deaths >= _DEATHS_ALLOWED:
-        return [ev.Failed(Cause(f"its worker was killed {deaths} times in a row, with no progress between them"))]
+        return [ev.Failed(Cause(f"it was killed {deaths} times in a row, with no progress between them"))]
     return [ev.Restarted(deaths)]
 
 

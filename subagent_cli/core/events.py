@@ -75,6 +75,9 @@ class Changed(NamedTuple):
 
     files: Sequence[str]
     weakened: Sequence[str]
+    more: int = 0
+    """How many files are not named."""
+    is_applied: bool = False
 
 
 class Forked(NamedTuple):

@@ -39,7 +39,7 @@ class Announcer:
                 if handle not in self._inboxes:
                     settings = load_settings(run := self._folder.run(handle))
                     journal = Journal(run, from_start=True)
-                    new = Inbox(journal, settings.session, self._conversation, self._memory.missed)
+                    new = Inbox(journal, settings, self._conversation, self._memory.missed)
                     self._inboxes[handle] = new if settings.family.notify else None
                 if inbox := self._inboxes[handle]:
                     inbox.refresh()

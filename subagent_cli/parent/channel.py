@@ -7,11 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from ..core.attention import Urgency, urgency
+from ..core.attention import Urgency
 from ..core.calls import one_line
 from ..core.decisions import was_killed
 from ..core.errors import InputError, SubagentError
 from ..pi.call_view import call_view
+from ..results.shown import doing, shown_state, urgency_of
 from ..results.types import Removal, Status
 from ..runtime.restart import restart
 from ..store import parents
@@ -132,13 +133,14 @@ class _Channel:
             self._say({"event": "news", "waiting": self._has_news})
 
     def _show(self, status: Status) -> None:
-        rank = urgency(status.state, status.outcome)
+        rank = urgency_of(status)
         self._unseen.discard(status.handle)
         if rank == Urgency.FAILED and is_seen(self._folder.run(status.handle)):
             rank = Urgency.RESTING
         elif rank == Urgency.FAILED:
             self._unseen.add(status.handle)
         view = {"label": _label(status), "rank": rank, "in_box": rank != Urgency.RESTING or status.state == "idle"}
+        view |= {"shown_state": shown_state(status), "doing": doing(status)}
         if request := status.request:
             view["call"] = call_view(request.tool, request.input)._asdict()
         self._say({"event": "run", **vars(status), **view})

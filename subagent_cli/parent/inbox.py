@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..core import events as ev
+from ..core.settings import Settings
 from ..core.state import phase
 from ..store.journal import Journal
 
@@ -17,6 +18,9 @@ class Announcement(NamedTuple):
     event: News
     wakes: bool
     warnings: tuple[str, ...] = ()
+    changed: ev.Changed | None = None
+    lands_on: str | None = None
+    """The branch of its plan."""
 
 
 def _loss(id: str) -> Announcement:
@@ -24,13 +28,16 @@ def _loss(id: str) -> Announcement:
 
 
 class Inbox:
-    def __init__(self, journal: Journal, session: str, conversation: str, missed: Callable[[float], bool]) -> None:
+    def __init__(
+        self, journal: Journal, settings: Settings, conversation: str, missed: Callable[[float], bool]
+    ) -> None:
         self._missed = missed
         self.loss: Announcement | None = _loss(f"{journal.run.handle}@start")
         """What to report if the run turns out to be interrupted. One that waits without a pane has had no worker."""
         self.journal = journal
         self.reports: dict[str, Announcement] = {}
-        self._session, self._conversation = session, conversation
+        self._session, self._conversation = settings.session, conversation
+        self._lands_on = settings.order.from_branch
         self._ended_by: str | None = None
         self._questions: list[str] = []
 
@@ -56,7 +63,7 @@ class Inbox:
                 self.loss = None
             case ev.TurnEnded() if not (own_doing and event.outcome == "aborted"):
                 wakes = not event.by_person and self._ended_by != ev.PERSON
-                self.reports[id] = Announcement(id, event, wakes, state.last.warnings)
+                self.reports[id] = Announcement(id, event, wakes, state.last.warnings, state.changed, self._lands_on)
             case ev.Cancelled() if not own_doing:
                 self.reports[id] = Announcement(id, event, True)
             case ev.Failed():

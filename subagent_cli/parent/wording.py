@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from ..core import events as ev
-from ..core.calls import quoted
+from ..core.calls import counted, quoted
 from ..results.types import Status
 from .inbox import Announcement
 
@@ -44,4 +44,20 @@ def _section(status: Status, report: Announcement, whole: bool) -> str:
     if len(event.text) > _EXCERPT and not whole:
         command = f"subagent wait {handle} --turn {event.turn}"
         lines.append(f"That is the first {_EXCERPT} of {len(event.text)} characters. `{command}` prints them all.")
+    if report.changed:
+        lines += _changes(status, report.changed, report.lands_on)
     return "\n".join(lines)
+
+
+def _changes(status: Status, changed: ev.Changed, lands_on: str | None) -> list[str]:
+    if not changed.files:
+        return ["It has changed no file in its worktree."]
+    if changed.is_applied or status.landing == "landed":
+        where = "applied" if changed.is_applied else "landed"
+    elif lands_on:
+        where = f"not in your checkout; its plan lands completed work on the branch {lands_on}"
+    else:
+        where = f"NOT APPLIED yet: `subagent diff {status.handle}` shows it, `subagent apply {status.handle}` takes it"
+    count = counted(len(changed.files) + changed.more, "file")
+    names = ", ".join([*changed.files, "…"] if changed.more else changed.files)
+    return [f"It has changed {count} in its worktree. That work is {where}.", quoted(names)]

@@ -53,6 +53,12 @@ def registration_problem(caller: Caller) -> str | None:
     return None
 
 
+def is_our_package(folder: str) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return bool(json.loads(read_file(f"{folder}/package.json"))["name"] == "pi-subagent-cli")
+    return False
+
+
 def install_skill(caller: Caller, skills: str) -> str:
     path = _skill_path(caller, skills)
     write_ours(path, skill_text())

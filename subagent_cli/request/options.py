@@ -109,26 +109,31 @@ class _Basic(TypedDict, total=False):
     """Options"""
 
     files: Annotated[_Paths, Option(PATHS, "Attach a text file or an image.", ("--file", "-f"))]
-    name: Annotated[_Text, Option(NAME, "A label, which commands accept in place of the handle.", ("--name", "-n"))]
-    role: Annotated[_Text, Option(TEXT("NAME"), "A preset, such as explore or review. `subagent roles` lists them.")]
+    name: Annotated[_Text, Option(NAME, "A label, to use in place of the handle.", ("--name", "-n"))]
+    role: Annotated[_Text, Option(TEXT("NAME"), "A preset, such as explore or review.")]
     cwd: Annotated[FilePath | None, Option(PATH("DIR"), "The folder to work in, if not this one.", digest="never")]
 
 
 class _Model(TypedDict, total=False):
     """Model and tools"""
 
-    model: Annotated[_Text, Option(TEXT("ID"), "An id or provider/id. By default, the parent's model or Pi's.")]
+    model: Annotated[_Text, Option(TEXT("ID"), "By default, the parent's model or Pi's.")]
     provider: Annotated[_Text, Option(TEXT("NAME"), "The model's provider.")]
     thinking: Annotated[_Text, Option(TEXT("LEVEL"), "off, minimal, low, medium, high, xhigh or max.")]
     tools: Annotated[_Texts, Option(TOOLS, "Give it only these tools, such as read,grep.", digest="given")]
-    ask: Annotated[_Texts, Option(TOOLS, "Ask you before each call to these tools, such as bash,write.")]
-    can_ask: Annotated[_Switch, Option(SWITCH, "Let it ask you a question, which `send` answers.")]
+
+
+class _Asking(TypedDict, total=False):
+    """Waiting for you"""
+
+    ask: Annotated[_Texts, Option(TOOLS, "Permission: you must `approve` each call of these tools, as in bash,write.")]
+    can_ask: Annotated[_Switch, Option(SWITCH, "Questions: it may ask what you meant, and you answer with `send`.")]
 
 
 class _Confinement(TypedDict, total=False):
-    """Sandbox"""
+    """Widening the sandbox"""
 
-    sandbox: Annotated[_Switch, Option(SWITCH, "Keep it from your other files, your keys and the network.")]
+    sandbox: Annotated[_Switch, Option(SWITCH, "Keep it from other files, keys and the network.")]
     allow_read: Annotated[_Paths, Option(PATHS, "Let it also read this path.")]
     allow_write: Annotated[_Paths, Option(PATHS, "Let it also write to this path.")]
     allow_host: Annotated[_Texts, Option(TEXTS("NAME"), "Let it reach this host, or *.domain.")]
@@ -160,7 +165,7 @@ class ResumeOptions(TypedDict, total=False):
 class _Verification(TypedDict, total=False):
     """Verifying the answer"""
 
-    check: Annotated[_Text, Option(WORDS("COMMAND"), "A shell command that must pass, such as 'pytest -q'.")]
+    check: Annotated[_Text, Option(WORDS("COMMAND"), "What must pass, such as 'pytest -q'.")]
     schema: Annotated[FilePath | Mapping[str, Any] | type[Any] | None, Option(SCHEMA, "A JSON Schema for the answer.")]
     goal: Annotated[_Text, Option(WORDS, "A goal that it must reach before it is done.")]
     review: Annotated[_Text, Option(TEXT("ROLE"), "Have a child in this role review the work, such as review.")]
@@ -197,12 +202,12 @@ class _Parent(TypedDict, total=False):
 
 
 class SpawnOptions(
-    _Basic, _Model, _Confinement, _Resources, ResumeOptions, _Verification, _Worktrees, _Parent, total=False
+    _Basic, _Model, _Asking, _Confinement, _Resources, ResumeOptions, _Verification, _Worktrees, _Parent, total=False
 ):
     """The command's options, as keywords. None stands for the default."""
 
 
-GROUPS = (_Basic, _Model, _Confinement, _Resources, ResumeOptions, _Verification, _Worktrees, _Parent)
+GROUPS = (_Basic, _Verification, _Worktrees, ResumeOptions, _Model, _Asking, _Confinement, _Resources, _Parent)
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in SpawnOptions.__annotations__.items()}
 
 

@@ -5,7 +5,7 @@ from ..core.display import cents, exact_dollars, shown
 from .log_events import Event, Message, Text, ToolCall, ToolResult
 from .types import Turn
 
-_SOURCES = {"sent": "> ", "typed": "typed> ", "worker": "worker> "}
+_SOURCES = {"sent": "> ", "typed": "typed> ", "worker": "note> "}
 _MESSAGE_LINES, _RESULT_LINES = 20, 3
 
 
@@ -29,8 +29,7 @@ def describe(event: Message | ToolCall | ToolResult | Turn, *, on_terminal: bool
     """Its lines and their colour. A terminal also gets the end of a long result, where a test run has its verdict."""
     match event:
         case Message():
-            source = "note> " if on_terminal and event.source == "worker" else _SOURCES[event.source]
-            return [source + line for line in _first(event.text, _MESSAGE_LINES)], "cyan"
+            return [_SOURCES[event.source] + line for line in _first(event.text, _MESSAGE_LINES)], "cyan"
         case ToolCall():
             return [f"● {summarize_call(event.tool, event.input)}"], "bold"
         case ToolResult():

@@ -54,9 +54,7 @@ def launch(
             _start_worker(caller, run, state.name or state.task, handoff, lock, server)
     except OSError as error:
         remove(run.worker_socket)
-        raise RunError(
-            f"the worker of {run.handle} did not start: {error}\nRun `subagent doctor` to find out why."
-        ) from error
+        raise RunError(f"{run.handle} did not start: {error}\nRun `subagent doctor` to find out why.") from error
     finally:
         server.close()
         ring(run)

@@ -21,6 +21,13 @@ _PANE_FACTS = "".join(f"#{{{name}}} " for name in _FACTS) + "#{socket_path}"
 # `new-session -d` crashes a server whose window-size is manual, so that setting is lifted for the moment.
 _LIFT = ["if", "-F", "#{==:#{window-size},manual}", "set -g window-size latest ; set -g @subagent-manual 1"]
 _RESTORE = ["if", "-F", "#{@subagent-manual}", "set -g window-size manual ; set -gu @subagent-manual"]
+# Pi warns on its screen unless these are set. They are the whole server's, so only one that we start gets them.
+_EXTEND_KEYS = [
+    "if",
+    "-F",
+    "#{==:#{extended-keys},off}",
+    "set -s extended-keys on ; set -sq extended-keys-format csi-u",
+]
 # When the child ends, a visitor from another session stays in tmux. One from outside leaves it, lest they land in
 # another child's editor.
 _ON_VISIT = "set -F -t {target} detach-on-destroy '#{{?client_last_session,off,on}}'"
@@ -101,8 +108,8 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
                     "tmux has `exit-unattached on`, which ends detached sessions; turn it off in tmux.conf"
                 )
             # A server's command line is that of the call which started it, so the title comes in a second one.
-            sharing = _sharing(caller, socket, session, version) if is_ours else []
-            _call(caller, *sharing, "rename-window", "-t", id, "--", window_name(title), socket=socket)
+            settings = [*_EXTEND_KEYS, ";", *_sharing(caller, socket, session, version)] if is_ours else []
+            _call(caller, *settings, "rename-window", "-t", id, "--", window_name(title), socket=socket)
             return PaneAddress(int(pid), id, terminal, prefix_key, socket, server)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session

@@ -16,7 +16,7 @@ from ..core.errors import InputError, SubagentError
 from ..core.values import dotted, version_of
 from ..pi import bridge_files, needs
 from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
-from ..pi.registration import registered_folder, registration_problem
+from ..pi.registration import is_our_package, registered_folder, registration_problem
 from ..request.config import Config, config_path, load_config
 from ..sandbox.engine import NoSandboxError, find_engine, try_engine
 from ..store import sockets
@@ -56,7 +56,7 @@ def diagnose() -> list[Finding]:
         lambda: config_check,
         lambda: _state_folder(caller),
         _worker,
-        lambda: _extension(caller),
+        lambda: _extension(caller, config.pi),
         lambda: _sandbox(caller, required=config.always),
         *([lambda: _notify(caller, config.notify[0])] if config.notify else []),
     ]
@@ -159,8 +159,8 @@ def _worker() -> Finding:
         _output([sys.executable, "-E", "-P", "-c", "import subagent_cli.runtime.worker.worker"])
     except SubagentError as error:
         fix = "install subagent with pip or pipx; its background processes ignore PYTHONPATH"
-        return Finding("worker", False, str(error), fix)
-    return Finding("worker", True, sys.executable)
+        return Finding("python", False, str(error), fix)
+    return Finding("python", True, sys.executable)
 
 
 def _sandbox(caller: Caller, *, required: bool) -> Finding:
@@ -177,9 +177,19 @@ def _notify(caller: Caller, command: str) -> Finding:
     return Finding("notify", False, f"{command} was not found", "correct `notify` in the config", required=False)
 
 
-def _extension(caller: Caller) -> Finding:
+def _pi_package(pi: str) -> str | None:
+    """Where `pi install` has put ours."""
+    with suppress(SubagentError):
+        folders = map(str.strip, _output([pi, "list"]).splitlines())
+        return next((folder for folder in folders if is_our_package(folder)), None)
+    return None
+
+
+def _extension(caller: Caller, pi: str) -> Finding:
     if not os.path.exists(SKILL):
         return Finding("extension", False, f"the skill {SKILL} is missing", "reinstall subagent")
+    if not os.path.exists(registered_folder(caller)) and (package := _pi_package(pi)):
+        return Finding("extension", True, package, required=False)
     if problem := registration_problem(caller):
         return Finding("extension", False, problem, "run `subagent setup`", required=False)
     return Finding("extension", True, registered_folder(caller), required=False)

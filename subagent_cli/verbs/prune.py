@@ -6,12 +6,16 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ..core import decisions
 from ..core.errors import RunError, SubagentError, UnknownRunError
+from ..core.state import State
 from ..landing.scratch import sweep_trials
 from ..results.types import Removal
-from ..runtime.control import controlling
+from ..runtime.control import controlling, end
+from ..session.plans import has_work, members_of
 from ..store import files
 from ..store.journal import Journal
+from ..store.locks import is_held
 from ..store.paths import Home, RunFolder, SessionFolder, is_handle
 from ..store.plans import forget_plan, stored_plans
 from ..store.settings import load_settings, readable
@@ -24,23 +28,46 @@ from .rm import delete, removal
 _LONGEST_SPAWN = 24 * 3600
 
 
-def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: bool) -> Removal | None:
-    """Delete the run if it has no worker, no unfinished work and no activity in `age` seconds."""
+def needed(home: Home, runs: Sequence[RunFolder]) -> dict[str, str]:
+    """Why work that is not over still needs some of these runs, by their handles."""
+    reasons: dict[str, str] = {}
+    sessions = {run.session for run in runs}
+    for plan in (each for each in stored_plans(home) if home.session(each.session) in sessions):
+        members = members_of(home, plan)
+        if has_work(home, plan) or any(each.state.unfinished and is_held(each.run.worker_lock) for each in members):
+            reasons |= {each.run.handle: "their plan is still at work" for each in members}
+    for run, settings in readable(home.runs()):
+        others = [*settings.order.after, *settings.order.build_on, *filter(None, [settings.family.parent])]
+        with suppress(SubagentError):
+            if others and Journal(run).refresh().unfinished:
+                reasons = dict.fromkeys(others, "an unfinished run needs them") | reasons
+    return reasons
 
-    def is_stale() -> bool:
-        load_settings(run)
-        state, has_worker = Journal(run).snapshot()
-        return not has_worker and not state.unfinished and state.activity.last_at + age <= time.time()
 
+def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: bool) -> Removal | str | None:
+    """Delete the run, or return why it is kept. None if it is gone already."""
     with suppress(UnknownRunError):
-        if is_stale():
-            if dry_run:
-                settings = load_settings(run)
-                kept = worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None
-                return removal(run, kept)
-            with controlling(run):
-                return delete(caller, run, load_settings(run), force=force) if is_stale() else None
+        settings, journal = load_settings(run), Journal(run)
+        if reason := _reason_to_keep(journal.refresh(), age):
+            return reason
+        if dry_run:
+            return removal(run, worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None)
+        with controlling(run):
+            with journal.locked() as state:  # In one step, so that no message is accepted and then deleted.
+                if reason := _reason_to_keep(state, age):
+                    return reason
+                if is_live := is_held(run.worker_lock):
+                    journal.decide(decisions.stop, caller.session)
+            if is_live:
+                end(caller, run)
+            return delete(caller, run, load_settings(run), force=force)
     return None
+
+
+def _reason_to_keep(state: State, age: float) -> str | None:
+    if state.unfinished:
+        return "their work is unfinished"
+    return "they were used more recently" if state.activity.last_at + age > time.time() else None
 
 
 def kept_worktrees(home: Home, session: SessionFolder | None) -> list[str]:

@@ -75,10 +75,10 @@ def rescue(tree: Worktree, unpacked: Packed | None = None) -> str | None:
     if not (written := {each.path for each in changes(git, packed.work.tree, found) if each.new_mode != ABSENT}):
         return None
     work = Delta(packed.work.base, with_files_of(git, packed.work.tree, found, written))
-    commit, is_whole = branch.as_one_commit(tree, work, "Files found in a packed worktree")
+    commit, is_whole = branch.as_one_commit(tree, work, "Files found in the folder of a finished run")
     if not is_whole and written & changed_paths(git, commit, work.tree):
         raise RunError(
-            f"{tree.path} has changes that were made while it was packed: {listed(sorted(written))}\n"
+            f"{tree.path} has changes that were made after its run had finished: {listed(sorted(written))}\n"
             "Copy what you want of them, delete that folder, and try again."
         )
     name = f"{tree.branch}-found-{work.tree[:7]}"

@@ -29,15 +29,20 @@ def test_waiting_for_many(world, inproc):
     assert "scripted failure" in result.stderr
 
 
-def test_prune_takes_only_what_is_old_finished_and_workerless(world, inproc):
-    done, live = inproc.stored(), world.idle()
-    interrupted = inproc.unstarted("task")
+def test_prune_takes_what_is_old_and_finished_and_says_why_it_keeps_the_rest(world, inproc):
+    done, live, read = inproc.stored(), world.idle(), inproc.stored()
+    interrupted = inproc.unstarted("task", "--after", read)
     world.run("stop", done)
-    assert inproc.out("prune", "--older-than", "1h") == ""
+    early = inproc.run("prune", "--older-than", "1h")
+    assert (early.stdout, f"more recently: {done}, {live}" in early.stderr) == ("", True)
     assert inproc.out("prune", "--older-than", "0", "--session", "other") == ""
-    assert inproc.out("prune", "--older-than", "0", "--dry-run") == f"{done} would be removed"
-    assert world.out("prune", "--older-than", "0") == f"{done} removed"
-    assert [run["handle"] for run in world.runs()] == [live, interrupted]
+    assert inproc.out("prune", "--older-than", "0", "--dry-run") == f"{done} would be removed\n{live} would be removed"
+    pi, pruned = world.pi(live), world.run("prune", "--older-than", "0")
+    assert pruned.stdout == f"{done} removed\n{live} removed\n"
+    assert f"an unfinished run needs them: {read}" in pruned.stderr
+    assert f"their work is unfinished: {interrupted}" in pruned.stderr
+    assert [run["handle"] for run in world.runs()] == [read, interrupted]
+    until(lambda: not pi.is_running())
 
 
 def test_one_key_makes_one_run(world, inproc, model):

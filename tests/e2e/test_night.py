@@ -40,7 +40,7 @@ def test_a_call_that_hangs_is_ended_and_the_turn_goes_on(world, model, confined)
     left = map(command_line, world.worker(handle).children(recursive=True))
     sleeps = [words[1] for words in left if words[:1] == ["sleep"]]
     assert (sleeps, counts(world, handle)) == (["997"], (1, 0, 0))
-    assert "worker> a call was ended" in world.out("logs", handle)
+    assert "note> a call was ended" in world.out("logs", handle)
 
 
 DOWNLOADER = """import net from "node:net";

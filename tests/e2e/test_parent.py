@@ -199,3 +199,19 @@ def test_a_childs_text_cannot_pass_for_a_report_or_close_its_quotation(world):
     rows = [row.strip() for row in parent.screen.shows(forged).splitlines()]
     assert f"│ {forged}" in rows
     assert f"Subagent {handle} completed turn 1." in rows
+
+
+def test_a_worktree_childs_report_names_its_files_and_the_box_has_the_word_of_top(world, model):
+    world.repository({"a": "1\n"})
+    parent = Parent(world)
+    model.script("change", bash("echo 2 > a; echo 3 > b"), say("Changed."))
+    handle = parent.spawn("--worktree", "change")
+    report = parent.hears("Changed.")
+    assert "It has changed 2 files in its worktree. That work is NOT APPLIED yet" in report
+    assert f"`subagent apply {handle}`" in report
+    assert "\na, b\n" in report
+    until(lambda: re.search(rf"{handle} +completed ", parent.screen.text()), parent.screen.text)
+    assert "extended-keys" not in world.pane(handle).shows("Changed.")
+    world.run("apply", handle)
+    world.run("send", handle, "why")
+    assert "That work is applied." in parent.hears("re: why")

@@ -172,7 +172,7 @@ def test_findings_go_back_and_a_reviewers_pass_accepts_protected_changes(world, 
         1,
         True,
     )
-    assert "review by critic, on scripted/two: fail\nworker> - Say why" in world.out("logs", handle)
+    assert "review by critic, on scripted/two: fail\nnote> - Say why" in world.out("logs", handle)
     assert "| passed, review passed |" in world.out("report")
     assert [run["handle"] for run in world.json("list", "--all-sessions")] == [handle]
 

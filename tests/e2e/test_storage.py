@@ -18,7 +18,7 @@ def test_each_format_opens_whole_and_carries_on(world, inproc, model, version):
         assert status.items() >= wanted["status"].items()
         for turn in wanted["turns"]:
             assert inproc.json("wait", status["name"], "--turn", str(turn["turn"]), status=None).items() >= turn.items()
-        assert inproc.out("logs", status["name"]).startswith(wanted["log"])
+        assert inproc.out("logs", status["name"]).startswith(wanted["log"].replace("worker> ", "note> "))
     assert world.out("send", "answered", "--wait", "more") == "re: more"
     assert model.requests[-1].prompts == ["first", "second", "more"]
     world.run("resume", "interrupted")

@@ -119,3 +119,16 @@ def test_from_python(night, world):
     later = Session(cwd=world.project, env=world.env)
     assert (later.wait_for_landing().branches[0].ok, later.latest_plan().name) == (True, runs["a"].status().session)
     assert "Do a" in later.pull_request()
+
+
+def test_one_command_clears_up_after_a_plan_but_not_before_its_work_has_landed(night):
+    night.batch(a={})
+    night.work("a", "echo a > a")
+    session = night.inproc.json("report")["session"]
+    early = night.inproc.run("prune", "--older-than", "0", "--session", session)
+    assert (early.stdout, "their plan is still at work" in early.stderr) == ("", True)
+    night.land()
+    command = night.inproc.run("report").stderr.rpartition(": subagent ")[2].split()
+    assert night.inproc.out(*command).endswith(" removed")
+    assert night.world.git("branch", "--format=%(refname:short)").split() == ["main", "pr"]
+    assert night.log() == ["Do a"]

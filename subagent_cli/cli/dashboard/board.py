@@ -9,10 +9,11 @@ from rich.text import Text
 
 from ...api.run import Run
 from ...api.session import Session
-from ...core.attention import Urgency, urgency
+from ...core.attention import Urgency
 from ...core.calls import printable
 from ...core.display import shown
 from ...core.events import PERSON
+from ...results.shown import shown_state, urgency_of
 from ...results.types import Budget, Removal, Status
 from ...store.seen import mark_seen
 from ...verbs.watch import Change
@@ -108,7 +109,7 @@ class Board:
             return None
         status = self._conversation.status
         place = f"worktree of {folder_of(status)}" if status.worktree else folder_of(status)
-        return Page(f"{_who(status)} · {runs.shown_state(status)} · {place}", self._conversation.pager)
+        return Page(f"{_who(status)} · {shown_state(status)} · {place}", self._conversation.pager)
 
     def keys(self, width: int) -> str:
         if self._to_confirm:
@@ -201,7 +202,7 @@ class Board:
             run = self._person._folder.home.session(status.session).run(status.handle)
             self._conversation = self._conversation or ConversationView(run, status, self._screen.post)
             self._conversation.update(status)
-            if urgency(status.state, status.outcome) == Urgency.FAILED:
+            if urgency_of(status) == Urgency.FAILED:
                 mark_seen(run)
 
     def _narrow(self, text: str | None) -> None:

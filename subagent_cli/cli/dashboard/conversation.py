@@ -7,6 +7,7 @@ from rich.text import Text
 from ...core.calls import counted
 from ...core.display import shown
 from ...results.log_events import Event
+from ...results.shown import doing
 from ...results.types import Status
 from ...store.paths import RunFolder
 from ..terminal import runs, story
@@ -65,7 +66,7 @@ class ConversationView:
             key = "Press Enter to decide." if status.request else "Press a to attach, and answer there."
             lines += [(status.activity or "", "yellow"), (key, "bold")]
         elif status.state != "idle" and not self._output and status.activity != "writing":
-            lines.append((f"… {runs.doing(status) or status.state}", "dim"))
+            lines.append((f"… {doing(status) or status.state}", "dim"))
         if status.pending and self._last:
             lines.append((f"{counted(status.pending, 'message')} waiting to be delivered", "dim"))
         notes = [row for text, colour in lines for row in wrapped(Text(shown(text), colour), width)]

@@ -13,6 +13,7 @@ from textual.strip import Strip
 
 from ...core.calls import printable
 from ...core.display import cents
+from ...results.shown import doing, shown_state
 from ...results.types import Budget, Removal, Status
 from ...store.plans import StoredPlan
 from ...verbs.watch import Change
@@ -99,7 +100,7 @@ class Table(ScrollView, can_focus=False):
 
 
 def _has_all(status: Status, words: list[str]) -> bool:
-    facts = (status.handle, status.name or "", status.task, status.state, runs.shown_state(status), folder_of(status))
+    facts = (status.handle, status.name or "", status.task, status.state, shown_state(status), folder_of(status))
     text = " ".join([*facts, status.session]).casefold()
     return all(word in text for word in words)
 
@@ -110,7 +111,7 @@ def _summary(statuses: list[Status], budgets: list[Budget]) -> list[Text]:
         is_spent = each.spent >= (each.budget or 0)
         words = f"Budget of {printable(each.session)}: {cents(each.spent)} of {cents(each.budget or 0)} spent"
         lines.append(Text(words, "red" if is_spent else ""))
-    if paused := [each for each in statuses if runs.shown_state(each) == "paused"]:
+    if paused := [each for each in statuses if shown_state(each) == "paused"]:
         soonest = min(paused, key=lambda each: each.paused_until or "")
-        lines.append(Text(printable(f"{len(paused)} paused {runs.doing(soonest)}"), "yellow"))
+        lines.append(Text(printable(f"{len(paused)} paused {doing(soonest)}"), "yellow"))
     return lines

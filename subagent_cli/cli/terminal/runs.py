@@ -2,20 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from ...core.attention import Urgency, urgency
+from ...core.attention import Urgency
 from ...core.calls import counted, one_line, printable
 from ...core.display import cents
 from ...core.durations import format_duration
+from ...results.shown import doing, shown_state, urgency_of
 from ...results.types import Status
 from ...store.paths import SHARED_SESSION
 from ..output import STATE_COLOURS, folder_of
+from .names import told_apart
 from .rows import CONSOLE, fitted, show, wrapped
 
 _GAP = 2
@@ -33,26 +34,11 @@ class Column(NamedTuple):
 def in_order(statuses: Iterable[Status]) -> list[Status]:
     """What needs a person, then what is working, then the rest. Within each, the newest comes first."""
     newest_first = sorted(statuses, key=lambda status: status.created_at, reverse=True)
-    return sorted(newest_first, key=_urgency)
-
-
-def _urgency(status: Status) -> Urgency:
-    return (
-        Urgency.FAILED
-        if status.landing == "left out" and status.state == "idle"
-        else urgency(status.state, status.outcome)
-    )
+    return sorted(newest_first, key=urgency_of)
 
 
 def label(status: Status) -> str:
     return status.name or one_line(status.task, 40)
-
-
-def shown_state(status: Status) -> str:
-    """An idle run is known by how its last turn ended."""
-    if status.state == "queued" and status.paused_until:
-        return "paused"
-    return (status.landing or status.outcome or "idle") if status.state == "idle" else status.state
 
 
 def colour(status: Status) -> str:
@@ -61,19 +47,8 @@ def colour(status: Status) -> str:
     return STATE_COLOURS[status.state]
 
 
-def doing(status: Status) -> str:
-    if status.state == "queued" and status.paused_until:
-        return f"until {local_time(status.paused_until)}: {status.pause_reason}"
-    return status.activity or one_line(status.error or "") or ("asleep" if status.asleep else "")
-
-
-def local_time(moment: str) -> str:
-    at = datetime.fromisoformat(moment).astimezone()
-    return f"{at:%H:%M}" if at.date() == datetime.now().date() else f"{at:%b} {at.day} {at:%H:%M}"
-
-
 def totals(statuses: Sequence[Status]) -> str:
-    urgencies = Counter(map(_urgency, statuses))
+    urgencies = Counter(map(urgency_of, statuses))
     needing = urgencies[Urgency.ASKING] + urgencies[Urgency.FAILED]
     counts = {
         "needs you" if needing == 1 else "need you": needing,
@@ -86,8 +61,8 @@ def totals(statuses: Sequence[Status]) -> str:
     return f"{counted(len(statuses), 'run')}: {parts} · {cost} in total"
 
 
-def _name_and_task(status: Status) -> str:
-    text = "  ".join(filter(None, [status.name, status.task]))
+def _name_and_task(status: Status, short_names: Mapping[str, str] = {}) -> str:
+    text = short_names.get(status.name or status.task) or "  ".join(filter(None, [status.name, status.task]))
     return f"↳ {text}" if status.parent else text
 
 
@@ -142,12 +117,15 @@ class Layout:
             widths[min(short, key=lambda each: widths[each] / each.most)] += 1
             room -= 1
         self._widths = {column: widths[column] for column in _LEFT_TO_RIGHT if column in widths}
+        room = widths[TASK] - 2 * any(status.parent for status in statuses)
+        self._short_names = told_apart([status.name or status.task for status in statuses], room)
 
     def header(self) -> Text:
         return self._joined(Text(self._aligned(column, column.title), "bold") for column in self._widths)
 
     def row(self, status: Status) -> Text:
         cells = {column: Text(self._aligned(column, printable(column.cell(status)))) for column in self._widths}
+        cells[TASK] = Text(printable(_name_and_task(status, self._short_names)))
         cells[STATE].stylize(colour(status))
         if status.name:
             start = len(f"↳ {status.name}" if status.parent else status.name)

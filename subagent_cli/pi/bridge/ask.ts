@@ -11,7 +11,7 @@ export function registerAsk(pi: ExtensionAPI, worker: Link): void {
 		parameters: Type.Object({ question: Type.String({ description: "Complete in itself, with the choices that you see" }) }),
 		execute: async (_id, { question }) => {
 			const answer = await worker.ask("asks", { text: question });
-			if (!answer || answer.refusal) throw new Error(answer?.refusal ?? "The worker is gone.");
+			if (!answer || answer.refusal) throw new Error(answer?.refusal ?? "subagent is no longer running.");
 			return { content: [{ type: "text", text: "Asked. The next message is the answer." }], details: undefined, terminate: true };
 		},
 	});

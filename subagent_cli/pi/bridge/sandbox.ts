@@ -94,7 +94,7 @@ class Sandbox {
 
 	private async launch(): Promise<ChildProcessWithoutNullStreams> {
 		const program = await this.worker.ask("sandbox", { node: process.execPath, pi: own.getPackageDir() });
-		if (!program?.arguments) throw new Error("The worker is gone.");
+		if (!program?.arguments) throw new Error("subagent is no longer running.");
 		const server = spawn(program.arguments[0], program.arguments.slice(1), { cwd: "/", env: program.env });
 		let [unread, lastWords, isUp] = ["", "", false];
 		server.stdin.on("error", () => {});

@@ -125,13 +125,13 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 		const answer = await asked;
 		signal?.removeEventListener("abort", withdraw);
 		setup.shell = answer?.shell ?? setup.shell;
-		return answer?.allow ? undefined : { block: true, reason: answer?.reason ?? "Denied: the worker is gone." };
+		return answer?.allow ? undefined : { block: true, reason: answer?.reason ?? "Denied: subagent is no longer running." };
 	});
 	pi.on("tool_result", async ({ toolName, input, content, isError }, { cwd }) => {
 		if (!setup.screened?.includes(toolName) || isError) return undefined;
 		const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
 		const answer = await worker.ask("result", { tool: toolName, paths: await pathsOf(toolName, input, cwd), text });
-		return { content: [{ type: "text", text: answer?.text ?? "The worker is gone." }], details: {} };
+		return { content: [{ type: "text", text: answer?.text ?? "subagent is no longer running." }], details: {} };
 	});
 	let block: number | undefined;
 	pi.on("message_start", () => void (block = undefined));

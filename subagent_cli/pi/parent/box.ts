@@ -13,10 +13,11 @@ export interface Run {
 	rank: number;
 	in_box: boolean;
 	state: string;
-	outcome: string | null;
-	activity: string | null;
+	/** Its state and activity, in the words of `top`. */
+	shown_state: string;
+	doing: string;
 	error: string | null;
-	asleep: boolean;
+	landing: string | null;
 	turn_seconds: number;
 	usage: { cost: number };
 	request: { id: string } | null;
@@ -44,15 +45,11 @@ function elapsed(run: Run): string {
 	return seconds >= 60 ? `${Math.floor(seconds / 60)}m${two(seconds % 60)}s` : `${seconds}s`;
 }
 
-function doing(run: Run): string {
-	return run.activity ?? run.error ?? (run.state === "idle" ? `${run.outcome ?? ""}${run.asleep ? ", asleep" : ""}` : "");
-}
-
 /** A line of exactly `width` columns for each run. Where room is short the activity goes first, then the name. */
 function rows(runs: Run[], width: number, theme: Theme): string[] {
 	const cells = runs.map((run) => {
 		const cost = run.usage.cost && run.usage.cost < 0.005 ? "<$0.01" : `$${run.usage.cost.toFixed(2)}`;
-		return [inert(run.label), run.handle, run.state, elapsed(run), inert(doing(run)), cost];
+		return [inert(run.label), run.handle, run.shown_state, elapsed(run), inert(run.doing), cost];
 	});
 	const widths = cells[0].map((_, column) => Math.max(...cells.map((row) => visibleWidth(row[column]))));
 	const room = width - (widths[1] + widths[2] + widths[3] + widths[5] + 6);
@@ -60,7 +57,8 @@ function rows(runs: Run[], width: number, theme: Theme): string[] {
 	widths[4] = Math.max(0, room - (widths[0] && widths[0] + 2) - 2);
 	return cells.map((row, index) => {
 		const colours: ThemeColor[] = ["text", "dim", STATES[runs[index].state], "muted", "muted", "muted"];
-		if (runs[index].state === "idle" && runs[index].error) colours[2] = colours[4] = "error";
+		const { state, error, landing } = runs[index];
+		if (state === "idle" && (error || landing === "left out")) colours[2] = colours[4] = "error";
 		const shown = row.flatMap((cell, column) => (widths[column] ? [theme.fg(colours[column], fit(cell, widths[column]))] : []));
 		return fit(shown.join("  "), width);
 	});
@@ -131,7 +129,7 @@ export class Box {
 		const ranked = runs.toReversed().sort((a, b) => a.rank - b.rank);
 		const hidden = ranked.slice(MOST_ROWS);
 		const lines = rows(ranked.slice(0, MOST_ROWS), width - 4, theme);
-		const counts = Map.groupBy(hidden, (run) => run.state);
+		const counts = Map.groupBy(hidden, (run) => run.shown_state);
 		const summary = [...counts].map(([state, group]) => `${group.length} ${state}`).join(", ");
 		if (hidden.length) lines.push(theme.fg("dim", `+${hidden.length} more (${summary})`));
 		return frame(lines, width, theme);

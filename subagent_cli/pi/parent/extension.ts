@@ -6,8 +6,20 @@ import { drawReport, REPORT_TYPE } from "./report-view.ts";
 
 /** The rest is loaded this long after Pi's start, or when first needed, so as not to compete with the first request. */
 const DEFER_MS = 300;
+const ROLL_CALL = "subagent:roll-call";
+
+/** The Pi package and `subagent setup` may both load this. */
+function isFirst(pi: ExtensionAPI): boolean {
+	const others: string[] = [];
+	pi.events.emit(ROLL_CALL, others);
+	if (others.length) return false;
+	const leave = pi.events.on(ROLL_CALL, (present) => void (present as string[]).push(import.meta.dirname));
+	pi.on("session_shutdown", leave);
+	return true;
+}
 
 export default function extension(pi: ExtensionAPI): void {
+	if (!isFirst(pi)) return;
 	let load: (() => Promise<Family>) | undefined;
 	let loaded: Promise<Family> | undefined;
 	const family = () => (loaded ??= load?.());

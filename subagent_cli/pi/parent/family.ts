@@ -45,7 +45,7 @@ export class Family {
 
 	/** Nothing is offered for a whole name, since Enter would then choose it and not run the command. */
 	complete(typed: string): { value: string; label: string; description: string }[] | null {
-		const all = [...this.runs.values()].map(({ name, handle, state, label }) => {
+		const all = [...this.runs.values()].map(({ name, handle, shown_state: state, label }) => {
 			const value = name ?? handle;
 			return { value, label: inert(value), description: name ? state : `${state}: ${inert(label)}` };
 		});

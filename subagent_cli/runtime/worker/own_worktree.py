@@ -161,7 +161,9 @@ class OwnWorktree:
         note_ignored(self._journal, tree, work)
         files = [each.path for each in changes(tree.git, *work.delta)]
         protected = weakened(Made(tree.git, tree.path, *work.delta), self._settings) if files else []
-        if (changed := ev.Changed(files[:_FILES_NOTED], protected[:_FILES_NOTED])) != self._journal.state.changed:
+        more, is_applied = len(files[_FILES_NOTED:]), work.delta == tree.state().applied
+        changed = ev.Changed(files[:_FILES_NOTED], protected[:_FILES_NOTED], more, is_applied)
+        if changed != self._journal.state.changed:
             self._journal.append(changed)
         if self._journal.state.turn and not work.half_done:
             self._journal.append(*map(ev.Warned, turns.left_behind(work)))

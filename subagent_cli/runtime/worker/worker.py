@@ -126,7 +126,7 @@ class Worker:
             failure = Cause(str(error))
         except Exception as error:
             sys.excepthook(type(error), error, error.__traceback__)
-            failure = Cause(f"its worker failed: {error}\nThe details are in {self._run.worker_log}.")
+            failure = Cause(f"subagent itself failed: {error}\nThe details are in {self._run.worker_log}.")
         self._leave(failure)
 
     def _listen(self) -> None:
