@@ -335,9 +335,9 @@ class Session:
         needed = verbs.prune.needed(self._folder.home, [run._folder for run in runs])
         prune = partial(verbs.prune.prune, self._caller, age=age, force=force, dry_run=dry_run)
         results = each_at_once(runs, lambda run: needed.get(run.handle) or prune(run._folder), on_error)
-        for run, result in results.items():
-            if on_kept and isinstance(result, str):
-                on_kept(run, result)
+        for run in runs:
+            if on_kept and isinstance(reason := results.get(run), str):
+                on_kept(run, reason)
         return [result for result in results.values() if isinstance(result, Removal)]
 
     def kept_worktrees(self, *, all_sessions: bool = False) -> list[str]:

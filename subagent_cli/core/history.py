@@ -14,15 +14,15 @@ class PastTurn(NamedTuple):
     ended: ev.TurnEnded
 
 
-def past_turns(events: Iterable[ev.Event], *, of_every_attempt: bool = False) -> list[PastTurn]:
-    """As a rule, only those since it last started afresh."""
+def past_turns(events: Iterable[ev.Event]) -> list[PastTurn]:
+    """Only those since it last started afresh."""
     accepted, turns, taken = dict[str, ev.Accepted](), list[PastTurn](), list[ev.Accepted]()
     for event in events:
         if isinstance(event, ev.Accepted):
             accepted[event.id] = event
         elif isinstance(event, ev.Taken) and event.id in accepted and not accepted[event.id].is_retry:
             taken.append(accepted[event.id])
-        elif isinstance(event, ev.Renewed) and not of_every_attempt:
+        elif isinstance(event, ev.Renewed):
             turns = []
         elif isinstance(event, ev.TurnEnded):
             if taken:

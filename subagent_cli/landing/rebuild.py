@@ -23,7 +23,7 @@ from .branch import Branch
 from .children import await_completion, send_back
 from .fix import Children, Retry
 from .merge import MergedRun, Obstacle, landing_of, signed
-from .patches import Patch, folded, patches_of
+from .patches import Patch, folded, patches_of, without_dropped
 from .queue import FIXES, Listeners
 from .reviews import Reviews
 from .trial import Trial
@@ -61,73 +61,127 @@ class Rebuild:
         self._say: Callable[[str], None] = listeners.say
         self._works: dict[str, tuple[Work, int]] = {}
         """The work of each run that the new branch is to hold in full, with its number of turns."""
+        self._unfit: dict[str, str] = {}
+        """Why the present work of each other run may not land."""
         self._made: list[_Made] = []
 
     def run(self, old: str) -> list[Landing]:
         """Raises, with the branch as it was, if a commit cannot be made to pass."""
-        earlier = patches_of(self._git, old, self._onto.commit)
-        later = filter(None, (self._later_work(own, old) for own in self._runs.values()))
-        patches = folded(self._git, [*earlier, *later])
-        if self._git.descends(old, self._onto.commit) and patches == earlier and not any(map(self._is_redone, patches)):
+        git, branch, onto = self._git, self._branch.name, self._onto
+        earlier, dropped = without_dropped(git, patches_of(git, old, onto.commit), old, onto.name)
+        later = [patch for own in self._runs.values() if (patch := self._take_stock(own, old))]
+        patches = folded(git, [*earlier, *later])
+        if (
+            git.descends(old, onto.commit)
+            and not dropped
+            and patches == earlier
+            and not any(map(self._redoer, patches))
+        ):
+            self._say(f"{branch} has all of {onto.name} already, so it is not made again.")
             return []
-        self._trial.judge_once(self._branch.storage, self._onto.commit, self._onto.commit)
+        for patch in dropped:
+            self._say(f"{patch.commits[0][:10]} ({patch.subject}) is left out, since {onto.name} has dropped it.")
+        self._trial.judge_once(self._branch.storage, onto.commit, onto.commit)
         try:
-            self._replay(patches)
+            for start in range(0, len(patches), self._size):
+                self._replay(patches[start : start + self._size], patches[start + self._size :])
         except Obstacle as obstacle:
-            cause = f"{obstacle.own.label} cannot go onto {self._onto.name}: {obstacle}"
-            raise RunError(f"{self._branch.name} is as it was, since {cause}") from None
+            cause = f"{obstacle.own.label} cannot go onto {onto.name}: {obstacle}"
+            raise RunError(f"{branch} is as it was, since {cause}") from None
+        if (failure := self._trial.known_failure(self._top)) and not self._trial.known_failure(old):
+            culprit = onto.name if self._trial.known_failure(onto.commit) else "a commit that is no run's"
+            raise RunError(f"{branch} is as it was, since {culprit} would break its check: {failure}")
         return self._publish(old)
 
-    def _later_work(self, own: WorktreeRun, old: str) -> Patch | None:
-        """What it has done since it landed. Work that may not land is left for the queue, which says why."""
-        tree, git = own.tree, self._git
-        with suppress(Obstacle, SubagentError):
+    def _take_stock(self, own: WorktreeRun, old: str) -> Patch | None:
+        """Note its work, and return what it has done since it landed. The queue reports work that may not land."""
+        tree, git, handle = own.tree, self._git, own.tree.handle
+        try:
             work, turns = self._work_of(own)
-            replacing = tree.state().replacing
-            if replacing and not replacing.commits:  # It was sent back for later work that had no commit yet.
-                self._works[tree.handle] = work, turns
-                return Patch(work.delta, tree.state().message or "", [tree.handle])
-            if replacing and git.descends(old, replacing.commits[0]):
-                self._works[tree.handle] = work, turns
-            elif earlier := landed_in(git, tree.handle, tree.state(), old):
-                made = changes(git, base := base_after(git, earlier.work, work), work.delta.tree)
-                is_stale = made and (
-                    own.unreviewed(work) or Reviews(list(self._runs.values())).stale(own, work.delta.tree)
-                )
-                if not (is_stale or own.objection(work, made)):
-                    self._works[tree.handle] = work, turns
-                    message = str(message_of(tree, own.run, work, earlier))
-                    return Patch(Delta(base, work.delta.tree), message, [tree.handle]) if made else None
+            stored = tree.state()
+            replacing = stored.replacing
+            if replacing and replacing.commits and not git.descends(old, replacing.commits[0]):
+                replacing = None
+            earlier = None if replacing else landed_in(git, handle, stored, old)
+            if not (replacing or earlier):
+                return None
+            base = base_after(git, earlier and earlier.work, work)
+            made = changes(git, base, work.delta.tree)
+            objection = own.objection(work, made)
+            if made and not objection:
+                objection = own.unreviewed(work) if replacing else self._unreviewed(own, work)
+        except (Obstacle, SubagentError) as error:
+            self._unfit[handle] = str(error)
+            return None
+        if objection:
+            self._unfit[handle] = objection
+            return None
+        self._works[handle] = work, turns
+        if replacing and not replacing.commits:  # It was sent back for later work that had no commit yet.
+            return Patch(work.delta, stored.message or "", [handle])
+        if earlier and made:
+            return Patch(Delta(base, work.delta.tree), str(message_of(tree, own.run, work, earlier)), [handle])
         return None
+
+    def _unreviewed(self, own: WorktreeRun, work: Work) -> str | None:
+        if stale := Reviews(list(self._runs.values())).stale(own, work.delta.tree):
+            return f"its work has changed since {listed([each.label for each in stale])} reviewed it"
+        return own.unreviewed(work)
 
     def _work_of(self, own: WorktreeRun) -> tuple[Work, int]:
         turns = await_completion(self._children, own, self._say)
         with exclusive(self._home, own.tree.git):
             return own.tree.work(), turns
 
-    def _replay(self, patches: Sequence[Patch]) -> None:
-        """Up to `size` commits share a check. Where that fails, they are made again one by one."""
-        for start in range(0, len(patches), self._size):
-            group, before = patches[start : start + self._size], len(self._made)
-            if len(group) > 1 and all(map(self._owners, group)):
-                with suppress(Obstacle):
-                    self._add(group)
-                    continue
-                del self._made[before:]
-            for place, patch in enumerate(group, start):
-                self._add_alone(patch, patches[place + 1 :])
+    def _replay(self, group: Sequence[Patch], to_come: Sequence[Patch]) -> None:
+        """These commits share a check. Where that fails, each half is made again."""
+        if len(group) == 1:
+            self._add_alone(group[0], to_come)
+            return
+        before, half = len(self._made), len(group) // 2
+        if all(self._owners(patch) and not self._is_split(patch) for patch in group):
+            with suppress(Obstacle):
+                self._add(group)
+                return
+            del self._made[before:]
+        self._replay(group[:half], [*group[half:], *to_come])
+        self._replay(group[half:], to_come)
 
     def _add_alone(self, patch: Patch, to_come: Sequence[Patch]) -> None:
         before, fixes = len(self._made), FIXES
-        while True:
+        while not self._is_split(patch):
             try:
-                return self._add([patch])
+                self._add([patch])
+                return
             except Obstacle as obstacle:
                 del self._made[before:]
                 if not (obstacle.retry and fixes):
                     raise
+                if len(patch.handles) > 1:
+                    break
                 fixes -= 1
                 self._send_back(patch, obstacle, obstacle.retry, to_come)
+        self._add_in_shares(patch, to_come)
+
+    def _is_split(self, patch: Patch) -> bool:
+        """It has the work of several runs, and one of those has been sent back for its share."""
+        return len(patch.handles) > 1 and bool(self._redoer(patch))
+
+    def _add_in_shares(self, patch: Patch, to_come: Sequence[Patch]) -> None:
+        """Each run of a squashed commit answers for its own changes alone. They are then one commit again."""
+        git, before = self._git, len(self._made)
+        known = [handle for handle in patch.handles if handle in self._works]
+        shares = [patch._replace(change=self._works[handle][0].delta, handles=[handle]) for handle in known]
+        covered = {path for share in shares for path in changed_paths(git, *share.change)}
+        if len(known) < len(patch.handles) or not (self._redoer(patch) or covered >= changed_paths(git, *patch.change)):
+            reasons = [f"{handle}: {self._unfit[handle]}" for handle in patch.handles if handle in self._unfit]
+            raise RunError(
+                f"{self._branch.name} is as it was, since {patch.subject!r} cannot go onto {self._onto.name}, "
+                f"and cannot be shared out among its runs.\n{reasons[0] if reasons else 'Use `git rebase`.'}"
+            )
+        self._replay(shares, to_come)
+        steps = [each.step for each in self._made[before:] if each.step]
+        self._made[before:] = [_Made(patch, self._top, steps[-1] if steps else None)]
 
     def _add(self, group: Sequence[Patch]) -> None:
         """A commit that is nobody's to fix is kept as it is. If it breaks a plan's check, the next are not blamed."""
@@ -143,7 +197,7 @@ class Rebuild:
 
     def _make(self, patch: Patch) -> _Made:
         git, top, owners = self._git, self._top, self._owners(patch)
-        redone = self._is_redone(patch)
+        redone = self._redoer(patch)
         base, tree = self._works[redone.tree.handle][0].delta if redone else patch.change
         merged = merge(git, base, top, tree)
         paths = sorted({*merged.conflicts, *merged.dropped, *merged.lost})
@@ -152,7 +206,7 @@ class Rebuild:
                 f"{self._branch.name} is as it was, since its commit {patch.change.tree[:10]} ({patch.subject}) "
                 f"conflicts with {self._onto.name} in: {listed(paths)}\nIt is no run's to resolve, so use `git rebase`."
             )
-        own = redone or next((each for each in owners if self._has_changed(each, paths)), owners[0] if owners else None)
+        own = owners[0] if owners else None
         if own and paths:
             is_marked = {*paths} <= {*marked(git, merged.tree)}
             retry = Retry(top, merged.tree, merged.tree, fix.RESOLVE) if is_marked else None
@@ -168,13 +222,22 @@ class Rebuild:
         made = changes(git, top, merged.tree)
         unaccepted = own.unaccepted(work) if work else made
         landing, retry = landing_of(self._branch, own, "landed", commit), Retry(top, top, merged.tree, fix.REPAIR)
-        return _Made(
-            patch,
-            commit,
-            MergedRun(own, landing, patch.change, None, retry, message, unaccepted, False, turns, True, True),
+        step = MergedRun(
+            own,
+            landing,
+            held=patch.change,
+            head=None,
+            repair=retry,
+            message=message,
+            unaccepted=unaccepted,
+            is_verified=False,
+            turns=turns,
+            has_commit=True,
+            is_whole=True,
         )
+        return _Made(patch, commit, step)
 
-    def _is_redone(self, patch: Patch) -> WorktreeRun | None:
+    def _redoer(self, patch: Patch) -> WorktreeRun | None:
         """The run whose present work takes the place of this patch, since it has been sent back for it."""
         for own in (each for each in self._owners(patch) if each.tree.handle in self._works):
             if (replacing := own.tree.state().replacing) and [*replacing.commits[:1]] == [*patch.commits[:1]]:
@@ -184,6 +247,9 @@ class Rebuild:
     def _send_back(self, patch: Patch, obstacle: Obstacle, retry: Retry, to_come: Sequence[Patch]) -> None:
         """Its worktree gets this patch in place of all that it has, so the branch must hold all the rest of that."""
         own, handle = obstacle.own, obstacle.own.tree.handle
+        if handle in self._unfit:
+            way_out = f'Put that right with `subagent send {handle} "MESSAGE"`, and run this again.'
+            raise Obstacle(own, f"{obstacle.cause}\nIt was not sent back: {self._unfit[handle]}", way_out=way_out)
         if handle not in self._works or any(not each.commits and handle in each.handles for each in to_come):
             raise Obstacle(
                 own,
@@ -245,10 +311,6 @@ class Rebuild:
 
     def _owners(self, patch: Patch) -> list[WorktreeRun]:
         return [self._runs[handle] for handle in patch.handles if handle in self._runs]
-
-    def _has_changed(self, own: WorktreeRun, paths: Sequence[str]) -> bool:
-        work = self._works.get(own.tree.handle)
-        return bool(work and changed_paths(self._git, *work[0].delta).intersection(paths))
 
     def _signed(self, message: str, patch: Patch) -> str:
         """A run that has been removed is still named."""

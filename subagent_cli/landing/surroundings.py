@@ -34,7 +34,7 @@ def scratch_for(
 @contextmanager
 def using(scratch: Scratch, branch: str, say: Callable[[str], None]) -> Iterator[None]:
     if locks.is_held(scratch.lock):
-        say(f"Waiting for another `land` on {branch} to end.")
+        say(f"Waiting for the landing on {branch} that is under way.")
     with locks.exclusive(scratch.lock):
         scratch.clear()
         try:

@@ -196,7 +196,7 @@ class Trial:
         failure, verdicts = finished(attempt(())), self._plan and self._plan.verdicts
         if verdicts:
             verdicts.note(steps[-1].repair.tree, failure and failure.words)
-        if failure and verdicts and self._failed_before(steps[0].repair.onto):
+        if failure and verdicts and self.known_failure(steps[0].repair.onto):
             return None
         if failure:
             way_out = 'That is a run\'s own check. To use another, give --check; --check "" runs none.'
@@ -211,8 +211,9 @@ class Trial:
             needed.reason, originals.PUT_BACK, way_out=" ".join(ways_to_accept(each.landing.handle) for each in blamed)
         )
 
-    def _failed_before(self, commit: str) -> bool:
-        return bool(self._plan and self._plan.verdicts.failure(tree_of(self._git, commit)))
+    def known_failure(self, commit: str) -> str | None:
+        """How the plan's check has failed on this commit, if it has."""
+        return self._plan and self._plan.verdicts.failure(tree_of(self._git, commit))
 
     def _touched(self, step: MergedRun, check: Check) -> Touched:
         """A run's changes to protected files, unless they are accepted, or this very tree has passed this check."""

@@ -77,6 +77,8 @@ def is_edited(caller: Caller, task: Task, run: RunFolder, settings: Settings, *,
         )
     if is_same or not state.has_begun or (only_prompt and has_got_nowhere):
         return not is_same
+    if only_prompt and task.item is not None:  # The new prompt is for the items that have failed, or are yet to come.
+        return False
     if only_prompt:
         now = "has completed" if state.has_completed else "is under way"
         raise InputError(

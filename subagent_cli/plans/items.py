@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from textwrap import dedent
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
@@ -88,15 +89,35 @@ def alternatives(pattern: str) -> list[str]:
 
 
 def lines_of(path: str) -> list[str]:
-    """Blank lines and comments are passed over. Of a Markdown list, the marks are dropped, and so are ticked boxes."""
-    if "\0" in (text := read_text(path)):
+    """A line for each item, but for blank ones and comments. Or else a Markdown list."""
+    if "\0" in (text := dedent(read_text(path).removesuffix("\x1a"))):
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
-    lines = [line for line in map(str.strip, text.splitlines()) if line and not re.match(r"#+(\s|$)|```|\x1a$", line)]
-    if all(bullets := [*map(_BULLET.match, lines)]):
-        lines = [each.string[each.end() :] for each in bullets if each and each["tick"] not in ("x", "X")]
+    lines = [line.rstrip() for line in text.splitlines() if line.strip() and not re.match(r"\s*(#+(\s|$)|```)", line)]
+    bullets = [each for line in lines if (each := _BULLET.match(line.lstrip()))]
+    has_boxes = any(each["tick"] for each in bullets)
+    if has_boxes or (bullets and all(_BULLET.match(line) or line[0].isspace() or line[-1] == ":" for line in lines)):
+        lines = list(_open_points(re.sub(r"(?m)^([ \t]*)•", r"\1-", text), has_boxes))
     if not lines:
         raise InputError(f"for_each: {path} has no item")
-    return list(dict.fromkeys(lines))
+    return list(dict.fromkeys(map(str.strip, lines)))
+
+
+def _open_points(text: str, has_boxes: bool) -> Iterator[str]:
+    """What is under a ticked box is done too. In a list with boxes, a point with none is only a remark."""
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    def points(node: SyntaxTreeNode) -> Iterator[str]:
+        first = next((each.content for each in node.walk() if each.type == "inline"), "")
+        if node.type == "list_item" and (point := _BULLET.match(f"- {' '.join(first.splitlines())}")):
+            if point["tick"] in ("x", "X"):
+                return
+            if first and (point["tick"] or not has_boxes):
+                yield point.string[point.end() :]
+        for child in node.children:
+            yield from points(child)
+
+    return points(SyntaxTreeNode(MarkdownIt().parse(text)))
 
 
 def without(texts: Sequence[str], patterns: Sequence[str], *, are_folders: bool = False) -> list[str]:

@@ -126,6 +126,8 @@ def _planned(caller: Caller, written: Written, stored: StoredPlan, warn: Warn, *
     if needed > (most := resolver.config.per_session):
         wrong.append(f"the plan would make {needed} live runs in this session, but limits.per_session is {most}")
     if wrong:
+        new_lists = (name for name, each in found.answers.items() if each and not stored.surveyed.get(name))
+        wrong += (f"If its list is the cause, `subagent resume {name} --fresh` asks for another." for name in new_lists)
         raise InputError("\n  ".join([f"nothing was started, since {written.name} has problems:", *wrong]))
     reviews = [task.name for task in tasks if task.build_on and is_review(settings[task.name])]
     early = before_reviews(reviews, links)

@@ -161,9 +161,11 @@ class Tasks:
         if found is None:
             return None
         self.answers[survey] = found
-        kept = set(items.without([each.text for each in found], table.get("exclude", ())))
+        found = surveys.as_paths(found) if surveys.claims_items(table) else found
+        allowed = set(items.without([word for each in found for word in each], table.get("exclude", ())))
+        kept = [each for each in found if allowed.issuperset(each)]
         self.counts[table["name"]] = len(kept)
-        return [each for each in found if each.text in kept][: table.get("max_items", surveys.MOST_ITEMS)]
+        return kept[: table.get("max_items", surveys.MOST_ITEMS)]
 
     def _subject(self, table: Mapping[str, Any], found: Sequence[Item]) -> str:
         every = written if isinstance(written := table["for_each"], str) else listed([each.label for each in found], 3)
@@ -184,12 +186,12 @@ class Tasks:
         failed = {task.name: task.survey for task in tasks if task.is_stand_in and self._has_failed(task.survey or "")}
         ordered = []
         for task in tasks:
-            without = empty | failed if task.options.get("allow_failed") else empty
-            build_on = [run for name in task.build_on if name not in without for run in runs.get(name, ())]
+            itemless = empty | failed if task.options.get("allow_failed") else empty
+            build_on = [run for name in task.build_on if name not in itemless for run in runs.get(name, ())]
             after = [
                 run
                 for name in (*task.build_on, *task.after)
-                for run in ([without[name]] if name in without else runs.get(name, ()))
+                for run in ([itemless[name]] if name in itemless else runs.get(name, ()))
             ]
             if task.build_on:
                 task.options["build_on"] = list(dict.fromkeys(build_on))

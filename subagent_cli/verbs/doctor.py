@@ -181,7 +181,7 @@ def _pi_package(pi: str) -> str | None:
     """Where `pi install` has put ours."""
     with suppress(SubagentError):
         folders = map(str.strip, _output([pi, "list"]).splitlines())
-        return next((folder for folder in folders if is_our_package(folder)), None)
+        return next((folder for folder in folders if os.path.isabs(folder) and is_our_package(folder)), None)
     return None
 
 

@@ -3,13 +3,16 @@
 The wish is recorded first, and the run is stopped until it is carried out. So after a kill, any `resume` finishes it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..core import decisions
 from ..core import events as ev
 from ..core.history import task_of, this_attempt
 from ..core.settings import Key, Settings
+from ..core.state import State
 from ..pi.forking import start_afresh
+from ..pi.tools import can_write
 from ..request.message import Content, new_id
 from ..runtime.control import take_over
 from ..store.journal import Journal
@@ -37,7 +40,17 @@ def begin(caller: Caller, journal: Journal, settings: Settings, fresh: Fresh) ->
         base = (stored.first_commit or stored.origin.commit) if stored else None
     wish = ev.Renewing(ev.Accepted(new_id(), "prompt", task.text, task.images), base)
     journal.decide(decisions.renew, caller.session, wish)
-    return [f"of its waiting messages, {cancelled} had to be cancelled"] if cancelled else []
+    said = [f"of its waiting messages, {cancelled} had to be cancelled"] if cancelled else []
+    return [*said, *_what_stays(settings, state)]
+
+
+def _what_stays(settings: Settings, state: State) -> Iterator[str]:
+    if state.landing and state.landing.has_commit:
+        yield f"what it has landed stays on {state.landing.branch}; to be rid of that, use `git revert` first"
+    if not settings.worktree and state.has_begun and can_write(settings.access.tools):
+        yield "it has no worktree, so what it has changed in your files stays"
+    if settings.verification.is_survey and state.has_completed:
+        yield "if runs were spawned from its list, that list stands"
 
 
 def carry_out(caller: Caller, journal: Journal, settings: Settings) -> tuple[list[ev.Event], list[str]]:

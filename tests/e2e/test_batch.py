@@ -73,7 +73,7 @@ def test_a_plan_runs_and_a_second_start_repeats_nothing_that_completed(world, in
     assert "the notes" in model.asked("job last")[0].prompts[0]
     world.write(plan, PLAN.replace("job good", "another job"))
     error = inproc.run("batch", plan, status=2).stderr
-    assert ("task good: it, or its folder, has changed" in error, "--force" in error) == (True, False)
+    assert ("task good: its prompt has changed" in error, "--force" in error) == (True, False)
     world.write(plan, PLAN.replace('"job good"', '"job good"\nmodel = "scripted/two"'))
     world.run(*inproc.run("batch", plan, status=2).stderr.split("`")[1].split()[1:])
     assert "Left alone, as completed or under way: good, flaky, last" in world.run("batch", plan).stderr

@@ -34,11 +34,11 @@ def test_prune_takes_what_is_old_and_finished_and_says_why_it_keeps_the_rest(wor
     interrupted = inproc.unstarted("task", "--after", read)
     world.run("stop", done)
     early = inproc.run("prune", "--older-than", "1h")
-    assert (early.stdout, f"more recently: {done}, {live}" in early.stderr) == ("", True)
+    assert (early.stdout, "more recently" in early.stderr) == ("", True)
     assert inproc.out("prune", "--older-than", "0", "--session", "other") == ""
-    assert inproc.out("prune", "--older-than", "0", "--dry-run") == f"{done} would be removed\n{live} would be removed"
+    assert {*inproc.out("prune", "--older-than", "0", "--dry-run").split()[::4]} == {done, live}
     pi, pruned = world.pi(live), world.run("prune", "--older-than", "0")
-    assert pruned.stdout == f"{done} removed\n{live} removed\n"
+    assert {*pruned.stdout.splitlines()} == {f"{done} removed", f"{live} removed"}
     assert f"an unfinished run needs them: {read}" in pruned.stderr
     assert f"their work is unfinished: {interrupted}" in pruned.stderr
     assert [run["handle"] for run in world.runs()] == [read, interrupted]

@@ -6,13 +6,15 @@ import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support.images import png
 from support.model import bash, fail, say
+
+pytestmark = pytest.mark.installed
 
 MCP_SERVER = """
 import json, sys
 
-pytestmark = pytest.mark.installed
 for line in sys.stdin:
     request = json.loads(line)
     results = {

@@ -34,7 +34,7 @@ def test_a_glob_leaves_out_what_git_ignores_and_what_is_gone_or_a_link(world):
         ({"for_each": "*.rs"}, "matches nothing"),
         ({"for_each": "../*"}, "leads out of"),
         ({"for_each": []}, "the list is empty"),
-        ({"for_each": [1, 2]}, "a list of texts"),
+        ({"for_each": [1.5]}, "should be a glob, a list"),
         ({"for_each": ["a", " "]}, "an item is empty"),
         ({"for_each": ["a"], "check": "mypy {item}"}, 'write "$SUBAGENT_ITEM"'),
         ({"for_each": ["a", "b"], "only_write": "src/"}, "overlaps"),

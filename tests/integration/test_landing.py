@@ -243,7 +243,7 @@ def test_a_second_land_says_what_it_waits_for(queue):
 
     def overlap(_):
         second.start()
-        assert until(lambda: queue.said) == ["Waiting for another `land` on pr to end."]
+        assert until(lambda: queue.said) == ["Waiting for the landing on pr that is under way."]
 
     queue.land(check="true", progress=overlap)
     second.join()

@@ -55,7 +55,8 @@ def test_the_manual_is_short_its_links_lead_somewhere_and_its_guides_use_a_users
         if path.name == "README.md" or path.parent.name == "guides":
             assert not INNER_WORDS.search(text), path
         for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-            assert (page := (path.parent / (target or path.name)).resolve()).exists(), (path, target)
+            page = (path.parent / (target or path.name)).resolve()
+            assert page.exists(), (path, target)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", pages[page])
                 assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path

@@ -27,13 +27,18 @@ def landed(night):
     return night
 
 
-def commit(world, branch, path, text, message):
-    world.git("switch", "-q", branch)
+def commit(world, branch, path, text, message, switch=True):
+    if switch:
+        world.git("switch", "-q", branch)
     with open(world.project / path, "a") as file:
         file.write(text)
     world.git("add", path)
     world.git("commit", "-qm", message)
     world.git("switch", "-q", "main")
+
+
+def killed(*_):
+    raise KeyboardInterrupt
 
 
 def tail(world, branch="pr"):
@@ -72,10 +77,6 @@ def test_comments_are_folded_in_a_persons_commit_is_kept_and_a_conflict_goes_to_
 def test_cut_off_it_leaves_the_old_branch_and_asks_no_child_twice(landed, world, inproc, monkeypatch):
     commit(world, "main", "a", "main\n", "Main moves")
     old, landed.fixes = world.git("rev-parse", "pr"), [("echo both > a", "Resolved.")]
-
-    def killed(*_):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
         patch.setattr(Branch, "move", killed)
         inproc.run("land", "--all", "--onto", "main", status=130)
@@ -114,3 +115,56 @@ def test_fixed_work_lands_on_another_branch_in_any_order_and_alone(landed, world
     assert (landed.log(branch="reversed"), tail(world, "reversed")) == (["Do c", "Do a", "Do b"], ["a", "b"])
     inproc.run("land", "b", "--branch", "alone")
     assert (landed.log(branch="alone"), tail(world, "alone"), landed.told) == (["Do b"], ["b"], [])
+
+
+def test_a_fix_that_has_thrown_the_work_away_never_takes_the_commit_off_the_branch(landed, world, inproc):
+    commit(world, "main", "c", "main\n", "Main moves")
+    old, landed.fixes = world.git("rev-parse", "pr"), [("git reset -q --hard; git clean -qfd", "Resolved.")]
+    for _ in range(2):
+        assert "nothing is left" in inproc.run("land", "--all", "--onto", "main", status=1).stderr
+    assert world.git("rev-parse", "pr") == old
+    inproc.follow_up(landed.folder("c").handle, "Bring it back", "echo both > c")
+    inproc.run("land", "--all", "--onto", "main")
+    assert (landed.log(), world.git("show", "pr:c")) == (["Do a", "Do b", "Do c"], "both")
+
+
+def test_what_main_has_dropped_stays_away_and_what_a_person_put_in_a_merge_stays(night, world, inproc):
+    commit(world, "main", "secret", "key\n", "Oops")
+    night.batch(TOP, a={})
+    night.work("a", "echo a > a")
+    night.land()
+    world.git("reset", "-q", "--hard", "HEAD~")
+    commit(world, "main", "x", "x\n", "Main moves")
+    world.git("switch", "-q", "pr")
+    world.git("merge", "-q", "--no-commit", "main")
+    commit(world, "pr", "mine", "mine\n", "Merge, and more", switch=False)
+    commit(world, "main", "y", "y\n", "Main moves again")
+    assert "(Oops) is left out" in inproc.run("land", "--all", "--onto", "main").stderr
+    assert night.log() == ["Do a", "Merge, and more"]
+    assert world.git("diff", "--name-only", "main", "pr").split() == ["a", "mine"]
+
+
+def test_a_branch_that_passes_is_not_replaced_by_one_that_fails(night, world, inproc):
+    night.batch(TOP | {"check": "! ls mine x"}, a={})
+    night.work("a", "echo a > a")
+    night.land()
+    commit(world, "pr", "mine", "mine\n", "Mine")
+    commit(world, "main", "x", "x\n", "Main moves")
+    old = world.git("rev-parse", "pr")
+    assert "would break its check" in inproc.run("land", "--all", "--onto", "main", status=1).stderr
+    assert world.git("rev-parse", "pr") == old
+
+
+def test_of_a_squashed_commit_a_child_gets_only_its_own_share(night, world, inproc, monkeypatch):
+    night.batch(TOP, t={"for_each": ["x", "y", "z"], "prompt": "Do {item}", "only_write": "{item}", "squash": True})
+    for name in "xyz":
+        night.work(f"t:{name}", f"echo {name} > {name}")
+    night.land()
+    commit(world, "main", "y", "main\n", "Main moves")
+    night.fixes = [("echo both > y", "Resolved.")]
+    with monkeypatch.context() as patch:
+        patch.setattr(Branch, "move", killed)
+        inproc.run("land", "--all", "--onto", "main", status=130)
+    inproc.run("land", "--all", "--onto", "main")
+    assert ([world.git("show", f"pr:{name}") for name in "xyz"], len(night.told)) == (["x", "both", "z"], 1)
+    assert (len(night.log()), night.log("%B")[0].count("Subagent-Run"), night.needs()) == (1, 3, [])

@@ -38,7 +38,7 @@ def test_each_entry_gets_a_run_once_and_is_only_text(night, world, inproc):
     (world.project / "plan.toml").unlink()
     for _ in range(2):
         night.land()
-    assert names(world) == ["survey", "t:a", "t:b", "t:b-4", "last"]
+    assert names(world) == ["survey", "t:a", "t:b", "t:b-2", "last"]
     assert inproc.json("status", "t:b")["task"] == "Do --check=false $(b) {item}"
     inproc.follow_up(night.folder("survey").handle, "Again", answer='["reworded"]')
     for number, name in enumerate(names(world)[1:]):
@@ -170,3 +170,43 @@ def test_a_plan_needs_no_file(night, world, inproc):
     assert "standard input is not valid TOML" in inproc.run("batch", "-", input="- [ ] box", status=2).stderr
     said = inproc.run("batch", world.write("PLAN.md", "- [ ] box"), status=2).stderr
     inproc.run("batch", "-", "--dry-run", input=said[said.index("  branch") : said.index("The recipe")])
+
+
+def test_awkward_entries_each_get_a_run(night, world):
+    night.batch(survey={}, t=EACH | {"exclude": "vendor/"})
+    named = [("fix-2", "one"), ("fix", "two"), ("fix", "three"), ("auth", "Test"), ("cart", "Test"), ("vendor/x", "Go")]
+    night.work("survey", "true", json.dumps([{"name": name, "prompt": prompt} for name, prompt in named]))
+    night.land()
+    assert names(world) == ["survey", "t:fix-2", "t:fix", "t:fix-3", "t:auth", "t:cart"]
+    assert world.runs()[-1]["task"] == "Do cart: Test"
+
+
+def test_a_list_that_cannot_be_run_is_replaced_by_a_fresh_one(night, world, inproc):
+    night.batch({}, survey={}, t=EACH | {"only_write": "{item}"})
+    night.work("survey", "true", '["src", "src/a"]')
+    night.land()
+    assert "subagent resume survey --fresh" in inproc.out("report")
+    inproc.run("resume", "survey", "--fresh")
+    night.work("survey", "true", '["src/a", "./src/a", "b"]')
+    night.land()
+    assert names(world) == ["survey", "t:src/a", "t:b"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TODO:\n- [ ] a\n  b\n- [x] done\n  - [ ] part of that\n- [ ] c\n  - a remark\n\nSome prose.\n",
+        "Open points:\n1. a\n   b\n2. c\n",
+    ],
+)
+def test_a_markdown_list_may_have_a_title_wrapped_lines_and_remarks(night, world, text):
+    world.write("items.txt", text)
+    assert planned(night, for_each={"from_file": "items.txt"}) == ["a b", "c"]
+
+
+def test_a_new_prompt_is_for_the_items_that_have_failed(night, inproc):
+    night.batch(t={"for_each": ["a", "b"], "prompt": "Do {item}"})
+    night.work("t:a", "touch a")
+    night.work("t:b", "true", error="scripted failure")
+    night.batch(t={"for_each": ["a", "b"], "prompt": "Redo {item}"})
+    assert [each["task"] for each in inproc.json("list")] == ["Do a", "Redo b"]
