@@ -1,4 +1,37 @@
-"""`flock` locks. The kernel frees one when its holders die, so a held lock means alive."""
+"""`flock` locks. The kernel frees one when its holders die, so a held lock means alive.
+
+They are taken in this order. Each line names a lock, who holds it, and what that means.
+
+- `parents.lock` (a parent that arrives; whoever dismisses its children): A new parent finds the children either
+  dismissed or left alone.
+- `locks/plan-…` (a lander): It alone acts on what is due. With `-waits`, the branch is checked out.
+- `locks/batch-…` (whoever spawns a plan's tasks, or changes what is stored of it): A second start of a plan finds what
+  the first has made.
+- `keys.lock` (a `spawn` with a key): One key makes one run.
+- `send.lock` (a `send` with a key): One key makes one message, whose id is the key's digest.
+- `locks/land-…` (`land`): One queue at a time for each branch, with its scratch worktree.
+- `locks/<handle>` (`stop`, `resume`, `abort`, `rm`, `apply`, and whatever wakes a run): Only its holder starts a
+  worker, or does a missing worker's job.
+- `locks/tree-…` (whatever makes, applies, packs or removes a worktree): No snapshot is taken in the middle of an apply.
+- The user's `.git` (whoever changes a worktree's state, briefly): Reading and writing it are one step.
+- `locks/claims`, `locks/spawn` (a command that gives a run work; `spawn`): Checking path claims, or counting live runs,
+  and adding to them are one step.
+- `worker.lock` (the worker, or the holder): The run is live. The launching command takes it and passes it on, so there
+  is no gap.
+- `locks/port-…` (a worker or `land`, which never waits for it): These ten ports are taken.
+- `holder.lock` (the holder): A session has one holder. Nobody waits for this lock.
+- `pi.lock` (Pi, which inherits it): The transcript is in use, even if Pi has outlived its worker.
+- `journal.jsonl` (any writer, briefly): Deciding and appending are one step. A worker exits while holding this lock.
+- `line.json.lock`, `pauses.json.lock`, `locks/budgets` (whoever changes the line, the pauses or a budget): Reading and
+  writing it are one step.
+- `first-try-….lock` (a worker, which never waits for it): This run is the first to try a model after a pause.
+- `filling.lock`, `done.lock` (`batch` and `resume`, shared; a worker): More work is coming, so the session is not done;
+  when runs end together, only one announces that the session is done.
+- `parents/…` (each parent): The session has a parent.
+- `announcer.lock` (one parent, which never waits for it): Only one parent is told of an answer.
+- `wait.lock` (`wait`, shared): The answer is about to be printed, so no parent need be told of it.
+- `claude-….lock` (a hook of Claude Code): Hooks that run together give a report once.
+"""
 
 import fcntl
 import os

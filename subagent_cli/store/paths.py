@@ -1,4 +1,44 @@
-"""Where things are stored. Paths are plain strings, since `list` builds thousands of them."""
+"""Where things are stored. Paths are plain strings, since `list` builds thousands of them.
+
+Folders are 0700 and files 0600. A session whose name is not plain lower-case has a digest in its folder's name.
+
+sessions/<session>/<handle>/
+    run.json           "format", and the launch settings; a missing key has its default
+    journal.jsonl      what happened, append-only
+    state.json         the journal folded up to an offset, tied to it by a checksum; safe to delete
+    ignored/           the ignored files that were kept from a packed worktree
+    answers/           those of many runs that it has waited for
+    answer             what a check is given
+    changes.patch      the start of its diff, for the runs that come after it
+    disputed.patch     its changes to protected files, while they wait for `accept`
+    originals/         without a worktree: its folder as git objects, from before the turn
+    reviewer           the handle of the run that is reviewing it
+    cache/             a sandbox's cache
+    transcript.jsonl   Pi's own session file
+    outputs            the temporary files in which Pi kept long output, for `rm` to delete
+    pi.log             the standard error of the last Pi
+    worker.log         the traceback of a worker that failed
+    crashes.json       Pi's note of its crash, kept from the file that the person's own Pi reads
+    seen               when the run was last active, once a person has looked at its failure
+sessions/<session>/holder.log   the traceback of a holder that failed
+sessions/<session>/landing.log, verdicts/
+                       what its landers did; how its plans' checks have fared, by command and tree
+plans/<digest>.json    a plan or a shard of one: its session, file, repository, branch, check and tasks; .source has its
+                       tables
+aside/<handle>-try-N/  a worktree from before a fresh start, if a branch could not hold all of it
+sessions/<session>/grants/   a file for each grant
+sessions/<session>/pauses.json, removed.jsonl, guests/
+                       its paused models; what its removed runs cost; what its model spawned in other sessions
+sessions/<session>/claude-<conversation>.json, codex-thread
+                       the reports that Claude Code was given; the thread that is still owed notices
+budgets/<session>      its budget. What is spent is never stored, but added up from journals and transcripts
+handles/<handle>       a relative link to the run's folder
+bridges/<digest>/      the bridge, as workers of one version give it to Pi
+worktrees/<handle>/    its worktree
+support/<handle>/      what goes with that: our index, its Python, its supplies, and a sandboxed child's git folder
+kept/<handle>          a link to the session of a worktree that has outlived its run
+trials/land-<digest>/  the scratch worktree of a `land`
+"""
 
 import os
 import re

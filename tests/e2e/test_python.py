@@ -1,5 +1,4 @@
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel, field_validator
 from support.model import bash, fail, say
-from support.paths import DOCS
+from support.paths import ROOT
 
 from subagent_cli import RunError, Session, Text, Turn, WaitTimeoutError
 
@@ -78,26 +77,25 @@ def test_threads_and_pydantic_models(model, session):
     assert Session("nightly").get(runs[1].handle).wait().data == {"count": 1}
 
 
-def recipe(world, page, title, *arguments, status=0):
-    language, code = re.search(rf"(?s)## Recipe: {title}.*?```(\w+)\n(.*?)```", (DOCS / page).read_text()).groups()
-    command = [sys.executable if language == "python" else "bash", world.write(world.root / "recipe", code), *arguments]
+def recipe(world, name, *arguments, status=0):
+    command = [sys.executable if name.endswith(".py") else "bash", ROOT / "examples" / name, *arguments]
     env = world.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # The suite's own plugins would slow each check.
     result = subprocess.run(command, env=env, cwd=world.project, stdout=subprocess.PIPE, text=True)
     assert result.returncode == status
     return result.stdout
 
 
-@pytest.mark.parametrize("page", ["python.md", "scripting.md"])
-def test_the_recipes_run(world, model, page):
+@pytest.mark.parametrize("language", ["py", "sh"])
+def test_the_recipes_run(world, model, language):
     test = "from total import total\ndef test_total():\n    assert total == 2\n"
     world.repository({"total.py": "total = 2\n", "test_total.py": test, ".gitignore": "__pycache__\n"})
     world.write("total.py", "total = 3\n")
     finding = '{"findings": [{"file": "total.py", "line": %d, "problem": "seen by %s"}]}'
     model.default = lambda request: say(finding % (1 + (request.body["model"] == "two"), request.body["model"]))
-    merged = recipe(world, page, "three models", "scripted/one", "scripted/two", "scripted/one")
+    merged = recipe(world, f"panel.{language}", "scripted/one", "scripted/two", "scripted/one")
     assert merged.splitlines() == ["total.py:1 (2 votes): seen by one", "total.py:2 (1 votes): seen by two"]
     model.script("Make the tests pass", say("done"), bash("echo 'total = 1 + 1' > total.py"), say("fixed"))
-    assert "fixed" in recipe(world, page, "fix until")
+    assert "fixed" in recipe(world, f"fix.{language}")
     assert "1 + 1" in (world.project / "total.py").read_text()
     assert not world.sessions()
 
@@ -109,7 +107,7 @@ def test_the_recipe_for_a_verdict_lands_only_what_passes(world, model):
     for name, verdicts, status in (("good", ["pass"], 0), ("bad", ["fail"] * 3, 1)):
         model.script(f"Add {name}", bash(f"touch {name}"), say("Added"))
         model.script("Review another", *[say(json.dumps({"verdict": each, "findings": [name]})) for each in verdicts])
-        recipe(world, "scripting.md", "land only", f"Add {name}", status=status)
+        recipe(world, "reviewed.sh", f"Add {name}", status=status)
     assert world.git("diff", "--name-only", "main", "pr/reviewed") == "good"
 
 
@@ -117,5 +115,5 @@ def test_the_recipe_for_best_of_three_applies_the_one_that_passes(world, model):
     world.repository({"test_it.py": "import answer\ndef test(): pass\n", ".gitignore": "__pycache__\n"})
     first_only = f"mkdir {world.root}/taken && touch answer.py"
     model.default = lambda request: say("done") if request.results else bash(first_only)
-    recipe(world, "scripting.md", "best of three", "Answer")
+    recipe(world, "best-of-three.sh", "Answer")
     assert (world.git("status", "--porcelain"), world.sessions()) == ("?? answer.py", [])

@@ -1,4 +1,11 @@
-"""What must hold after a round of chaos, judged from what the commands printed, the model heard and Pi wrote."""
+"""What must hold after a round of chaos, judged from what the commands printed, the model heard and Pi wrote.
+
+- Each message whose command succeeded is in the transcript once, or was cancelled by an `abort`. Those of one kind from
+  one sender are in order.
+- Each printed answer is the model's, is not stale, came with the right exit status, and can still be read.
+- The slot limit held at the model, and no transcript had two Pi.
+- No run is stuck, and `stop --all` leaves no process, tmux session, socket or key.
+"""
 
 import itertools
 import uuid

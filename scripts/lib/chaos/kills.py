@@ -83,7 +83,7 @@ class Game:
             process.kill()
             output, errors = process.communicate()
             self.seen.violations.append(f"{arguments} hung")
-        if "Traceback" in errors or process.returncode not in self.statuses or "worker failed" in errors:
+        if "Traceback" in errors or process.returncode not in self.statuses or "subagent itself failed" in errors:
             self.seen.violations.append(f"{arguments} exited {process.returncode}: {errors}")
         self.seen.errors[arguments[0]] = errors
         if process.returncode >= 0:

@@ -1,4 +1,9 @@
-"""A plan meets limits, fallbacks, questions and its budget, while its processes are killed. The judge is the model."""
+"""A plan meets limits, fallbacks, questions and its budget, while its processes are killed. The judge is the model.
+
+- No request began after the budget was reached, or inside a pause that had been recorded. One that the worker had
+  allowed just before may still arrive.
+- Each answer to a question arrived once, every task completed, and `budget` shows the cost of the replies that Pi kept.
+"""
 
 import itertools
 import re

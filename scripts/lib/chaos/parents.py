@@ -1,6 +1,8 @@
 """Messages again, but a parent Pi is to hear each answer, and one sender goes through an MCP server.
 
 The parent, its watcher and the server are killed too, and started again.
+
+The parent's transcript must then hold one report of each turn, with its answer.
 """
 
 import json

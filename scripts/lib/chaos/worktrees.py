@@ -1,6 +1,11 @@
 """A round in which work goes from `spawn` to `rm`, and each step is killed and run again until it gets through.
 
 It is judged after every kill by the bytes in the user's tree and on the branch.
+
+- Each of the user's files is old or new, no moved file has lost both names, and the index and `HEAD` are as they were.
+- The branch is at a tree that git alone makes from the same changes.
+
+At the end, unapplied work is still there, and `prune` leaves no ref, worktree or scratch folder.
 """
 
 import os

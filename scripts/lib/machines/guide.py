@@ -1,8 +1,8 @@
-"""The code blocks of the guide, so that what is run is what a reader copies."""
+"""The guide's code blocks and examples, so that what is run is what a reader copies."""
 
 import re
 
-from support.paths import DOCS
+from support.paths import DOCS, ROOT
 
 GUIDE = DOCS / "guides/machines.md"
 
@@ -13,3 +13,7 @@ def block(start: str) -> str:
     found = [each for each in blocks if each.startswith(start)]
     assert len(found) == 1, f"{len(found)} blocks of {GUIDE} start with {start!r}"
     return found[0]
+
+
+def example(name: str) -> str:
+    return str((ROOT / "examples" / name).read_text())

@@ -18,7 +18,7 @@ from support.world import World, is_alive, until
 
 from .checks import Checks
 from .daemons import listening, output, slurm
-from .guide import block
+from .guide import example
 
 
 class Kill(NamedTuple):
@@ -70,9 +70,9 @@ class Shards:
 
     def _furnish(self) -> None:
         world = self._world
-        script = block("# shard.sh")
+        script = example("shards/shard.sh")
         script = script.replace("status=0\n", 'status=0\nrm -rf "$3"\n') if self._is_broken else script
-        recipes = {"plan.toml": block("# plan.toml"), "shard.sh": script, "night.sbatch": block("#!/usr/bin/env bash")}
+        recipes = {name: example(f"shards/{name}") for name in ("plan.toml", "night.sbatch")} | {"shard.sh": script}
         candidates = [f"src/m{number}.py" for number in range(60)]
         world.repository(
             recipes | dict.fromkeys(candidates, "") | {"test_src.py": TEST, ".gitignore": "*.pyc\n*.log\n"}
@@ -129,7 +129,7 @@ class Shards:
         self._judge()
 
         merge = subprocess.run(
-            ["bash", "-c", block("# merge.sh")], env=world.env, cwd=world.project, capture_output=True
+            ["bash", "-c", example("shards/merge.sh")], env=world.env, cwd=world.project, capture_output=True
         )
         equal("the branches merge, and pass", merge.returncode, 0)
         every_file = Counter(file for files in self._files.values() for file in files)
@@ -176,9 +176,9 @@ class Shards:
     def _judge(self) -> None:
         world, equal = self._world, self._checks.equal
         due = {
-            f"night-shard-{shard}": Counter({*files} - {self._failing}) for shard, files in self._files.items() if files
+            f"pr/night-{shard}of4": Counter({*files} - {self._failing}) for shard, files in self._files.items() if files
         }
-        branches = world.git("branch", "--list", "--format=%(refname:short)", "night-*", cwd=self._origin).split()
+        branches = world.git("branch", "--list", "--format=%(refname:short)", "pr/night-*", cwd=self._origin).split()
         equal("no finished task went to the model again", self._repeated, [])
         changes = {branch: self._changes(branch, self._origin) for branch in branches}
         equal("each finished task's change is on its own shard's branch alone, once", changes, due)

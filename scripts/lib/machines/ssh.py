@@ -12,7 +12,7 @@ from support.world import World, until
 
 from .checks import Checks
 from .daemons import SSH_PORT, listening, output, sshd
-from .guide import block
+from .guide import block, example
 from .link import Link
 
 TASK, STEER, QUESTION = 'Make `parse()` accept "$5" and "5 USD"', "Don't add a dependency", "What is still untested?"
@@ -23,7 +23,7 @@ class Remote:
 
     def __init__(self, world: World, checks: Checks, *, is_broken: bool) -> None:
         self._world, self._checks = world, checks
-        self._recipe = block("# remote.sh")
+        self._recipe = example("remote.sh")
         if is_broken:
             self._recipe = re.sub(r"(send \S+) --idempotency-key \S+", r"\1", self._recipe)
         self._work, self._answer = bash("echo USD >> prices.txt"), hold("Negative prices.")

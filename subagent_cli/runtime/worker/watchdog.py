@@ -1,4 +1,11 @@
-"""Stepping in when a child's call hangs, its reply stalls, or it goes round in a loop."""
+"""Stepping in when a child's call hangs, its reply stalls, or it goes round in a loop.
+
+It cuts a silent call by aborting Pi's run, as for a pause, and then has it go on. `system/silence.py` says what is
+silent: under half a percent of a core, and under half a byte a second written or received. `core/loops.py` finds loops.
+Pi waits for the worker after each step's calls, so a note is in the very next request. A last word keeps the tools in
+its request, since a provider may refuse earlier calls without them, and sets `tool_choice`. Any call that comes all the
+same is denied.
+"""
 
 from __future__ import annotations
 
