@@ -13,6 +13,7 @@ from support.world import World, until
 
 from subagent_cli import Session
 
+from .growth import clearing, pairs, refusal, ten_thousand
 from .many import asking, fifty, sleepers, sleeping, stored, thousand, waiting
 from .measures import MIB, medians, memory, new_world, report, timed
 from .sandbox import sandbox
@@ -146,6 +147,7 @@ GROUPS = {
     for group in (
         *(commands, answer, start, parent, idle, sleeping, fifty),
         *(stored, turns, big_answer, sleepers, worktree, apply, sandbox, waiting, asking, thousand),
+        *(clearing, pairs, refusal, ten_thousand),
     )
 }
 
