@@ -143,7 +143,7 @@ def _cells(row: Row) -> list[str]:
     task = row.task if len(row.task) <= 60 else f"{row.task[:59]}…"
     checks = ", ".join(filter(None, [row.check, row.review and f"review {row.review}"]))
     facts = (
-        _shown_state(row),
+        ", ".join([_shown_state(row), *_incidents(row)]),
         checks or "-",
         _files(row),
         row.landed or "-",
@@ -158,6 +158,7 @@ def _entry(row: Row) -> str:
     landed = "not landed" if row.landed == "no" else row.landed
     facts = [
         _shown_state(row),
+        *_incidents(row),
         row.check and f"check {row.check}",
         row.review and f"review {row.review}",
         landed,
@@ -170,6 +171,15 @@ def _entry(row: Row) -> str:
     if row.gist:
         lines.append(f"Says: {prose(row.gist)}")
     return "\n  ".join(lines)
+
+
+def _incidents(row: Row) -> Iterator[str]:
+    if row.cuts:
+        yield f"hung {counted(row.cuts, 'time')}"
+    if row.nudges:
+        yield "told of a loop"
+    if row.ended_jobs:
+        yield f"left {code(listed(row.ended_jobs, 2))} running"
 
 
 def _files(row: Row) -> str:

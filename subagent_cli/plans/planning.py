@@ -89,7 +89,8 @@ def _planned(caller: Caller, written: Written, stored: StoredPlan, warn: Warn, *
     folder, shard = caller.home.session(stored.session), read_shard(stored.shard or "1/1")
     keyed = by_key(folder)
     runs = {key: newest for key, (newest, *_) in keyed.items()}
-    found = Tasks(caller, written, stored, runs, warn)
+    resolver = Resolver(caller, folder.home, stored)
+    found = Tasks(caller, written, stored, runs, warn, resolver.config.per_session * shard.of)
     lacking = [task for task in found.all if task.key not in runs and task.key in stored.handles]
     held = on_branch(caller, stored) if stored.branch and lacking else set()
     done = [task for task in lacking if stored.handles[task.key] in held]  # Its run was removed after it had landed.
@@ -101,11 +102,7 @@ def _planned(caller: Caller, written: Written, stored: StoredPlan, warn: Warn, *
     if shard.of > 1:
         tasks = _own_share(shard, tasks, links, warn)
         links = {task.name: links[task.name] for task in tasks}
-    resolver, steps, asked = (
-        Resolver(caller, folder.home, stored),
-        {},
-        {surveys.survey_of(each) for each in found.tables},
-    )
+    steps, asked = {}, {surveys.survey_of(each) for each in found.tables}
     for task in tasks:
         try:
             earlier = None if task.is_stand_in else runs.get(task.key)

@@ -63,8 +63,9 @@ class Tasks:
     """`tables` are the plan's, each with the `items` that were found for it, so that they are not looked for twice."""
 
     def __init__(
-        self, caller: Caller, written: Written, plan: StoredPlan, runs: Runs, warn: Callable[[str], None]
+        self, caller: Caller, written: Written, plan: StoredPlan, runs: Runs, warn: Callable[[str], None], most: int
     ) -> None:
+        self._most = most
         self._caller, self._folder, self._plan, self._runs, self._warn = caller, written.folder, plan, runs, warn
         self.tables, self.problems = [dict(table) for table in written.tables], list[str]()
         self.counts: dict[str, int] = {}
@@ -116,6 +117,8 @@ class Tasks:
         for doubt in items.doubts(table["for_each"], values):
             self._warn(f"task {name}: {doubt}")
         found = self._from_survey(table, survey) if survey else self._known_items(table, cwd)
+        if len(found or ()) > self._most:
+            raise InputError(f"it has {len(found or ())} items, but limits.per_session leaves room for {self._most}")
         tasks, squash = [], self._subject(table, found or []) if table.get("squash") else None
         for item in [Item("item", "")] if found is None else found:
             own = options | items.with_item(options, item.text)

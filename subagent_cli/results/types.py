@@ -223,6 +223,8 @@ class Row:
     """The first twenty of those that it has changed."""
     gist: str = ""
     """The start of its answer, and whatever that admits."""
+    ended_jobs: list[str] = field(default_factory=list)
+    """The commands that it had left running."""
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """Giving a run whose worker was killed a new one, with no command from anyone.
 
-The holder runs this as `python -m subagent_cli.runtime.restart SESSION_FOLDER PLAN [HANDLE]...`, with the run's
-environment. With no handle, it takes all the runs of that plan.
+The holder runs this as `python -m subagent_cli.runtime.restart [--land] SESSION_FOLDER PLAN [HANDLE]...`, with the
+run's environment. With no handle, it takes all the runs of that plan. With `--land`, it then sees to what is due to
+land, since there may be no holder to do that.
 """
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core import decisions
@@ -14,12 +16,14 @@ from ..core.errors import SubagentError, UnknownRunError
 from ..pi.transcript import Transcript
 from ..session.slots import line_up
 from ..store.journal import Journal
-from ..store.paths import RunFolder
+from ..store.paths import RunFolder, SessionFolder
+from ..store.plans import plans_of
 from ..store.roster import roster_of
-from ..store.settings import load_settings
+from ..store.settings import load_settings, readable
 from ..system.caller import PROCESS, Caller
 from .control import controlling, take_over
 from .handoff import SEATS
+from .lander import start_lander
 from .launch import launch, worker_lock
 from .notifier import Notifier
 
@@ -45,7 +49,8 @@ def restart(caller: Caller, run: RunFolder, *, needs_pane: bool = True) -> None:
 
 
 def main() -> None:
-    folder, plan, *handles = sys.argv[1:]
+    lands = sys.argv[1] == "--land"
+    folder, plan, *handles = sys.argv[2:] if lands else sys.argv[1:]
     session, status = RunFolder.at(f"{folder}/any").session, 0
     if not (runs := [*map(session.run, handles)]):
         found = sorted(roster_of(session.home).of(session), key=lambda each: each[1].created_at)
@@ -56,7 +61,17 @@ def main() -> None:
         except SubagentError as error:
             os.write(2, f"{run.handle} could not be restarted: {error}\n".encode(errors="replace"))
             status = 1
+    if lands:
+        _land(session, runs)
     sys.exit(status)
+
+
+def _land(session: SessionFolder, runs: Sequence[RunFolder]) -> None:
+    keys = {settings.key.text for _, settings in readable(runs) if settings.key}
+    for plan in plans_of(session):
+        if plan.goes_on_alone and not keys.isdisjoint(plan.tasks):
+            while start_lander(session, plan, PROCESS.env).wait() < 0:  # It was killed.
+                pass
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ Whoever changes the line admits for everyone, and wakes those admitted.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from ..core.admission import Place, to_admit, waiting
@@ -34,6 +34,13 @@ def leave(run: RunFolder) -> None:
     if run.handle in _read(run.session):
         with _changing(run.session) as line:
             line.pop(run.handle, None)
+
+
+def drop_waiting(session: SessionFolder, handles: Container[str]) -> None:
+    """For many runs that are about to leave. Each would otherwise write the whole line again."""
+    with _changing(session) as line:
+        for handle in [handle for handle, place in line.items() if handle in handles and not place.holding]:
+            del line[handle]
 
 
 def tidy(session: SessionFolder) -> dict[str, Place]:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -42,6 +42,19 @@ class Roster:
         """The runs whose settings hold this ASCII word, such as a handle or a field's name. No other is decoded."""
         wanted = word.encode()
         return _readable(entry for entry in self._current() if wanted in entry.data)
+
+    def any_naming(self, word: str, test: Callable[[Settings], bool]) -> bool:
+        """Whether one of those passes the test. Of a plan's many runs, the first that is tried will as a rule."""
+        wanted = word.encode()
+        with self._lock:
+            while self._entries:
+                entry = self._entries[handle := next(reversed(self._entries))]
+                if os.path.isdir(entry.run.path):
+                    if wanted in entry.data and entry.settings and test(entry.settings):
+                        return True
+                    break
+                del self._entries[handle]
+        return any(test(settings) for _, settings in self.naming(word))
 
     def _current(self) -> list[_Entry]:
         """A run's link is made before the run, and deleted after it."""

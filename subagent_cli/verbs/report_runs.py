@@ -76,6 +76,7 @@ def _read(run: RunFolder, no_money: Cause | None) -> Reported | None:
     row = Row(run.handle, state.name, state.task, status.state, outcome, check, seconds=seconds, gist=said)
     row.cost, row.paused_until, row.ignored_files = state.usage.cost, status.paused_until, status.ignored_files
     row.cuts, row.nudges, row.restarts = state.cuts, state.nudges, state.restarts
+    row.ended_jobs = list(state.process.ended_jobs)
     if outcome and state.last.verdict:
         row.review = f"{state.last.verdict}ed"
     trouble = (

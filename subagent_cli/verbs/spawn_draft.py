@@ -96,7 +96,8 @@ class Draft:
             os.rename(run.draft.path, run.path)
             self._journal = Journal(run)
             if self.settings.order.after:
-                collect(self._journal)  # If one has failed, the worker says so.
+                # The worker says so if one has failed, and looks at those that were spawned just now.
+                collect(self._journal, {*self.settings.order.after} - peers.keys())
         return self._journal
 
     def launch(self, umask: int, *, needs_pane: bool) -> list[str]:

@@ -8,6 +8,7 @@ from ..core import decisions
 from ..core.errors import SubagentError
 from ..runtime.control import LEAVE_TIMEOUT, controlling, end
 from ..session.family import descendants
+from ..store import line
 from ..store.journal import Journal
 from ..store.locks import BusyError
 from ..store.paths import RunFolder
@@ -23,6 +24,9 @@ def mark_stopped(caller: Caller, runs: Sequence[RunFolder], *, cancel: str | Non
         with suppress(SubagentError):  # Ending it reports this.
             journal.refresh()
             journals.append(journal)
+    for session in {run.session for run in runs} if len(runs) > 1 else ():
+        with suppress(SubagentError):
+            line.drop_waiting(session, {run.handle for run in runs})
     for journal in sorted(journals, key=lambda journal: journal.state.has_slot):
         with suppress(SubagentError):
             journal.decide(decisions.stop, caller.session, cancel=cancel)

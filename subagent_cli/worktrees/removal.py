@@ -84,7 +84,7 @@ def forget(caller: Caller, home: Home, tree: Worktree, settings: Settings | None
     for handle in (each for each in lineage if not home.find(each)):
         without_run(caller, storage, f"{folder}/{handle}")
     with exclusive(home, tree.git):
-        for handle in (*lineage, tree.handle):
+        for handle in (each for each in (*lineage, tree.handle) if storage.has(each)):
             if not (os.path.lexists(f"{folder}/{handle}") or home.find(handle) or _is_built_on(home, handle)):
                 storage.forget(handle)
         if snapshot and not _is_shared(home, snapshot):
@@ -217,7 +217,8 @@ def _remove(tree: Worktree) -> None:
     """Its state stays, until `forget`. A branch that a kill leaves behind must not pass for unapplied work."""
     if tree.read():
         tree.storage.change(tree.handle, WorktreeState.remove)
-    packing.clear(tree)
+    if tree.storage.has(tree.handle) or os.path.lexists(tree.path):  # One that has only waited has nothing to clear.
+        packing.clear(tree)
 
 
 def _keep_packed(own: WorktreeRun, kept: Kept) -> Kept:
@@ -257,5 +258,9 @@ def _is_built_on(home: Home, handle: str) -> bool:
 
 def _is_shared(home: Home, snapshot: Snapshot) -> bool:
     """The name of a snapshot ends in a handle, in every format."""
-    others = (settings.worktree for _, settings in roster_of(home).naming(snapshot.name.rpartition("-")[2]))
-    return any(other and other.snapshot and other.snapshot.name == snapshot.name for other in others)
+
+    def has_it(settings: Settings) -> bool:
+        theirs = settings.worktree and settings.worktree.snapshot
+        return bool(theirs and theirs.name == snapshot.name)
+
+    return roster_of(home).any_naming(snapshot.name.rpartition("-")[2], has_it)

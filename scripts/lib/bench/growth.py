@@ -4,12 +4,11 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from support.world import World, command_line
 
-from .many import at_rest, warm_up
-from .measures import MIB, medians, new_world, report, timed
+from .many import warm_up
+from .measures import new_world, report, timed
 
 ITEMS = '[[task]]\nname = "{name}"\nprompt = "Do {{item}}"\nfor_each = {items}\n{more}\n'
 
@@ -37,8 +36,8 @@ def clearing() -> None:
     (_, few), (accepting, many) = (clear(n, "worktree = true", "rm", "--all", "--force") for n in (100, 1000))
     report("rm --all of 1,000 items, against 100", many, few, 10, "s")
     report("the same, against accepting them", many, accepting, 2, "s")
-    (_, few), (_, many) = (clear(count, "", "stop", "--all") for count in (1000, 4000))
-    report("stop --all of 4,000, against 1,000", many, few, 4, "s")
+    (_, few), (_, many) = (clear(count, "", "stop", "--all") for count in (750, 3000))
+    report("stop --all of 3,000, against 750", many, few, 4, "s")
 
 
 def holders_cpu(world: World) -> float:
@@ -58,25 +57,8 @@ def pairs() -> None:
 
 def refusal() -> None:
     with new_world() as world:
-        world.write("items.txt", "".join(f"item {number}\n" for number in range(100_000)))
+        world.write("items.txt", "".join(f"i{number}\n" for number in range(100_000)))
         world.write("plan.toml", '[[task]]\nname = "t"\nprompt = "{item}"\nfor_each = { from_file = "items.txt" }')
         started = time.monotonic()
         assert "limits.per_session" in world.finish(world.start("batch", "plan.toml"), status=2).stderr
     report("100,000 items are refused", time.monotonic() - started, 2, 1, "s")
-
-
-def ten_thousand() -> None:
-    def measure(count: int) -> tuple[float, ...]:
-        with accepted(task("t", count, "worktree = true")) as (world, seconds):
-            theirs = world.worker(world.json("status", "t:i0")["handle"])
-            working = {theirs, *theirs.children(recursive=True)}
-            resting = at_rest([each for each in world.processes() if each not in working])
-            looks = (partial(timed, world, world.command, verb) for verb in ("list", "report"))
-            return seconds / count, *resting, *medians(1, *looks)
-
-    few, many = measure(1000), measure(10_000)
-    report("accepting 10,000 items, each, against 1,000", many[0], few[0], 1.1)
-    report("their memory while they wait", many[1], 150 * MIB, 1, "MiB")
-    report("their CPU in each second", many[2], 0.01, 1)
-    report("list of them, against 1,000", many[3], few[3], 10, "s")
-    report("report of them", many[4], few[4], 10, "s")

@@ -1,8 +1,9 @@
 """Each round is a new world, in which commands run side by side while their processes are killed at random.
 
 In a second world, the same is done to worktrees, from `spawn` through `land` and `apply` to `rm`. In a third, it
-is done to a plan that meets limits, questions and its budget. `--only project` plays such a night on a real project,
-and `--only parents` also kills a parent Pi, its watcher and an MCP server.
+is done to a plan that meets limits, questions and its budget. `--only sandboxed` plays that on a real project.
+`--only project` plays a plan that lands itself there, with bad children and a reboot. `--only parents` also kills a
+parent Pi, its watcher and an MCP server.
 
 A seed fixes the choices but not the timing, so a violation's world is copied aside for study.
 """
@@ -28,10 +29,11 @@ from .messages import BREAKS, SABOTAGE, Round
 from .night import HEEDLESS, Night
 from .parents import ParentRound
 from .project import Project
+from .sandboxed import Sandboxed
 from .worktrees import WorktreeRound
 
 PARTS: dict[str, type[Round | WorktreeRound | Night]] = {"messages": Round, "worktrees": WorktreeRound, "night": Night}
-MODES = PARTS | {"project": Project, "parents": ParentRound}
+MODES = PARTS | {"project": Project, "sandboxed": Sandboxed, "parents": ParentRound}
 
 
 def keep(world: World) -> None:
@@ -73,16 +75,26 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--project", default=ROOT, help="a git repository to clone; or this one")
     parser.add_argument("--break-delivery", choices=BREAKS, help="show that the checks of messages can fail")
     parser.add_argument("--break-limits", action="store_true", help="show that those of the night can")
+    parser.add_argument("--break-checks", action="store_true", help="show that those of the project can")
+    parser.add_argument("--check", help="the project's own tests, which its branch must pass at the end")
     return parser.parse_args()
 
 
 def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the world is cleared away.
     options = read_options()
-    rules = Rules(options.kills, options.rate, options.tasks, os.path.abspath(options.project))
+    rules = Rules(
+        options.kills,
+        options.rate,
+        options.tasks,
+        os.path.abspath(options.project),
+        options.check,
+        options.break_checks,
+    )
     sabotage = HEEDLESS if options.break_limits else None
     sabotage = SABOTAGE % BREAKS[options.break_delivery] if options.break_delivery else sabotage
     only = "messages" if options.break_delivery else "night" if options.break_limits else options.only
+    only = "project" if options.break_checks else only
     kills, violations = Counter[str](), 0
     for number in itertools.count(1) if options.total else range(1, options.rounds + 1):
         for part in [only] if only else PARTS:

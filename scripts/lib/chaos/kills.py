@@ -20,8 +20,8 @@ from .checks import PARALLEL, SECRET, Evidence
 PATIENCE = 120
 # The chance that a strike takes one of a kind, if there is one.
 VICTIMS = {
-    "pi": 0.25, "worker": 0.18, "tmux server": 0.03, "holder": 0.06, "waiting shell": 0.6, "command": 0.5,
-    "tool or check": 0.5, "sandbox": 0.15, "git": 0.8, "tmux client": 0.8,
+    "pi": 0.25, "worker": 0.18, "tmux server": 0.03, "holder": 0.06, "lander": 0.06, "waiting shell": 0.6,
+    "command": 0.5, "tool or check": 0.5, "sandbox": 0.15, "git": 0.8, "tmux client": 0.8,
     "parent pi": 0.04, "watcher": 0.12, "mcp server": 0.08,
 }  # fmt: skip
 KIND = "CHAOS_KIND"  # A variable that names the kind of a process which the game itself has started.
@@ -33,6 +33,8 @@ class Rules(NamedTuple):
     rate: float
     tasks: int | None
     project: str
+    check: str | None = None
+    trusts_children: bool = False
 
 
 class Kill(NamedTuple):
@@ -53,6 +55,8 @@ def kind_of(process: psutil.Process) -> str:
         return "waiting shell" if words[0] == "/bin/sh" else "worker"
     if "subagent_cli.runtime.holder" in words:
         return "holder"
+    if "subagent_cli.verbs.land_plan" in words:
+        return "lander"
     if name == "pi" and not (parent and parent.name() == "pi"):
         return "pi"
     return {"git": "git", "bwrap": "sandbox"}.get(name, "tool or check")
@@ -137,7 +141,7 @@ class Game:
         for kind in dice.sample(list(VICTIMS), len(VICTIMS)):
             if dice.random() < VICTIMS[kind] and victims[kind] and kind not in spared and len(self._killed) < goal:
                 with suppress(psutil.Error):
-                    handle = _handle_of(victim := dice.choice(victims[kind]), kind)
+                    handle = handle_of(victim := dice.choice(victims[kind]), kind)
                     if is_alive(victim):
                         victim.kill()
                         self._killed.append(Kill(time.time(), kind, handle))
@@ -168,13 +172,13 @@ class Game:
         for process in processes:
             with suppress(psutil.Error, OSError):
                 found[kind := kind_of(process)].append(process)
-                homes[_handle_of(process, kind) if kind == "pi" and is_alive(process) else None] += 1
+                homes[handle_of(process, kind) if kind == "pi" and is_alive(process) else None] += 1
         if twice := [handle for handle, count in homes.items() if handle and count > 1]:
             self.seen.violations.append(f"two Pi at once for {twice}")
         return found
 
 
-def _handle_of(process: psutil.Process, kind: str) -> str | None:
+def handle_of(process: psutil.Process, kind: str) -> str | None:
     if kind == "worker":
         return os.path.basename("".join(process.cmdline()[-1:]))
     return process.environ().get("SUBAGENT_RUN") if kind == "pi" else None

@@ -15,12 +15,15 @@ class Awaited:
         self._home, self._on_news, self._feed = home, on_news, Feed()
         self._waiters: dict[str, set[Held]] = {}
         self._settled: dict[Held, set[str]] = {}
+        self._working: set[str] = set()
+        """Those that had not settled at the last look."""
         loop.watch(self._feed.fileno(), self._hear)
 
     def add(self, held: Held) -> None:
         for handle in held.journal.state.order.awaits:
             self._waiters.setdefault(handle, set()).add(held)
-            self._look(handle)
+            if handle not in self._working or not self._feed.follows(handle):
+                self._look(handle)
 
     def discard(self, held: Held) -> None:
         self._settled.pop(held, None)
@@ -50,7 +53,9 @@ class Awaited:
         if run := self._home.find(handle):
             self._feed.follow(run)
             if not has_settled(run):
+                self._working.add(handle)
                 return
+        self._working.discard(handle)
         for held in self._waiters[handle]:
             self._settled.setdefault(held, set()).add(handle)
             self._on_news(held)
@@ -59,4 +64,5 @@ class Awaited:
         self._waiters.get(handle, set()).discard(held)
         if not self._waiters.get(handle):
             self._waiters.pop(handle, None)
+            self._working.discard(handle)
             self._feed.drop(handle)

@@ -31,6 +31,7 @@ from .guard import Guard, Ward
 from .held import Held
 from .landers import Landers
 from .pausing import Pausing
+from .standby import Standby
 from .wakefulness import Wakefulness
 
 _SLOW_TIMER = 2.0  # Backs up a wake-up whose sender was killed.
@@ -53,16 +54,20 @@ class Holder:
         self._awaited, self._pausing = Awaited(self._loop, session.home, self._on_news), Pausing(session)
         self._landers, self._wakefulness = Landers(session), Wakefulness()
         self._guard = Guard(self._loop, session, self._landers)
+        self._standby = Standby(session)
         self._room = allow_many_files(_FILES) // _FILES_A_RUN
         self._look_at = time.time() + _SLOW_TIMER
 
     def serve(self) -> None:
         self._loop.watch(self._door.fileno(), self._receive)
-        self._loop.wait(_SLOW_TIMER)
-        while self._has_runs:
-            self._work()
-            if self._has_runs:
-                self._loop.wait(0 if self._urgent or self._due else min(self._look_at - time.time(), _SLOW_TIMER))
+        try:
+            self._loop.wait(_SLOW_TIMER)
+            while self._has_runs:
+                self._work()
+                if self._has_runs:
+                    self._loop.wait(0 if self._urgent or self._due else min(self._look_at - time.time(), _SLOW_TIMER))
+        finally:  # After a bug, the next holder would only meet it again.
+            self._standby.dismiss()
         remove(self._session.holder_socket)
 
     @property
@@ -131,6 +136,8 @@ class Holder:
                     self._forget(earlier)
                 self._held[offer.handle] = held
                 self._guard.discard(offer.handle)
+                if held.settings.plan:
+                    self._standby.keep(held.settings.plan, offer.handoff)
                 self._landers.note(held.run, held.settings, offer.handoff)
                 self._guarded(held, self._awaited.add)
                 self._on_news(held)
@@ -139,6 +146,7 @@ class Holder:
 
     def _add_ward(self, offer: Offer, settings: Settings, connection: socket.socket | None = None) -> None:
         if settings.plan:
+            self._standby.keep(settings.plan, offer.handoff)
             self._guard.add(Ward(offer, settings.plan, settings), connection)
             if settings.config.keep_awake:
                 self._wakefulness.keep(offer.handoff.environment)
