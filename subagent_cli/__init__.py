@@ -21,22 +21,8 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from .results.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .results.types import (
-        Acceptance,
-        Applied,
-        Branch,
-        Budget,
-        Grant,
-        Landing,
-        Need,
-        Removal,
-        Report,
-        Request,
-        Row,
-        Status,
-        Turn,
-        Usage,
-    )
+    from .results.records import Acceptance, Branch, Budget, Grant, Landing, Need, Report, Row
+    from .results.types import Applied, Removal, Request, Status, Turn, Usage
     from .roles.role import Role
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch

@@ -9,7 +9,8 @@ from concurrent.futures import Future
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from ..results.types import Landing, Report, Turn
+from ..results.records import Landing, Report
+from ..results.types import Turn
 from ..system.caller import FilePath
 from .run import Receipt, Run
 from .session import Session

@@ -11,7 +11,7 @@ from ..core.durations import parse_duration
 from ..core.errors import InputError, SubagentError
 from ..core.events import Accepted, MessageKind
 from ..core.values import paths, switch
-from ..results.types import Acceptance, Applied, Delivery, Removal, Request, Status, Turn, status_of
+from ..results.types import Applied, Delivery, Removal, Request, Status, Turn, status_of
 from ..session.family import check_reach
 from ..session.steps import Steps, blocking, only
 from ..store.journal import Journal
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from ..request.options import ResumeOptions
     from ..results.log_events import Event
+    from ..results.records import Acceptance
     from ..verbs.wait import Progress
 
 _Result = TypeVar("_Result")

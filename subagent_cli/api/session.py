@@ -12,7 +12,7 @@ from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, QuestionError, StorageError, SubagentError, UnknownRunError
 from ..core.values import check_text, dollars, paths, switch, whole
-from ..results.types import Applied, Budget, Grant, Landing, Removal, Report, Status, Turn
+from ..results.types import Applied, Removal, Status, Turn
 from ..session.family import check_reach, in_reach
 from ..session.steps import Idle, Steps, blocking, only
 from ..store.journal import Journal
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..plans.planning import Plan
     from ..plans.reading import Source
     from ..request.options import ResumeOptions, SpawnOptions
+    from ..results.records import Budget, Grant, Landing, Report
     from ..roles.role import Role
     from ..verbs.wait import Progress
     from ..verbs.watch import Change, Watch

@@ -3,7 +3,7 @@
 from ..api.session import Session
 from ..core.calls import counted, labelled
 from ..core.errors import InputError
-from ..results.types import Landing
+from ..results.records import Landing
 from . import output
 from .finding import find
 from .parameters import Handles, Json, SessionName, all_runs, option, session_or_plan, switch

@@ -13,7 +13,7 @@ from ..core.durations import format_duration
 from ..core.errors import InputError
 from ..results.markdown import block, code, prose
 from ..results.needs import NEEDS
-from ..results.types import Branch, Report, Row
+from ..results.records import Branch, Report, Row
 from . import output, terminal
 from .parameters import Json, SessionName, session_or_plan, switch
 

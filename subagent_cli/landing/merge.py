@@ -7,7 +7,7 @@ from ..core.calls import listed, printable
 from ..core.changes import Change
 from ..core.commits import MODEL_TRAILER, RUN_TRAILER, Message
 from ..core.errors import SubagentError
-from ..results.types import Landing
+from ..results.records import Landing
 from ..store.paths import Home
 from ..system.git import Git
 from ..worktrees.lending import changes_dependencies

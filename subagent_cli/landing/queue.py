@@ -11,7 +11,7 @@ from ..core import commits
 from ..core import state as run_state
 from ..core.calls import listed
 from ..core.errors import SubagentError
-from ..results.types import Landing
+from ..results.records import Landing
 from ..store.paths import Home
 from ..worktrees.merging import merge
 from ..worktrees.runs import WorktreeRun

@@ -8,7 +8,7 @@ from ..core import commits
 from ..core.calls import counted, listed
 from ..core.errors import RunError, SubagentError
 from ..core.state import Landing as Recorded
-from ..results.types import Landing
+from ..results.records import Landing
 from ..store.paths import Home
 from ..worktrees.merging import marked, merge
 from ..worktrees.messages import message_of

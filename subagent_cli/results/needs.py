@@ -9,7 +9,8 @@ from ..core.durations import format_duration
 from ..core.limits import flag, reached
 from ..core.settings import Settings
 from ..core.state import State
-from .types import Need, Row, Status
+from .records import Need, Row
+from .types import Status
 
 # Each cause's title and the command that helps, in the order shown. A command with RUN is given once for each run.
 NEEDS = {

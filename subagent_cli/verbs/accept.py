@@ -7,7 +7,7 @@ from ..core import decisions
 from ..core.errors import RunError, SubagentError
 from ..core.events import Disputed, TurnEnded
 from ..core.state import State
-from ..results.types import Acceptance
+from ..results.records import Acceptance
 from ..runtime.control import controlling
 from ..session.family import in_reach
 from ..store.files import read_file, storing

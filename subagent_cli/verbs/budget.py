@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ..core.errors import InputError, SubagentError
-from ..results.types import Budget
+from ..results.records import Budget
 from ..session.spending import Spending
 from ..store.budgets import guests_of, read_budget, write_budget
 from ..store.files import storing

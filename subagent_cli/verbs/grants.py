@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..core.durations import moment
 from ..core.errors import InputError
-from ..results.types import Grant
+from ..results.records import Grant
 from ..store import grants as stored
 from ..store.paths import SessionFolder
 

@@ -20,7 +20,8 @@ from ..landing.rebuild import Onto, Rebuild
 from ..landing.surroundings import lenders, sandbox_for, sandboxed_work, scratch_for, using
 from ..landing.trial import PlansCheck, Trial
 from ..request.message import Content
-from ..results.types import Landing, Status
+from ..results.records import Landing
+from ..results.types import Status
 from ..session.family import in_reach
 from ..session.plans import runs_of
 from ..session.steps import blocking, only

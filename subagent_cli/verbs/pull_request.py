@@ -14,7 +14,7 @@ from ..core.history import PastTurn, past_turns, this_attempt
 from ..pi.tools import is_review
 from ..results.markdown import code, prose
 from ..results.needs import NEEDS
-from ..results.types import Branch, Report, Row
+from ..results.records import Branch, Report, Row
 from ..session.plans import runs_of
 from ..store.journal import Journal
 from ..store.paths import RunFolder, SessionFolder

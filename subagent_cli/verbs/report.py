@@ -2,7 +2,7 @@
 
 from ..core.limits import over_budget
 from ..results.needs import Trouble, needs_of
-from ..results.types import Branch, Report
+from ..results.records import Branch, Report
 from ..session.family import in_reach
 from ..store.paths import SessionFolder
 from ..store.plans import plans_of

@@ -13,7 +13,7 @@ from ..core.errors import SubagentError
 from ..core.settings import Settings
 from ..landing.branch import checked_out, waiting_words
 from ..results.needs import Trouble, rebuilding
-from ..results.types import Branch
+from ..results.records import Branch
 from ..session.plans import Member, due, runs_of
 from ..store.locks import is_held, is_shared
 from ..store.plans import StoredPlan, Verdicts

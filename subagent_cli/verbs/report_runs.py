@@ -18,7 +18,8 @@ from ..core.settings import Settings
 from ..core.state import State
 from ..pi.tools import may_review
 from ..results.needs import Trouble, trouble_of
-from ..results.types import Row, status_of
+from ..results.records import Row
+from ..results.types import status_of
 from ..store.journal import Journal
 from ..store.paths import RunFolder
 from ..store.settings import load_settings

@@ -8,7 +8,7 @@ from functools import partial
 
 from ...core.errors import SubagentError
 from ...results.log_events import Event
-from ...results.types import Budget
+from ...results.records import Budget
 from ...session.feed import Feed
 from ...session.spending import Spending
 from ...session.steps import blocking

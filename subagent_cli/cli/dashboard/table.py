@@ -13,8 +13,9 @@ from textual.strip import Strip
 
 from ...core.calls import printable
 from ...core.display import cents
+from ...results.records import Budget
 from ...results.shown import doing, shown_state
-from ...results.types import Budget, Removal, Status
+from ...results.types import Removal, Status
 from ...store.plans import StoredPlan
 from ...verbs.watch import Change
 from ..output import folder_of

@@ -9,7 +9,8 @@ from ...api.aio import AsyncSession
 from ...core.calls import listed, named
 from ...results.log_events import NAMES
 from ...results.narration import Narrator
-from ...results.types import Landing, Status
+from ...results.records import Landing
+from ...results.types import Status
 from . import waiting
 from .results import Client, ToolReply, check_offset, fitted, page, shortened, size
 
