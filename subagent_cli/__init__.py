@@ -36,7 +36,7 @@ __all__ = [
 
 # The worker and each command import this package, and load only what they use.
 _MODULES = (
-    "core.errors", "results.types", "results.log_events", "api.run", "api.session", "verbs.watch",
+    "core.errors", "results.types", "results.records", "results.log_events", "api.run", "api.session", "verbs.watch",
     "verbs.doctor", "roles.role", "api.aio",
 )  # fmt: skip
 
