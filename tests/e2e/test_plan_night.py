@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support.landing import subjects
-from support.model import bash, fail, say
+from support.model import bash, fail, limited, say
 from support.night import toml, with_message
 from support.shop import LINES
 from support.world import command_line, until
@@ -85,3 +85,15 @@ def test_a_broken_check_costs_no_child_a_fix_and_the_reports_step_mends_it(world
     model.script("Make the check pass", bash("touch needed"))
     subprocess.run(["sh", "-ec", inproc.json("report")["needs"][0]["command"]], cwd="/", env=world.env, check=True)
     assert inproc.json("report")["branches"][0].items() >= {"check_result": "passed", "commits": 2}.items()
+
+
+def test_a_holder_that_is_killed_while_every_run_waits_is_replaced(world, model):
+    model.script("Do a", limited(3600), bash("touch a"), say("Done."))
+    world.config('sleep_after = "0.1s"')
+    world.run("batch", world.write("plan.toml", toml({"branch": "pr"}, a={})))
+    until(lambda: world.status("a")["paused_until"] and not running(world, "runtime.worker"))
+    [holder] = running(world, "runtime.holder")
+    holder.kill()
+    until(lambda: set(running(world, "runtime.holder")) - {holder})
+    world.run("resume", "a")
+    until(lambda: subjects(world) == ["Do a"])
