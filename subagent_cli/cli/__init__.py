@@ -17,7 +17,7 @@ from .app import app
 
 def main() -> NoReturn:
     output.prepare()
-    allow_many_files(10240)  # Following a run takes a descriptor.
+    allow_many_files(1 << 16)  # Following a run takes a descriptor.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one.
             signal.signal(number, _end)

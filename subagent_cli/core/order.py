@@ -1,7 +1,7 @@
 """Things that wait for other things. A graph gives, for each name, those that it comes after."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 Graph = Mapping[str, Sequence[str]]
@@ -9,9 +9,13 @@ Graph = Mapping[str, Sequence[str]]
 
 def before(name: str, after: Graph) -> set[str]:
     """All that must end before this starts."""
+    return reached_from(name, lambda each: after.get(each, ()))
+
+
+def reached_from(name: str, links: Callable[[str], Sequence[str]]) -> set[str]:
     found, due = set[str](), [name]
     while due:
-        new = set(after.get(due.pop(), ())) - found
+        new = set(links(due.pop())) - found
         found |= new
         due += new
     return found

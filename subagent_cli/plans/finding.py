@@ -12,7 +12,7 @@ from ..core.history import task_of
 from ..core.settings import Settings
 from ..session.plans import place_of
 from ..store.journal import Journal
-from ..store.paths import RunFolder
+from ..store.paths import RunFolder, SessionFolder
 from ..store.plans import StoredPlan, stored_plans
 from ..store.roster import roster_of
 from ..system.caller import Caller
@@ -51,7 +51,9 @@ def _started(caller: Caller, stored: Sequence[StoredPlan], written: Written) -> 
     """The plans that still have runs, the latest first. Of one that an earlier release began, only those runs tell."""
     known, own_keys = {(plan.session, plan.id): plan for plan in reversed(stored)}, written.own_keys
     groups = defaultdict[tuple[str, str], list[tuple[RunFolder, Settings]]](list)
-    for run, settings in sorted(roster_of(caller.home).naming("key"), key=lambda each: -each[1].created_at):
+    sessions = set(caller.home.sessions()) - _of_other_plans(caller, stored, written)
+    found = (each for session in sessions for each in roster_of(caller.home).of(session))
+    for run, settings in sorted(found, key=lambda each: -each[1].created_at):
         key = settings.key.text if settings.key else ""
         if key.startswith(f"plan:{written.path}:") or (key in own_keys and not settings.plan):
             groups[settings.session, written.path].append((run, settings))
@@ -61,6 +63,13 @@ def _started(caller: Caller, stored: Sequence[StoredPlan], written: Written) -> 
         first = runs[-1][1]
         root = first.repository or place_of(first.cwd)
         yield known.get((session, id)) or StoredPlan(session, id, "", id, root, root, first.created_at), runs
+
+
+def _of_other_plans(caller: Caller, stored: Sequence[StoredPlan], written: Written) -> set[SessionFolder]:
+    """The sessions that were made for plans which are plainly not this one, and whose runs need not be read."""
+    others = {plan.session for plan in stored if plan.has_own_session and not written.own_keys}
+    others -= {plan.session for plan in stored if written.path in (plan.id, plan.path) or not os.path.exists(plan.path)}
+    return set(map(caller.home.session, others))
 
 
 def _is_same(caller: Caller, plan: StoredPlan, runs: _Runs, written: Written, root: str) -> bool:

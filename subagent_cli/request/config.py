@@ -18,8 +18,8 @@ class Config(NamedTuple):
     base_prompt: str | None = None
     role_dirs: Sequence[str] = ()
     parallel: int = 6
-    per_session: int = 4096
-    per_user: int = 8192
+    per_session: int = 16384
+    per_user: int = 32768
     depth: int = 1
     retry_for: float | None = None
     max_quiet: float = 600.0

@@ -16,7 +16,6 @@ from ..system.caller import Caller
 from ..system.claims import check_patterns
 from ..system.git import Git, root_of
 from ..worktrees.copies import included_patterns, matching
-from ..worktrees.origins import find_repository, is_ignored
 from .config import Config
 
 
@@ -68,11 +67,15 @@ class Worktrees:
 
     def _find_project(self, cwd: str) -> bool:
         """A repository of dotfiles that is the whole home folder is no project, and an ignored folder is in none."""
+        from ..worktrees.origins import is_ignored  # A plain spawn needs none of that code.
+
         if not (root := root_of(git := Git(cwd, self._caller.env))):
             return False
         return not (is_within(os.path.realpath(self._caller.expand("~")), root) or is_ignored(cwd, git.at(root)))
 
     def _find_repository(self, cwd: str, base: str | None, option: str) -> str:
+        from ..worktrees.origins import find_repository
+
         included_patterns(root := find_repository(Git(cwd, self._caller.env), base, option))
         return root
 

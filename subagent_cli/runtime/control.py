@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from ..core import decisions
 from ..core.errors import StorageError, SubagentError, UnknownRunError
 from ..core.events import Replied, Reviewed, TurnEnded
+from ..session.claims import has_claim, release
 from ..session.feed import Feed
 from ..store import files, locks, placeholders
 from ..store.bell import ring
@@ -40,7 +41,7 @@ def end(caller: Caller, run: RunFolder, *, in_control: bool = True) -> None:
     """Stop one run, and end all its processes. Only the holder of the control lock also closes its turn."""
     journal = Journal(run)
     try:
-        load_settings(run)
+        settings = load_settings(run)
         journal.decide(decisions.stop, caller.session)
     except NewerFormatError:
         raise
@@ -51,6 +52,8 @@ def end(caller: Caller, run: RunFolder, *, in_control: bool = True) -> None:
         end_by_force(run)
         return
     take_over(journal)
+    if has_claim(settings):
+        release(journal)
     if socket := journal.state.process.tmux_socket:
         with suppress(SubagentError):
             tmux.end_session(caller, socket, run.tmux_session)

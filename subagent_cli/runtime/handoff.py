@@ -7,8 +7,9 @@ and its listening socket come along as open descriptors: the run is never seen w
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import NamedTuple
 
 from ..store import sockets
@@ -54,6 +55,7 @@ def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None
 
 SEATS = 256  # macOS has about 500 terminals.
 _VERSION = b"3"  # A holder greets with this. One of another version is passed by.
+_FULL = b"F"
 _PROMPT_GREETING, _GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 2.0, 8.0, 60.0, 5.0
 
 
@@ -76,9 +78,13 @@ class Offer(NamedTuple):
     lost_holder: bool = False
 
 
-def offer_to_holder(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> bool:
+StartHolder = Callable[[int], None]
+"""It starts the holder of that number, unless that is there."""
+
+
+def offer_to_holder(run: RunFolder, what: Offer, descriptors: Sequence[int], start: StartHolder | None = None) -> bool:
     """False if no holder has taken the run, or ever will."""
-    if not (connection := _greeted(run)):
+    if not (connection := _greeted(run, start)):
         return False
     with connection, suppress(ConnectionError):
         # One that does not answer has the lock, and may yet take the run. If not, the run reads `interrupted`.
@@ -86,9 +92,9 @@ def offer_to_holder(run: RunFolder, what: Offer, descriptors: Sequence[int]) -> 
     return False
 
 
-def tie_to_holder(run: RunFolder, what: Offer) -> socket.socket | None:
+def tie_to_holder(run: RunFolder, what: Offer, start: StartHolder) -> socket.socket | None:
     """A connection that ends when the holder does."""
-    if connection := _greeted(run):
+    if connection := _greeted(run, start):
         with suppress(OSError):
             if _send_offer(connection, what, []) and connection.recv(1):
                 return connection
@@ -96,17 +102,29 @@ def tie_to_holder(run: RunFolder, what: Offer) -> socket.socket | None:
     return None
 
 
-def _greeted(run: RunFolder) -> socket.socket | None:
-    if not (connection := sockets.connect(run.session.holder_socket)):
-        return None
+def _greeted(run: RunFolder, start: StartHolder | None) -> socket.socket | None:
+    """A connection to the first holder that is not full."""
+    for number in count():
+        if start:
+            start(number)
+        if not (connection := sockets.connect(run.session.holder_socket(number))):
+            break
+        if (greeting := _greeting(run, connection)) == _VERSION:
+            connection.settimeout(_ANSWER_TIMEOUT)
+            return connection
+        connection.close()
+        if greeting != _FULL:
+            break
+    return None
+
+
+def _greeting(run: RunFolder, connection: socket.socket) -> bytes:
     if not clock.is_readable(connection, _PROMPT_GREETING):
         wake_holder(run.session)
     with suppress(OSError):
-        if clock.is_readable(connection, _GREETING_TIMEOUT) and connection.recv(1) == _VERSION:
-            connection.settimeout(_ANSWER_TIMEOUT)
-            return connection
-    connection.close()
-    return None
+        if clock.is_readable(connection, _GREETING_TIMEOUT):
+            return connection.recv(1)
+    return b""
 
 
 def _send_offer(connection: socket.socket, what: Offer, descriptors: Sequence[int]) -> bool:
@@ -133,6 +151,12 @@ def receive_offer(connection: socket.socket) -> tuple[Offer, list[int]] | None:
     for descriptor in descriptors:
         os.close(descriptor)
     return None
+
+
+def pass_on(connection: socket.socket) -> None:
+    """Have its sender go to the next holder."""
+    with suppress(OSError):
+        connection.sendall(_FULL)
 
 
 def accept_offer(connection: socket.socket) -> None:

@@ -10,6 +10,7 @@ from ..store.locks import is_held
 from ..store.paths import RunFolder
 
 _SLOW_TIMER = 2.0
+_RUNS_A_SECOND = 500  # With more runs, a look at them all comes less often.
 _CONNECT_RETRY = 0.01
 
 
@@ -81,7 +82,7 @@ class Feed:
 
     def patience(self, timeout: float | None = None) -> float:
         """How long a waiter may sleep without news."""
-        longest = _CONNECT_RETRY if self._unreachable else _SLOW_TIMER
+        longest = _CONNECT_RETRY if self._unreachable else max(_SLOW_TIMER, len(self._connections) / _RUNS_A_SECOND)
         return longest if timeout is None else max(0.0, min(timeout, longest))
 
     def block(self, seconds: float) -> None:

@@ -9,7 +9,7 @@ from ..core.settings import Settings
 from ..core.state import State
 from ..store import parents
 from ..store.journal import Journal
-from ..store.locks import is_held, is_shared
+from ..store.locks import has_holder, is_held, is_shared
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system import clock
@@ -30,9 +30,7 @@ class Stalls:
         since, session = self._missed_since.setdefault((run.handle, state.restarts), clock.now()), run.session
         if (late := clock.now() - since - _PATIENCE) > 0 and late > _FOR_EACH_RUN * len(session.runs()):
             return False
-        if settings.plan and (
-            is_held(session.holder_lock) or any(is_held(each.worker_lock) for each in session.runs())
-        ):
+        if settings.plan and (has_holder(session) or any(is_held(each.worker_lock) for each in session.runs())):
             return True
         return parents.has_parent(session) and is_held(session.announcer_lock)
 

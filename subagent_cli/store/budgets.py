@@ -2,11 +2,13 @@
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from ..core.errors import StorageError
 from .files import entries, flush, make_folder, open_private, read_file, remove, replace_file, storing, sync
+from .locks import locked
 from .paths import RunFolder, SessionFolder
 from .settings import readable
 
@@ -66,3 +68,36 @@ def read_removed(session: SessionFolder) -> dict[str, float]:
                 key, cost = json.loads(line)
                 costs[key] = float(cost)
     return costs
+
+
+class Subtotal(NamedTuple):
+    """What the session's runs and guests have cost, except those whose handles it `lacks`."""
+
+    dollars: float
+    lacks: Sequence[str]
+
+
+@contextmanager
+def subtotal_lock(session: SessionFolder) -> Iterator[None]:
+    with storing(session.subtotal):
+        make_folder(session.path)
+        with locked(f"{session.subtotal}.lock"):
+            yield
+
+
+def read_subtotal(session: SessionFolder) -> Subtotal | None:
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return Subtotal(*json.loads(read_file(session.subtotal)))
+    return None
+
+
+def write_subtotal(session: SessionFolder, subtotal: Subtotal) -> None:
+    """An older one must not come back after a power cut."""
+    replace_file(session.subtotal, json.dumps(subtotal).encode())
+    sync(session.path)
+
+
+def forget_subtotal(session: SessionFolder) -> None:
+    if os.path.exists(session.subtotal):
+        remove(session.subtotal)
+        sync(session.path)

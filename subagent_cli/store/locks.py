@@ -14,16 +14,16 @@ They are taken in this order. Each line names a lock, who holds it, and what tha
   worker, or does a missing worker's job.
 - `locks/tree-…` (whatever makes, applies, packs or removes a worktree): No snapshot is taken in the middle of an apply.
 - The user's `.git` (whoever changes a worktree's state, briefly): Reading and writing it are one step.
-- `locks/claims`, `locks/spawn` (a command that gives a run work; `spawn`): Checking path claims, or counting live runs,
+- `locks/spawn`, `locks/claims` (`spawn`; a command that gives a run work): Counting live runs, or checking path claims,
   and adding to them are one step.
 - `worker.lock` (the worker, or the holder): The run is live. The launching command takes it and passes it on, so there
   is no gap.
 - `locks/port-…` (a worker or `land`, which never waits for it): These ten ports are taken.
-- `holder.lock` (the holder): A session has one holder. Nobody waits for this lock.
+- `holder.lock` (the holder): No two listen on one socket. Nobody waits for this lock.
 - `pi.lock` (Pi, which inherits it): The transcript is in use, even if Pi has outlived its worker.
 - `journal.jsonl` (any writer, briefly): Deciding and appending are one step. A worker exits while holding this lock.
-- `line.json.lock`, `pauses.json.lock`, `locks/budgets` (whoever changes the line, the pauses or a budget): Reading and
-  writing it are one step.
+- `line.json.lock`, `pauses.json.lock`, `subtotal.json.lock`, `locks/budgets` (whoever changes that file, or a budget):
+  Reading and writing it are one step.
 - `first-try-….lock` (a worker, which never waits for it): This run is the first to try a model after a pause.
 - `filling.lock`, `done.lock` (`batch` and `resume`, shared; a worker): More work is coming, so the session is not done;
   when runs end together, only one announces that the session is done.
@@ -38,9 +38,11 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import count, takewhile
 
 from ..core.errors import SubagentError
 from .files import make_folder, open_private, storing
+from .paths import SessionFolder
 
 
 class BusyError(SubagentError):
@@ -100,6 +102,10 @@ def acquire(path: str, timeout: float) -> int | None:
 def is_held(path: str) -> bool:
     """Whether someone holds the lock exclusively. Probes share it, and so never mistake each other for a holder."""
     return _refuses(path, fcntl.LOCK_SH)
+
+
+def has_holder(session: SessionFolder) -> bool:
+    return any(map(is_held, takewhile(os.path.exists, map(session.holder_lock, count()))))
 
 
 def is_shared(path: str) -> bool:

@@ -31,7 +31,9 @@ sessions/<session>/pauses.json, removed.jsonl, guests/
                        its paused models; what its removed runs cost; what its model spawned in other sessions
 sessions/<session>/claude-<conversation>.json, codex-thread
                        the reports that Claude Code was given; the thread that is still owed notices
-budgets/<session>      its budget. What is spent is never stored, but added up from journals and transcripts
+budgets/<session>      its budget. What is spent is added up from journals and transcripts
+sessions/<session>/subtotal.json   that sum for the runs that are not spending; safe to delete
+claims/<handle>        an empty file for each run that may still write the paths of its `only_write`
 handles/<handle>       a relative link to the run's folder
 bridges/<digest>/      the bridge, as workers of one version give it to Pi
 worktrees/<handle>/    its worktree
@@ -74,6 +76,7 @@ class Home(NamedTuple("Home", [("path", str)])):
     budgets = _Inside("budgets")
     bridges = _Inside("bridges")
     plans = _Inside("plans")
+    claims = _Inside("claims")
     aside = _Inside("aside")
     """What no branch could hold of the worktrees of runs that have started afresh."""
     kept = _Inside("kept")
@@ -111,8 +114,6 @@ class Home(NamedTuple("Home", [("path", str)])):
 class SessionFolder(NamedTuple("SessionFolder", [("home", Home), ("path", str)])):
     parents = _Inside("parents")
     announcer_lock = _Inside("announcer.lock")
-    holder_lock = _Inside("holder.lock")
-    holder_socket = _Inside("holder.sock")
     holder_log = _Inside("holder.log")
     line = _Inside("line.json")
     pauses = _Inside("pauses.json")
@@ -121,12 +122,20 @@ class SessionFolder(NamedTuple("SessionFolder", [("home", Home), ("path", str)])
     landing_log = _Inside("landing.log")
     removed = _Inside("removed.jsonl")
     """What its removed runs cost."""
+    subtotal = _Inside("subtotal.json")
     guests = _Inside("guests")
     """A file for each run that its model has spawned in another session."""
 
     @property
     def budget(self) -> str:
         return f"{self.home.budgets}/{os.path.basename(self.path)}"
+
+    def holder_lock(self, number: int) -> str:
+        """A session has a further holder for when those before it can open no more files."""
+        return f"{self.path}/holder{number or ''}.lock"
+
+    def holder_socket(self, number: int) -> str:
+        return f"{self.path}/holder{number or ''}.sock"
 
     def run(self, handle: str) -> "RunFolder":
         return RunFolder(self, handle, f"{self.path}/{handle}")

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from ..core.errors import SubagentError
 from ..core.settings import Settings
 from .files import read_file
-from .paths import Home, RunFolder, SessionFolder
+from .paths import Home, RunFolder, SessionFolder, is_handle
 from .settings import parse_settings
 
 
@@ -30,44 +30,48 @@ class Roster:
 
     def __init__(self, home: Home) -> None:
         self._home, self._lock = home, threading.Lock()
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[SessionFolder, dict[str, _Entry]] = {}
 
     def all(self) -> list[tuple[RunFolder, Settings]]:
-        return _readable(self._current())
+        return _readable(self._everyone())
 
     def of(self, session: SessionFolder) -> list[tuple[RunFolder, Settings]]:
-        return _readable(entry for entry in self._current() if entry.run.session == session)
+        return _readable(self._current(session))
 
     def naming(self, word: str) -> list[tuple[RunFolder, Settings]]:
         """The runs whose settings hold this ASCII word, such as a handle or a field's name. No other is decoded."""
         wanted = word.encode()
-        return _readable(entry for entry in self._current() if wanted in entry.data)
+        return _readable(entry for entry in self._everyone() if wanted in entry.data)
 
     def any_naming(self, word: str, test: Callable[[Settings], bool]) -> bool:
         """Whether one of those passes the test. Of a plan's many runs, the first that is tried will as a rule."""
         wanted = word.encode()
         with self._lock:
-            while self._entries:
-                entry = self._entries[handle := next(reversed(self._entries))]
-                if os.path.isdir(entry.run.path):
-                    if wanted in entry.data and entry.settings and test(entry.settings):
-                        return True
-                    break
-                del self._entries[handle]
+            for known in self._entries.values():
+                while known:
+                    entry = known[handle := next(reversed(known))]
+                    if os.path.isdir(entry.run.path):
+                        if wanted in entry.data and entry.settings and test(entry.settings):
+                            return True
+                        break
+                    del known[handle]
         return any(test(settings) for _, settings in self.naming(word))
 
-    def _current(self) -> list[_Entry]:
-        """A run's link is made before the run, and deleted after it."""
+    def _everyone(self) -> list[_Entry]:
+        return [entry for session in self._home.sessions() for entry in self._current(session)]
+
+    def _current(self, session: SessionFolder) -> list[_Entry]:
         with self._lock:
-            links: dict[str, int] = {}
-            with suppress(FileNotFoundError), os.scandir(self._home.handles) as found:
-                links = {link.name: link.inode() for link in found}
-            self._entries = {name: each for name, each in self._entries.items() if links.get(name) == each.inode}
-            for handle in links.keys() - self._entries.keys():
+            folders: dict[str, int] = {}
+            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(session.path) as found:
+                folders = {each.name: each.inode() for each in found}
+            before = self._entries.get(session, {})
+            known = {name: each for name, each in before.items() if folders.get(name) == each.inode}
+            for handle in filter(is_handle, folders.keys() - known.keys()):
                 with suppress(OSError):
-                    if run := self._home.find(handle):
-                        self._entries[handle] = _Entry(run, links[handle])
-            return list(self._entries.values())
+                    known[handle] = _Entry(session.run(handle), folders[handle])
+            self._entries[session] = known
+            return list(known.values())
 
 
 def _readable(entries: Iterable[_Entry]) -> list[tuple[RunFolder, Settings]]:

@@ -86,6 +86,13 @@ def readable(runs: Iterable[RunFolder]) -> Iterator[tuple[RunFolder, Settings]]:
             yield run, load_settings(run)
 
 
+def save_draft(run: RunFolder, settings: Settings) -> None:
+    """Make the folder of a run that does not exist yet."""
+    with storing(run.session.path):
+        os.mkdir(run.draft.path, 0o700)
+        save_settings(run.draft, settings, durable=False)
+
+
 def save_settings(run: RunFolder, settings: Settings, *, durable: bool = True) -> None:
     """Defaults are left out: they are part of the format."""
     data = json.dumps({"format": FORMAT, **encoded(settings, with_defaults=False)}, indent=2)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ..core.errors import InputError, SubagentError
 from ..results.records import Budget
-from ..session.spending import Spending
+from ..session.spending import spent
 from ..store.budgets import guests_of, read_budget, write_budget
 from ..store.files import storing
 from ..store.journal import Journal
@@ -22,7 +22,7 @@ def budget(caller: Caller, session: SessionFolder) -> Budget:
     warnings = [
         f"Pi knows no price for {name}, so its use does not count against the budget" for name in sorted(unpriced)
     ]
-    return Budget(caller.session or "", read_budget(session), Spending(session).total(), warnings)
+    return Budget(caller.session or "", read_budget(session), spent(session), warnings)
 
 
 def set_budget(caller: Caller, session: SessionFolder, dollars: float | None, *, replace: bool = True) -> None:

@@ -15,7 +15,7 @@ from ..landing.branch import checked_out, waiting_words
 from ..results.needs import Trouble, rebuilding
 from ..results.records import Branch
 from ..session.plans import Member, due, runs_of
-from ..store.locks import is_held, is_shared
+from ..store.locks import has_holder, is_held, is_shared
 from ..store.plans import StoredPlan, Verdicts
 from ..system.caller import Caller
 from ..system.git import Git
@@ -223,6 +223,6 @@ def _about_waiting(caller: Caller, plan: StoredPlan, tasks: Sequence[Reported]) 
             ["git", "-C", where, "switch", "--detach"] if where.startswith("/") else ["git", "-C", plan.root, "status"]
         )
         yield Trouble("checked_out", words, command=shlex.join(command))
-    if not (is_held(plan.lock(caller.home)) or is_held(caller.home.session(plan.session).holder_lock)):
+    if not (is_held(plan.lock(caller.home)) or has_holder(caller.home.session(plan.session))):
         for each in (each for each in tasks if each.run in ready):
             each.troubles.append(Trouble("unlanded", "landing was cut off, as by a reboot"))

@@ -129,7 +129,7 @@ def resume(
         state = journal.refresh()
         remodelled = (settings.models.name, settings.models.thinking) != (stored.models.name, stored.models.thinking)
         events = decisions.resume(state, new_id(), retry=retry, remodelled=remodelled)
-        with claiming(caller, run.session.home, run.handle, settings) if state.unfinished or retry else nullcontext():
+        with claiming(caller, run, settings) if state.unfinished or retry else nullcontext():
             _relaunch(caller, journal, settings, events, awake=awake)
     return []
 
@@ -153,7 +153,7 @@ def _start_afresh(
         events.append(ev.Remodelled())
     now = load_settings(run)  # Opening its worktree may have changed them.
     settings = settings._replace(worktree=now.worktree, key=(fresh and fresh.key) or settings.key)
-    with claiming(caller, run.session.home, run.handle, settings):
+    with claiming(caller, run, settings):
         _relaunch(caller, journal, settings, events, awake=False)
     return [*said, *more]
 

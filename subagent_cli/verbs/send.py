@@ -76,7 +76,7 @@ def accept(
     run = journal.run
     for _ in range(5):
         # A worker leaves only while it holds this lock, so one that is seen here will see the message.
-        with claiming(caller, run.session.home, run.handle, settings), journal.locked() as state:
+        with claiming(caller, run, settings), journal.locked() as state:
             keeps_answer = state.takes_answer_while_stopped and not follow_up
             if not keeps_answer and (refusal := needs_resume(state, run.handle, has_worker=True)):
                 raise refusal

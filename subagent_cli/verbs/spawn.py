@@ -5,17 +5,19 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from ..core.decisions import was_never_launched
+from ..core.errors import RunError
+from ..request.config import Config
 from ..request.idempotency import check_same, spawning_with_keys
 from ..request.resolve import Resolver
 from ..runtime.handoff import SEATS
 from ..runtime.launch import read_umask
 from ..session.family import check_reach
 from ..session.slots import line_up_all
-from ..store.files import storing, sync, sync_all
+from ..store.files import entries, storing, sync, sync_all
 from ..store.journal import Journal
-from ..store.paths import RunFolder, SessionFolder
+from ..store.locks import is_held, locked
+from ..store.paths import Home, RunFolder, SessionFolder
 from ..system.caller import Caller
-from .resume import resume
 from .spawn_draft import Draft, Snapshots, SpawnRequest
 
 __all__ = ["SpawnRequest", "Spawner", "spawn"]
@@ -78,6 +80,8 @@ class Spawner:
         check_reach(self._caller, run)
         state, has_worker = Journal(run).snapshot()
         if was_never_launched(state, has_worker=has_worker):
+            from .resume import resume  # A plain spawn needs none of that code.
+
             resume(self._caller, run, {})
 
     def _start(self, drafts: Sequence[Draft], written: Sequence[str]) -> Iterator[tuple[SpawnRequest, Spawned]]:
@@ -85,10 +89,29 @@ class Spawner:
         folder, peers = self._folder, self._made | {draft.run.handle: draft.settings.order.after for draft in drafts}
         with storing(folder.path):
             sync_all([folder.home.handles, *written])
-            line_up_all([(draft.publish(peers), draft.settings) for draft in drafts])
+            with locked(folder.home.lock("spawn")):
+                _check_room(folder, self._resolver.config, len(drafts))
+                published = [(draft.publish(peers), draft.settings) for draft in drafts]
+            line_up_all(published)
             sync(folder.path)
         umask = read_umask(drafts[0].run)
         for draft in drafts:
             warnings = draft.launch(umask, needs_pane=self._needs_panes)
             self._made[draft.run.handle] = draft.settings.order.after
             yield draft.request, Spawned(draft.run, warnings)
+
+
+def _check_room(folder: SessionFolder, config: Config, more: int) -> None:
+    scopes: list[tuple[Home | SessionFolder, str, str, int, str]] = [
+        (folder, "this session", "per_session", config.per_session, "list"),
+        (folder.home, "this user", "per_user", config.per_user, "list --all-sessions"),
+    ]
+    stored = len(entries(folder.home.handles))
+    for scope, owner, key, limit, listing in scopes:
+        live = [run for run in scope.runs() if is_held(run.worker_lock)] if stored > limit else []
+        if len(live) + more > limit:
+            spare = sorted(live, key=lambda run: Journal(run).state.unfinished)[:3]
+            raise RunError(
+                f"{owner} has {len(live)} live subagents, and limits.{key} is {limit}\n"
+                f"Stop some, as with `subagent stop {' '.join(run.handle for run in spare)}`; see `subagent {listing}`."
+            )

@@ -5,29 +5,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from ..core.errors import RunError, SubagentError
+from ..core.errors import SubagentError
 from ..core.events import Accepted, Event, Forked, GoalSet, Named, Ordered
 from ..core.order import Graph
 from ..core.settings import Snapshot
-from ..pi.environment import unattended
 from ..pi.forking import empty_conversation, fork_parent
-from ..request.config import Config
 from ..request.resolve import Resolved
 from ..runtime.launch import launch, worker_lock
 from ..session.after import collect
 from ..session.claims import claiming
 from ..session.spending import payers_for
 from ..store.budgets import add_guest
-from ..store.files import entries, open_private, replace_file, storing
+from ..store.files import open_private, replace_file, storing
 from ..store.journal import Journal
-from ..store.locks import is_held, locked
-from ..store.paths import Home, RunFolder, SessionFolder
-from ..store.settings import save_settings
+from ..store.paths import RunFolder, SessionFolder
+from ..store.settings import save_draft
 from ..system.caller import Caller
-from ..worktrees import runs as worktrees
-from ..worktrees.opening import worktree_of
-from .rm import delete
-from .stop import stop
 
 Snapshots = dict[tuple[str, str | None], Snapshot]
 """The snapshots of a plan's items, by their repository and base."""
@@ -66,33 +59,21 @@ class Draft:
 
     def store(self, snapshots: Snapshots) -> list[str]:
         """Returns the paths that must reach the disk before it is published."""
-        caller, run, base = self._caller, self.run, self._resolved.base
-        source = (self.settings.repository or "", base)
+        run = self.run
         if self.settings.worktree:
-            self.settings = worktrees.moved_into_worktree(run, self.settings)
-        is_item = self.settings.worktree and self.request.item is not None and not self.settings.order.build_on
-        if has_snapshot := is_item or self.settings.order.from_branch:
-            self._set_snapshot(snapshots.get(source, Snapshot(worktrees.snapshot_name(run))))
-        with storing(run.session.path):
-            os.mkdir(run.draft.path, 0o700)
-            save_settings(run.draft, self.settings, durable=False)  # First, so that after a kill `prune` finds all.
-        if has_snapshot and source not in snapshots:
-            snapshots[source] = worktrees.take_snapshot(caller, run, self.settings, base)
-            self._set_snapshot(snapshots[source])
-            save_settings(run.draft, self.settings, durable=False)
-        if self.settings.worktree and not self.settings.is_made_late:
-            worktrees.create(caller, run, self.settings, base)
-        elif self.settings.worktree and not has_snapshot:  # By this, its repository is known until it starts.
-            worktree_of(caller, run, self.settings).storage.reserve(run.handle)
+            from ..worktrees.drafts import store_with_worktree  # Other runs need none of that code.
+
+            self.settings = store_with_worktree(self._caller, run, self.settings, self._resolved.base, snapshots)
+        else:
+            save_draft(run, self.settings)
         with storing(run.session.path):
             self._write(run.draft)
         return [run.draft.settings, run.draft.journal, run.draft.path]
 
     def publish(self, peers: Graph) -> Journal:
-        run, home = self.run, self.run.session.home
+        run = self.run
         self._lock = self._held.enter_context(worker_lock(run.draft))
-        with claiming(self._caller, home, run.handle, self.settings, peers), locked(home.lock("spawn")):
-            _check_room(run.session, self._resolved.config)
+        with claiming(self._caller, run, self.settings, peers):
             os.rename(run.draft.path, run.path)
             self._journal = Journal(run)
             if self.settings.order.after:
@@ -101,25 +82,25 @@ class Draft:
         return self._journal
 
     def launch(self, umask: int, *, needs_pane: bool) -> list[str]:
-        """Returns its warnings. A worktree that is still to be made or set up has its own in the run's notice."""
+        """Returns its warnings."""
         with self._held:
             launch(self._caller, self.run, self._lock, umask=umask, needs_pane=needs_pane)
-        settings = self.settings
-        is_ready = settings.worktree and not (settings.in_worktree.setup or settings.is_made_late or settings.sandbox)
-        mirror = worktrees.mirror_of(settings) if is_ready else None
-        return [*self._resolved.warnings, *(mirror.warnings(unattended(self._caller.env)) if mirror else ())]
+        if not self.settings.worktree:
+            return [*self._resolved.warnings]
+        from ..worktrees.drafts import warnings_of
+
+        return [*self._resolved.warnings, *warnings_of(self._caller, self.settings)]
 
     def let_go(self) -> None:
         self._held.close()
 
     def discard(self) -> None:
+        from . import rm, stop  # A spawn that succeeds needs none of that code.
+
         if os.path.isdir(self.run.path):
             with suppress(SubagentError):
-                stop(self._caller._replace(session=None), self.run)
-        delete(self._caller, self.run, self.settings, force=True)
-
-    def _set_snapshot(self, snapshot: Snapshot) -> None:
-        self.settings = self.settings._replace(worktree=self.settings.in_worktree._replace(snapshot=snapshot))
+                stop.stop(self._caller._replace(session=None), self.run)
+        rm.delete(self._caller, self.run, self.settings, force=True)
 
     def _write(self, draft: RunFolder) -> None:
         settings, resolved = self.settings, self._resolved
@@ -149,19 +130,3 @@ def _sent_to(run: RunFolder) -> list[Event]:
     waiting = {message.id for message in state.pending}
     messages = [each._replace(kind="steer") if each.kind == "prompt" else each for each in later if each.id in waiting]
     return [*([GoalSet(state.goal.text)] if state.goal else []), *messages]
-
-
-def _check_room(folder: SessionFolder, config: Config) -> None:
-    scopes: list[tuple[Home | SessionFolder, str, str, int, str]] = [
-        (folder, "this session", "per_session", config.per_session, "list"),
-        (folder.home, "this user", "per_user", config.per_user, "list --all-sessions"),
-    ]
-    stored = len(entries(folder.home.handles))
-    for scope, owner, key, limit, listing in scopes:
-        live = [run for run in scope.runs() if is_held(run.worker_lock)] if stored > limit else []
-        if len(live) >= limit:
-            spare = sorted(live, key=lambda run: Journal(run).state.unfinished)[:3]
-            raise RunError(
-                f"{owner} has {len(live)} live subagents, and limits.{key} is {limit}\n"
-                f"Stop some, as with `subagent stop {' '.join(run.handle for run in spare)}`; see `subagent {listing}`."
-            )

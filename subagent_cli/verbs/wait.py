@@ -24,6 +24,7 @@ from ..store.settings import NewerFormatError, load_settings, name_in, salvage
 from ..system.caller import Caller
 
 Progress = Callable[[Status], None]
+_MOST_CLAIMS = 4096  # Each takes a descriptor. Of the other answers, a parent may be told as well.
 
 
 class Wait:
@@ -165,8 +166,9 @@ def as_they_end(
     remaining, begun, news, stalls = list(waits), set(), None, Stalls()
     ended: dict[Wait, Turn | SubagentError] = {}
     with enough_files(), Feed() as feed, ExitStack() as claims:
-        for wait in waits:
+        for wait in waits[:_MOST_CLAIMS]:
             wait.claim()
+        for wait in waits:
             claims.callback(wait.release)
         while True:
             for wait in [each for each in remaining if each not in ended and (not news or each.run.handle in news)]:

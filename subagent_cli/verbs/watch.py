@@ -16,6 +16,7 @@ from ..store.paths import Home, RunFolder
 from ..store.settings import load_settings
 
 _RESCAN = 5.0  # Backs up a command that was killed before it rang the bell.
+_RUNS_A_SECOND = 200
 
 
 Change = Status | Turn | Removal
@@ -66,8 +67,8 @@ class Watch:
 
     def changes(self) -> list[Change]:
         """At first, the status of each run, oldest first. Then whatever happened since the last call."""
-        first = self._scanned_at is None
-        if self._scanned_at is None or time.monotonic() > self._scanned_at + _RESCAN:
+        first, patience = self._scanned_at is None, max(_RESCAN, len(self._journals) / _RUNS_A_SECOND)
+        if self._scanned_at is None or time.monotonic() > self._scanned_at + patience:
             self._scanned_at = time.monotonic()
             self._due |= {*self._journals, *(run.handle for run in self._scan())}
         due, self._due = self._due, set()

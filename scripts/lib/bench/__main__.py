@@ -13,7 +13,8 @@ from support.world import World, until
 
 from subagent_cli import Session
 
-from .growth import clearing, pairs, refusal
+from .growth import clearing, history, pairs, refusal, ten_thousand
+from .landing import landing
 from .many import asking, fifty, sleepers, sleeping, stored, thousand, waiting
 from .measures import MIB, medians, memory, new_world, report, timed
 from .sandbox import sandbox
@@ -147,7 +148,7 @@ GROUPS = {
     for group in (
         *(commands, answer, start, parent, idle, sleeping, fifty),
         *(stored, turns, big_answer, sleepers, worktree, apply, sandbox, waiting, asking, thousand),
-        *(clearing, pairs, refusal),
+        *(clearing, pairs, history, refusal, ten_thousand, landing),
     )
 }
 

@@ -102,12 +102,12 @@ def thousand() -> None:
     report("1,000 instant tasks, each, against 100", many, (before + after) / 2, 1.1)
 
 
-def at_rest(processes: list[psutil.Process]) -> tuple[float, float]:
-    """Their memory, and their share of one core over twenty seconds, from five seconds after they came to wait."""
+def at_rest(processes: list[psutil.Process], seconds: int = 20) -> tuple[float, float]:
+    """Their memory, and their share of one core over that time, from five seconds after they came to wait."""
     time.sleep(5)
     before = sum(sum(each.cpu_times()[:2]) for each in processes)
-    time.sleep(20)
-    return sum(map(memory, processes)), (sum(sum(each.cpu_times()[:2]) for each in processes) - before) / 20
+    time.sleep(seconds)
+    return sum(map(memory, processes)), (sum(sum(each.cpu_times()[:2]) for each in processes) - before) / seconds
 
 
 def waiting() -> None:
@@ -129,12 +129,12 @@ def waiting() -> None:
         until(lambda: len(world.sessions()) == 256 + len(held))
         working = [world.worker(run["handle"]) for run in runs[:6]]
         theirs = {each for worker in working for each in (worker, *worker.children(recursive=True))}
-        show_waiting("queued", *at_rest([each for each in world.processes() if each not in theirs]))
+        show_waiting("1,000 queued", *at_rest([each for each in world.processes() if each not in theirs]))
         for reply in held:
             reply.release()
         until(lambda: all(run["paused_until"] and run["asleep"] for run in world.json("list")))
         until(lambda: is_all_held(world))
-        show_waiting("paused", *at_rest(world.processes()))
+        show_waiting("1,000 paused", *at_rest(world.processes()))
 
 
 def is_all_held(world: World) -> bool:
@@ -143,7 +143,7 @@ def is_all_held(world: World) -> bool:
 
 
 def show_waiting(how: str, held: float, share: float) -> None:
-    report(f"memory of 1,000 {how} runs, with tmux", held, 150 * MIB, 1, "MiB")
+    report(f"memory of {how} runs, with tmux", held, 150 * MIB, 1, "MiB")
     print(f"they use {share:.2%} of one core, at most 1%  {'ok' if share < 0.01 else 'MISS'}")
 
 
@@ -178,17 +178,17 @@ def sleepers() -> None:
     few, many, most = map(asleep, (20, 200, 1000))
     report("memory of 200 sleeping children, against 20", many[0], few[0], 10, "MiB")
     report("list of them", many[2], few[2], 10)
-    show_waiting("sleeping", *most[:2])
+    show_waiting("1,000 sleeping", *most[:2])
 
 
 def asking() -> None:
-    show_waiting("asking", *asleep(1000, asking=True)[:2])
+    show_waiting("1,000 asking", *asleep(1000, asking=True)[:2])
 
 
 def copy_run(world: World, handle: str, count: int) -> None:
     folder = world.folder(handle)
     for _ in range(count):
-        copy = Home(str(world.state)).session("shell").reserve()
+        copy = Home(str(world.state)).session(folder.parent.name).reserve()
         shutil.copytree(folder, copy.path, ignore=shutil.ignore_patterns("*.sock", "*.pipe"))
 
 

@@ -10,7 +10,7 @@ from ...core.errors import SubagentError
 from ...results.log_events import Event
 from ...results.records import Budget
 from ...session.feed import Feed
-from ...session.spending import Spending
+from ...session.spending import spent_by_subtotal
 from ...session.steps import blocking
 from ...store.budgets import read_budget
 from ...store.paths import Home, RunFolder
@@ -60,7 +60,6 @@ class Source:
 def follow_runs(watch: Watch, home: Home, post: Post, hear: Callable[[list[Change], list[Budget]], None]) -> Source:
     def work(source: Source) -> None:
         source.wakes(watch.feed)
-        spending: dict[str, Spending] = {}
         budgets: list[Budget] = []
         changes: list[Change] = []
         while True:
@@ -68,7 +67,7 @@ def follow_runs(watch: Watch, home: Home, post: Post, hear: Callable[[list[Chang
             for name in sorted({status.session for status in watch.statuses.values()}):
                 with suppress(SubagentError):  # `subagent budget` says what is wrong with it.
                     if amount := read_budget(session := home.session(name)):
-                        budgets.append(Budget(name, amount, spending.setdefault(name, Spending(session)).total(), []))
+                        budgets.append(Budget(name, amount, spent_by_subtotal(session), []))
             if changes or budgets != before:
                 post(partial(hear, changes, budgets))
             if not source.goes_on():

@@ -21,15 +21,22 @@ const PRIVATE = { mode: 0o600 };
 /** What this Pi does not have. Its compiled binary runs on Bun, whose `spawn` is not given the variables. */
 export const lacking = new Set<string>(process.versions.bun ? ["Node", "ChildProcess.spawn"] : []);
 
-/** `method` is its name with that of its owner. After `/reload`, the new wrapper takes the place of the old. */
-function wrap(owner: any, method: string, wrapper: (original: (...values: any[]) => any, values: any[], self: any) => any): void {
-	const name = method.split(".").at(-1)!;
+type Wrapper = (original: (...values: any[]) => any, values: any[], self: any) => any;
+
+/** `method` is its name with that of its owner. */
+function wrap(owner: any, method: string, wrapper: Wrapper): void {
+	if (!wrapIfThere(owner, method.split(".").at(-1)!, wrapper)) lacking.add(method);
+}
+
+/** After `/reload`, the new wrapper takes the place of the old. */
+export function wrapIfThere(owner: any, name: string, wrapper: Wrapper): boolean {
 	const original = owner?.[name]?.[ORIGINAL] ?? owner?.[name];
-	if (!original) return void lacking.add(method);
+	if (!original) return false;
 	owner[name] = function (...values: any[]) {
 		return wrapper(original.bind(this), values, this);
 	};
 	owner[name][ORIGINAL] = original;
+	return true;
 }
 
 /** Pi goes on with empty settings where it cannot read them, as while another Pi has their lock. */

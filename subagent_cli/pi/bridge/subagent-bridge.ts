@@ -8,6 +8,7 @@ import { adoptShells, guardLogin, keepCrashesApart, keepTyped, lacking, noteOutp
 import { type Fields, link } from "./link.ts";
 import { pathsOf } from "./paths.ts";
 import { decidedTrust } from "./trust.ts";
+import { spareUnseen } from "./unseen.ts";
 
 /** Python cannot read JSON that is nested ten times as deep. */
 const DEEPEST = 100;
@@ -37,6 +38,7 @@ export default async function bridge(pi: ExtensionAPI): Promise<void> {
 	adoptShells(folder, () => setup.shell);
 	noteOutputFiles(folder);
 	keepTyped(pi, worker, person);
+	spareUnseen();
 	const confinedGit = setup.sandbox && (await import("./sandbox.ts")).confineTools(pi, worker, setup);
 	if (setup.tools?.includes("git_read")) (await import("./git-read.ts")).registerGitRead(pi, setup.built_on, confinedGit);
 	if (setup.can_ask) (await import("./ask.ts")).registerAsk(pi, worker);

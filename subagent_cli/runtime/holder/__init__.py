@@ -10,7 +10,8 @@ back. The lock travels as an open descriptor, so it is never free in between.
 - The holder keeps panes for at most 256 runs, and none for those of a longer plan. It makes a run's pane when that run
   starts, or when someone attaches.
 - If the tmux server is killed, its unfinished runs read `interrupted`. Killing one pane interrupts only that run.
-- The holder takes one run for every six files that it may open. Further runs keep their workers.
+- The holder takes one run for every six files that it may open. Further runs go to another holder, which keeps
+  only one pane.
 
 Each worker of a plan keeps a connection to the holder, and gives it the environment. If the worker dies, the holder
 runs `runtime/restart.py` for it. If the holder dies, a worker or `standby.py` does so for all that plan's runs. A

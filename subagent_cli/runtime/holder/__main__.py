@@ -1,4 +1,4 @@
-"""`python -m subagent_cli.runtime.holder LOCK SOCKET SESSION_FOLDER`, as a worker starts it, with two descriptors."""
+"""`python -m subagent_cli.runtime.holder LOCK SOCKET NUMBER SESSION_FOLDER`. The first two are descriptors."""
 
 import os
 import socket
@@ -11,8 +11,8 @@ from .holder import Holder
 def main() -> None:
     if os.fork():  # Its code has loaded, which the worker waits to learn. From here on it is no child of the worker's.
         os._exit(0)
-    session = RunFolder.at(f"{sys.argv[3]}/any").session
-    Holder(session, socket.socket(fileno=int(sys.argv[2]))).serve()
+    session = RunFolder.at(f"{sys.argv[4]}/any").session
+    Holder(session, int(sys.argv[3]), socket.socket(fileno=int(sys.argv[2]))).serve()
 
 
 main()

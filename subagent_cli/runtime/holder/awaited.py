@@ -9,6 +9,8 @@ from ...store.paths import Home
 from ...system.loop import Loop
 from .held import Held
 
+_FOLLOWED = 1000  # Of those that one run waits for, at a time, since each takes a descriptor.
+
 
 class Awaited:
     def __init__(self, loop: Loop, home: Home, on_news: Callable[[Held], None]) -> None:
@@ -20,7 +22,7 @@ class Awaited:
         loop.watch(self._feed.fileno(), self._hear)
 
     def add(self, held: Held) -> None:
-        for handle in held.journal.state.order.awaits:
+        for handle in held.journal.state.order.awaits[:_FOLLOWED]:
             self._waiters.setdefault(handle, set()).add(held)
             if handle not in self._working or not self._feed.follows(handle):
                 self._look(handle)
@@ -38,6 +40,8 @@ class Awaited:
             return failure
         for handle in self._settled.pop(held).difference(held.journal.state.order.awaits):
             self._forget(held, handle)
+        if len(held.settings.order.after) > _FOLLOWED:
+            self.add(held)
         return None
 
     def look_again(self) -> None:

@@ -25,7 +25,7 @@ from ...store.settings import load_settings
 from ...system import clock, tmux
 from ...system.caller import PROCESS
 from ...system.loop import Loop
-from ..handoff import SEATS, Offer, accept_offer, receive_offer
+from ..handoff import SEATS, Offer, accept_offer, pass_on, receive_offer
 from .awaited import Awaited
 from .guard import Guard, Ward
 from .held import Held
@@ -42,8 +42,9 @@ _FILES, _FILES_A_RUN = 1 << 16, 6
 
 
 class Holder:
-    def __init__(self, session: SessionFolder, door: socket.socket) -> None:
+    def __init__(self, session: SessionFolder, number: int, door: socket.socket) -> None:
         self._session, self._door, self._loop = session, door, Loop(has_terminal=False)
+        self._socket, self._seats = session.holder_socket(number), 1 if number else SEATS
         self._held: dict[str, Held] = {}
         # Dictionaries keep their order. What someone waits for goes before a round of all runs.
         self._urgent: dict[Held, None] = {}
@@ -56,7 +57,7 @@ class Holder:
         self._guard = Guard(self._loop, session, self._landers)
         self._standby = Standby(session)
         self._room = allow_many_files(_FILES) // _FILES_A_RUN
-        self._look_at = time.time() + _SLOW_TIMER
+        self._look_at, self._in_line = time.time() + _SLOW_TIMER, 0
 
     def serve(self) -> None:
         self._loop.watch(self._door.fileno(), self._receive)
@@ -68,14 +69,14 @@ class Holder:
                     self._loop.wait(0 if self._urgent or self._due else min(self._look_at - time.time(), _SLOW_TIMER))
         finally:  # After a bug, the next holder would only meet it again.
             self._standby.dismiss()
-        remove(self._session.holder_socket)
+        remove(self._socket)
 
     @property
     def _has_runs(self) -> bool:
         return bool(self._held) or self._guard.is_busy or self._landers.is_busy
 
     def _work(self) -> None:
-        period = max(_SLOW_TIMER, len(self._held) / _RUNS_A_SECOND)
+        period = max(_SLOW_TIMER, max(len(self._held), self._in_line) / _RUNS_A_SECOND)
         if not 0 < self._look_at - time.time() <= period:  # The clock may have been set back.
             self._look_at = time.time() + period
             with suppress(SubagentError):
@@ -113,7 +114,9 @@ class Holder:
         except OSError:
             return
         with connection:
-            if len(self._held) < self._room and (received := receive_offer(connection)):
+            if len(self._held) >= self._room:
+                pass_on(connection)
+            elif received := receive_offer(connection):
                 offer, descriptors = received
                 if offer.only_guards:
                     with suppress(SubagentError):
@@ -155,7 +158,8 @@ class Holder:
         own, others = offer.handoff.environment, (each.offer.handoff.environment for each in self._held.values())
         handoff = offer.handoff._replace(environment=next((each for each in others if each == own), own))
         held = Held(self._loop, self._session.run(offer.handle), offer._replace(handoff=handoff), self._on_news)
-        has_room = sum(bool(each.seat) for each in self._held.values()) < SEATS
+        wants_seat = offer.terminal or offer.needs_pane
+        has_room = wants_seat and sum(bool(each.seat) for each in self._held.values()) < self._seats
         try:
             if offer.terminal:
                 where = tmux.PaneAddress(
@@ -164,7 +168,7 @@ class Holder:
                 held.sit(where, *pipe)
                 if not (has_room or (held.seat and held.seat.pane.is_attached())):
                     held.give_up_seat()
-            elif has_room and offer.needs_pane:
+            elif has_room:
                 held.get_seat()
         except BaseException:
             held.give_up_seat()
@@ -244,6 +248,7 @@ class Holder:
         """Find what nobody has announced. It costs one `stat` for each run."""
         places, now = line.tidy(self._session), time.time()
         numbers = {place.handle: number for number, place in enumerate(waiting(list(places.values())), 1)}
+        self._in_line = len(places)
         has_parent = parents.has_parent(self._session)
         spawners = {held.settings.family.parent for held in self._held.values()}
         ended = {handle for handle in spawners if handle and is_over(self._session.run(handle))}

@@ -33,11 +33,9 @@ class Lifeline:
             return
         if self._connection:  # A holder that is suspended starts no run, and nobody else would notice.
             wake_holder(self._run.session)
-        else:
-            self._parking.start_holder()
-            if connection := tie_to_holder(self._run, self._offer):
-                self._connection = connection
-                self._loop.watch(connection.fileno(), self._on_loss)
+        elif connection := tie_to_holder(self._run, self._offer, self._parking.start_holder):
+            self._connection = connection
+            self._loop.watch(connection.fileno(), self._on_loss)
         self._due = clock.now() + (_WAKE_EVERY if self._connection else _AGAIN)
         self._loop.passed(self._due)
 

@@ -26,32 +26,32 @@ class Parking:
     def park(self, offer: Offer) -> None:
         """Offer the run to the holder. This returns only if none takes it, and the worker then keeps the run."""
         run, self.not_before = self._run, clock.now() + _AGAIN
-        self.start_holder()
         try:
             ours, holders = os.pipe()
         except OSError:
             return
-        if offer_to_holder(run, offer, [*self._descriptors, holders]):
+        if offer_to_holder(run, offer, [*self._descriptors, holders], self.start_holder):
             os.set_inheritable(os.dup2(ours, WAITING_PIPE), True)
             os.execv("/bin/sh", waiting_command(sys.executable, run, has_pipe=True))
         os.close(ours)
         os.close(holders)
 
-    def start_holder(self) -> None:
+    def start_holder(self, number: int) -> None:
         """It is started from a pane, so that it lives where the workers do, and not in a command's process tree."""
         with suppress(OSError), not_adopting():
-            self._start_holder(self._run.session)
+            self._start_holder(self._run.session, number)
 
-    def _start_holder(self, session: SessionFolder) -> None:
-        if not self._can_start_holder or (lock := locks.acquire(session.holder_lock, timeout=0)) is None:
+    def _start_holder(self, session: SessionFolder, number: int) -> None:
+        if not self._can_start_holder or (lock := locks.acquire(session.holder_lock(number), timeout=0)) is None:
             return
         self._can_start_holder = False
         with (
             open(lock),
-            sockets.listen(session.holder_socket) as door,
+            sockets.listen(session.holder_socket(number)) as door,
             open(open_private(session.holder_log, os.O_WRONLY | os.O_APPEND), "w") as log,
         ):
-            command = [sys.executable, "-E", "-P", "-m", HOLDER_MODULE, str(lock), str(door.fileno()), session.path]
+            numbers = map(str, (lock, door.fileno(), number))
+            command = [sys.executable, "-E", "-P", "-m", HOLDER_MODULE, *numbers, session.path]
             started = subprocess.run(
                 command,
                 stdin=subprocess.DEVNULL,

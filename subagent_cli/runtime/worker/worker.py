@@ -17,6 +17,7 @@ from ...core.failures import Cause, FailureError
 from ...core.settings import Settings
 from ...pi.wire import is_greeting
 from ...session.answers import write_answers
+from ...session.claims import has_claim, release, stake
 from ...store.files import check_room
 from ...store.journal import Journal
 from ...store.paths import RunFolder
@@ -275,6 +276,8 @@ class Worker:
         write_answers(self._journal, self._settings)
         self._pane.hand_over()
         self._journal.append(ev.PiStarted(self._recorder.transcript.length()))
+        self._turns.purse.open()
+        stake(self._run, self._settings)
         child = Child(self._run, self._startup.settings(), self._surroundings)
         partners = (self._startup, self._turns, self._guards, self._approvals, self._custody.followers)
         watchdog = Watchdog(self._loop, self._recorder, self._settings)
@@ -332,6 +335,9 @@ class Worker:
             self._recorder.take_over()
             self._surroundings.after_work()
             self._journal.append(ev.PiEnded(tuple(jobs)))
+            self._turns.purse.close()
+            if has_claim(self._settings):
+                release(self._journal)
 
     def _leave(self, failure: Cause | None) -> None:
         if self._custody.is_gone:
