@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from . import output, terminal
 from .parameters import Json, SessionName, session_or_plan, switch
 
 _COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost", "Answer")
-_MESSAGE_LINES, _FILES_SHOWN = 20, 4
+_MESSAGE_LINES, _FILES_SHOWN, _UNSTARTED_SHOWN = 20, 4, 20
 _RESULTS = {"passed": "passes", "failed": "fails", None: "has not been run on its last commit"}
 
 
@@ -118,13 +118,21 @@ def _blocks(report: Report, *, has_table: bool) -> Iterator[str | _Command]:
             yield _Command(need.command)
     yield from _totals(report)
     if report.runs:
-        yield "## Runs"
-        table = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_cells, report.runs)]
-        yield (
-            "\n".join(f"| {' | '.join(cells)} |" for cells in table)
-            if has_table
-            else "\n".join(map(_entry, report.runs))
-        )
+        yield from _runs(report.runs, has_table=has_table)
+
+
+def _runs(rows: Sequence[Row], *, has_table: bool) -> Iterator[str]:
+    unstarted = [row.handle for row in rows if row.state == "queued" and not (row.seconds or row.cost)]
+    hidden = set(unstarted[_UNSTARTED_SHOWN:])
+    shown = [row for row in rows if row.handle not in hidden]
+    yield "## Runs"
+    if has_table:
+        table = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_cells, shown)]
+        yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+    else:
+        yield "\n".join(map(_entry, shown))
+    if hidden:
+        yield f"Not shown: {counted(len(hidden), 'more run')} that had not begun."
 
 
 def _totals(report: Report) -> Iterator[str]:

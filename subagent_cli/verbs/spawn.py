@@ -1,5 +1,6 @@
 """Creating runs: each one whole, or not at all."""
 
+import resource
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from ..system.caller import Caller
 from .spawn_draft import Draft, Snapshots, SpawnRequest
 
 __all__ = ["SpawnRequest", "Spawner", "spawn"]
-_TOGETHER = 64  # Each has its lock open meanwhile, and macOS starts a program with room for 256 files.
+_TOGETHER = 64
 
 
 class Spawned(NamedTuple):
@@ -46,8 +47,12 @@ class Spawner:
 
     @property
     def room(self) -> int:
-        """How many to spawn together next. It grows from one, so that the first starts at once."""
-        return min(len(self._made) + 1, _TOGETHER)
+        """How many to spawn together next. Each has its lock open meanwhile.
+
+        It starts at one, so that the first starts at once. It goes on growing, since each lot reads the session's list.
+        """
+        made, (files, _) = len(self._made), resource.getrlimit(resource.RLIMIT_NOFILE)
+        return min(made + 1, max(_TOGETHER, made // 8), files // 4)
 
     def spawn(self, requests: Sequence[SpawnRequest]) -> Generator[tuple[SpawnRequest, Spawned], None, None]:
         """Runs that are made together share their waits for the disk. One that is not yielded is not made."""

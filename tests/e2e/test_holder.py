@@ -1,7 +1,6 @@
 """Runs that only wait are kept by one process for their session."""
 
 import json
-import re
 from types import SimpleNamespace
 
 import pytest
@@ -21,14 +20,17 @@ def one_slot(world):
     world.env |= {"SUBAGENT_PARALLEL": "1", "SUBAGENT_SESSION": "held"}
 
 
+def install_with(world, module, old, new):
+    """A copy of the package in which one limit is another."""
+    (installation := Installation(world)).put_todays()
+    path = installation.package / module
+    assert path.read_text().count(old) == 1
+    path.write_text(path.read_text().replace(old, new))
+
+
 @pytest.fixture
 def few_seats(world):
-    """A copy of the package whose holder keeps panes for only a few runs."""
-    (installation := Installation(world)).put_todays()
-    path = installation.package / "runtime/handoff.py"
-    source, count = re.subn(r"(?m)^SEATS = 256\b", f"SEATS = {SEATS}", path.read_text())
-    assert count == 1
-    path.write_text(source)
+    install_with(world, "runtime/handoff.py", "SEATS = 256", f"SEATS = {SEATS}")
 
 
 def holders(world):
@@ -183,3 +185,16 @@ def test_a_long_plan_takes_no_seat_until_a_run_is_visited(world):
     assert len(world.sessions()) == 2
     world.terminal(world.command, "attach", handles[10]).shows("number 12 in line")
     assert len(world.sessions()) == 3
+
+
+def test_runs_that_a_full_holder_cannot_take_go_to_another_and_keep_their_order(world, model):
+    install_with(world, "runtime/holder/holder.py", "allow_many_files(_FILES) // _FILES_A_RUN", "2")
+    _, reply = world.busy()
+    handles = [world.spawn(task) for task in "abcde"]
+    until(lambda: len(holders(world)) == 3)
+    assert {states(world)[handle] for handle in handles} == {"queued"}
+    reply.release()
+    assert [world.out("wait", handle) for handle in handles] == [f"re: {task}" for task in "abcde"]
+    assert [each.prompts[-1] for each in model.requests] == ["task", *"abcde"]
+    world.run("stop", "--all")
+    until(lambda: not holders(world))

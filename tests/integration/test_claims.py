@@ -42,3 +42,15 @@ def test_apply_refuses_what_bash_changed_outside_the_claim(world, inproc):
     handle = inproc.stored("task", "--worktree", "--only-write", "src/**", does="touch src/b stray")
     assert "stray" in inproc.run("apply", handle, status=1).stderr
     assert world.git("status", "--short") == ""
+
+
+def test_a_claim_lasts_while_its_run_has_work_and_leaves_nothing_behind(world, inproc):
+    first = inproc.unstarted("first", "--only-write", "src/**")
+    assert first in inproc.run("spawn", "x", "--only-write", "src/a", status=2).stderr
+    inproc.run("stop", first)
+    assert not os.listdir(world.state / "claims")
+    second = inproc.unstarted("second", "--only-write", "src/a")
+    assert second in inproc.run("resume", first, status=2).stderr
+    inproc.run("rm", "--force", second)
+    third = inproc.unstarted("third", "--only-write", "src/a")
+    assert os.listdir(world.state / "claims") == [third]

@@ -1,6 +1,7 @@
 """The report distrusts "done", and the description of a pull request is fit for other people."""
 
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from markdown_it import MarkdownIt
@@ -84,3 +85,15 @@ def test_the_pull_request_says_what_was_done_and_what_is_missing(night, world, i
     assert str(world.root) not in text and "/tmp" not in text
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert not any(each in html for each in ("<a ", "<img", "\x1b", "<h1")) and "<code>@someone</code>" in html
+
+
+def test_of_the_runs_that_have_not_begun_only_the_first_have_rows(night, world, inproc):
+    world.env["SUBAGENT_PARALLEL"] = "1"
+    night.batch(done={}, t={"prompt": "Do {item}", "for_each": [f"i{number}" for number in range(23)]})
+    night.work("done", "touch x")
+    with ExitStack() as live:
+        for run in night.home.runs():
+            live.enter_context(locked(run.worker_lock))
+        text, rows = inproc.out("report"), inproc.json("report")["runs"]
+    assert ("| `done` |" in text, "| `t:i19` |" in text, "t:i20" in text, len(rows)) == (True, True, False, 24)
+    assert text.endswith("Not shown: 3 more runs that had not begun.")

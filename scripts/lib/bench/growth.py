@@ -112,7 +112,7 @@ def ten_thousand() -> None:
         for verb in ("list", "report"):
             report(f"{verb} of them, at most 5 s", timed(world, world.command, verb), 5, 1, "s")
         started, screen = time.monotonic(), world.terminal(world.command, "top")
-        screen.shows("t:i0")
+        screen.shows("t:i")
         report("top's first screen, at most 5 s", time.monotonic() - started, 5, 1, "s")
         started = time.monotonic()
         screen.press("?")
@@ -122,4 +122,4 @@ def ten_thousand() -> None:
 
 def is_worker(process: psutil.Process) -> bool:
     words = command_line(process)
-    return "subagent_cli.runtime.worker" in words and words[0] != "/bin/sh"
+    return "subagent_cli.runtime.worker" in words and "python" in words[0]

@@ -50,8 +50,9 @@ def with_peak_memory(world: World, job: Callable[[], object], *, sampling: bool)
 
 def fifty() -> None:
     """With a model that answers at once, both sides only start processes, and sampling memory would slow them."""
-    floor, ours = medians(3, lambda: fifty_bare(0)[0], lambda: through_batch(50, 0)[0])
+    floor, screens, ours = medians(3, lambda: fifty_bare(0)[0], fifty_screens, lambda: through_batch(50, 0)[0])
     report("fifty tasks, six at a time, instant replies", ours, floor, 1.35, "s")
+    report("fifty bare Pi that each draw a screen", screens, floor, None, "s")
     (floor, floor_memory), (ours, our_memory) = fifty_bare(3), through_batch(50, 3)
     report("the same, 3 s a reply", ours, floor, 1.5, "s")
     report("their peak memory", our_memory, floor_memory, None, "MiB")
@@ -68,6 +69,24 @@ def fifty_bare(latency: float) -> tuple[float, float]:
         return with_peak_memory(
             world, lambda: list(pool.map(partial(timed, world, "pi", "-p"), TASKS)), sampling=latency > 0
         )
+
+
+def fifty_screens() -> float:
+    """The least that children cost if a person can attach to them: Pi in tmux, and an extension that ends it."""
+    with new_world() as world, ThreadPoolExecutor(6) as pool:
+        leave = world.write("leave.ts", 'export default (pi) => pi.on("agent_settled", () => process.exit());')
+        world.tmux("new", "-d", "-s", "keeps-the-server", "cat", "-")
+
+        def run_one(task: str) -> None:
+            script = 'pi -e "$0" "$1"; tmux wait-for -S "$1"'
+            world.tmux("new", "-d", "-x", "160", "-y", "48", "--", "sh", "-c", script, str(leave), task)
+            world.tmux("wait-for", task)
+
+        run_one("first")
+        started = time.monotonic()
+        list(pool.map(run_one, TASKS))
+        assert len(world.model.requests) == len(TASKS) + 1
+        return time.monotonic() - started
 
 
 def warm_up(world: World) -> None:
