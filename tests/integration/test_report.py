@@ -1,14 +1,15 @@
 """The report distrusts "done", and the description of a pull request is fit for other people."""
 
 import shutil
-from contextlib import ExitStack
 
 import pytest
 from markdown_it import MarkdownIt
 from support.night import Night, with_message
 
+from subagent_cli.cli.report import markdown
 from subagent_cli.core import events as ev
 from subagent_cli.results import needs
+from subagent_cli.results.records import Report, Row
 from subagent_cli.store.journal import Journal
 from subagent_cli.store.locks import locked
 
@@ -87,13 +88,9 @@ def test_the_pull_request_says_what_was_done_and_what_is_missing(night, world, i
     assert not any(each in html for each in ("<a ", "<img", "\x1b", "<h1")) and "<code>@someone</code>" in html
 
 
-def test_of_the_runs_that_have_not_begun_only_the_first_have_rows(night, world, inproc):
-    world.env["SUBAGENT_PARALLEL"] = "1"
-    night.batch(done={}, t={"prompt": "Do {item}", "for_each": [f"i{number}" for number in range(23)]})
-    night.work("done", "touch x")
-    with ExitStack() as live:
-        for run in night.home.runs():
-            live.enter_context(locked(run.worker_lock))
-        text, rows = inproc.out("report"), inproc.json("report")["runs"]
-    assert ("| `done` |" in text, "| `t:i19` |" in text, "t:i20" in text, len(rows)) == (True, True, False, 24)
-    assert text.endswith("Not shown: 3 more runs that had not begun.")
+def test_of_the_runs_that_have_not_begun_only_the_first_have_rows():
+    waiting = [Row(f"{number:06}", f"t:{number}", "Do it", "queued") for number in range(23)]
+    paused = Row("ffffff", "paused", "Do it", "queued", seconds=3)
+    text = markdown(Report("night", None, 0, 3, [], [*waiting, paused], [], None, []))
+    assert [f"| `{name}` |" in text for name in ("t:19", "t:20", "paused")] == [True, False, True]
+    assert "Runs: 24 queued." in text and text.endswith("Not shown: 3 more runs that had not begun.")
