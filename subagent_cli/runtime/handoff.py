@@ -33,7 +33,9 @@ def send_handoff(connection: socket.socket, handoff: Handoff, lock: int, server:
     socket.send_fds(connection, [b"\n"], [lock, server.fileno()])
     connection.sendall(sockets.encode(handoff))
     # On macOS, descriptors in transit can be lost if their sender closes them first.
-    if not (clock.is_readable(connection, START_TIMEOUT) and connection.recv(1)):
+    if not clock.is_readable(connection, START_TIMEOUT):
+        raise TimeoutError(f"it did not respond within {START_TIMEOUT:g}s")
+    if not connection.recv(1):
         raise ConnectionError("the process ended right after it started")
 
 

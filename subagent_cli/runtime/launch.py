@@ -19,6 +19,7 @@ from ..system.processes import WORKER_MODULE
 from .handoff import START_TIMEOUT, Handoff, Offer, offer_to_holder, send_handoff
 
 WAITING_PIPE = 4
+_STARTS = 3  # A worker may be killed while it loads, before anything guards it.
 # Opened for writing too, a named pipe does not block; and with that end closed, it ends when the holder's does.
 _OPEN = f'test -p "$0" && exec 3<>"$0" {WAITING_PIPE}<"$0" 3>&- && '
 _WAIT = f'read -r line <&{WAITING_PIPE} && exec "$@" {WAITING_PIPE}<&-'
@@ -76,6 +77,13 @@ def waiting_command(python: str, run: RunFolder, *, has_pipe: bool) -> list[str]
 def _start_worker(
     caller: Caller, run: RunFolder, title: str, handoff: Handoff, lock: int, server: socket.socket
 ) -> None:
+    for _ in range(_STARTS - 1):
+        with suppress(ConnectionError):
+            return _start_once(caller, run, title, handoff, lock, server)
+    return _start_once(caller, run, title, handoff, lock, server)
+
+
+def _start_once(caller: Caller, run: RunFolder, title: str, handoff: Handoff, lock: int, server: socket.socket) -> None:
     with storing(run.path):
         door = sockets.listen(run.launch_socket)
     try:
@@ -100,7 +108,7 @@ def _greet(door: socket.socket, pid: int) -> socket.socket:
         try:
             os.kill(pid, 0)
         except ProcessLookupError:
-            raise OSError("it ended at once") from None
+            raise ConnectionError("it ended at once") from None
     raise TimeoutError(f"it did not respond within {START_TIMEOUT:g}s")
 
 

@@ -20,17 +20,9 @@ def one_slot(world):
     world.env |= {"SUBAGENT_PARALLEL": "1", "SUBAGENT_SESSION": "held"}
 
 
-def install_with(world, module, old, new):
-    """A copy of the package in which one limit is another."""
-    (installation := Installation(world)).put_todays()
-    path = installation.package / module
-    assert path.read_text().count(old) == 1
-    path.write_text(path.read_text().replace(old, new))
-
-
 @pytest.fixture
 def few_seats(world):
-    install_with(world, "runtime/handoff.py", "SEATS = 256", f"SEATS = {SEATS}")
+    Installation(world).put_todays_with("runtime/handoff.py", "SEATS = 256", f"SEATS = {SEATS}")
 
 
 def holders(world):
@@ -188,7 +180,7 @@ def test_a_long_plan_takes_no_seat_until_a_run_is_visited(world):
 
 
 def test_runs_that_a_full_holder_cannot_take_go_to_another_and_keep_their_order(world, model):
-    install_with(world, "runtime/holder/holder.py", "allow_many_files(_FILES) // _FILES_A_RUN", "2")
+    Installation(world).put_todays_with("runtime/holder/holder.py", "allow_many_files(_FILES) // _FILES_A_RUN", "2")
     _, reply = world.busy()
     handles = [world.spawn(task) for task in "abcde"]
     until(lambda: len(holders(world)) == 3)

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from support.installation import Installation
 from support.model import bash
 from support.world import until
 
@@ -132,3 +133,17 @@ def test_another_pis_renewal_is_not_waited_for(world):
     world.pi(handle).suspend()
     assert world.run("stop", handle).stderr == ""
     assert not world.processes(handle)
+
+
+@pytest.mark.parametrize("before", ["if (connection := sockets.connect(run.launch_socket))", "connection.setblocking("])
+def test_a_worker_that_is_killed_as_it_starts_is_started_again_but_not_for_ever(world, model, before):
+    (kills := world.root / "kills").mkdir()
+    die = f"for each in os.scandir({str(kills)!r}): os.remove(each); os.kill(os.getpid(), 9)"
+    Installation(world).put_todays_with("runtime/handoff.py", before, f"{die}\n    {before}")
+    for name in "ab":
+        (kills / name).touch()
+    assert world.out("spawn", "--wait", "first") == "re: first"
+    for name in "abcd":
+        (kills / name).touch()
+    assert "did not start" in world.run("spawn", "second", status=1).stderr
+    assert (len([*kills.iterdir()]), len(model.requests), len(world.runs())) == (1, 1, 1)

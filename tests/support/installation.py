@@ -27,6 +27,13 @@ class Installation:
         shutil.rmtree(self.package, ignore_errors=True)
         shutil.copytree(ROOT / "subagent_cli", self.package)
 
+    def put_todays_with(self, module, old, new):
+        """Today's package, with one line changed."""
+        self.put_todays()
+        path = self.package / module
+        assert path.read_text().count(old) == 1
+        path.write_text(path.read_text().replace(old, new))
+
     def put_released(self):
         shutil.rmtree(self.package, ignore_errors=True)
         archive = subprocess.run(["git", "archive", RELEASE, "subagent_cli"], cwd=ROOT, capture_output=True)
