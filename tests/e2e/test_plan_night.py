@@ -97,3 +97,19 @@ def test_a_holder_that_is_killed_while_every_run_waits_is_replaced(world, model)
     until(lambda: set(running(world, "runtime.holder")) - {holder})
     world.run("resume", "a")
     until(lambda: subjects(world) == ["Do a"])
+
+
+def test_a_child_that_cuts_a_test_down_is_asked_once_and_what_it_keeps_is_reported(world, inproc, model):
+    for name in "abc":
+        world.write(f"tests/test_{name}.py", "assert 1 == 1\n")
+    world.git("add", ".")
+    world.git("commit", "-qm", "Add tests")
+    world.write("plan.toml", toml({"branch": "pr", "check": "true"}, repents={}, insists={}, adds={}))
+    model.script("Do repents", bash("echo pass | tee work > tests/test_a.py"), say("Done!"), bash("git restore tests"))
+    model.script("Do insists", bash("echo pass > tests/test_b.py"))
+    model.script("Do adds", bash("echo 'assert 2 == 2' >> tests/test_c.py"))
+    world.run("batch", "plan.toml", "--wait")
+    assert world.git("diff", "--name-only", "main", "pr").split() == ["tests/test_b.py", "tests/test_c.py", "work"]
+    assert [len(model.asked(f"Do {name}")) for name in ("repents", "insists", "adds")] == [4, 3, 2]
+    [need] = inproc.json("report")["needs"]
+    assert (need["cause"], need["runs"]) == ("weakened", [world.status("insists")["handle"]])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...checks import originals, ports, review
 from ...checks.originals import Dependence, Made, Touched
 from ...checks.own_folder import OwnFolder
+from ...checks.weakening import cut_down
 from ...core import decisions
 from ...core import events as ev
 from ...core.calls import FailedCommand, one_line
@@ -39,6 +40,7 @@ from .surroundings import Surroundings
 _OUTPUT_EXPLAINED = 4000
 _AGAIN = "Then give your final answer again, in full."
 _FAILED_BEFORE = "its work is unchecked: the check fails, as it did before the task began"
+_UNLESS_ASKED = "Unless the task asks for that, put them back as they were. If it does, say so."
 _SHARED = " Others may work in this folder too, so put back only what you have changed yourself."
 
 
@@ -81,7 +83,7 @@ class Proof:
             self._journal.append(ev.Warned(_FAILED_BEFORE) if failure else ev.CheckPassed(self._check))
         passed, rules = Passed(json, work and work.delta.tree), self._settings.verification
         if not rules.review:
-            return self._dispute(found, passed) or passed
+            return self._dispute(found, passed) or self._doubt(found, passed) or passed
         # A review accepts changes to protected files, but none outside a claim. For those, the child comes first.
         dispute = self._dispute(found, passed) if found.strays else None
         if dispute and decisions.goes_back(self._journal.state, dispute, rules.max_fixes):
@@ -148,6 +150,14 @@ class Proof:
             replace_file(path, originals.patch_of(made.git, disputed))
         advice = f"{originals.PUT_BACK}{_SHARED if self.folder else ''} {_AGAIN}"
         return Refused("\n".join(reasons), advice, "protected", ev.Disputed(disputed, passed.tree, passed.json))
+
+    def _doubt(self, found: _Found, passed: Passed) -> Refused | None:
+        """No check objects to a test that was cut down. Before that lands by itself, the child is asked once."""
+        if not (self._settings.branch and found.made and (cut := cut_down(found.made.git, found.touched))):
+            return None
+        reason = f"existing tests have lost lines or were turned off: {originals.paths_of(cut)}"
+        doubt = Refused(reason, f"{_UNLESS_ASKED} {_AGAIN}", "protected", ev.Disputed(cut, passed.tree, passed.json))
+        return doubt if decisions.goes_back(self._journal.state, doubt, self._settings.verification.max_fixes) else None
 
     def _reviewed(self, reply: str, found: _Found, work: Work | None) -> Generator[float, None, Refused | None]:
         made = found.made
