@@ -16,7 +16,7 @@ from ..core.errors import InputError, SubagentError
 from ..core.values import dotted, version_of
 from ..pi import bridge_files, needs
 from ..pi.command import INSTALL_PI, OLDEST_PI, SKILL, agent_folder
-from ..pi.registration import is_our_package, registered_folder, registration_problem
+from ..pi.registration import PACKAGE_LISTER, is_our_package, registered_folder, registration_problem
 from ..request.config import Config, config_path, load_config
 from ..sandbox.engine import NoSandboxError, find_engine, try_engine
 from ..store import sockets
@@ -119,11 +119,15 @@ def _model(pi: str) -> Finding:
     return Finding("model", True, f"{len(rows) - 1} usable, such as {'/'.join(rows[1][:2])}")
 
 
+def _found_by(pi: str, extension: str) -> list[str]:
+    command = [pi, "--mode", "rpc", "--no-session", "--no-extensions", "-e", extension]
+    return list(json.loads(_output(command).rpartition("subagent-found:")[2]))
+
+
 def _bridge(pi: str) -> Finding:
     """Whether this Pi has all that a child's bridge needs."""
-    command = [pi, "--mode", "rpc", "--no-session", "--no-extensions", "-e", bridge_files.EXAMINER]
     try:
-        lacks = json.loads(_output(command).rpartition("subagent-lacks:")[2])
+        lacks = _found_by(pi, bridge_files.EXAMINER)
     except (SubagentError, ValueError) as error:
         return Finding("bridge", False, f"Pi could not be examined: {error}", "fix Pi first", required=False)
     if not lacks:
@@ -178,10 +182,9 @@ def _notify(caller: Caller, command: str) -> Finding:
 
 
 def _pi_package(pi: str) -> str | None:
-    """Where `pi install` has put ours."""
-    with suppress(SubagentError):
-        folders = map(str.strip, _output([pi, "list"]).splitlines())
-        return next((folder for folder in folders if os.path.isabs(folder) and is_our_package(folder)), None)
+    """Where `pi install` has put ours. Behind a wrapper that adds flags, `pi list` would be a prompt."""
+    with suppress(SubagentError, ValueError):
+        return next(filter(is_our_package, _found_by(pi, PACKAGE_LISTER)), None)
     return None
 
 

@@ -11,7 +11,7 @@ export default function examine(pi: ExtensionAPI): void {
 	adoptShells(folder, () => ({}));
 	keepTyped(pi, worker, new Person(pi));
 	pi.on("resources_discover", () => {
-		writeSync(1, `subagent-lacks:${JSON.stringify([...lacking])}`);
+		writeSync(1, `subagent-found:${JSON.stringify([...lacking])}`);
 		process.exit(0);
 	});
 }
