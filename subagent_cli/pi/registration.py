@@ -16,7 +16,7 @@ from .command import SKILL, agent_folder
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 EXTENSION = f"{_HERE}/parent/extension.ts"
-PACKAGE_LISTER = f"{_HERE}/packages.ts"
+PACKAGE_LISTER = f"{_HERE}/package-lister.ts"
 MARK = b"Written by `subagent setup`"
 
 

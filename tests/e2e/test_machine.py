@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -42,7 +43,8 @@ def test_a_land_that_is_ended_takes_its_check_along(shop, number):
     world, child = shop.world, shop.child("touch new")
     command, find = daemon(world)
     options = ("--branch", "pr", "--check", f"{command}; sleep 600")
-    land = world.start("land", child.handle, *options, env={"PATH": shop.full_path})
+    heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    land = world.start("land", child.handle, *options, env={"PATH": shop.full_path}, preexec_fn=heed)
     processes = [find(), *psutil.Process(land.pid).children(recursive=True)]
     land.send_signal(number)
     world.finish(land, -number)

@@ -254,7 +254,8 @@ class World(Commands):
         return psutil.Process(int(pid))
 
     def pi(self, handle):
-        return until(lambda: self.worker(handle).children(), f"the Pi of {handle}")[0]
+        """A worker also adopts what tools leave behind, and their ids are lower once the system's have wrapped."""
+        return min(until(lambda: self.worker(handle).children(), f"the Pi of {handle}"), key=psutil.Process.create_time)
 
     def tmux(self, *arguments, server="default", check=True):
         command = ["tmux", "-u", "-L", server, *arguments]
