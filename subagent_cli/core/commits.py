@@ -102,10 +102,22 @@ def from_task(task: str, otherwise: str) -> Message:
         return Message(printable(otherwise))
     if len(whole := line.rstrip(".:")) <= _WIDTH:
         return Message(whole or printable(otherwise))
+    if len(short := _with_short_path(whole)) <= _WIDTH:
+        return Message(short, _wrapped(line[:_LONGEST_BODY]))
     clauses = [line[: end.start()] for end in re.finditer(r"[.!?;:,] ", line[: _WIDTH + 1]) if end.start() >= 20]
-    subject = clauses[-1] if clauses else textwrap.shorten(line, _WIDTH, placeholder="…")
+    subject = clauses[-1] if clauses else textwrap.shorten(short, _WIDTH, placeholder="…")
     is_most = bool(clauses) and len(line) - len(subject) < _WIDTH // 2
     return Message(subject if len(subject) > 1 else line[:_WIDTH], "" if is_most else _wrapped(line[:_LONGEST_BODY]))
+
+
+def _with_short_path(line: str) -> str:
+    """Its longest word loses its first folders. The end of a path tells an item from the others."""
+    word = max(line.split(), key=len)
+    room = max(_WIDTH - len(line) + len(word), _WIDTH // 2)
+    if len(word) <= room or "/" not in word:
+        return line
+    end = word[1 - room :]
+    return line.replace(word, f"…{end[max(0, end.find('/')) :]}")
 
 
 def without_attachments(task: str) -> str:

@@ -9,7 +9,7 @@ from textwrap import dedent
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
-from ..core.values import NAME_LIMIT, check_text, digest_of
+from ..core.values import check_text
 from ..store.files import read_text
 from ..system.checkout import unignored
 from ..system.claims import Claim, check_patterns
@@ -21,7 +21,7 @@ KEYS = ("for_each", "exclude", "max_items", "squash", "items")
 _FILLED = ("prompt", "goal", "files", "only_write", "protect")
 _TOLD = ("prompt", "goal", "files")
 _COMMANDS = ("check", "setup")
-_TASK_KEPT, _MOST_GLOBS = 24, 1000
+_MOST_GLOBS = 1000
 _BULLET = re.compile(r"([-*+•]|\d+[.)])\s+(\[(?P<tick>[ xX])\]\s+)?")
 _LIST = re.compile(r"(?i)[^*?\[{]*\.(txt|list|lst|csv|tsv)")
 _FORMS = 'should be a glob, a list such as ["a", "b"], { from_file = "items.txt" } or { from_task = "survey" }'
@@ -150,15 +150,6 @@ def check_marks(values: Mapping[str, Any], *, are_from_a_model: bool) -> None:
         if key not in _FILLED and re.search(r"(?<!\$)\{item\}", str(value)):
             advice = '; write "$SUBAGENT_ITEM"' if key in _COMMANDS else ""
             raise InputError(f"{key}: {MARK} is replaced only in {', '.join(_FILLED)}{advice}")
-
-
-def name_for(task: str, item: str) -> str:
-    """The end of a path says the most, so that is what a long one keeps."""
-    if len(name := f"{task}:{item}") <= NAME_LIMIT and name.isprintable() and name == name.strip():
-        return name
-    digest = digest_of(name)[:10]
-    start, end = f"{task[:_TASK_KEPT]}:", "".join(each if each.isprintable() else "_" for each in f"{item}-{digest}")
-    return start + end[len(start) - NAME_LIMIT :]
 
 
 def with_item(values: Mapping[str, Any], item: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from ..core.calls import listed
 from ..core.commits import from_task
 from ..core.decisions import shortfall
 from ..core.errors import InputError
+from ..core.names import name_for
 from ..core.settings import Settings
 from ..store.journal import Journal
 from ..store.paths import RunFolder
@@ -122,7 +123,7 @@ class Tasks:
         tasks, squash = [], self._subject(table, found or []) if table.get("squash") else None
         for item in [Item("item", "")] if found is None else found:
             own = options | items.with_item(options, item.text)
-            own["name"] = name if found is None else items.name_for(name, item.label)
+            own["name"] = name if found is None else name_for(name, item.label)
             own["idempotency_key"] += f":{item.text}"
             tasks.append(
                 Task(

@@ -50,6 +50,7 @@ def status_fields(run: RunFolder, settings: Settings, state: State, *, has_worke
         "goal_status": state.goal and state.goal.status,
         "sandbox": bool(settings.sandbox),
         "task": state.task,
+        "item": settings.item,
         "repository": settings.repository,
         "ignored_files": list(state.ignored_files),
         "landing": state.landing and state.landing.result,

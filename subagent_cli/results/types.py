@@ -82,6 +82,7 @@ class Status:
     ignored_files: list[str] = field(default_factory=list)
     landing: str | None = None
     """What `land` last made of its completed work: `landed`, `no changes` or `left out`."""
+    item: str | None = None
 
 
 @dataclass

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..core.errors import InputError, StorageError, UnknownRunError
+from ..core.names import as_stored
 from ..core.paths import is_within, moved
 from ..session.family import in_reach
 from ..store.journal import Journal
@@ -72,14 +73,14 @@ def _in_plans(caller: Caller, own: SessionFolder, name: str, *, only_here: bool)
 
 def _named(caller: Caller, runs: list[RunFolder], name: str) -> list[RunFolder]:
     """A run that is damaged, or a later release's, still has its name."""
-    found = []
+    found, stored = [], as_stored(name)
     for run in in_reach(caller, runs):
         with suppress(UnknownRunError):
             try:
                 own = Journal(run).refresh().name
             except StorageError:
                 own = name_in(salvage(run))
-            if own == name:
+            if own in (name, stored):
                 found.append(run)
     return found
 

@@ -69,6 +69,8 @@ def test_several_commits_become_one_with_their_trailers_in_one_block():
         ),
         ("word " * 40, f"{'word ' * 13}word…"),
         ("x" * 100, "x" * 72),
+        (f"Type {'folder/' * 12}stripe/app.py", f"Type …/{'folder/' * 7}stripe/app.py"),
+        (f"Type {'folder/' * 12}app.py {'word ' * 20}", f"Type …/{'folder/' * 4}app.py {'word ' * 5}word…"),
         ('<file name="/home/me/spec.md">\nSpec\n</file>', "name"),
         ("\x1b]0;title\x07Add \u202etax\x00", "Add tax"),
     ],

@@ -1,4 +1,4 @@
-from subagent_cli.plans.items import name_for
+from subagent_cli.core.names import name_for
 
 
 def test_a_long_or_odd_item_gets_a_name_of_its_own():

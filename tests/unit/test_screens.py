@@ -11,6 +11,7 @@ from rich.text import Text
 from subagent_cli import Request, Status, Usage
 from subagent_cli.cli.dashboard.pager import Pager
 from subagent_cli.cli.terminal import call, markdown, runs, story
+from subagent_cli.core.names import name_for
 from subagent_cli.pi.call_view import call_view
 from subagent_cli.system.tmux import window_name
 
@@ -133,3 +134,11 @@ def test_a_windows_name_is_nothing_that_tmux_would_run(text):
     name = window_name(text)
     assert 0 < len(name) <= 30
     assert re.sub("[ -]", "x", name).isalnum()
+
+
+def test_items_whose_names_were_cut_are_shown_by_what_tells_them_apart():
+    kinds = ("stripe", "paypal", "adyen")
+    items = [f"services/billing/internal/adapters/gateway_{kind}/handlers/request_handler.py" for kind in kinds]
+    statuses = [status("abcdef", "busy", name=name_for("types", item), item=item) for item in items]
+    layout = runs.Layout(statuses, 80, [runs.ACTIVITY, runs.AGE, runs.FOLDER])
+    assert all(kind in layout.row(each).plain for kind, each in zip(kinds, statuses, strict=True))

@@ -29,7 +29,7 @@ def _forms(name: str, shared: int, width: int) -> list[str]:
     task, has_item, _ = name.partition(":")
     head = task[: min(_LONGEST_HEAD, width // 3)] if has_item else ""
     room = max(2, width - len(head) - 1)
-    word_start = len(re.sub(r"\w{0,6}$", "", name[:shared]))
+    word_start = len(re.sub(r"[^\W_]{0,6}$", "", name[:shared]))
     start, end = f"{name[: width - 1]}…", f"…{name[1 - width :]}"
     task_and_end = f"{head}…{name[-room:]}"
     difference = f"{head}…{name[word_start : word_start + room - 1]}…"

@@ -12,6 +12,7 @@ from ...core.attention import Urgency
 from ...core.calls import counted, one_line, printable
 from ...core.display import cents
 from ...core.durations import format_duration
+from ...core.names import in_full
 from ...results.shown import doing, shown_state, urgency_of
 from ...results.types import Status
 from ...store.paths import SHARED_SESSION
@@ -61,8 +62,12 @@ def totals(statuses: Sequence[Status]) -> str:
     return f"{counted(len(statuses), 'run')}: {parts} · {cost} in total"
 
 
+def _full_name(status: Status) -> str:
+    return in_full(status.name, status.item) if status.name else status.task
+
+
 def _name_and_task(status: Status, short_names: Mapping[str, str] = {}) -> str:
-    text = short_names.get(status.name or status.task) or "  ".join(filter(None, [status.name, status.task]))
+    text = short_names.get(_full_name(status)) or "  ".join(filter(None, [status.name, status.task]))
     return f"↳ {text}" if status.parent else text
 
 
@@ -118,7 +123,7 @@ class Layout:
             room -= 1
         self._widths = {column: widths[column] for column in _LEFT_TO_RIGHT if column in widths}
         room = widths[TASK] - 2 * any(status.parent for status in statuses)
-        self._short_names = told_apart([status.name or status.task for status in statuses], room)
+        self._short_names = told_apart([*map(_full_name, statuses)], room)
 
     def header(self) -> Text:
         return self._joined(Text(self._aligned(column, column.title), "bold") for column in self._widths)
