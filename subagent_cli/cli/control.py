@@ -185,7 +185,7 @@ def prune_command(
 ) -> int:
     """Delete finished runs, and say what is kept and why.
 
-    If no session is named, it covers all sessions. A plan's branch stays.
+    Unless --session or $SUBAGENT_SESSION names one, it covers all sessions. A plan's branch stays.
 
     \b
     Examples:
@@ -194,7 +194,7 @@ def prune_command(
     """
     owner, many = Session(session), _Many()
     everywhere = all_sessions or not owner.is_named
-    if worktrees and not force:
+    if worktrees and not (force or dry_run):
         raise InputError(
             "kept worktrees hold work that was never applied; `subagent prune` names them, and --force deletes them"
         )
@@ -205,11 +205,13 @@ def prune_command(
         force=force,
         dry_run=dry_run,
         on_error=many.complain,
-        on_kept=lambda run, reason: kept[reason].append(run.handle),
+        on_kept=lambda run, reason: kept[reason].append(run.status().name or run.handle),
     )
     many.report_removals(pruned, done := "would be removed" if dry_run else "removed", as_json)
-    for reason, handles in kept.items():
-        output.hint(f"Runs that are kept, since {reason}: {listed(handles)}")
+    for reason, names in kept.items():
+        output.hint(f"Runs that are kept, since {reason}: {listed(names)}")
+    if not (pruned or kept or many.status):
+        output.hint("There are no runs." if everywhere else f"The session {owner.name} has no runs.")
     just_named = {each.kept_worktree for each in pruned}
     for path in (earlier := [each for each in owner.kept_worktrees(all_sessions=everywhere) if each not in just_named]):
         handle = os.path.basename(path)

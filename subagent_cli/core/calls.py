@@ -42,7 +42,8 @@ class FailedCommand(NamedTuple):
     """`words` say that a command has failed, and hold the end of its `output`."""
 
     words: str
-    output: str
+    output: str = ""
+    was_not_found: bool = False
 
 
 class Exit(NamedTuple):
@@ -51,6 +52,11 @@ class Exit(NamedTuple):
     status: int
     output: str
     quiet: float = 0.0
+
+    @property
+    def was_not_found(self) -> bool:
+        """The shell's statuses for a program that cannot be run, or is not there."""
+        return self.status in (126, 127)
 
     def failure(self, what: str, command: str) -> str | None:
         """Words for a check or a set-up that failed, with the end of its output."""

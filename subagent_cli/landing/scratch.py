@@ -120,7 +120,8 @@ class Scratch:
             ended = ended._replace(output=log.read().decode(errors="replace"))
         if not (words := ended.failure(what, name)):
             return None
-        return FailedCommand("\n".join([words, *(self._box.incidents() if self._box else ())]), ended.output)
+        words = "\n".join([words, *(self._box.incidents() if self._box else ())])
+        return FailedCommand(words, ended.output, ended.was_not_found)
 
     def clear(self) -> None:
         _clear(self.folder)

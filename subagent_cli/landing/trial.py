@@ -105,7 +105,7 @@ class Trial:
         if self._plan and self._plan.verdicts.failure(tree_of(self._git, commit)) is None:
             self.judge(storage, commit, below)
 
-    def judge(self, storage: Storage, commit: str, below: str) -> str | None:
+    def judge(self, storage: Storage, commit: str, below: str) -> FailedCommand | None:
         """Run the plan's check on a commit. The user's repository has the one `below`. Returns the failure, if any."""
         assert self._plan
         self._who, check, tree = (
@@ -118,7 +118,7 @@ class Trial:
             self._try_checks([], [])
             failure = finished(self._attempt(check, tree, ()))
         self._plan.verdicts.note(tree, failure and failure.words)
-        return failure and failure.words
+        return failure
 
     def accepted_message(self, step: MergedRun, below: str) -> str | None:
         """What the hooks make of its message, or None if they refuse the commit."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..core.calls import counted, listed
+from ..core.calls import FailedCommand, counted, listed
 from ..core.commits import RUN_TRAILER
 from ..core.errors import InputError
 from ..core.settings import Settings
@@ -96,6 +96,11 @@ def make_branch(caller: Caller, plan: StoredPlan) -> None:
     git("update-ref", "--create-reflog", "-m", "subagent batch", f"refs/heads/{plan.branch}", plan.start, "")
 
 
+def unmake_branch(caller: Caller, plan: StoredPlan) -> None:
+    """git refuses if the branch has moved since."""
+    Git(plan.root, caller.env)("update-ref", "-d", f"refs/heads/{plan.branch}", plan.start)
+
+
 def on_branch(caller: Caller, plan: StoredPlan) -> set[str]:
     """The handles of the runs whose commits the plan's branch has, or the user's own."""
     tips = [f"refs/heads/{plan.branch}", plan.base or "HEAD", f"^{plan.start}"]
@@ -103,14 +108,16 @@ def on_branch(caller: Caller, plan: StoredPlan) -> set[str]:
     return set(Git(plan.root, caller.env)("log", "--ignore-missing", form, *tips, "--").split())
 
 
-def judge_start(caller: Caller, plan: StoredPlan, tasks: Sequence[Settings], say: Warn, *, again: bool) -> str | None:
+def judge_start(
+    caller: Caller, plan: StoredPlan, tasks: Sequence[Settings], say: Warn, *, again: bool
+) -> FailedCommand | None:
     """Run the plan's check on its branch as that is now, unless it has been. A failure can be tried `again`."""
     assert plan.branch and plan.check
     git, verdicts = Git(plan.root, caller.env), Verdicts(caller.home.session(plan.session), plan.check)
     if not (tasks and (tip := git.commit_of(f"refs/heads/{plan.branch}"))):
         return None
     if (known := verdicts.failure(tree_of(git, tip))) == "" or (known and not again):
-        return known or None
+        return FailedCommand(known) if known else None
     storage, caller = Storage(git, git.common_folder()), caller._replace(given_cwd=plan.cwd)
     tasks = [*map(_in_place, tasks)]
     storage.reserve(name := f"plan-{plan.name}")
@@ -118,7 +125,7 @@ def judge_start(caller: Caller, plan: StoredPlan, tasks: Sequence[Settings], say
         sandbox = sandbox_for(caller, tasks, sandboxed_work(caller.home, storage, tip))
         scratch = scratch_for(caller, storage, plan.branch, tasks, sandbox)
         if is_held(scratch.lock):  # Whoever is landing has run it.
-            return verdicts.failure(tree_of(git, tip))
+            return FailedCommand(known) if known else None
         with using(scratch, plan.branch, say):
             check = PlansCheck(verdicts, lenders(caller, storage.git, plan))
             return Trial(scratch, storage.git, plan.branch, tasks, plan.check, None, say, check).judge(

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from ..core import decisions, landing
 from ..core.calls import listed
-from ..core.errors import RunError, SubagentError, UnknownRunError
+from ..core.errors import InputError, RunError, SubagentError, UnknownRunError
 from ..core.events import LandingDue
 from ..core.limits import Limits
 from ..core.values import digest_of
 from ..landing.branch import waiting_words
-from ..plans.branching import judge_start, make_branch, new_start
+from ..plans.branching import judge_start, make_branch, new_start, unmake_branch
 from ..plans.planning import Plan, PlannedTask, check_plan, stored_plan
 from ..plans.reading import Source, path_of
 from ..runtime.lander import start_lander
@@ -20,7 +20,7 @@ from ..store.journal import Journal
 from ..store.line import filling
 from ..store.locks import exclusive
 from ..store.paths import Home, RunFolder, SessionFolder
-from ..store.plans import StoredPlan, read_plan, save_plan, save_source
+from ..store.plans import StoredPlan, forget_plan, read_plan, save_plan, save_source
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from .budget import set_budget
@@ -35,6 +35,11 @@ _OUTPUT_SHOWN = 10
 _WHILE_BROKEN = (
     "Until it passes, tasks land unchecked, and none is sent back for it. "
     "To hold a task to mending it, give that task a `check` of its own."
+)
+_NOT_FOUND = (
+    "Nothing was started, since no work could be checked.\n"
+    "Install or commit what it needs, or give the tasks a `setup`. "
+    "If a task is to make it, give that task the same command as its own `check`."
 )
 
 
@@ -114,7 +119,8 @@ def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], N
     )
     members = [each for each in members_of(caller.home, stored) if each.settings.worktree]
     landed = [each for each in members if each.state.landing and not each.state.is_left_out]
-    if len(landed) < len(tasks) and (start := new_start(caller, stored, has_landed=bool(landed))):
+    start = new_start(caller, stored, has_landed=bool(landed)) if len(landed) < len(tasks) else None
+    if start:
         for each in landed:
             Journal(each.run).append(LandingDue())
         save_plan(caller.home, stored := stored._replace(start=start))
@@ -126,7 +132,13 @@ def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], N
     if words := waiting_words(caller, stored):
         warn(words)
     if stored.check and (failure := judge_start(caller, stored, tasks, say, again=True)):
-        first, *output = failure.splitlines()
+        first, *output = failure.words.splitlines()
+        own_checks = {each.verification.check for each in tasks if not each.verification.is_plans_check}
+        if failure.was_not_found and not (stored.check in own_checks or members_of(caller.home, stored)):
+            forget_plan(caller.home, stored)
+            if start:
+                unmake_branch(caller, stored)
+            raise InputError("\n".join([first, *output[-_OUTPUT_SHOWN:], _NOT_FOUND]))
         where = f"on {stored.branch} as it is" if landed else f"before any task has changed {stored.branch}"
         warn("\n".join([f"{where}, {first}", *output[-_OUTPUT_SHOWN:], _WHILE_BROKEN]))
     return stored

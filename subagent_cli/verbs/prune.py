@@ -50,6 +50,13 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
         settings, journal = load_settings(run), Journal(run)
         if reason := _reason_to_keep(journal.refresh(), age):
             return reason
+        if (
+            settings.branch
+            and settings.worktree
+            and not force
+            and worktrees.to_keep(caller, run, settings, force=False)
+        ):
+            return "they have work that has not landed, which --force deletes"
         if dry_run:
             return removal(run, worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None)
         with controlling(run):
@@ -67,7 +74,7 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
 def _reason_to_keep(state: State, age: float) -> str | None:
     if state.unfinished:
         return "their work is unfinished"
-    return "they were used more recently" if state.activity.last_at + age > time.time() else None
+    return "they were used within --older-than" if state.activity.last_at + age > time.time() else None
 
 
 def kept_worktrees(home: Home, session: SessionFolder | None) -> list[str]:

@@ -34,7 +34,7 @@ def test_prune_takes_what_is_old_and_finished_and_says_why_it_keeps_the_rest(wor
     interrupted = inproc.unstarted("task", "--after", read)
     world.run("stop", done)
     early = inproc.run("prune", "--older-than", "1h")
-    assert (early.stdout, "more recently" in early.stderr) == ("", True)
+    assert (early.stdout, "within --older-than" in early.stderr) == ("", True)
     assert inproc.out("prune", "--older-than", "0", "--session", "other") == ""
     assert {*inproc.out("prune", "--older-than", "0", "--dry-run").split()[::4]} == {done, live}
     pi, pruned = world.pi(live), world.run("prune", "--older-than", "0")

@@ -132,3 +132,39 @@ def test_one_command_clears_up_after_a_plan_but_not_before_its_work_has_landed(n
     assert night.inproc.out(*command).endswith(" removed")
     assert night.world.git("branch", "--format=%(refname:short)").split() == ["main", "pr"]
     assert night.log() == ["Do a"]
+
+
+def test_clearing_up_keeps_a_task_whose_work_has_not_landed(night):
+    night.batch({"branch": "pr", "check": "test ! -e broken"}, good={}, bad={})
+    night.work("good", "touch good")
+    night.work("bad", "touch broken")
+    night.fixes += [("true", "Done.")] * 3
+    night.land()
+    pruned = night.inproc.run("prune", "--older-than", "0")
+    assert (len(pruned.stdout.splitlines()), "not landed, which --force deletes: bad" in pruned.stderr) == (1, True)
+    assert "broken" in night.inproc.out("diff", "bad")
+    assert night.inproc.out("prune", "--older-than", "0", "--force").endswith(" removed")
+    assert "typo has no runs" in night.inproc.run("prune", "--session", "typo").stderr
+
+
+def test_a_plan_whose_check_is_not_found_is_refused_and_leaves_nothing(night, world):
+    top = {"branch": "pr", "check": "./check"}
+    assert "Nothing was started" in night.batch(top, a={}, status=2).stderr
+    assert (world.runs("--all-sessions"), world.git("branch", "--list", "pr")) == ([], "")
+    world.write("check", "true").chmod(0o755)
+    world.git("add", "check")
+    world.git("commit", "-qm", "Add the check")
+    assert "exit status" not in night.batch(top, a={}).stderr
+    assert world.git("rev-parse", "pr") == world.git("rev-parse", "main")
+
+
+def test_a_check_that_a_task_is_to_make_is_not_refused(night):
+    said = night.batch({"branch": "pr", "check": "./check"}, a={}, makes={"check": "./check"})
+    assert (said.stdout.count("spawned"), "exit status 127" in said.stderr) == (2, True)
+
+
+def test_an_item_is_found_by_its_whole_name(night):
+    item = "folder/" * 12 + "app.py"
+    night.batch(t={"for_each": [item], "prompt": "Do {item}"})
+    status = night.inproc.json("status", f"t:{item}")
+    assert (status["item"], len(status["name"])) == (item, 64)
