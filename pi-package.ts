@@ -9,6 +9,6 @@ export default async function subagent(pi: ExtensionAPI): Promise<void> {
 
 	// Only a clone holds the command's source. A tarball has this file alone.
 	const source = existsSync(`${import.meta.dirname}/pyproject.toml`) ? import.meta.dirname : "CLONE_OF_SUBAGENT";
-	const text = `The subagent command is missing or too old. Run \`pipx install --force ${source}\`, and then /reload.`;
+	const text = `The subagent command is not on the PATH, or is too old. Run \`pipx install --force ${source}\` and \`pipx ensurepath\`, and start Pi in a new shell.`;
 	pi.on("session_start", (_event, ctx) => ctx.ui.notify(text, "warning"));
 }

@@ -26,7 +26,7 @@ def batch_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="A TOML file of tasks, or - for standard input.")],
     dry_run: bool = switch("--dry-run", "Check the plan, and start nothing."),
     shard: str | None = option("I/N", "Take only part I of N, with its share of the budget."),
-    wait: bool = switch("--wait", "Print only the answers, and exit 0 once all has landed."),
+    wait: bool = switch("--wait", "Print only the answers, and exit 0 once every task has landed."),
     stop_on_exit: bool = switch("--stop-on-exit", "With --wait, stop the runs when this command ends."),
     timeout: Timeout = None,
     raw: Raw = False,

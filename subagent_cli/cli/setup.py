@@ -1,5 +1,6 @@
 """`subagent setup`."""
 
+import os
 import shlex
 import sys
 from typing import Annotated, Literal
@@ -41,6 +42,9 @@ def setup_command(
     if skill_dir is not None and agent != "pi":
         raise InputError("give an agent or --skill-dir, not both")
     is_pi = agent == "pi" and skill_dir is None
+    if is_pi and remove and not as_json and not os.path.exists(registration.registered_folder(PROCESS)):
+        output.hint("`subagent setup` has added nothing to Pi. To undo a `pi install`, use `pi remove`.")
+        return
     if skill_dir is not None:
         path = (registration.remove_skill if remove else registration.install_skill)(PROCESS, skill_dir)
     elif is_pi:

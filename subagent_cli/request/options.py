@@ -169,7 +169,7 @@ class _Verification(TypedDict, total=False):
     schema: Annotated[FilePath | Mapping[str, Any] | type[Any] | None, Option(SCHEMA, "A JSON Schema for the answer.")]
     goal: Annotated[_Text, Option(WORDS, "A goal that it must reach before it is done.")]
     review: Annotated[_Text, Option(TEXT("ROLE"), "Have a child in this role review the work, such as review.")]
-    protect: Annotated[_Texts, Option(TEXTS("GLOB"), "Protect these files as the tests are; '!GLOB' exempts.")]
+    protect: Annotated[_Texts, Option(TEXTS("GLOB"), "The check must pass without edits to these; '!GLOB' exempts.")]
     max_fixes: Annotated[int | None, Option(COUNT, "How often it may try again. By default 2.", digest="given")]
 
 

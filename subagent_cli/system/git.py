@@ -33,6 +33,7 @@ _IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "subagent"), ("EMAIL", OUR_ADDRESS))
 }
+OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 
 
 class GitError(RunError):

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..agents import claude, codex
 from ..core.errors import InputError, SubagentError
@@ -23,6 +23,7 @@ from ..store import sockets
 from ..store.files import make_folder, replace_file
 from ..store.locks import locked
 from ..system.caller import PROCESS, Caller
+from ..system.git import OLDEST_GIT
 from ..system.tmux import INSTALL_TMUX
 
 
@@ -49,6 +50,7 @@ def diagnose() -> list[Finding]:
         lambda: _program("tmux", ["tmux", "-V"], (3, 2), INSTALL_TMUX),
         lambda: _program("node", ["node", "--version"], (22, 19), "install Node 22.19 or newer from nodejs.org"),
         lambda: _program("pi", [config.pi, "--version"], OLDEST_PI, f"run `{INSTALL_PI}`, or set SUBAGENT_PI"),
+        _git,
         lambda: _model(config.pi),
         lambda: _bridge(config.pi),
         lambda: _search_tool(caller, "rg", ["rg"], "grep", "ripgrep"),
@@ -106,6 +108,11 @@ def _program(name: str, command: list[str], oldest: tuple[int, ...], fix: str) -
     if version_of(version) < oldest:
         return Finding(name, False, f"{version} is older than {dotted(oldest)}", fix)
     return Finding(name, True, version)
+
+
+def _git() -> Finding:
+    fix = f"for worktrees and a plan's branch, install git {dotted(OLDEST_GIT)} or newer"
+    return replace(_program("git", ["git", "--version"], OLDEST_GIT, fix), required=False)
 
 
 def _model(pi: str) -> Finding:
@@ -192,7 +199,10 @@ def _extension(caller: Caller, pi: str) -> Finding:
     if not os.path.exists(SKILL):
         return Finding("extension", False, f"the skill {SKILL} is missing", "reinstall subagent")
     if not os.path.exists(registered_folder(caller)) and (package := _pi_package(pi)):
-        return Finding("extension", True, package, required=False)
+        if caller.which("subagent"):
+            return Finding("extension", True, package, required=False)
+        fix = "put it there, as with `pipx ensurepath`, or run `subagent setup`"
+        return Finding("extension", False, "Pi's package needs `subagent` on the PATH", fix, required=False)
     if problem := registration_problem(caller):
         return Finding("extension", False, problem, "run `subagent setup`", required=False)
     return Finding("extension", True, registered_folder(caller), required=False)

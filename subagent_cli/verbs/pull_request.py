@@ -170,6 +170,8 @@ class _Text:
 
     def _cause(self, cause: str, message: str) -> str:
         title, first = NEEDS[cause][0], message.partition("\n")[0].rstrip(":.")
+        if cause == "check_failed":  # The message says what has failed.
+            return f"{self._prose(first)}."
         return f"{title.lower()}." if cause == "no_changes" else f"{title.lower()}: {self._prose(first)}."
 
     def _names(self, rows: Sequence[Row]) -> str:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 from ..core.calls import listed
 from ..core.errors import InputError, RunError
 from ..core.values import dotted, version_of
-from ..system.git import OUR_ADDRESS, Git, GitError
+from ..system.git import OLDEST_GIT, OUR_ADDRESS, Git, GitError
 from .merging import marked, merge
 from .state import Origin, SharedWork
 from .trees import changes, commit, snapshot, with_files_of
 
 USERS_REFS = ("--exclude=subagent/*", "--branches", "--tags", "--remotes")
-_OLDEST_GIT = (2, 38)  # For `merge-tree --write-tree`.
 
 
 class Merged(NamedTuple):
@@ -41,8 +40,8 @@ def find_repository(here: Git, base: str | None, option: str) -> str:
     except GitError as error:
         cause = f"{here.folder} is not inside one" if "not a git repository" in str(error) else error
         raise InputError(f"{option} needs a git repository: {cause}") from None
-    if version_of(version := git("version")) < _OLDEST_GIT:
-        raise InputError(f"{option} needs git {dotted(_OLDEST_GIT)} or newer, and this is {version}")
+    if version_of(version := git("version")) < OLDEST_GIT:
+        raise InputError(f"{option} needs git {dotted(OLDEST_GIT)} or newer, and this is {version}")
     if git.commit_of("refs/heads/subagent"):
         raise InputError("git cannot make a branch subagent/<handle> beside the branch `subagent`; rename that one")
     _find_commit(git, base, option)

@@ -16,7 +16,7 @@ def test_each_failure_has_a_fix(world):
     world.config("typo = 1")
     checks = world.json("doctor", env={"PATH": "/nowhere"}, status=1)
     failed = {check["name"] for check in checks if not check["ok"] and check["fix"]}
-    assert failed >= {"tmux", "node", "pi", "model", "rg", "fd", "config"}
+    assert failed >= {"tmux", "node", "pi", "git", "model", "rg", "fd", "config"}
     (world.agent / "models.json").unlink()
     assert "FAIL model" in world.out("doctor", status=1)
 

@@ -39,6 +39,9 @@ def test_without_the_command_pi_works_and_says_how_to_install_it(world):
         tarball.extractall(world.root, filter="data")
     pi_install(world, world.root / "package")
     path = [each for each in world.env["PATH"].split(":") if not shutil.which("subagent", path=each)]
+    found = world.json("doctor", env={"PATH": ":".join(path)})
+    assert "ensurepath" in next(each for each in found if each["name"] == "extension")["fix"]
+    assert "pi remove" in world.run("setup", "--remove").stderr
     screen = world.terminal("env", f"PATH={':'.join(path)}", "pi")
     screen.shows("pipx install")
     screen.enter("hello")
