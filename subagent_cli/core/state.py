@@ -379,7 +379,7 @@ class State(NamedTuple):
     @property
     def work_since(self) -> float:
         """When its unfinished work arrived. A fix comes before all else, since other runs' landing waits for it."""
-        if any(message.is_fix for message in self.pending):
+        if any(message.is_fix for message in self.pending) or (self.turn and self.fixes):
             return 1.0
         if self.turn:
             return self.turn.started_at

@@ -1,4 +1,4 @@
-"""Starting the process that lands a plan's runs. It does what is due and leaves, so one too many does no harm."""
+"""Starting the process that lands a plan's runs. It does what is due and leaves, and waits for any other."""
 
 import os
 import subprocess

@@ -14,10 +14,12 @@ from ..core import decisions
 from ..core.entries import is_progress
 from ..core.errors import SubagentError, UnknownRunError
 from ..pi.transcript import Transcript
+from ..session.plans import has_work
 from ..session.slots import line_up
 from ..store.journal import Journal
+from ..store.locks import BusyError, exclusive
 from ..store.paths import RunFolder, SessionFolder
-from ..store.plans import plans_of
+from ..store.plans import StoredPlan, plans_of
 from ..store.roster import roster_of
 from ..store.settings import load_settings, readable
 from ..system.caller import PROCESS, Caller
@@ -70,8 +72,17 @@ def _land(session: SessionFolder, runs: Sequence[RunFolder]) -> None:
     keys = {settings.key.text for _, settings in readable(runs) if settings.key}
     for plan in plans_of(session):
         if plan.goes_on_alone and not keys.isdisjoint(plan.tasks):
-            while start_lander(session, plan, PROCESS.env).wait() < 0:  # It was killed.
-                pass
+            with suppress(BusyError):
+                _mind(session, plan)
+
+
+def _mind(session: SessionFolder, plan: StoredPlan) -> None:
+    """Landing may go on all night, so one process does this for all. It looks again when it has let go of the lock."""
+    while True:
+        with exclusive(plan.minding_lock(session.home), timeout=0):
+            status = start_lander(session, plan, PROCESS.env).wait()
+        if status > 0 or (status == 0 and not has_work(session.home, plan)):
+            return
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ They are taken in this order. Each line names a lock, who holds it, and what tha
 
 - `parents.lock` (a parent that arrives; whoever dismisses its children): A new parent finds the children either
   dismissed or left alone.
+- `locks/plan-…-minded` (a restart, which never waits for it): Only one stands in for killed holders.
 - `locks/plan-…` (a lander): It alone acts on what is due. With `-waits`, the branch is checked out.
 - `locks/batch-…` (whoever spawns a plan's tasks, or changes what is stored of it): A second start of a plan finds what
   the first has made.

@@ -80,6 +80,10 @@ class StoredPlan(NamedTuple):
         """And this, while its branch is checked out."""
         return f"{self.lock(home)}-waits"
 
+    def minding_lock(self, home: Home) -> str:
+        """Whoever sees to its landing in place of a killed holder has this."""
+        return f"{self.lock(home)}-minded"
+
 
 def save_plan(home: Home, plan: StoredPlan) -> None:
     with storing(path := _path(home, plan.name)):

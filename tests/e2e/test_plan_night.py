@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support.landing import subjects
-from support.model import bash, fail, limited, say
+from support.model import bash, fail, hold, limited, say
 from support.night import toml, with_message
 from support.shop import LINES
 from support.world import command_line, until
@@ -113,3 +113,29 @@ def test_a_child_that_cuts_a_test_down_is_asked_once_and_what_it_keeps_is_report
     assert [len(model.asked(f"Do {name}")) for name in ("repents", "insists", "adds")] == [4, 3, 2]
     [need] = inproc.json("report")["needs"]
     assert (need["cause"], need["runs"]) == ("weakened", [world.status("insists")["handle"]])
+
+
+def test_a_fix_that_is_killed_keeps_its_place_and_killed_holders_leave_no_crowd_of_landers(world, model):
+    world.env["SUBAGENT_PARALLEL"] = "1"
+    world.write("plan.toml", toml({"branch": "pr"}, a={}, b={}, c={}, d={}, e={}))
+    for name in "ab":
+        model.script(f"Do {name}", bash(f"echo {name} >> shared"))
+    c, d, _ = (model.hold(f"Do {name}") for name in "cde")
+    fix = model.hold("could not land")
+    model.script("could not land", again := hold())
+    world.run("batch", "plan.toml")
+    c.wait()
+    until(lambda: world.status("b")["pending"])
+    c.release()
+    fix.wait()
+    for _ in range(4):
+        [holder] = until(lambda: running(world, "runtime.holder"))
+        holder.kill()
+        until(lambda old=holder: {*running(world, "runtime.holder")} - {old} and world.status("e")["state"] == "queued")
+        until(lambda: len(running(world, "runtime.restart")) == 1)
+    assert len(running(world, "verbs.land_plan")) <= 2
+    world.worker(world.status("b")["handle"]).kill()
+    until(lambda: world.status("b")["state"] == "queued" or again.reached.is_set())
+    d.release()
+    again.wait()
+    assert not model.asked("Do e")

@@ -151,13 +151,20 @@ class Project(Game):
         with self._killing_now:
             victims = self._victims()
             for kind in dice.choices([*TARGETS], [*TARGETS.values()], k=3):
-                with suppress(psutil.Error, IndexError):
+                with suppress(psutil.Error, IndexError, OSError):
                     victim = victims[kind].pop(dice.randrange(len(victims[kind]) or 1))
                     handle = handle_of(victim, kind)
-                    if len(self._killed) < goal and not (handle and self._struck[handle] >= _MOST_IN_A_ROW):
+                    if len(self._killed) < goal and not (handle and self._is_spared(handle)):
                         victim.kill()
                         self._struck[handle] += 1
                         self._killed.append(Kill(time.time(), kind, handle))
+
+    def _is_spared(self, handle: str) -> bool:
+        """A holder's death counts too, against the runs that it was starting."""
+        restarts = self.world.events(handle, "restarted")
+        return self._struck[handle] >= _MOST_IN_A_ROW or bool(
+            restarts and restarts[-1]["deaths"] > self._struck[handle]
+        )
 
     def _check_branch(self) -> Iterator[str]:
         world, copy = self.world, self.world.root / "fresh"

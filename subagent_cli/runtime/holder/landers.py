@@ -58,6 +58,8 @@ class Landers:
                 if status and job.failures < _TRIES:  # A kill is no failure of its own.
                     self._due.setdefault(name, job._replace(failures=job.failures + (status > 0)))
         for name in self._due.keys() - self._running.keys():
+            if is_held(self._due[name].plan.lock(self._session.home)):  # One that waited would outlive a killed holder.
+                continue
             job = self._due.pop(name)
             with suppress(SubagentError):  # Its Python is gone. The report says what has not landed.
                 process = start_lander(self._session, job.plan, job.handoff.environment, job.handoff.umask)
@@ -65,6 +67,6 @@ class Landers:
 
     def at_work(self) -> Iterator[Mapping[str, str]]:
         """The environment of each for which the machine is to stay awake."""
-        for _, job in self._running.values():
+        for job in (*self._due.values(), *(job for _, job in self._running.values())):
             if job.keeps_awake and not is_held(job.plan.waiting_lock(self._session.home)):
                 yield job.handoff.environment
