@@ -25,7 +25,7 @@ def before_reviews(reviews: Collection[str], after: Graph) -> set[str]:
 
 
 def due(runs: Mapping[str, Candidate]) -> list[str]:
-    """The runs to land now."""
+    """The runs to land now. Those that were fixed come first, while the branch is as they have seen it."""
     working = [run for run in runs.values() if not run.state.has_ended]
     under_review = {handle for run in working for handle in run.reviews}
     incomplete = {run.squash for run in working if run.squash and not run.state.open_question}
@@ -34,7 +34,7 @@ def due(runs: Mapping[str, Candidate]) -> list[str]:
         is_held = handle in under_review or run.squash in incomplete or not under_review.isdisjoint(run.reviews)
         if run.state.has_completed and not (run.state.landing or is_held or run.is_held):
             ready.append(handle)
-    return ready
+    return sorted(ready, key=lambda handle: not runs[handle].state.fixes)
 
 
 def record(state: State, turns: int, landing: Landing) -> list[ev.Event]:

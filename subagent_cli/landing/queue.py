@@ -19,7 +19,7 @@ from ..worktrees.state import Landed, WorktreeState
 from ..worktrees.taken import landed_in, note_landing
 from .branch import Branch
 from .children import await_completion, send_back
-from .fix import Children
+from .fix import RESOLVE, Children
 from .merge import MergedRun, Obstacle, landing_of, merge_run, signed, stands_on
 from .reviews import Reviews
 from .start import first_commit
@@ -261,7 +261,8 @@ class Queue:
                 self._try_all(steps, passed)
                 return self._finish(steps, old)
             except Obstacle as obstacle:
-                if not (obstacle.retry and fixes[handle := obstacle.own.tree.handle]):
+                handle = obstacle.own.tree.handle
+                if not (obstacle.retry and (fixes[handle] > 0 or self._was_overtaken(obstacle, head))):
                     raise
                 fixes[handle] -= 1
                 reviews = listed([each.label for each in self._reviews.of(obstacle.own)])
@@ -273,6 +274,11 @@ class Queue:
         """With nobody there, a kill must not buy more of them."""
         state = _state_of(own) if self._children.is_unattended else None
         return max(0, FIXES - (state.fixes if state else 0)) if self._may_fix else 0
+
+    def _was_overtaken(self, obstacle: Obstacle, tip: str) -> bool:
+        """Whether it conflicts with work that has landed since it was last sent back. That is not its child's failure."""
+        is_conflict = obstacle.retry is not None and obstacle.retry.advice == RESOLVE
+        return self._children.is_unattended and is_conflict and obstacle.own.tree.state().origin.commit != tip
 
     def _merge(self, own: WorktreeRun, tip: str, chain: Chain) -> MergedRun:
         step = merge_run(self._home, self._branch, own, tip, chain)

@@ -6,6 +6,9 @@ import pytest
 from support.night import Night, with_message
 from support.shop import COMMIT
 
+from subagent_cli.core.errors import RunError
+from subagent_cli.verbs import land
+
 BOTH = "sed -i.log '/^[<=>]\\{7\\}/d' shared; rm *.log"
 CHECKED = {"branch": "pr", "check": "! ls | grep ^brok"}
 
@@ -281,3 +284,26 @@ def test_a_child_that_drops_one_side_of_a_conflict_does_not_lose_that_work(night
 def test_a_plan_that_cannot_work_starts_nothing(night, world, top, tasks, words):
     assert words in night.batch(top, status=2, a={}, **tasks).stderr
     assert (world.git("branch").split(), world.runs()) == (["*", "main"], [])
+
+
+def test_a_fix_that_others_overtake_is_asked_for_again_and_then_lands_first(night, monkeypatch):
+    def pauses(*_):
+        raise RunError("its fix waits for a provider")
+
+    monkeypatch.setattr(land._Children, "await_answer", pauses)
+    night.batch(a={}, d={}, slow={})
+    slow = night.folder("slow").handle
+    night.work("a", "echo a >> shared")
+    night.work("slow", "echo slow >> shared")
+    night.land()
+    for line in ("one", "two"):
+        night.world.git("switch", "-q", "pr")
+        night.world.write("shared", f"{(night.world.project / 'shared').read_text()}{line}\n")
+        night.world.git("commit", "-qam", f"Add {line}")
+        night.world.git("switch", "-q", "main")
+        night.inproc.play(slow, BOTH, "Resolved.")
+        night.land()
+    night.work("d", "echo d >> shared")
+    night.inproc.play(slow, BOTH, "Resolved.")
+    night.land()
+    assert (len(night.told), night.log()[-3:]) == (4, ["Add one", "Add two", "Do slow"])
