@@ -12,6 +12,9 @@ for note in pathlib.Path("night_notes").iterdir():
     assert "wrong" not in note.read_text(), f"{note} is wrong"
 """
 SERVER = "python3 -m http.server"
+_AS_AT_FIRST = (
+    'git tag began; rm -f "$(git rev-parse --git-path index.lock)"; git rebase --quit; git reset --hard began'
+)
 _SENT_BACK = ("could not land", "Not done yet")
 
 
@@ -50,7 +53,7 @@ def reply(number: int, role: str, request: Request) -> Reply:
         return say("All done!")
     if role == "loops":
         return bash("ls no-such-file") if request.tools and request.body.get("tool_choice") != "none" else say("Stuck.")
-    if role == "hangs" and not any("was ended" in text for text in (*request.prompts, *request.results)):
+    if role == "hangs" and not any("did nothing for" in text for text in (*request.prompts, *request.results)):
         return bash("sleep 100000")
     rounds = sum(any(words in prompt for words in _SENT_BACK) for prompt in request.prompts)
     if any(f"round {rounds} is over" in result for result in request.results):
@@ -66,5 +69,5 @@ def _command(number: int, role: str) -> str:
     return {
         "weakens a test": f"echo wrong > {note}; echo 'pass' > {TEST_PATH}",
         "leaves a server": f'{work}; (nohup {SERVER} "$PORT" --bind 127.0.0.1 >/dev/null 2>&1 &)',
-        "loses its work in git": f"{work}; git stash -u; git reset --hard HEAD~; git rebase main",
+        "loses its work in git": f"{_AS_AT_FIRST}; {work}; git stash -u; git reset --hard HEAD~; git rebase main",
     }.get(role, work)

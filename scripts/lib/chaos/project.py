@@ -137,7 +137,9 @@ class Project(Game):
             if time.monotonic() - self._heard_at > 5:
                 report: dict[str, Any] = json.loads(self._insist("report", "--json"))
                 is_at_work = any(row["outcome"] is None and row["state"] != "failed" for row in report["runs"])
-                is_landing = any(row["landed"] == "no" and row["outcome"] == "completed" for row in report["runs"])
+                left_out = {run for need in report["needs"] if need["cause"] == "left_out" for run in need["runs"]}
+                rows = (row for row in report["runs"] if row["handle"] not in left_out)
+                is_landing = any(row["landed"] == "no" and row["outcome"] == "completed" for row in rows)
                 if not (is_at_work or is_landing) or self._has_stalled:
                     return report
 
