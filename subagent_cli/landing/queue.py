@@ -276,7 +276,7 @@ class Queue:
         return max(0, FIXES - (state.fixes if state else 0)) if self._may_fix else 0
 
     def _was_overtaken(self, obstacle: Obstacle, tip: str) -> bool:
-        """Whether it conflicts with work that has landed since it was last sent back. That is not its child's failure."""
+        """Whether it conflicts with what has landed since it was last sent back. Its child is not to blame."""
         is_conflict = obstacle.retry is not None and obstacle.retry.advice == RESOLVE
         return self._children.is_unattended and is_conflict and obstacle.own.tree.state().origin.commit != tip
 
