@@ -50,12 +50,7 @@ def prune(caller: Caller, run: RunFolder, age: float, *, force: bool, dry_run: b
         settings, journal = load_settings(run), Journal(run)
         if reason := _reason_to_keep(journal.refresh(), age):
             return reason
-        if (
-            settings.branch
-            and settings.worktree
-            and not force
-            and worktrees.to_keep(caller, run, settings, force=False)
-        ):
+        if settings.order.from_branch and not force and worktrees.to_keep(caller, run, settings, force=False):
             return "they have work that has not landed, which --force deletes"
         if dry_run:
             return removal(run, worktrees.to_keep(caller, run, settings, force=force) if settings.worktree else None)

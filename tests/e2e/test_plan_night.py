@@ -113,6 +113,9 @@ def test_a_child_that_cuts_a_test_down_is_asked_once_and_what_it_keeps_is_report
     assert [len(model.asked(f"Do {name}")) for name in ("repents", "insists", "adds")] == [4, 3, 2]
     [need] = inproc.json("report")["needs"]
     assert (need["cause"], need["runs"]) == ("weakened", [world.status("insists")["handle"]])
+    model.script("By hand", bash("echo pass > tests/test_a.py"))
+    world.run("spawn", "--wait", "--worktree", "--check", "true", "By hand")
+    assert len(model.asked("By hand")) == 2
 
 
 def test_a_fix_that_is_killed_keeps_its_place_and_killed_holders_leave_no_crowd_of_landers(world, model):

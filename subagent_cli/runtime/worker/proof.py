@@ -153,7 +153,7 @@ class Proof:
 
     def _doubt(self, found: _Found, passed: Passed) -> Refused | None:
         """No check objects to a test that was cut down. Before that lands by itself, the child is asked once."""
-        if not (self._settings.branch and found.made and (cut := cut_down(found.made.git, found.touched))):
+        if not (self._settings.order.from_branch and found.made and (cut := cut_down(found.made.git, found.touched))):
             return None
         reason = f"existing tests have lost lines or were turned off: {originals.paths_of(cut)}"
         doubt = Refused(reason, f"{_UNLESS_ASKED} {_AGAIN}", "protected", ev.Disputed(cut, passed.tree, passed.json))
