@@ -116,8 +116,9 @@ def judge_start(
     git, verdicts = Git(plan.root, caller.env), Verdicts(caller.home.session(plan.session), plan.check)
     if not (tasks and (tip := git.commit_of(f"refs/heads/{plan.branch}"))):
         return None
-    if (known := verdicts.failure(tree_of(git, tip))) == "" or (known and not again):
-        return FailedCommand(known) if known else None
+    tree = tree_of(git, tip)
+    if (known := verdicts.failure(tree)) == "" or (known and not again):
+        return _as_failure(known)
     storage, caller = Storage(git, git.common_folder()), caller._replace(given_cwd=plan.cwd)
     tasks = [*map(_in_place, tasks)]
     storage.reserve(name := f"plan-{plan.name}")
@@ -125,7 +126,7 @@ def judge_start(
         sandbox = sandbox_for(caller, tasks, sandboxed_work(caller.home, storage, tip))
         scratch = scratch_for(caller, storage, plan.branch, tasks, sandbox)
         if is_held(scratch.lock):  # Whoever is landing has run it.
-            return FailedCommand(known) if known else None
+            return _as_failure(verdicts.failure(tree))
         with using(scratch, plan.branch, say):
             check = PlansCheck(verdicts, lenders(caller, storage.git, plan))
             return Trial(scratch, storage.git, plan.branch, tasks, plan.check, None, say, check).judge(
@@ -133,6 +134,10 @@ def judge_start(
             )
     finally:
         storage.forget(name)
+
+
+def _as_failure(verdict: str | None) -> FailedCommand | None:
+    return FailedCommand(verdict) if verdict else None
 
 
 def _in_place(task: Settings) -> Settings:
