@@ -9,7 +9,7 @@ from .parameters import Json, SessionName
 def doctor_command(as_json: Json = False, session: SessionName = None) -> int:
     """Check the installation, and say how to fix each failure.
 
-    It looks at tmux, Node, Pi, its models, the config and the state folder.
+    It looks at tmux, git, Node, Pi, its models, the config and the state folder.
 
     \b
     Example:

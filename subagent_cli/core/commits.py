@@ -111,7 +111,7 @@ def from_task(task: str, otherwise: str) -> Message:
 
 
 def _with_short_path(line: str) -> str:
-    """Its longest word loses its first folders. The end of a path tells an item from the others."""
+    """If the line's longest word is a path, drop its first folders. Its end tells an item from the others."""
     word = max(line.split(), key=len)
     room = max(_WIDTH - len(line) + len(word), _WIDTH // 2)
     if len(word) <= room or "/" not in word:

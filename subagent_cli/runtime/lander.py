@@ -1,4 +1,4 @@
-"""Starting the process that lands a plan's runs. It does what is due and leaves, and waits for any other."""
+"""Starting the process that lands a plan's runs. It waits for any other, does what is due, and leaves."""
 
 import os
 import subprocess

@@ -77,7 +77,10 @@ def _land(session: SessionFolder, runs: Sequence[RunFolder]) -> None:
 
 
 def _mind(session: SessionFolder, plan: StoredPlan) -> None:
-    """Landing may go on all night, so one process does this for all. It looks again when it has let go of the lock."""
+    """Keep a lander going until nothing is due. Raises `BusyError` if another restart does so already.
+
+    That other one may be about to leave, so each looks for work once more after it has released the lock.
+    """
     while True:
         with exclusive(plan.minding_lock(session.home), timeout=0):
             status = start_lander(session, plan, PROCESS.env).wait()

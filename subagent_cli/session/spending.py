@@ -1,7 +1,8 @@
 """What a session has spent. It is added up from the runs' own records, so a kill can neither lose nor double a cost.
 
-Before each request that would take too long, so a subtotal is kept of the runs whose cost cannot change. A worker takes
-its run out of that before it starts Pi, and puts it back once Pi has ended. If it is missing, it is made anew.
+Reading them all before each request would take too long, so a subtotal is kept of the runs whose cost cannot change. A
+worker takes its run out of the subtotal before it starts Pi, and puts it back once Pi has ended. A missing subtotal is
+made anew.
 """
 
 import os

@@ -81,7 +81,7 @@ class StoredPlan(NamedTuple):
         return f"{self.lock(home)}-waits"
 
     def minding_lock(self, home: Home) -> str:
-        """Whoever sees to its landing in place of a killed holder has this."""
+        """After a holder is killed, the process that keeps its landing going holds this."""
         return f"{self.lock(home)}-minded"
 
 

@@ -24,7 +24,8 @@ from ..store.settings import NewerFormatError, load_settings, name_in, salvage
 from ..system.caller import Caller
 
 Progress = Callable[[Status], None]
-_MOST_CLAIMS = 4096  # Each takes a descriptor. Of the other answers, a parent may be told as well.
+# A claim keeps a parent from being told of an answer that `wait` prints. Each takes a descriptor.
+_MOST_CLAIMS = 4096
 
 
 class Wait:

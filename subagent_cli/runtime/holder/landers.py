@@ -58,7 +58,8 @@ class Landers:
                 if status and job.failures < _TRIES:  # A kill is no failure of its own.
                     self._due.setdefault(name, job._replace(failures=job.failures + (status > 0)))
         for name in self._due.keys() - self._running.keys():
-            if is_held(self._due[name].plan.lock(self._session.home)):  # One that waited would outlive a killed holder.
+            # Wait here for another's lander. A second one that waited would be left over if this holder were killed.
+            if is_held(self._due[name].plan.lock(self._session.home)):
                 continue
             job = self._due.pop(name)
             with suppress(SubagentError):  # Its Python is gone. The report says what has not landed.
