@@ -15,7 +15,7 @@ from ..store.parents import has_parent
 from ..store.paths import RunFolder
 from ..system import clock, tmux
 from ..system.caller import Caller
-from ..system.processes import WORKER_MODULE
+from ..system.processes import WORKER_MODULE, has_ended
 from .handoff import START_TIMEOUT, Handoff, Offer, offer_to_holder, send_handoff
 
 WAITING_PIPE = 4
@@ -97,18 +97,16 @@ def _start_once(caller: Caller, run: RunFolder, title: str, handoff: Handoff, lo
 
 
 def _greet(door: socket.socket, pid: int) -> socket.socket:
-    """tmux reports success even if the command in the pane dies at once."""
-    door.settimeout(0.1)
+    """tmux reports success even if the command in the pane dies at once, and now and then it leaves that a zombie."""
+    door.settimeout(0.5)
     deadline = clock.now() + START_TIMEOUT
     while clock.now() < deadline:
         with suppress(TimeoutError):
             connection = door.accept()[0]
             connection.settimeout(START_TIMEOUT)
             return connection
-        try:
-            os.kill(pid, 0)
-        except ProcessLookupError:
-            raise ConnectionError("it ended at once") from None
+        if has_ended(pid):
+            raise ConnectionError("it ended at once")
     raise TimeoutError(f"it did not respond within {START_TIMEOUT:g}s")
 
 

@@ -251,6 +251,14 @@ def _members(sessions: Container[int]) -> list[Process]:
     return found
 
 
+def has_ended(pid: int) -> bool:
+    import psutil
+
+    with if_still_there():
+        return not _is_running(psutil.Process(pid))
+    return True
+
+
 def _is_running(process: Process) -> bool:
     """A zombie has ended, though nobody may ever reap it."""
     with if_still_there():

@@ -2,7 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from support.parent import Parent
-from support.world import until
+from support.world import is_alive, until
 
 
 def test_waiting_for_many(world, inproc):
@@ -42,7 +42,7 @@ def test_prune_takes_what_is_old_and_finished_and_says_why_it_keeps_the_rest(wor
     assert f"an unfinished run needs them: {read}" in pruned.stderr
     assert f"their work is unfinished: {interrupted}" in pruned.stderr
     assert [run["handle"] for run in world.runs()] == [read, interrupted]
-    until(lambda: not pi.is_running())
+    until(lambda: not is_alive(pi))
 
 
 def test_one_key_makes_one_run(world, inproc, model):
