@@ -83,16 +83,18 @@ else
     at_least 3.2 tmux -V || from_conda tmux tmux 'tmux 3.2 or newer'
 fi
 
-venv=$root/.venv
+venv=$root/.venv python=python3
 if [ -n "${PYTHON_VERSION:-}" ]; then
     from_conda "python-$PYTHON_VERSION" "$(pinned python "$PYTHON_VERSION")" "Python $PYTHON_VERSION"
     venv=$tools/venv-$PYTHON_VERSION
 elif [ ! -e "$venv" ]; then
-    at_least 3.11 python3 --version || from_conda python 'python>=3.11' 'Python 3.11 or newer'
+    # The system's own is built with optimizations, and starts our processes in two thirds of the time of pyenv's.
+    if at_least 3.11 /usr/bin/python3 -c 'import ensurepip, sys; print(sys.version)'; then python=/usr/bin/python3; fi
+    at_least 3.11 "$python" --version || from_conda python 'python>=3.11' 'Python 3.11 or newer'
 fi
 if [ -n "${for_demo:-}" ]; then extra='' mark=runs.toml; else extra='[dev]' mark=installed.toml; fi
 if ! cmp -s "$root/pyproject.toml" "$venv/$mark" && ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
-    [ -x "$venv/bin/pip" ] || installing "a Python environment into ${venv#"$root/"}" python3 -m venv "$venv"
+    [ -x "$venv/bin/pip" ] || installing "a Python environment into ${venv#"$root/"}" "$python" -m venv "$venv"
     installing "subagent and its ${extra:+development tools and }dependencies into ${venv#"$root/"}" \
         "$venv/bin/pip" install --editable "$root$extra"
     cp "$root/pyproject.toml" "$venv/$mark"

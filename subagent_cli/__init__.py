@@ -21,8 +21,9 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from .results.log_events import Event, Message, Text, ToolCall, ToolResult
-    from .results.records import Acceptance, Branch, Budget, Grant, Landing, Need, Report, Row
-    from .results.types import Applied, Removal, Request, Status, Turn, Usage
+    from .results.records import Acceptance, Applied, Branch, Budget, Grant, Landing, Need, Removal, Report, Row
+    from .results.turn import Turn
+    from .results.types import Request, Status, Usage
     from .roles.role import Role
     from .verbs.doctor import Finding, diagnose
     from .verbs.watch import Watch
@@ -36,8 +37,8 @@ __all__ = [
 
 # The worker and each command import this package, and load only what they use.
 _MODULES = (
-    "core.errors", "results.types", "results.records", "results.log_events", "api.run", "api.session", "verbs.watch",
-    "verbs.doctor", "roles.role", "api.aio",
+    "core.errors", "results.types", "results.turn", "results.records", "results.log_events", "api.run", "api.session",
+    "verbs.watch", "verbs.doctor", "roles.role", "api.aio",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -10,7 +10,7 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ..results.records import Landing, Report
-from ..results.types import Turn
+from ..results.turn import Turn
 from ..system.caller import FilePath
 from .run import Receipt, Run
 from .session import Session

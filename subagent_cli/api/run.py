@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, TypeVar, Unpack
+from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
 
 from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, SubagentError
 from ..core.events import Accepted, MessageKind
 from ..core.values import paths, switch
-from ..results.types import Applied, Delivery, Removal, Request, Status, Turn, status_of
 from ..session.family import check_reach
 from ..session.steps import Steps, blocking, only
 from ..store.journal import Journal
@@ -24,10 +23,13 @@ if TYPE_CHECKING:
 
     from ..request.options import ResumeOptions
     from ..results.log_events import Event
-    from ..results.records import Acceptance
+    from ..results.records import Acceptance, Applied, Removal
+    from ..results.turn import Turn
+    from ..results.types import Request, Status
     from ..verbs.wait import Progress
 
 _Result = TypeVar("_Result")
+Delivery = Literal["prompted", "steered", "follow-up queued", "answered"]
 _DELIVERIES: dict[MessageKind, Delivery] = {
     "prompt": "prompted",
     "steer": "steered",
@@ -98,9 +100,7 @@ class Run:
         return Receipt(self, journal, first.id, "prompted")
 
     def status(self) -> Status:
-        settings = load_settings(self._reach(only_looks=True))
-        state, has_worker = Journal(self._folder).snapshot()
-        return status_of(self._folder, settings, state, has_worker=has_worker)
+        return verbs.status.status(self._reach(only_looks=True))
 
     def send(
         self,
@@ -242,13 +242,7 @@ class Run:
         yield from map(self._typed, verbs.logs.current_events(self._open(only_looks=True)))
 
     def _typed(self, turn: _Result) -> _Result:
-        """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
-        if self._answer_type and isinstance(turn, Turn) and turn.data is not None:
-            try:
-                turn.data = self._answer_type.model_validate_json(turn.text)
-            except ValueError as error:
-                turn.outcome, turn.error, turn.data = "check_failed", str(error), None
-        return turn
+        return verbs.wait.typed(turn, self._answer_type)
 
     def _reach(self, *, only_looks: bool = False) -> RunFolder:
         """Every verb gets the run's folder from here."""

@@ -12,13 +12,10 @@ from .. import verbs
 from ..core.durations import parse_duration
 from ..core.errors import InputError, QuestionError, StorageError, SubagentError, UnknownRunError
 from ..core.values import check_text, dollars, paths, switch, whole
-from ..results.types import Applied, Removal, Status, Turn
 from ..session.family import check_reach, in_reach
 from ..session.steps import Idle, Steps, blocking, only
 from ..store.journal import Journal
-from ..store.line import filling
 from ..store.paths import SHARED_SESSION, RunFolder, SessionFolder
-from ..store.plans import plans_of, read_plan
 from ..store.settings import load_settings
 from ..system.caller import Caller, FilePath
 from .run import Run, each_at_once, seconds
@@ -27,7 +24,9 @@ if TYPE_CHECKING:
     from ..plans.planning import Plan
     from ..plans.reading import Source
     from ..request.options import ResumeOptions, SpawnOptions
-    from ..results.records import Budget, Grant, Landing, Report
+    from ..results.records import Applied, Budget, Grant, Landing, Removal, Report
+    from ..results.turn import Turn
+    from ..results.types import Status
     from ..roles.role import Role
     from ..verbs.wait import Progress
     from ..verbs.watch import Change, Watch
@@ -126,10 +125,9 @@ class Session:
 
     def latest_plan(self) -> Session | None:
         """The session of the plan that this object last started, or else of this repository's or folder's latest."""
-        plans = plans_of(self._batched_into[-1]) if self._batched_into else verbs.finding.plans_here(self._caller)
-        if not plans or plans[0].session == SHARED_SESSION:
+        if not (name := verbs.finding.session_of_latest_plan(self._caller, self._batched_into)):
             return None
-        other = Session(plans[0].session, cwd=self._caller.given_cwd, env=self._caller.given_env)
+        other = Session(name, cwd=self._caller.given_cwd, env=self._caller.given_env)
         other._spawned = self._spawned
         return other
 
@@ -213,11 +211,8 @@ class Session:
         resumed, errors, rebind = set[Run](), list[SubagentError](), switch("rebind", rebind)
         report = on_error or (lambda _, error: errors.append(error))
         chosen = _oldest_first(self._meant().runs() if runs is None else self._each(runs))
-        folders = {run._folder for run in chosen}
-        with ExitStack() as stack:
-            for session in {folder.session for folder in folders}:
-                stack.enter_context(filling(session))
-            verbs.resume.mark_due(folders := set(in_reach(self._caller, list(folders))))
+        folders = set(in_reach(self._caller, [run._folder for run in chosen]))
+        with verbs.resume.together(folders):
             for run in chosen:
                 try:
                     if runs is not None or verbs.resume.needs_resuming(run._reach(), changes):
@@ -339,7 +334,7 @@ class Session:
         for run in runs:
             if on_kept and isinstance(reason := results.get(run), str):
                 on_kept(run, reason)
-        return [result for result in results.values() if isinstance(result, Removal)]
+        return [result for result in results.values() if result and not isinstance(result, str)]
 
     def kept_worktrees(self, *, all_sessions: bool = False) -> list[str]:
         """The paths of the worktrees that have outlived their runs."""
@@ -382,16 +377,10 @@ class Session:
         return verbs.batch.check_plan(self._caller, plan, shard, on_warning or _ignore, is_named=self.is_named)
 
     def _with_later_tasks(self) -> list[Run]:
-        """What this object has spawned, and what its plans have since. Those spawn nothing for a stopped survey."""
-        runs, home = dict(self._spawned), self._folder.home
-        for plan in (
-            each for session in set(self._batched_into) for each in plans_of(session) if each.surveys or each.counts
-        ):
-            with verbs.batch.starting(self._caller, plan.path):
-                folders = [run for run, _ in verbs.batch.runs_of(home, read_plan(home, plan.name) or plan).values()]
-                if not runs.keys().isdisjoint(run.handle for run in folders):
-                    verbs.stop.mark_stopped(self._caller, folders)
-                    runs |= {run.handle: self._run(run) for run in folders}
+        """What this object has spawned, and what its plans have since."""
+        runs = dict(self._spawned)
+        for session in set(self._batched_into):
+            runs |= {run.handle: self._run(run) for run in verbs.batch.stop_growing(self._caller, session, set(runs))}
         return list(runs.values())
 
     def _meant(self) -> Session:
@@ -405,7 +394,7 @@ class Session:
     ) -> Steps[Report]:
         owner = (None if self.is_named else self.latest_plan()) or self
         yield from verbs.wait_landing.until_landed(
-            owner._caller, owner._folder, plans_of(owner._folder), seconds(timeout), progress or _ignore
+            owner._caller, owner._folder, None, seconds(timeout), progress or _ignore
         )
         yield owner.report()
 
@@ -441,11 +430,11 @@ class Session:
             for step in verbs.wait.as_they_end(list(waits), seconds(timeout), progress, in_order=in_order):
                 if isinstance(step, Idle):
                     yield step
-                elif isinstance(result := step[1], Turn):
+                elif isinstance(result := step[1], SubagentError):
+                    report(waits[step[0]], result)
+                else:
                     turns.append(waits[step[0]]._typed(result))
                     yield turns[-1]
-                else:
-                    report(waits[step[0]], result)
         except QuestionError as error:
             error.turns = turns
             raise

@@ -11,7 +11,8 @@ from ..api.session import Session
 from ..core.calls import labelled, named, unforged, ways_to_accept
 from ..core.display import inert
 from ..core.errors import QuestionError, SubagentError
-from ..results.types import Status, Turn, Usage
+from ..results.turn import Turn
+from ..results.types import Status, Usage
 from . import output, terminal
 
 if TYPE_CHECKING:

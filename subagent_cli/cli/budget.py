@@ -4,7 +4,8 @@ import re
 
 from ..core.errors import InputError
 from . import output
-from .parameters import Json, SessionName, argument, session_or_plan, switch
+from .latest_plan import session_or_plan
+from .parameters import Json, SessionName, argument, switch
 
 
 def budget_command(

@@ -12,24 +12,13 @@ from ..api.session import Session
 from ..core.calls import counted, listed
 from ..core.errors import InputError, SubagentError
 from ..request.options import ResumeOptions
-from ..results.types import Removal
+from ..results.records import Removal
 from ..system.processes import renewing_login
 from . import output
 from .finding import find
 from .flags import with_flags
-from .parameters import (
-    All,
-    AllSessions,
-    Handle,
-    Handles,
-    Json,
-    Rebind,
-    SessionName,
-    all_runs,
-    option,
-    session_or_plan,
-    switch,
-)
+from .latest_plan import session_or_plan
+from .parameters import All, AllSessions, Handle, Handles, Json, Rebind, SessionName, all_runs, option, switch
 
 
 def attach_command(run: Handle, session: SessionName = None) -> None:

@@ -3,15 +3,18 @@
 import re
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..api.run import Run
 from ..api.session import Session
 from ..core.calls import one_line
 from ..core.display import inert
 from ..core.errors import InputError, UnknownRunError
-from ..results.types import Status
 from ..system.caller import PROCESS
 from . import output
+
+if TYPE_CHECKING:
+    from ..results.types import Status
 
 _CANDIDATES_SHOWN = 12
 
@@ -46,7 +49,7 @@ def find(session: Session, word: str, *, exactly: bool = False) -> Run:
     return session.get(found[0].handle)
 
 
-def _choose(problem: str, candidates: Sequence[Status]) -> InputError:
+def _choose(problem: str, candidates: Sequence["Status"]) -> InputError:
     lines = [
         inert(f"  {each.handle}  {output.folder_of(each)}  {one_line(each.task, 50)}")
         for each in candidates[-_CANDIDATES_SHOWN:]

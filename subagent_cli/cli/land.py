@@ -6,7 +6,8 @@ from ..core.errors import InputError
 from ..results.records import Landing
 from . import output
 from .finding import find
-from .parameters import Handles, Json, SessionName, all_runs, option, session_or_plan, switch
+from .latest_plan import session_or_plan
+from .parameters import Handles, Json, SessionName, all_runs, option, switch
 
 
 def land_command(

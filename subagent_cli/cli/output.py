@@ -1,5 +1,7 @@
 """Printing. Results go to stdout and all else to stderr; colour appears only on a terminal."""
 
+from __future__ import annotations
+
 import io
 import json
 import os
@@ -7,14 +9,17 @@ import re
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from ..core.calls import named
 from ..core.display import cents, exact_dollars, shown
 from ..core.errors import InputError, SubagentError, WaitTimeoutError
-from ..results.types import Removal, Request, Status
 from ..store.journal import Journal
 from ..system.caller import PROCESS
+
+if TYPE_CHECKING:
+    from ..results.records import Removal
+    from ..results.types import Request, Status
 
 STATE_COLOURS = {
     "queued": "blue",

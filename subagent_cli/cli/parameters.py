@@ -10,9 +10,7 @@ from ..api.run import Run
 from ..api.session import Session
 from ..core.errors import InputError
 from ..store.files import MIB, decode_text
-from ..store.plans import plans_of
-from ..store.settings import readable
-from . import completion, output
+from . import completion
 
 MOST_USED = "Most used"
 """The heading of the options that come first in a long help."""
@@ -60,18 +58,6 @@ def option(metavar: str, help: str, default: object = None) -> Any:
 def argument(metavar: str, help: str) -> Any:
     """The default of a command's argument that may be left out."""
     return typer.Argument(None, metavar=metavar, help=help)
-
-
-def session_or_plan(name: str | None, *, names_it: bool = True) -> Session:
-    """If no session is named, that of the latest plan of this repository or folder."""
-    if (session := Session(name)).is_named or not (plan := session.latest_plan()):
-        return session
-    stored = plans_of(plan._folder)[0]
-    if any(settings.created_at > stored.started_at for _, settings in readable(session._folder.runs())):
-        output.warning("this leaves out the runs that were spawned since the plan; for those, add --session shell")
-    if names_it:
-        output.hint(f"This is the plan {output.with_tilde(stored.path)}, in the session {plan.name}.")
-    return plan
 
 
 def all_runs(session: Session, names: Sequence[str] | None) -> list[Run]:

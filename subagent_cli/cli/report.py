@@ -15,7 +15,8 @@ from ..results.markdown import block, code, prose
 from ..results.needs import NEEDS
 from ..results.records import Branch, Report, Row
 from . import output, terminal
-from .parameters import Json, SessionName, session_or_plan, switch
+from .latest_plan import session_or_plan
+from .parameters import Json, SessionName, switch
 
 _COLUMNS = ("Run", "Task", "Outcome", "Check", "Files", "Landed", "Time", "Cost", "Answer")
 _MESSAGE_LINES, _FILES_SHOWN, _UNSTARTED_SHOWN = 20, 4, 20

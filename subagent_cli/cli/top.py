@@ -9,7 +9,8 @@ from ..api.session import Session
 from ..core.errors import InputError
 from . import completion
 from .finding import find
-from .parameters import AllSessions, SessionName, session_or_plan
+from .latest_plan import session_or_plan
+from .parameters import AllSessions, SessionName
 
 
 def top_command(

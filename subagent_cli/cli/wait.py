@@ -7,7 +7,8 @@ from ..core.errors import InputError, SubagentError
 from . import output
 from .answers import Progress, show_answers, show_first_ok, show_turn
 from .finding import find
-from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs, option, session_or_plan, switch
+from .latest_plan import session_or_plan
+from .parameters import All, Handles, Json, Raw, SessionName, Timeout, all_runs, option, switch
 
 
 def wait_command(

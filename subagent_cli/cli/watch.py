@@ -11,7 +11,8 @@ import typer
 
 from ..api.session import Session
 from ..core.display import inert
-from ..results.types import Status, Turn
+from ..results.turn import Turn
+from ..results.types import Status
 from ..verbs.watch import Change
 from . import output
 from .finding import find

@@ -6,7 +6,7 @@ import sys
 from ..api.session import Session
 from ..core.calls import listed
 from ..core.display import inert
-from ..results.types import Removal
+from ..results.records import Removal
 from . import output, terminal
 from .control import report
 from .finding import find

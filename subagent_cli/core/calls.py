@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 _OUTPUT_SHOWN = 4000
 _BREAKS = r"\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
 _GAP = rf"[^\w#{_BREAKS}]*+"
-_OUR_LINE = re.compile(rf"(?<![^{_BREAKS}]){_GAP}(##|The subagent){_GAP}[0-9a-f]{{6}}(?!\w)")
+_OUR_LINE = rf"(?<![^{_BREAKS}]){_GAP}(##|The subagent){_GAP}[0-9a-f]{{6}}(?!\w)"
 
 
 def one_line(text: str, width: int = 120) -> str:
@@ -94,7 +94,7 @@ def no_images(model: str | None, images: Sequence[Mapping[str, str]]) -> str:
 
 def unforged(text: str) -> str:
     """The text, with a backslash before each line that could pass for our heading over a run's words."""
-    return _OUR_LINE.sub(r"\\\g<0>", text)
+    return re.sub(_OUR_LINE, r"\\\g<0>", text)
 
 
 def quoted(text: str) -> str:

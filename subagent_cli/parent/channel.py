@@ -12,8 +12,9 @@ from ..core.calls import one_line
 from ..core.decisions import was_killed
 from ..core.errors import InputError, SubagentError
 from ..pi.call_view import call_view
+from ..results.records import Removal
 from ..results.shown import doing, shown_state, urgency_of
-from ..results.types import Removal, Status
+from ..results.types import Status
 from ..runtime.restart import restart
 from ..store import parents
 from ..store.bell import ring

@@ -16,7 +16,7 @@ from ..sandbox.protection import guarded_around
 from ..system.caller import Caller, FilePath
 from ..system.checkout import ignored
 from ..system.git import Git, NoGitError, root_of
-from .config import Config, config_path, why_always
+from .config import Config, config_path, load_config, why_always
 
 if TYPE_CHECKING:
     from ..roles.role import Role
@@ -96,6 +96,12 @@ def check_own(caller: Caller, given: Sequence[FilePath], more: Sequence[str] = (
     """Under `always`, a model gives a child only what is in its own folder, and nothing `more`."""
     if more := [*more, *_out_of_bounds(caller, given, [caller.folder()], "the model's own folder")]:
         raise InputError(f"{why_always(caller)}, so a model cannot give a child {'; '.join(more)}. Ask the person.")
+
+
+def check_attached(caller: Caller, files: Sequence[FilePath]) -> None:
+    """For the files that a model sends with a message."""
+    if load_config(caller).always:
+        check_own(caller, files)
 
 
 def check_plans_paths(caller: Caller, plan: str, given: Sequence[FilePath]) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .types import Turn
+from .turn import Turn
 
 
 @dataclass

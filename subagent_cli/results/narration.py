@@ -3,7 +3,7 @@
 from ..core.calls import one_line, summarize_call
 from ..core.display import cents, exact_dollars, shown
 from .log_events import Event, Message, Text, ToolCall, ToolResult
-from .types import Turn
+from .turn import Turn
 
 _SOURCES = {"sent": "> ", "typed": "typed> ", "worker": "note> "}
 _MESSAGE_LINES, _RESULT_LINES = 20, 3

@@ -1,8 +1,9 @@
-"""What the library reports of landings, grants, budgets and sessions. The command's JSON is these, field for field.
+"""What the library reports of all but a status and a turn. The command's JSON is these, field for field.
 
-They are apart from `types.py`, since each takes time to define, and the quick commands need none.
+They are apart from those, since each takes time to define, and the quick commands need none.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -136,3 +137,29 @@ class Report:
     plan: str | None = None
     """The file of its latest plan."""
     branches: list[Branch] = field(default_factory=list)
+
+
+@dataclass
+class Removal:
+    """A run that was deleted, with the path of its worktree and the name of its branch if those were kept."""
+
+    handle: str
+    kept_worktree: str | None = None
+    kept_because: str | None = None
+    kept_branch: str | None = None
+
+
+class Applied(list[str]):
+    """The paths that `apply` changed. What is `left_out`, by `exclude` or a merge driver, counts as not applied."""
+
+    def __init__(
+        self,
+        paths: Iterable[str] = (),
+        left_out: Iterable[str] = (),
+        warnings: Iterable[str] = (),
+        has_changes: bool = True,
+    ) -> None:
+        super().__init__(paths)
+        self.left_out, self.warnings = list(left_out), list(warnings)
+        self.has_changes = has_changes
+        """False if the child has changed nothing at all."""

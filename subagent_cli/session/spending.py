@@ -11,19 +11,17 @@ from contextlib import nullcontext, suppress
 
 from ..core import events as ev
 from ..core.entries import Reply, Spent
-from ..core.errors import InputError, StorageError, SubagentError
+from ..core.errors import StorageError, SubagentError
 from ..core.failures import Cause
 from ..core.limits import over_budget
 from ..pi.transcript import Transcript
 from ..store import budgets
 from ..store.budgets import Subtotal, payers_of, read_budget
-from ..store.files import entries, remove
+from ..store.files import remove
 from ..store.journal import Journal
 from ..store.locks import is_held
-from ..store.paths import Home, RunFolder, SessionFolder
+from ..store.paths import RunFolder, SessionFolder
 from ..store.settings import load_settings, salvage
-from ..system.caller import Caller
-from ..system.processes import agents_variable
 
 
 def spent(session: SessionFolder) -> float:
@@ -145,29 +143,3 @@ def _cost(run: RunFolder) -> float:
             tail = (entry for _, entry in Transcript(run.transcript).read(state.line))
             cost += sum(each.usage.cost for each in tail if isinstance(each, Reply | Spent) and each.usage)
     return cost
-
-
-def payers_for(caller: Caller, home: Home) -> list[str]:
-    """A model spends its own session's money, whichever session it names."""
-    if own := caller.own_run(home):
-        return list(payers_of(own))
-    if not caller.is_model:
-        return []
-    names = [caller.agents_session, caller.env.get("SUBAGENT_SESSION")]
-    if caller.given_env is None and entries(home.budgets):  # Its command may have set the variable anew.
-        names.append(agents_variable("SUBAGENT_SESSION"))
-    return [name for name in dict.fromkeys(names) if name and name != caller.session]
-
-
-def check_payers(caller: Caller, run: RunFolder) -> None:
-    """A model must not get round its budget by giving work to a run that the budget does not cover."""
-    home = run.session.home
-    if caller.is_child or not (caller.is_model and entries(home.budgets)):
-        return
-    paying = {run.session, *map(home.session, payers_of(run))}
-    for name in filter(None, [caller.session, *payers_for(caller, home)]):
-        if home.session(name) not in paying and read_budget(home.session(name)):
-            raise InputError(
-                f"the budget of {name} does not cover {run.handle}, which is another session's, "
-                "so a model cannot give it work; spawn a run, or ask the person"
-            )

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from . import abort, accept, apply, approve, attach, batch, budget, diff, finding, fresh, goal, grants  # noqa: I001
     from . import land, logs, prune, pull_request, rename, report, resume, rm, roles, search, send, spawn, stop, wait
-    from . import wait_landing, watch
+    from . import status, wait_landing, watch
 
 __all__ = [
     "abort", "accept", "apply", "approve", "attach", "batch", "budget", "diff", "finding", "fresh", "goal", "grants",
     "land", "logs", "prune", "pull_request", "rename", "report", "resume", "rm", "roles", "search", "send", "spawn",
-    "stop", "wait", "wait_landing", "watch",
+    "status", "stop", "wait", "wait_landing", "watch",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..core.errors import RunError
 from ..core.permissions import AGENTS_SETTINGS
-from ..results.types import Applied
+from ..results.records import Applied
 from ..runtime.control import controlling
 from ..store.journal import Journal
 from ..store.paths import Home, RunFolder

@@ -1,6 +1,6 @@
 """Starting a plan, or carrying on with one that has been started."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, closing, suppress
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from ..store.journal import Journal
 from ..store.line import filling
 from ..store.locks import exclusive
 from ..store.paths import Home, RunFolder, SessionFolder
-from ..store.plans import StoredPlan, forget_plan, read_plan, save_plan, save_source
+from ..store.plans import StoredPlan, forget_plan, plans_of, read_plan, save_plan, save_source
 from ..store.settings import load_settings
 from ..system.caller import Caller
 from .budget import set_budget
@@ -28,7 +28,7 @@ from .fresh import Fresh
 from .resume import PATIENCE, follow_repository, resume
 from .rm import remove
 from .spawn import Spawner, SpawnRequest
-from .stop import stop
+from .stop import mark_stopped, stop
 
 __all__ = ["check_plan", "runs_of", "spawn_later", "start", "starting"]
 _OUTPUT_SHOWN = 10
@@ -108,6 +108,18 @@ def spawn_later(caller: Caller, name: str, say: Callable[[str], None]) -> None:
             _all_spawned(home, stored)
         except SubagentError as error:
             save_plan(home, stored._replace(problem=str(error)))
+
+
+def stop_growing(caller: Caller, session: SessionFolder, handles: Set[str]) -> list[RunFolder]:
+    """Mark as stopped all runs of the plans that have one of these and may spawn more. A stopped survey spawns none."""
+    stopped, home = [], session.home
+    for plan in (each for each in plans_of(session) if each.surveys or each.counts):
+        with starting(caller, plan.path):
+            runs = [run for run, _ in runs_of(home, read_plan(home, plan.name) or plan).values()]
+            if not handles.isdisjoint(run.handle for run in runs):
+                mark_stopped(caller, runs)
+                stopped += runs
+    return stopped
 
 
 def _open_branch(plan: Plan, say: Callable[[str], None], warn: Callable[[str], None]) -> StoredPlan:

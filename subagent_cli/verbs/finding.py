@@ -1,7 +1,7 @@
 """What a command means: the run with a name, and the plans of the caller's repository or folder."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from ..core.errors import InputError, StorageError, UnknownRunError
@@ -9,8 +9,8 @@ from ..core.names import as_stored
 from ..core.paths import is_within, moved
 from ..session.family import in_reach
 from ..store.journal import Journal
-from ..store.paths import RunFolder, SessionFolder
-from ..store.plans import StoredPlan, read_source, save_plan, save_source, stored_plans
+from ..store.paths import SHARED_SESSION, RunFolder, SessionFolder
+from ..store.plans import StoredPlan, plans_of, read_source, save_plan, save_source, stored_plans
 from ..store.settings import name_in, salvage
 from ..system.caller import Caller
 from ..system.git import Git, nearest_dot_git
@@ -28,6 +28,12 @@ def run_named(caller: Caller, session: SessionFolder, name: str, *, in_plans: bo
     if others := _named(caller, session.home.runs(), name):
         raise UnknownRunError(f"only another session has a subagent named {name!r}; use a handle: {_handles(others)}")
     raise UnknownRunError(f"no subagent has the handle or name {name!r}; `subagent list` shows them all")
+
+
+def session_of_latest_plan(caller: Caller, batched_into: Sequence[SessionFolder]) -> str | None:
+    """The last of those sessions comes before the plans of the caller's repository or folder."""
+    plans = plans_of(batched_into[-1]) if batched_into else plans_here(caller)
+    return plans[0].session if plans and plans[0].session != SHARED_SESSION else None
 
 
 def plans_here(caller: Caller) -> list[StoredPlan]:

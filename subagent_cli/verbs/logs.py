@@ -12,7 +12,7 @@ from ..core.errors import InputError, UnknownRunError
 from ..core.state import needs_resume
 from ..pi.transcript import Transcript
 from ..results.log_events import Event, Message, Text, ToolCall, ToolResult
-from ..results.types import turn_of
+from ..results.turn import turn_of
 from ..runtime.recorder import lost
 from ..session.after import asking, questions_before
 from ..session.feed import Feed

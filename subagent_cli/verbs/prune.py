@@ -10,7 +10,7 @@ from ..core import decisions
 from ..core.errors import RunError, SubagentError, UnknownRunError
 from ..core.state import State
 from ..landing.scratch import sweep_trials
-from ..results.types import Removal
+from ..results.records import Removal
 from ..runtime.control import controlling, end
 from ..session.plans import has_work, members_of
 from ..store import files

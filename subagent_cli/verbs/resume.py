@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from ..core import decisions, landing, routes
@@ -25,11 +25,13 @@ from ..runtime.launch import launch, worker_lock
 from ..runtime.recorder import Recorder
 from ..session.claims import claiming
 from ..session.family import check_parent
+from ..session.payers import check_payers
 from ..session.plans import Member, due, has_spawning, members_of
 from ..session.slots import line_up
-from ..session.spending import Purse, check_payers
+from ..session.spending import Purse
 from ..store import sockets
 from ..store.journal import Journal
+from ..store.line import filling
 from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.pauses import changing_pauses
@@ -156,6 +158,16 @@ def _start_afresh(
     with claiming(caller, run, settings):
         _relaunch(caller, journal, settings, events, awake=False)
     return [*said, *more]
+
+
+@contextmanager
+def together(runs: Collection[RunFolder]) -> Iterator[None]:
+    """Resume them in this block. Their sessions do not count as done meanwhile."""
+    with ExitStack() as stack:
+        for session in {run.session for run in runs}:
+            stack.enter_context(filling(session))
+        mark_due(runs)
+        yield
 
 
 def mark_due(runs: Collection[RunFolder]) -> None:

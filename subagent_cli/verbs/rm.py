@@ -7,7 +7,7 @@ from ..core import decisions
 from ..core.errors import RunError, StorageError, UnknownRunError
 from ..core.settings import Settings
 from ..core.state import phase
-from ..results.types import Removal
+from ..results.records import Removal
 from ..runtime.control import controlling, end
 from ..session.family import descendants
 from ..session.spending import note_removal

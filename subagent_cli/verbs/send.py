@@ -10,11 +10,10 @@ from ..core.events import Accepted, Cancelled
 from ..core.settings import Settings
 from ..core.state import message_kind, needs_resume
 from ..core.values import check_text, digest_of, paths
-from ..request.config import load_config
 from ..request.message import Content, compose
 from ..session.claims import claiming
+from ..session.payers import check_payers
 from ..session.slots import line_up
-from ..session.spending import check_payers
 from ..store.files import storing
 from ..store.journal import Journal
 from ..store.locks import is_held, locked
@@ -30,10 +29,10 @@ def send(
     caller: Caller, run: RunFolder, messages: Sequence[str], files: object, *, follow_up: bool, key: str | None
 ) -> tuple[Journal, Accepted, list[str]]:
     """The journal from before anything that answers the message, the message as stored, and what to warn of."""
-    if (attached := paths("files", files or ())) and caller.is_model and load_config(caller).always:
-        from ..request.sandbox_options import check_own  # It would slow every `send`.
+    if (attached := paths("files", files or ())) and caller.is_model:
+        from ..request.sandbox_options import check_attached  # It would slow every `send`.
 
-        check_own(caller, attached)
+        check_attached(caller, attached)
     check_payers(caller, run)
     content, settings = compose(caller, messages, attached), load_settings(run)
     warnings: list[str] = []

@@ -14,7 +14,7 @@ from ..request.resolve import Resolved
 from ..runtime.launch import launch, worker_lock
 from ..session.after import collect
 from ..session.claims import claiming
-from ..session.spending import payers_for
+from ..session.payers import payers_for
 from ..store.budgets import add_guest
 from ..store.files import open_private, replace_file, storing
 from ..store.journal import Journal

@@ -4,13 +4,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import takewhile
+from typing import TYPE_CHECKING, TypeVar
 
 from ..core import events as ev
 from ..core.calls import named
 from ..core.durations import format_duration
 from ..core.errors import InputError, Question, QuestionError, RunError, StorageError, SubagentError, WaitTimeoutError
 from ..core.state import State, needs_resume
-from ..results.types import Status, Turn, status_of, turn_of
+from ..results.turn import Turn, turn_of
+from ..results.types import Status, status_of
 from ..session.after import asking, questions_before
 from ..session.feed import Feed
 from ..session.stalls import Stalls
@@ -23,6 +25,10 @@ from ..store.paths import RunFolder
 from ..store.settings import NewerFormatError, load_settings, name_in, salvage
 from ..system.caller import Caller
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_Result = TypeVar("_Result")
 Progress = Callable[[Status], None]
 # A claim keeps a parent from being told of an answer that `wait` prints. Each takes a descriptor.
 _MOST_CLAIMS = 4096
@@ -253,6 +259,16 @@ def numbered(
         if not (ended := [event for event in events if isinstance(event, ev.TurnEnded) and event.turn == number]):
             raise
         yield turn_of(run, State(name_in(events)), ended[0])
+
+
+def typed(turn: _Result, answer_type: "type[BaseModel] | None") -> _Result:
+    """A model's own validators say more than its JSON Schema, and may still refuse the answer."""
+    if answer_type and isinstance(turn, Turn) and turn.data is not None:
+        try:
+            turn.data = answer_type.model_validate_json(turn.text)
+        except ValueError as error:
+            turn.outcome, turn.error, turn.data = "check_failed", str(error), None
+    return turn
 
 
 def _doing(status: Status) -> str:

@@ -13,7 +13,7 @@ from ..session.steps import Idle
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import SessionFolder
-from ..store.plans import StoredPlan, read_plan
+from ..store.plans import StoredPlan, plans_of, read_plan
 from ..system.caller import Caller
 from .wait import Wait, as_they_end
 
@@ -36,11 +36,15 @@ class Notices:
 def until_landed(
     caller: Caller,
     session: SessionFolder,
-    plans: Sequence[StoredPlan],
+    plans: Sequence[StoredPlan] | None,
     timeout: float | None,
     say: Callable[[str], None],
 ) -> Generator[Idle, None, None]:
-    """A fix gives a run more work, and a landing lets others start, so this goes round until nothing changes."""
+    """A fix gives a run more work, and a landing lets others start, so this goes round until nothing changes.
+
+    With None for `plans`, it waits for all those of the session.
+    """
+    plans = plans_of(session) if plans is None else plans
     deadline, caller = None if timeout is None else time.monotonic() + timeout, caller._replace(collects_itself=True)
     notices = Notices(caller, plans, say)
     for plan in plans:

@@ -7,7 +7,9 @@ from typing import Self
 
 from ..core import events as ev
 from ..core.errors import StorageError, UnknownRunError
-from ..results.types import Removal, Status, Turn, status_of, turn_of
+from ..results.records import Removal
+from ..results.turn import Turn, turn_of
+from ..results.types import Status, status_of
 from ..session.feed import Feed
 from ..session.steps import Idle, Steps, blocking
 from ..store.bell import Bell

@@ -13,9 +13,9 @@ from ...core.attention import Urgency
 from ...core.calls import printable
 from ...core.display import shown
 from ...core.events import PERSON
-from ...results.records import Budget
+from ...results.records import Budget, Removal
 from ...results.shown import shown_state, urgency_of
-from ...results.types import Removal, Status
+from ...results.types import Status
 from ...store.seen import mark_seen
 from ...verbs.watch import Change
 from ..output import folder_of

@@ -13,9 +13,9 @@ from textual.strip import Strip
 
 from ...core.calls import printable
 from ...core.display import cents
-from ...results.records import Budget
+from ...results.records import Budget, Removal
 from ...results.shown import doing, shown_state
-from ...results.types import Removal, Status
+from ...results.types import Status
 from ...store.plans import StoredPlan
 from ...verbs.watch import Change
 from ..output import folder_of

@@ -6,7 +6,7 @@ from typing import Self
 
 from ...api.aio import AsyncRun
 from ...core.errors import SubagentError
-from ...results.types import Turn
+from ...results.turn import Turn
 from ...store.journal import Journal
 from ...verbs.wait import NumberedWait, Wait
 

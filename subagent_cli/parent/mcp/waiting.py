@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ...api.aio import AsyncRun, AsyncSession
 from ...core.calls import listed, named
 from ...core.errors import InputError, Question, QuestionError, SubagentError, WaitTimeoutError
-from ...results.types import Status, Turn
+from ...results.turn import Turn
+from ...results.types import Status
 from .collecting import Collection
 from .results import Client, ToolReply, check_offset, page, shortened, size
 
