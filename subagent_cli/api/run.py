@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
@@ -14,6 +15,7 @@ from ..core.values import paths, switch
 from ..session.family import check_reach
 from ..session.steps import Steps, blocking, only
 from ..store.journal import Journal
+from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller, FilePath
@@ -258,11 +260,23 @@ class Run:
 def each_at_once(
     runs: Iterable[Run], act: Callable[[Run], _Result], on_error: Callable[[Run, SubagentError], None] | None
 ) -> dict[Run, _Result]:
-    """Act on all the runs, even if one fails. Without `on_error`, the first error is raised at the end."""
-    from concurrent.futures import ThreadPoolExecutor
+    """Act on all the runs, even if one fails. Without `on_error`, the first error is raised at the end.
 
+    Only those that may take a while get a thread. With threads, the others would take twice as long.
+    """
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    outcomes: dict[Run, Future[_Result]] = {}
     with ThreadPoolExecutor(32) as pool:
-        outcomes = {run: pool.submit(act, run) for run in dict.fromkeys(runs)}
+        for run in dict.fromkeys(runs):
+            if _may_take_long(run._folder):
+                outcomes[run] = pool.submit(act, run)
+                continue
+            outcome = outcomes[run] = Future()
+            try:
+                outcome.set_result(act(run))
+            except Exception as error:
+                outcome.set_exception(error)
     results = {}
     for run, outcome in outcomes.items():
         try:
@@ -272,3 +286,7 @@ def each_at_once(
                 raise
             on_error(run, error)
     return results
+
+
+def _may_take_long(run: RunFolder) -> bool:
+    return any(map(is_held, (run.worker_lock, run.control_lock, run.pi_lock))) or os.path.exists(run.worktree)

@@ -13,6 +13,7 @@ from ..store.journal import Journal
 from ..store.locks import BusyError
 from ..store.paths import RunFolder
 from ..store.settings import load_settings, readable
+from ..store.sockets import poke
 from ..system.caller import Caller
 
 
@@ -24,17 +25,27 @@ def mark_stopped(caller: Caller, runs: Sequence[RunFolder], *, cancel: str | Non
         with suppress(SubagentError):  # Ending it reports this.
             journal.refresh()
             journals.append(journal)
-    for session in {run.session for run in runs} if len(runs) > 1 else ():
-        with suppress(SubagentError):
-            line.drop_waiting(session, {run.handle for run in runs})
+    _drop_waiting(runs)
     for journal in sorted(journals, key=lambda journal: journal.state.has_slot):
         with suppress(SubagentError):
             journal.decide(decisions.stop, caller.session, cancel=cancel)
+    _drop_waiting(runs)  # The holder may have put some back before they were marked.
+    for journal in journals:
+        if not journal.state.has_slot:  # The holder lets these go, ahead of the caller's ending one after another.
+            poke(journal.run)
+
+
+def _drop_waiting(runs: Sequence[RunFolder]) -> None:
+    for session in {run.session for run in runs} if len(runs) > 1 else ():
+        with suppress(SubagentError):
+            line.drop_waiting(session, {run.handle for run in runs})
 
 
 def stop(caller: Caller, run: RunFolder) -> None:
-    if family := descendants(run):
-        mark_stopped(caller, [run, *family])
+    if not (family := descendants(run)):
+        _stop_alone(caller, run)
+        return
+    mark_stopped(caller, [run, *family])
     with ThreadPoolExecutor() as pool:
         for outcome in [pool.submit(_stop_alone, caller, each) for each in (run, *family)]:
             outcome.result()

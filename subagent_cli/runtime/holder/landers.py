@@ -29,13 +29,15 @@ class Landers:
 
     def __init__(self, session: SessionFolder) -> None:
         self._session = session
+        self._news: dict[str, tuple[Handoff, bool]] = {}
+        """By the key of each task that matters: whose environment to use, and whether to stay awake."""
         self._due: dict[str, _Job] = {}
         self._running: dict[str, tuple[subprocess.Popen[bytes], _Job]] = {}
         self._seen: dict[str, object] = {}
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._due or self._running)
+        return bool(self._news or self._due or self._running)
 
     def note(self, run: RunFolder, settings: Settings, handoff: Handoff) -> None:
         """Something may have happened to this run. It matters if the run has ended, or waits for a landing."""
@@ -47,11 +49,15 @@ class Landers:
             is_news, self._seen[run.handle] = mark != self._seen.get(run.handle), mark
             if not (is_news and any(mark[1:])):
                 return
-        for plan in plans_of(self._session):
-            if plan.goes_on_alone and settings.key and settings.key.text in plan.tasks:
-                self._due[plan.name] = _Job(plan, handoff, settings.config.keep_awake)
+        if settings.key:
+            self._news[settings.key.text] = handoff, settings.config.keep_awake
 
     def look(self) -> None:
+        news, self._news = self._news, {}
+        for plan in plans_of(self._session) if news else ():  # A large plan takes too long to read for each run.
+            for key in news:
+                if plan.goes_on_alone and key in plan.tasks:
+                    self._due[plan.name] = _Job(plan, *news[key])
         for name, (process, job) in list(self._running.items()):
             if (status := process.poll()) is not None:
                 del self._running[name]
