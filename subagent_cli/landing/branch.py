@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from ..core.errors import InputError, RunError, SubagentError
 from ..store.files import read_file
@@ -22,15 +23,18 @@ class Branch:
                 f"the branch {name} is checked out in {where}; land on another branch, or switch away from it"
             )
 
+    @cached_property
+    def _signing(self) -> list[str]:
+        return ["-S"] if self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true" else []
+
     def tip(self) -> str | None:
         return self.git.commit_of(self._ref)
 
     def commit(self, tree: str, parent: str, message: str, author: Mapping[str, str] | None = None) -> str:
         """Make a commit with the user's identity and signature. It is on no branch yet."""
-        signing = ["-S"] if self.git("config", "--type=bool", "commit.gpgsign", ok=(0, 1)) == "true" else []
         text = os.fsencode(f"{message}\n")
         git = self.git._replace(as_user=True, env={**self.git.env, **(author or {})})
-        return git("commit-tree", *signing, "-p", parent, tree, input=text)
+        return git("commit-tree", *self._signing, "-p", parent, tree, input=text)
 
     def move(self, old: str | None, new: str, below: str | None) -> None:
         """The user's repository has the commit `below` already."""

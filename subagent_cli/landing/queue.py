@@ -127,14 +127,14 @@ class Queue:
 
     def _needs_one_of(self, chain: Chain, groups: Sequence[Sequence[Chain]]) -> bool:
         """Whether it was fixed on top of a run that is still to come, and would conflict without that."""
-        git, tip = self._branch.git, self._top(self._branch.tip()) if groups else ""
+        git = self._branch.git
         for own in self._due(chain) if groups else ():
             with suppress(SubagentError):
                 stored = own.tree.state()
-                is_on_branch = stored.first_commit or (own.settings and own.settings.order.from_branch)
-                below = (
-                    stands_on(git, stored, tip).keys() - {each.tree.handle for each in chain} if is_on_branch else set()
-                )
+                if not (stored.first_commit or (own.settings and own.settings.order.from_branch)):
+                    continue
+                tip = self._top(self._branch.tip())
+                below = stands_on(git, stored, tip).keys() - {each.tree.handle for each in chain}
                 if below and any(
                     other.tree.handle in below for group in groups for each in group for other in self._due(each)
                 ):

@@ -13,6 +13,7 @@ def first_commit(branch: Branch, runs: Sequence[WorktreeRun]) -> str | None:
     """The newest of those that the runs started from, or have rebased on."""
     git, heads, rewritten = branch.git, set[str](), dict[str, str | None]()
     users = cache(lambda folder: git.at(folder).commit_of("HEAD"))
+    merge_base = cache(lambda one, other: git("merge-base", one, other, ok=(0, 1, 128)).split())
 
     @cache
     def successor(name: str, commit: str) -> str | None:
@@ -29,7 +30,7 @@ def first_commit(branch: Branch, runs: Sequence[WorktreeRun]) -> str | None:
             if made and made.follows_branch and made.repository_branch:
                 rewritten[commit] = rewritten.get(commit) or successor(made.repository_branch, commit)
             if (childs := tree.head()) and (theirs := users(tree.git.folder)):
-                heads.update(git("merge-base", childs, theirs, ok=(0, 1, 128)).split())
+                heads.update(merge_base(childs, theirs))
     heads = {rewritten.get(commit) or commit for commit in heads}
     newest = git("merge-base", "--independent", *heads).split() if heads else [None]
     if len(newest) > 1:

@@ -21,8 +21,10 @@ def message_of(tree: Worktree, run: RunFolder | None, work: Work, earlier: Lande
     is_refused = bool(state.message and state.needs_message)
     if not is_refused and (kept := state.message or (None if earlier else state.first_message)):
         return commits.parse(kept)
-    known = [work.delta.base, earlier.head if earlier else None, tree.git.commit_of("HEAD")]
-    committed = own_messages(tree, work.head, known) if work.head else []
+    committed = []
+    if work.head and work.head != state.origin.start:
+        known = [work.delta.base, earlier.head if earlier else None, tree.git.commit_of("HEAD")]
+        committed = own_messages(tree, work.head, known)
     if not run:
         left = tree.git("log", "-1", "--format=%B", state.result.commit) if state.result else None
         return commits.choose(left, committed, "", f"The work of {tree.handle}")
