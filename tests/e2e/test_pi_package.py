@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 from support.parent import Parent
@@ -35,8 +34,7 @@ def test_the_package_delegates_and_loads_once_beside_setup(world, model):
 
 def test_without_the_command_pi_works_and_says_how_to_install_it(world):
     subprocess.run(["npm", "pack", ROOT], env=world.env, cwd=world.root, check=True)
-    with tarfile.open(next(world.root.glob("*.tgz"))) as tarball:
-        tarball.extractall(world.root, filter="data")
+    subprocess.run(["tar", "-xf", next(world.root.glob("*.tgz"))], cwd=world.root, check=True)
     pi_install(world, world.root / "package")
     path = [each for each in world.env["PATH"].split(":") if not shutil.which("subagent", path=each)]
     found = world.json("doctor", env={"PATH": ":".join(path)})

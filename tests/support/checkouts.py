@@ -26,7 +26,9 @@ def activate(world, with_pip=False):
     site = next(prefix.glob("lib/*/site-packages"))
     world.write(site / "project.pth", f"{world.project}/src\nimport __editable___flat_finder\n")
     world.write(site / "__editable___flat_finder.py", FINDER % str(world.project / "flat"))
-    world.write(site / "sitecustomize.py", "import builtins; builtins.users_own = True")
+    own = world.write(site / "own/sitecustomize.py", "import builtins; builtins.users_own = True").parent
+    before_debians = "[each.endswith('.zip') for each in sys.path].index(True)"
+    world.write(site / "own.pth", f"import sys; sys.path.insert({before_debians}, {str(own)!r})")
     if with_pip:  # A copy takes a tenth of the time that `ensurepip` does.
         for folder in Path(sysconfig.get_path("purelib")).glob("pip*"):
             shutil.copytree(folder, site / folder.name)

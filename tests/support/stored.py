@@ -3,15 +3,14 @@
 import json
 import os
 import shutil
-import tarfile
+import subprocess
 
 from support.paths import STORED
 
 
 def unpack_repository(world, version):
     """Returns each run's diff, as it was then."""
-    with tarfile.open(STORED / f"format-{version}/repository.tar.xz") as tar:
-        tar.extractall(world.root, filter="fully_trusted")
+    subprocess.run(["tar", "-xf", STORED / f"format-{version}/repository.tar.xz", "-C", world.root], check=True)
     for path in (each for folder in (world.state, world.project) for each in folder.rglob("*")):
         if path.is_symlink() and "@ROOT@" in (target := os.readlink(path)):
             path.unlink()
