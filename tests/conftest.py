@@ -20,17 +20,22 @@ collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["e2e/test_r
 
 # A test's Pi lives for seconds. Without collecting garbage or optimizing code, it takes a third less CPU.
 SHORT_LIVED = (
-    *("--min-semi-space-size=16", "--initial-old-space-size=512", "--no-memory-reducer", "--single-threaded-gc"),
+    *("--min-semi-space-size=64", "--initial-old-space-size=512", "--no-memory-reducer", "--single-threaded-gc"),
     *("--no-opt", "--no-maglev", "--no-sparkplug"),
 )
 
 
 @pytest.fixture(scope="session", autouse=True)
 def frugal_node(tmp_path_factory):
-    """NODE_OPTIONS does not take these flags, so a script of that name comes first on PATH."""
-    command = [shutil.which("node") or "false", *SHORT_LIVED]
-    if subprocess.run([*command, "-e", "0"], capture_output=True).returncode == 0:
-        script = tmp_path_factory.mktemp("bin") / "node"
+    """NODE_OPTIONS does not take these flags, so a script of that name comes first on PATH.
+
+    Some builds of Node, such as conda-forge's, lack the snapshot that others start from, and so one is made.
+    """
+    folder = tmp_path_factory.mktemp("bin")
+    command = [shutil.which("node") or "false", *SHORT_LIVED, "--snapshot-blob", str(folder / "snapshot")]
+    (empty := folder / "empty.js").touch()
+    if subprocess.run([*command, "--build-snapshot", empty], capture_output=True).returncode == 0:
+        script = folder / "node"
         script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         script.chmod(0o755)
         os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"

@@ -2,8 +2,8 @@
 
 import pytest
 from support.checkouts import tree
-from support.landing import COMMIT, child, repository, results, subjects  # noqa: F401
-from support.model import bash, call, fail, say
+from support.landing import COMMIT, child, repository, results, stored_child, subjects  # noqa: F401
+from support.model import bash, call, say
 from support.shop import LINES
 from support.world import until
 
@@ -18,7 +18,7 @@ def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
     api = child(
         world, "api", "cat core > api", "--build-on", "core", "--setup", "cp core set.log", "--check", "ls set.log"
     )
-    child(world, "docs", "echo docs > docs")
+    stored_child(world, "docs", "echo docs > docs")
     world.run("wait", "--all")
     assert "Did core" in model.asked("job api.")[0].prompts[0]
     assert "check passed: ls set.log" in world.out("logs", api)
@@ -46,7 +46,7 @@ def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
 
 def test_a_conflict_among_what_it_builds_on_goes_to_the_new_child(world, inproc, model):
     for name in ("one", "two"):
-        inproc.stored(f"job {name}.", "--name", name, "--worktree", does=f"echo {name} > shared")
+        stored_child(world, name, f"echo {name} > shared")
     model.script("conflict markers in: shared", bash("echo both > shared"), say("Resolved"))
     world.run("wait", child(world, "both", "touch both", "--build-on", "one", "--build-on", "two"))
     assert "conflict in: shared" in model.asked("job both.")[0].prompts[0]
@@ -79,12 +79,10 @@ def test_a_reviewers_verdict_holds_back_its_chain(world, model):
 
 def test_two_that_pass_alone_do_not_both_land_until_one_is_fixed(world, model):
     for name in ("one", "two"):
-        child(world, name, f"echo {name} > {name}")
-    child(world, "clash", "echo clash > one")
-    model.script("job broken.", fail())
-    world.spawn("job broken.", "--name", "broken", "--worktree")
-    child(world, "last", "touch last")
-    world.run("wait", "--all", status=1)
+        stored_child(world, name, f"echo {name} > {name}")
+    stored_child(world, "clash", "echo clash > one")
+    stored_child(world, "broken", None, error="it broke")
+    stored_child(world, "last", "touch last")
     check = ["--check", "! ls one two || { echo both are there; false; }"]
     found = results(world, "--all", *check, status=1)
     assert (found["one"], found["last"], found["clash"]) == ("landed", "landed", "its changes conflict in: one")
@@ -104,8 +102,7 @@ def test_two_that_pass_alone_do_not_both_land_until_one_is_fixed(world, model):
 @pytest.mark.parametrize("during", ["check", "fix"])
 def test_a_killed_land_leaves_a_good_branch_and_the_next_finishes(world, model, during):
     for name in ("one", "two"):
-        child(world, name, f"touch {name}")
-    world.run("wait", "--all")
+        stored_child(world, name, f"touch {name}")
     gate = world.root / "gate"
     stall = f"test -e {gate} || {{ touch {gate}; sleep 600; }}" if during == "check" else "false"
     arguments = ["land", "--all", "--branch", "pr", "--fix", "--check", f"test ! -e two || {{ {stall}; }}"]

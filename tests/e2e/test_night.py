@@ -97,12 +97,11 @@ def test_a_check_a_set_up_and_the_check_of_land_fail_by_their_silence(world, mod
     world.repository({"a": ""})
     world.write(world.home / ".gitconfig", "[user]\nname = The User\nemail = user@localhost\n")
     world.config('[limits]\nmax_quiet = "1s"')
-    model.script("change", bash("touch b"))
     checked = world.spawn("check", "--check", "echo began; sleep 999", "--max-fixes", "0")
-    prepared, changed = world.spawn("x", "--worktree", "--setup", "sleep 999"), world.spawn("change", "--worktree")
+    prepared = world.spawn("x", "--worktree", "--setup", "sleep 999")
+    changed = world.inproc.stored("change", "--worktree", does="touch b")
     assert world.json("wait", checked, status=1)["error"].endswith("did nothing for 1s (--max-quiet):\nbegan")
     assert "set-up `sleep 999` was ended" in world.run("wait", prepared, status=1).stderr
-    world.run("wait", changed)
     assert "was ended" in world.run("land", changed, "--branch", "pr", "--check", "sleep 999", status=1).stderr
     assert ("sleep" in world.programs(None), counts(world, checked)) == (False, (1, 0, 0))
 

@@ -5,7 +5,7 @@ import socket
 import sys
 
 import pytest
-from support.landing import child, repository, results  # noqa: F401
+from support.landing import child, repository, results, stored_child  # noqa: F401
 from support.model import bash, call, fail, hold, say
 from support.world import until
 
@@ -142,7 +142,7 @@ def test_another_runs_server_answers_no_check(world, model):
     model.script("again", bash(serve.format(port)))
     world.run("send", one, "--wait", "again")
     assert f"serve.py {port}" in model.asked("again")[0].prompts[-1]
-    world.run("wait", child(world, "three", "touch three"))
+    stored_child(world, "three", "touch three")
     assert "exit status 1" in results(world, "three", "--check", check, status=1)["three"]
     assert results(world, "one", "--check", f'test "$PORT" != {ports[0]} && {check.replace(str(port), "$PORT")}') == {
         "one": "landed"

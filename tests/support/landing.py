@@ -23,6 +23,11 @@ def child(world, name, command, *options):
     return world.spawn(f"job {name}.", "--name", name, "--worktree", *options)
 
 
+def stored_child(world, name, command, error=None):
+    """The same with no Pi, for a job that only sets the scene."""
+    return world.inproc.stored(f"job {name}.", "--name", name, "--worktree", does=command, error=error)
+
+
 def subjects(world, branch="pr"):
     return world.git("log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
 
