@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Annotated, Unpack
 
 import typer
@@ -194,7 +195,7 @@ def prune_command(
         force=force,
         dry_run=dry_run,
         on_error=many.complain,
-        on_kept=lambda run, reason: kept[reason].append(run.status().name or run.handle),
+        on_kept=lambda run, reason: kept[reason].append(_name_of(run)),
     )
     many.report_removals(pruned, done := "would be removed" if dry_run else "removed", as_json)
     for reason, names in kept.items():
@@ -216,6 +217,13 @@ def prune_command(
     if earlier and not worktrees:
         output.hint("These may hold work that was never applied. To delete them: subagent prune --worktrees --force")
     return many.status
+
+
+def _name_of(run: Run) -> str:
+    """Another command may have removed it meanwhile."""
+    with suppress(SubagentError):
+        return run.status().name or run.handle
+    return run.handle
 
 
 def _explain_delay(runs: Sequence[Run]) -> None:
