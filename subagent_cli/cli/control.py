@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Annotated, Unpack
 
 import typer
@@ -11,7 +10,7 @@ import typer
 from ..api.run import Run, each_at_once
 from ..api.session import Session
 from ..core.calls import counted, listed
-from ..core.errors import InputError, SubagentError
+from ..core.errors import InputError, SubagentError, UnknownRunError
 from ..request.options import ResumeOptions
 from ..results.records import Removal
 from ..system.processes import renewing_login
@@ -195,7 +194,7 @@ def prune_command(
         force=force,
         dry_run=dry_run,
         on_error=many.complain,
-        on_kept=lambda run, reason: kept[reason].append(_name_of(run)),
+        on_kept=lambda run, reason: kept[reason].append(many.name_of(run)),
     )
     many.report_removals(pruned, done := "would be removed" if dry_run else "removed", as_json)
     for reason, names in kept.items():
@@ -217,13 +216,6 @@ def prune_command(
     if earlier and not worktrees:
         output.hint("These may hold work that was never applied. To delete them: subagent prune --worktrees --force")
     return many.status
-
-
-def _name_of(run: Run) -> str:
-    """Another command may have removed it meanwhile."""
-    with suppress(SubagentError):
-        return run.status().name or run.handle
-    return run.handle
 
 
 def _explain_delay(runs: Sequence[Run]) -> None:
@@ -259,6 +251,15 @@ class _Many:
         if runs:
             self.status = min(self.status, 1)  # 2 would say that nothing was changed.
         return runs
+
+    def name_of(self, run: Run) -> str:
+        try:
+            return run.status().name or run.handle
+        except UnknownRunError:  # Another command has removed it meanwhile.
+            pass
+        except SubagentError as error:
+            self.complain(run, error)
+        return run.handle
 
     def complain(self, _: Run | None, error: SubagentError) -> None:
         output.error(str(error))
