@@ -30,15 +30,17 @@ def frugal_node(tmp_path_factory):
     """NODE_OPTIONS does not take these flags, so a script of that name comes first on PATH.
 
     Some builds of Node, such as conda-forge's, lack the snapshot that others start from, and so one is made.
+    Compiled code fits only one snapshot, so each has a cache of its own.
     """
     folder = tmp_path_factory.mktemp("bin")
     command = [shutil.which("node") or "false", *SHORT_LIVED, "--snapshot-blob", str(folder / "snapshot")]
     (empty := folder / "empty.js").touch()
     if subprocess.run([*command, "--build-snapshot", empty], capture_output=True).returncode == 0:
-        script = folder / "node"
-        script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        script, cache = folder / "node", shlex.quote(str(folder / "cache"))
+        script.write_text(f'#!/bin/sh\nNODE_COMPILE_CACHE={cache} exec {shlex.join(command)} "$@"\n')
         script.chmod(0o755)
         os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"
+        subprocess.run(["pi", "--version"], env=os.environ | {"HOME": str(folder)}, capture_output=True)
 
 
 @pytest.fixture
