@@ -40,7 +40,8 @@ def frugal_node(tmp_path_factory):
         script.write_text(f'#!/bin/sh\nNODE_COMPILE_CACHE={cache} exec {shlex.join(command)} "$@"\n')
         script.chmod(0o755)
         os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"
-        subprocess.run(["pi", "--version"], env=os.environ | {"HOME": str(folder)}, capture_output=True)
+        if pi := shutil.which("pi"):  # It fills the cache.
+            subprocess.run([pi, "--version"], env=os.environ | {"HOME": str(folder)}, capture_output=True, timeout=120)
 
 
 @pytest.fixture

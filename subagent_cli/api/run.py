@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
@@ -15,7 +14,6 @@ from ..core.values import paths, switch
 from ..session.family import check_reach
 from ..session.steps import Steps, blocking, only
 from ..store.journal import Journal
-from ..store.locks import is_held
 from ..store.paths import RunFolder
 from ..store.settings import load_settings
 from ..system.caller import Caller, FilePath
@@ -31,6 +29,7 @@ if TYPE_CHECKING:
     from ..verbs.wait import Progress
 
 _Result = TypeVar("_Result")
+_HEAD_START = 0.02
 Delivery = Literal["prompted", "steered", "follow-up queued", "answered"]
 _DELIVERIES: dict[MessageKind, Delivery] = {
     "prompt": "prompted",
@@ -262,21 +261,19 @@ def each_at_once(
 ) -> dict[Run, _Result]:
     """Act on all the runs, even if one fails. Without `on_error`, the first error is raised at the end.
 
-    Only those that may take a while get a thread. With threads, the others would take twice as long.
+    Each has a head start on the next. So quick ones take turns, which is twice as fast as competing for Python's lock,
+    and slow ones overlap.
     """
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor, wait
 
-    outcomes: dict[Run, Future[_Result]] = {}
-    with ThreadPoolExecutor(32) as pool:
+    pool, outcomes = ThreadPoolExecutor(32), {}
+    try:
         for run in dict.fromkeys(runs):
-            if _may_take_long(run._folder):
-                outcomes[run] = pool.submit(act, run)
-                continue
-            outcome = outcomes[run] = Future()
-            try:
-                outcome.set_result(act(run))
-            except Exception as error:
-                outcome.set_exception(error)
+            outcomes[run] = pool.submit(act, run)
+            wait([outcomes[run]], _HEAD_START)
+        wait(outcomes.values())
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # After Ctrl-C, no more is begun.
     results = {}
     for run, outcome in outcomes.items():
         try:
@@ -286,7 +283,3 @@ def each_at_once(
                 raise
             on_error(run, error)
     return results
-
-
-def _may_take_long(run: RunFolder) -> bool:
-    return any(map(is_held, (run.worker_lock, run.control_lock, run.pi_lock))) or os.path.exists(run.worktree)

@@ -1,6 +1,6 @@
-"""What the library reports of all but a status and a turn. The command's JSON is these, field for field.
+"""What the library reports of landings, removals, budgets and the like. The command's JSON is these, field for field.
 
-They are apart from those, since each takes time to define, and the quick commands need none.
+They are apart from `types.py`, since each takes time to define, and the quick commands need none.
 """
 
 from collections.abc import Iterable

@@ -97,7 +97,7 @@ def _start_once(caller: Caller, run: RunFolder, title: str, handoff: Handoff, lo
 
 
 def _greet(door: socket.socket, pid: int) -> socket.socket:
-    """tmux reports success even if the command in the pane dies at once, and now and then it leaves that a zombie."""
+    """tmux reports success even if the command in the pane dies at once, and now and then leaves it a zombie."""
     door.settimeout(0.5)
     deadline = clock.now() + START_TIMEOUT
     while clock.now() < deadline:

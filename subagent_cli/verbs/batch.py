@@ -30,7 +30,7 @@ from .rm import remove
 from .spawn import Spawner, SpawnRequest
 from .stop import mark_stopped, stop
 
-__all__ = ["check_plan", "runs_of", "spawn_later", "start", "starting"]
+__all__ = ["check_plan", "spawn_later", "start", "starting", "stop_growing"]
 _OUTPUT_SHOWN = 10
 _WHILE_BROKEN = (
     "Until it passes, tasks land unchecked, and none is sent back for it. "
@@ -111,7 +111,7 @@ def spawn_later(caller: Caller, name: str, say: Callable[[str], None]) -> None:
 
 
 def stop_growing(caller: Caller, session: SessionFolder, handles: Set[str]) -> list[RunFolder]:
-    """Mark as stopped all runs of the plans that have one of these and may spawn more. A stopped survey spawns none."""
+    """Mark as stopped all runs of each plan that has one of the `handles` and may spawn more, so that it does not."""
     stopped, home = [], session.home
     for plan in (each for each in plans_of(session) if each.surveys or each.counts):
         with starting(caller, plan.path):

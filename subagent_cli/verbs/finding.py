@@ -31,7 +31,7 @@ def run_named(caller: Caller, session: SessionFolder, name: str, *, in_plans: bo
 
 
 def session_of_latest_plan(caller: Caller, batched_into: Sequence[SessionFolder]) -> str | None:
-    """The last of those sessions comes before the plans of the caller's repository or folder."""
+    """That is the last of `batched_into`, or with none, that of the latest plan of the caller's folder."""
     plans = plans_of(batched_into[-1]) if batched_into else plans_here(caller)
     return plans[0].session if plans and plans[0].session != SHARED_SESSION else None
 

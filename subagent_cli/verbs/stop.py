@@ -31,7 +31,7 @@ def mark_stopped(caller: Caller, runs: Sequence[RunFolder], *, cancel: str | Non
             journal.decide(decisions.stop, caller.session, cancel=cancel)
     _drop_waiting(runs)  # The holder may have put some back before they were marked.
     for journal in journals:
-        if not journal.state.has_slot:  # The holder lets these go, ahead of the caller's ending one after another.
+        if not journal.state.has_slot:  # These free no slot, so they may all leave now, and nobody waits for each.
             poke(journal.run)
 
 

@@ -1,9 +1,8 @@
-"""The quickest game of `scripts/chaos`. The others take too long for each run of the tests."""
-
 import os
 import subprocess
 import sys
 
+import pytest
 from support.paths import ROOT
 
 
@@ -14,11 +13,18 @@ def chaos(*arguments):
 
 
 def test_a_short_round_loses_nothing():
-    result = chaos("--only", "messages", "--kills", "6", "--rate", "3")
+    result = chaos("--kills", "6", "--rate", "3", "--tasks", "2")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "messages: 6 kills" in result.stdout
 
 
-def test_its_judge_notices_a_lost_message():
-    result = chaos("--kills", "2", "--break-delivery", "lose")
-    assert (result.returncode, "0 times" in result.stdout) == (1, True), result.stdout + result.stderr
+@pytest.mark.parametrize(("how", "finding"), [("double", "2 times"), ("lose", "0 times")])
+def test_the_checks_notice_broken_delivery(how, finding):
+    result = chaos("--kills", "2", "--break-delivery", how)
+    assert result.returncode == 1
+    assert finding in result.stdout, result.stdout + result.stderr
+
+
+def test_the_checks_notice_a_request_past_the_budget_or_inside_a_pause():
+    result = chaos("--kills", "0", "--break-limits")
+    assert (result.returncode, "began a request" in result.stdout) == (1, True), result.stdout + result.stderr

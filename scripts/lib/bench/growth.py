@@ -41,7 +41,7 @@ def clearing() -> None:
     (_, few), (accepting, many) = (clear(n, "worktree = true", "rm", "--all", "--force") for n in (100, 1000))
     report("rm --all of 1,000 items, against 100", many, few, 10, "s")
     report("the same, against accepting them", many, accepting, 2, "s")
-    (_, few), (_, many) = (clear(items, "", "stop", "--all") for items in (1000, 4000))
+    few, many = medians(3, lambda: clear(1000, "", "stop", "--all")[1], lambda: clear(4000, "", "stop", "--all")[1])
     report("stop --all of 4,000, against 1,000", many, few, 4, "s")
 
 

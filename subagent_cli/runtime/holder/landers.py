@@ -54,7 +54,7 @@ class Landers:
 
     def look(self) -> None:
         news, self._news = self._news, {}
-        for plan in plans_of(self._session) if news else ():  # A large plan takes too long to read for each run.
+        for plan in plans_of(self._session) if news else ():  # A large plan is slow to read, so not for each run.
             for key in news:
                 if plan.goes_on_alone and key in plan.tasks:
                     self._due[plan.name] = _Job(plan, *news[key])
@@ -74,6 +74,7 @@ class Landers:
 
     def at_work(self) -> Iterator[Mapping[str, str]]:
         """The environment of each for which the machine is to stay awake."""
+        yield from (handoff.environment for handoff, keeps_awake in self._news.values() if keeps_awake)
         for job in (*self._due.values(), *(job for _, job in self._running.values())):
             if job.keeps_awake and not is_held(job.plan.waiting_lock(self._session.home)):
                 yield job.handoff.environment
