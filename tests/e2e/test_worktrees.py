@@ -23,20 +23,16 @@ def test_six_children_edit_one_dirty_repository_and_a_conflict_changes_nothing(w
     work = [
         edit("line 5", "five"),
         edit("line 30", "thirty"),
+        bash(f"rm gone; git mv moved renamed; {commit}; chmod +x tool"),
+        bash(r"mkdir new; printf '\0\377' > 'new/bin ary'; ln -s tool link"),
+        bash("test ! -e ignored.log && cat staged >> untracked"),
         calls(edit("line 5", "FIVE"), bash("touch also")),
     ]
-    commands = [
-        f"rm gone; git mv moved renamed; {commit}; chmod +x tool",
-        r"mkdir new; printf '\0\377' > 'new/bin ary'; ln -s tool link",
-        "test ! -e ignored.log && cat staged >> untracked",
-    ]
-    by_shell = [edited(inproc, command) for command in commands]
     holds = [say("done", held=True) for _ in work]
     for number, (reply, last) in enumerate(zip(work, holds, strict=True)):
         model.script(f"job {number}", reply, last)
     with ThreadPoolExecutor(6) as pool:
-        handles = list(pool.map(lambda number: world.spawn("--worktree", f"job {number}"), range(3)))
-        handles[2:2] = by_shell
+        handles = list(pool.map(lambda number: world.spawn("--worktree", f"job {number}"), range(6)))
         for last in holds:
             last.wait()
         assert "in a turn" in world.run("apply", handles[0], status=1).stderr
