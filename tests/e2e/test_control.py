@@ -1,4 +1,5 @@
 import signal
+from contextlib import suppress
 
 import psutil
 from support.model import bash, fail
@@ -29,11 +30,14 @@ def test_abort_ends_the_turn_cancels_what_waits_and_keeps_the_child(world):
     # A message that is cancelled before its turn gets no older answer.
     pi.suspend()
     world.run("send", handle, "never")
+    until(lambda: world.status(handle)["state"] != "queued")
     world.run("abort", handle)
-    assert not is_alive(pi)
+    with suppress(psutil.NoSuchProcess):  # It is ended if it had been given the message.
+        pi.resume()
     result = world.run("wait", handle, status=1)
     assert (result.stdout, "cancelled" in result.stderr) == ("", True)
-    assert world.delivered(handle) == ["task", "again"]
+    world.run("send", handle, "--wait", "last")
+    assert world.delivered(handle) == ["task", "again", "last"]
 
 
 def test_stop_leaves_no_process_and_keeps_messages(world, model):
