@@ -9,7 +9,6 @@ from typing import NoReturn
 import typer
 
 from ..core.errors import SubagentError
-from ..store.files import allow_many_files
 from ..system.processes import end_own
 from . import output
 from .app import app
@@ -17,7 +16,6 @@ from .app import app
 
 def main() -> NoReturn:
     output.prepare()
-    allow_many_files(1 << 16)  # Following a run takes a descriptor.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one.
             signal.signal(number, _end)

@@ -44,15 +44,14 @@ def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None
     if (connection := sockets.connect(run.launch_socket)) is None:
         return None
     connection.setblocking(True)
-    with connection, connection.makefile("rb") as stream:
+    with suppress(ConnectionError), connection, connection.makefile("rb") as stream:
         descriptors = socket.recv_fds(connection, 1, 2)[1]
-        line = stream.readline()
-        if not line.endswith(b"\n"):
-            return None
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        connection.sendall(b"\n")
-    return Handoff(*json.loads(line)), descriptors[0], socket.socket(fileno=descriptors[1])
+        if (line := stream.readline()).endswith(b"\n"):
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
+            connection.sendall(b"\n")
+            return Handoff(*json.loads(line)), descriptors[0], socket.socket(fileno=descriptors[1])
+    return None
 
 
 SEATS = 256  # macOS has about 500 terminals.

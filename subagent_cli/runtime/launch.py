@@ -4,19 +4,20 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
-from ..core.errors import RunError
+from ..core.errors import RunError, SubagentError
 from ..store import locks, sockets
 from ..store.bell import ring
 from ..store.files import remove, storing
 from ..store.journal import Journal
 from ..store.parents import has_parent
 from ..store.paths import RunFolder
-from ..system import clock, tmux
+from ..system import tmux
 from ..system.caller import Caller
-from ..system.processes import WORKER_MODULE, has_ended
-from .handoff import START_TIMEOUT, Handoff, Offer, offer_to_holder, send_handoff
+from . import head_start
+from .handoff import Handoff, Offer, offer_to_holder
+from .new_worker import NewWorker, worker_command
 
 WAITING_PIPE = 4
 _STARTS = 3  # A worker may be killed while it loads, before anything guards it.
@@ -47,6 +48,8 @@ def launch(
     handoff = Handoff(dict(caller.env), umask, "", "", awake, has_parent(run.session))
     # An open turn may only need closing from the transcript, which takes a worker and no slot.
     only_waits = not (state.has_slot or state.turn or (awake and state.takes_visitors))
+    if only_waits:
+        head_start.give_up(caller)
     with storing(run.path):
         server = sockets.listen(run.worker_socket)
     try:
@@ -59,11 +62,6 @@ def launch(
     finally:
         server.close()
         ring(run)
-
-
-def worker_command(python: str, run: RunFolder) -> list[str]:
-    """-E and -P keep a stale PYTHONHOME, or a json.py in the folder, away from the worker."""
-    return [python, "-E", "-P", "-m", WORKER_MODULE, run.path]
 
 
 def waiting_command(python: str, run: RunFolder, *, has_pipe: bool) -> list[str]:
@@ -84,30 +82,12 @@ def _start_worker(
 
 
 def _start_once(caller: Caller, run: RunFolder, title: str, handoff: Handoff, lock: int, server: socket.socket) -> None:
-    with storing(run.path):
-        door = sockets.listen(run.launch_socket)
-    try:
-        pane = tmux.start_pane(caller, run.tmux_session, title, worker_command(sys.executable, run))
-        with _greet(door, pane.pid) as connection:
-            handoff = handoff._replace(tmux_socket=pane.socket, prefix_key=pane.prefix_key)
-            send_handoff(connection, handoff, lock, server)
-    finally:
-        door.close()
-        remove(run.launch_socket)
-
-
-def _greet(door: socket.socket, pid: int) -> socket.socket:
-    """tmux reports success even if the command in the pane dies at once, and now and then leaves it a zombie."""
-    door.settimeout(0.5)
-    deadline = clock.now() + START_TIMEOUT
-    while clock.now() < deadline:
-        with suppress(TimeoutError):
-            connection = door.accept()[0]
-            connection.settimeout(START_TIMEOUT)
-            return connection
-        if has_ended(pid):
-            raise ConnectionError("it ended at once")
-    raise TimeoutError(f"it did not respond within {START_TIMEOUT:g}s")
+    early = head_start.take(run)
+    with closing(early or NewWorker(caller, run, title)) as worker:
+        worker.hand_over(handoff, lock, server)
+    if early:
+        with suppress(SubagentError):  # The run has started, whatever its window is called.
+            tmux.rename_window(caller, early.pane.socket, early.pane.id, title)
 
 
 def read_umask(run: RunFolder) -> int:

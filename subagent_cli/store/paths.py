@@ -57,6 +57,10 @@ def is_handle(text: str) -> bool:
     return _HANDLE.fullmatch(text) is not None
 
 
+def new_handle() -> str:
+    return os.urandom(3).hex()
+
+
 class _Inside:
     """The path of a file or folder in the folder that has this attribute."""
 
@@ -71,6 +75,7 @@ class Home(NamedTuple("Home", [("path", str)])):
     """The state folder."""
 
     handles = _Inside("handles")
+    locks = _Inside("locks")
     watchers = _Inside("watchers")
     trials = _Inside("trials")
     budgets = _Inside("budgets")
@@ -83,8 +88,8 @@ class Home(NamedTuple("Home", [("path", str)])):
     """For each worktree that has outlived its run, a link to that run's session."""
 
     def lock(self, name: str) -> str:
-        make_folder(f"{self.path}/locks")
-        return f"{self.path}/locks/{name}"
+        make_folder(self.locks)
+        return f"{self.locks}/{name}"
 
     def session(self, name: str) -> "SessionFolder":
         """Any name is safe: one that could escape, or collide on a disk that ignores case, gets a digest."""
@@ -143,13 +148,13 @@ class SessionFolder(NamedTuple("SessionFolder", [("home", Home), ("path", str)])
     def runs(self) -> list["RunFolder"]:
         return [self.run(name) for name in entries(self.path) if is_handle(name)]
 
-    def reserve(self) -> "RunFolder":
+    def reserve(self, preferred: str | None = None) -> "RunFolder":
         """Claim a handle that no run of this user has. Its folder does not exist yet, and its link is not synced."""
         handles = self.home.handles
-        for folder in (self.path, handles, f"{self.home.path}/locks"):
+        for folder in (self.path, handles, self.home.locks):
             make_folder(folder)
         while True:
-            run = self.run(os.urandom(3).hex())
+            run, preferred = self.run(preferred or new_handle()), None
             if os.path.exists(run.worktree):
                 continue
             try:
@@ -214,21 +219,22 @@ class RunFolder(NamedTuple("RunFolder", [("session", SessionFolder), ("handle", 
     @property
     def control_lock(self) -> str:
         """Outside the folder, so that it can be held while the folder is deleted."""
-        return f"{self.session.home.path}/locks/{self.handle}"
+        return f"{self.session.home.locks}/{self.handle}"
 
     @property
     def worktree(self) -> str:
         """Outside the folder, since it may be kept when the run is deleted."""
         return f"{self.session.home.path}/worktrees/{self.handle}"
 
-    # Sockets go through the link, which is the shorter path.
     @property
     def worker_socket(self) -> str:
+        """It goes through the link, which is the shorter path."""
         return f"{self.link}/worker.sock"
 
     @property
     def launch_socket(self) -> str:
-        return f"{self.link}/launch.sock"
+        """Outside the folder, since a worker may be started before the folder is made."""
+        return f"{self.session.home.locks}/{self.handle}.sock"
 
     @property
     def tmux_session(self) -> str:

@@ -109,7 +109,8 @@ def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> 
                 )
             # A server's command line is that of the call which started it, so the title comes in a second one.
             settings = [*_EXTEND_KEYS, ";", *_sharing(caller, socket, session, version)] if is_ours else []
-            _call(caller, *settings, "rename-window", "-t", id, "--", window_name(title), socket=socket)
+            if settings or title:
+                _call(caller, *settings, "rename-window", "-t", id, "--", window_name(title), socket=socket)
             return PaneAddress(int(pid), id, terminal, prefix_key, socket, server)
         _call(caller, *_RESTORE)
         opening = ["new-window", "-t", target] if "duplicate session" in result.stderr else new_session

@@ -66,7 +66,7 @@ def delete(caller: Caller, run: RunFolder, settings: Settings | None, *, force: 
     _remove_outputs(run)
     with suppress(FileNotFoundError):
         os.rename(run.path, run.doomed)
-    for path in (run.link, run.control_lock):
+    for path in (run.link, run.control_lock, run.launch_socket):
         files.remove(path)
     if settings and tree:
         forget(caller, home, tree, settings)

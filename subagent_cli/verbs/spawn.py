@@ -10,6 +10,7 @@ from ..core.errors import RunError
 from ..request.config import Config
 from ..request.idempotency import check_same, spawning_with_keys
 from ..request.resolve import Resolver
+from ..runtime import head_start
 from ..runtime.handoff import SEATS
 from ..runtime.launch import read_umask
 from ..session.family import check_reach
@@ -31,7 +32,10 @@ class Spawned(NamedTuple):
 
 
 def spawn(caller: Caller, folder: SessionFolder, request: SpawnRequest) -> Spawned:
-    [(_, spawned)] = Spawner(caller, folder, Resolver(caller, folder.home)).spawn([request])
+    try:
+        [(_, spawned)] = Spawner(caller, folder, Resolver(caller, folder.home)).spawn([request])
+    finally:
+        head_start.give_up(caller)
     return spawned
 
 

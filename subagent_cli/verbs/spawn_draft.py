@@ -11,6 +11,7 @@ from ..core.order import Graph
 from ..core.settings import Snapshot
 from ..pi.forking import empty_conversation, fork_parent
 from ..request.resolve import Resolved
+from ..runtime import head_start
 from ..runtime.launch import launch, worker_lock
 from ..session.after import collect
 from ..session.claims import claiming
@@ -55,7 +56,7 @@ class Draft:
         self.settings = resolved.settings._replace(item=request.item, squash=request.squash, family=family, order=order)
         self._caller, self._resolved, self._held = caller, resolved, ExitStack()
         with storing(folder.home.path):
-            self.run = folder.reserve()
+            self.run = folder.reserve(head_start.handle_in(folder))
 
     def store(self, snapshots: Snapshots) -> list[str]:
         """Returns the paths that must reach the disk before it is published."""

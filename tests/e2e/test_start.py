@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 from support.installation import Installation
 from support.model import bash
-from support.world import until
+from support.world import is_alive, until
 
 GUARD = 'export default (pi) => pi.on("tool_call", () => ({block: true, reason: "guarded"}))'
 
@@ -147,3 +147,31 @@ def test_a_worker_that_is_killed_as_it_starts_is_started_again_but_not_for_ever(
         (kills / name).touch()
     assert "did not start" in world.run("spawn", "second", status=1).stderr
     assert (len([*kills.iterdir()]), len(model.requests), len(world.runs())) == (1, 1, 1)
+
+
+@pytest.mark.installed
+def test_the_worker_loads_while_spawn_reads_its_task_and_leaves_if_no_run_needs_it(world, model):
+    def reading_its_task():
+        before, spawn = set(world.sessions()), world.start("spawn", "-q", "-", stdin=subprocess.PIPE)
+        [session] = until(lambda: set(world.sessions()) - before)
+        return spawn, world.worker(session.removeprefix("pi-subagent-"))
+
+    world.env["SUBAGENT_PARALLEL"] = "1"
+    world.inproc.stored()
+    spawn, worker = reading_its_task()
+    world.finish(spawn, 2, input="")
+    until(lambda: not is_alive(worker))
+    spawn, worker = reading_its_task()
+    spawn.kill()
+    until(lambda: not is_alive(worker))
+    assert (list(world.state.glob("locks/*.sock")), len(world.runs())) == ([], 1)
+
+    reply = model.hold("the task")
+    spawn, worker = reading_its_task()
+    handle = world.finish(spawn, input="the task").stdout.strip()
+    assert (world.worker(handle), world.tmux("list-windows", "-aF", "#W")) == (worker, "the task")
+    spawn, worker = reading_its_task()
+    queued = world.finish(spawn, input="it waits").stdout.strip()
+    until(lambda: not is_alive(worker))
+    reply.release()
+    assert world.out("wait", queued) == "re: it waits"

@@ -22,16 +22,29 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    with suppress(OSError):  # A traceback would go with the pane.
-        log = os.open(f"{sys.argv[1]}/worker.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        os.dup2(log, 2)
-        os.close(log)
+    _keep_tracebacks()
     gc.disable()  # Importing makes many objects and no garbage.
-    from .worker import serve
+    from ...store.files import remove
+    from ...store.paths import RunFolder
+    from ..handoff import receive_handoff
+    from .worker import Worker
 
     gc.freeze()
     gc.enable()
-    serve(sys.argv[1], _equip)
+    run = RunFolder.at(sys.argv[1])
+    if received := receive_handoff(run):
+        _keep_tracebacks()  # With a head start, it has had no folder until now.
+        Worker(run, *received, _equip).serve()
+    elif not os.path.isdir(run.path):
+        remove(run.launch_socket)
+
+
+def _keep_tracebacks() -> None:
+    """They would go with the pane."""
+    with suppress(OSError):
+        log = os.open(f"{sys.argv[1]}/worker.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.dup2(log, 2)
+        os.close(log)
 
 
 def _equip(jobs: Jobs, journal: Journal, settings: Settings, handoff: Handoff) -> Equipment:

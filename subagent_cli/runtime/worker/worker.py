@@ -28,7 +28,7 @@ from ...system.loop import Loop, Peer
 from ...system.orphans import Orphans, adopt
 from ...system.processes import end_session, find_leftovers, kill
 from ..custody import Custody
-from ..handoff import Handoff, Offer, receive_handoff
+from ..handoff import Handoff, Offer
 from ..pane import Pane, Terminal, in_this_pane, label, waiting_notice, way_back
 from ..recorder import Recorder
 from .activity import TurnClock
@@ -58,13 +58,6 @@ _STOP_GRACE = 1.5
 _HANGUP_GRACE = 0.2
 Equipment = tuple[Surroundings, "Preparation | None", "Proof | None"]
 Equip = Callable[[Jobs, Journal, Settings, Handoff], Equipment]
-
-
-def serve(folder: str, equip: Equip) -> None:
-    run = RunFolder.at(folder)
-    if received := receive_handoff(run):
-        handoff, lock, server = received
-        Worker(run, handoff, lock, server, equip).serve()
 
 
 class Worker:
