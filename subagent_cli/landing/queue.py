@@ -16,7 +16,7 @@ from ..store.paths import Home
 from ..worktrees.merging import merge
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Landed, WorktreeState
-from ..worktrees.taken import landed_in, note_landing
+from ..worktrees.taken import landed_in, note_landings
 from .branch import Branch
 from .children import await_completion, send_back
 from .fix import RESOLVE, Children
@@ -331,10 +331,13 @@ class Queue:
         return tip
 
     def _publish(self, steps: Sequence[MergedRun], old: str | None, tip: str) -> None:
-        for step in steps:
-            if step.landing.commit:
-                note_landing(step.own.tree, Landed(step.landing.commit, step.held, step.head, step.turns))
-        if any(step.landing.commit for step in steps):
+        new = [
+            (step.own.tree, Landed(step.landing.commit, step.held, step.head, step.turns))
+            for step in steps
+            if step.landing.commit
+        ]
+        if new:
+            note_landings(self._branch.git, new)
             self._branch.move(old, tip, old or self._first)
         for step in steps:
             self._settle(step)

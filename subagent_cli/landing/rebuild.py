@@ -15,7 +15,7 @@ from ..worktrees.messages import message_of
 from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun
 from ..worktrees.state import Delta, Landed, Replacing, WorktreeState
-from ..worktrees.taken import base_after, landed_in, note_landing
+from ..worktrees.taken import base_after, landed_in, note_landings
 from ..worktrees.trees import changed_paths, changes
 from ..worktrees.worktree import Work
 from . import fix
@@ -277,9 +277,8 @@ class Rebuild:
         held = {
             handle: self._held(handle, commit or tip, old) for handle, commit in newest.items() if handle in self._runs
         }
-        for handle, landed in held.items():
-            if landed and newest[handle]:
-                note_landing(self._runs[handle].tree, landed)
+        new = [(self._runs[handle].tree, landed) for handle, landed in held.items() if landed and newest[handle]]
+        note_landings(self._branch.git, new)
         self._branch.move(old, tip, self._onto.commit)
         count = counted(len({each.commit for each in self._made} - {self._onto.commit}), "commit")
         self._say(f"{self._branch.name} now has {count} on {self._onto.name}. Its old tip was {old}.")

@@ -64,6 +64,8 @@ class Git(NamedTuple):
     as_user: bool = False
     roots: str | None = None
     """A file of the commits that are to count as having no parent."""
+    compared: dict[tuple[str, str], list[str]] | None = None
+    """What `diff-tree` has said of two ids, which can never change."""
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self.env)

@@ -20,16 +20,19 @@ class Merge(NamedTuple):
 
 def merge(git: Git, base: str, ours: str, theirs: str) -> Merge:
     """`ours` with the change from `base` to `theirs`. Each is a tree or a commit."""
-    base, ours, theirs = git("rev-parse", *(f"{each}^{{tree}}" for each in (base, ours, theirs))).split()
-    if base == ours or theirs in (base, ours):
-        return Merge(theirs if base == ours else ours)
-    root = commit(git, base)
+    base_tree, our_tree, their_tree = git("rev-parse", *(f"{each}^{{tree}}" for each in (base, ours, theirs))).split()
+    if base_tree == our_tree:
+        return Merge(their_tree)
+    if their_tree in (base_tree, our_tree):
+        return Merge(our_tree)
+    root = commit(git, base) if base == base_tree else base
     sides = [commit(git, side, root) for side in (ours, theirs)]
     result = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
     tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]
     if result.returncode:
         return Merge(tree, conflicts or ["(a folder that both renamed)"])
-    if not git("config", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)):
+    is_plain = changes(git, ours, tree) == changes(git, base, theirs)  # No file was changed on both sides.
+    if is_plain or not git("config", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)):
         return Merge(tree)
     mine, merged = ({each.path: each for each in changes(git, base, side)} for side in (ours, tree))
     dropped, lost = [], []

@@ -42,10 +42,14 @@ def base_after(git: Git, taken: Delta | None, work: Work) -> str:
     return tree
 
 
-def note_landing(tree: Worktree, landed: Landed) -> None:
+def note_landings(git: Git, landings: Sequence[tuple[Worktree, Landed]]) -> None:
     """A rebase keeps the date and the subject of its commit, so those are a name too."""
-    _, lasting, _ = _names(tree.git(*_FORM, "-1", landed.commit))
-    tree.storage.change(tree.handle, WorktreeState.begin_landing, landed, lasting)
+    if not landings:
+        return
+    lines = git(*_FORM, "--no-walk", "--stdin", input=one_a_line(landed.commit for _, landed in landings)).split("\n")
+    lasting = {exact: name for exact, name, _ in map(_names, lines)}
+    for tree, landed in landings:
+        tree.storage.change(tree.handle, WorktreeState.begin_landing, landed, lasting[landed.commit])
 
 
 def landed_in(git: Git, handle: str, state: WorktreeState, *revisions: str) -> Landed | None:

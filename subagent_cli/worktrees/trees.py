@@ -1,6 +1,7 @@
 """Trees and commits, made without touching an index, a stash or a file."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Container, Iterable, Iterator
@@ -11,6 +12,8 @@ from ..core.changes import Change
 from ..system.git import FullDiskError, Git, GitError, nul_separated
 
 LINK, ABSENT = "120000", "000000"
+_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_COMPARISONS_KEPT = 128
 
 
 @contextmanager
@@ -63,7 +66,13 @@ def commit(git: Git, tree: str, *parents: str, message: str = "Work in progress"
 
 
 def changes(git: Git, old: str, new: str) -> list[Change]:
-    fields = git.paths("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", old, new) if old != new else []
+    if old == new:
+        return []
+    known = git.compared if git.compared is not None and _ID.fullmatch(old) and _ID.fullmatch(new) else {}
+    if (fields := known.get((old, new))) is None:
+        if len(known) >= _COMPARISONS_KEPT:
+            known.clear()
+        fields = known[old, new] = git.paths("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", old, new)
     return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
