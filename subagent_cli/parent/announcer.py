@@ -1,6 +1,6 @@
 """Which reports of a session's runs a conversation has yet to get."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from ..core import events as ev
@@ -29,6 +29,8 @@ class Announcer:
     ) -> None:
         self._folder, self._statuses, self._conversation, self._memory = folder, statuses, conversation, memory
         self._inboxes: dict[str, Inbox | None] = {}
+        self.reviving: Container[str] = ()
+        """The runs that are about to get a worker again, and so are not lost."""
 
     def refresh(self, handles: Collection[str]) -> None:
         for handle in handles:
@@ -65,6 +67,7 @@ class Announcer:
     def _unheard(self, inbox: Inbox) -> list[Announcement]:
         reports, run = list(inbox.reports.values()), inbox.journal.run
         interrupted = run.handle in self._statuses and self._statuses[run.handle].state == "interrupted"
-        if inbox.loss and interrupted and not (locks.is_held(run.worker_lock) or locks.is_held(run.control_lock)):
+        is_lost = interrupted and run.handle not in self.reviving
+        if inbox.loss and is_lost and not (locks.is_held(run.worker_lock) or locks.is_held(run.control_lock)):
             reports.append(inbox.loss)
         return [report for report in reports if report.id not in self._memory.reports]

@@ -69,6 +69,7 @@ class _Channel:
         self._announcer = PiAnnouncer(folder, watch.statuses, hello)
         self._pool = ThreadPoolExecutor(1)  # Runs join the line for slots in the order in which they come back.
         self._reviving: dict[str, Future[None]] = {}
+        self._announcer.reviving = self._reviving
         self._hushed: set[str] = set()
         self._alerts: dict[str, str | None] = {}
         self._unseen: set[str] = set()

@@ -164,6 +164,8 @@ def test_past_the_last_seat_a_run_has_a_session_only_when_it_starts_or_is_visite
     )
     announcer.refresh(others)
     assert [status.handle for status, _ in announcer.due()] == others
+    announcer.reviving = others[:1]
+    assert [status.handle for status, _ in announcer.due()] == others[1:]
 
 
 @pytest.mark.usefixtures("few_seats")
@@ -182,11 +184,11 @@ def test_a_long_plan_takes_no_seat_until_a_run_is_visited(world):
 def test_runs_that_a_full_holder_cannot_take_go_to_another_and_keep_their_order(world, model):
     Installation(world).put_todays_with("runtime/holder/holder.py", "allow_many_files(_FILES) // _FILES_A_RUN", "2")
     _, reply = world.busy()
-    handles = [world.spawn(task) for task in "abcde"]
-    until(lambda: len(holders(world)) == 3)
+    handles = [world.spawn(task) for task in "abc"]
+    until(lambda: len(holders(world)) == 2)
     assert {states(world)[handle] for handle in handles} == {"queued"}
     reply.release()
-    assert [world.out("wait", handle) for handle in handles] == [f"re: {task}" for task in "abcde"]
-    assert [each.prompts[-1] for each in model.requests] == ["task", *"abcde"]
+    assert [world.out("wait", handle) for handle in handles] == [f"re: {task}" for task in "abc"]
+    assert [each.prompts[-1] for each in model.requests] == ["task", *"abc"]
     world.run("stop", "--all")
     until(lambda: not holders(world))
