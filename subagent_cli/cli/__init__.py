@@ -9,6 +9,7 @@ from typing import NoReturn
 import typer
 
 from ..core.errors import SubagentError
+from ..store.files import MANY_FILES, allow_many_files
 from ..system.processes import end_own
 from . import output
 from .app import app
@@ -16,6 +17,7 @@ from .app import app
 
 def main() -> NoReturn:
     output.prepare()
+    allow_many_files(MANY_FILES)  # Following a run takes a descriptor.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one.
             signal.signal(number, _end)

@@ -13,6 +13,7 @@ MIB = 1 << 20
 DEEPEST = 100
 _SYNCS = 16
 _PROBE = 1 << 16
+MANY_FILES = 1 << 16
 TOO_MANY_FILES = "this process has too many files open; raise its limit, as with `ulimit -n 10240`"
 
 

@@ -6,10 +6,10 @@ All of the package that a worker will ever run is loaded here, since an upgrade 
 from __future__ import annotations
 
 import gc
-import os
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from .log import keep_tracebacks
 
 if TYPE_CHECKING:
     from ...core.settings import Settings
@@ -22,29 +22,13 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    _keep_tracebacks()
+    keep_tracebacks(sys.argv[1])
     gc.disable()  # Importing makes many objects and no garbage.
-    from ...store.files import remove
-    from ...store.paths import RunFolder
-    from ..handoff import receive_handoff
-    from .worker import Worker
+    from .worker import serve
 
     gc.freeze()
     gc.enable()
-    run = RunFolder.at(sys.argv[1])
-    if received := receive_handoff(run):
-        _keep_tracebacks()  # With a head start, it has had no folder until now.
-        Worker(run, *received, _equip).serve()
-    elif not os.path.isdir(run.path):
-        remove(run.launch_socket)
-
-
-def _keep_tracebacks() -> None:
-    """They would go with the pane."""
-    with suppress(OSError):
-        log = os.open(f"{sys.argv[1]}/worker.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        os.dup2(log, 2)
-        os.close(log)
+    serve(sys.argv[1], _equip)
 
 
 def _equip(jobs: Jobs, journal: Journal, settings: Settings, handoff: Handoff) -> Equipment:

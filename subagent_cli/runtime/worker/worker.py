@@ -18,7 +18,7 @@ from ...core.settings import Settings
 from ...pi.wire import is_greeting
 from ...session.answers import write_answers
 from ...session.claims import has_claim, release, stake
-from ...store.files import check_room
+from ...store.files import check_room, remove
 from ...store.journal import Journal
 from ...store.paths import RunFolder
 from ...store.settings import load_settings
@@ -28,7 +28,7 @@ from ...system.loop import Loop, Peer
 from ...system.orphans import Orphans, adopt
 from ...system.processes import end_session, find_leftovers, kill
 from ..custody import Custody
-from ..handoff import Handoff, Offer
+from ..handoff import Handoff, Offer, receive_handoff
 from ..pane import Pane, Terminal, in_this_pane, label, waiting_notice, way_back
 from ..recorder import Recorder
 from .activity import TurnClock
@@ -39,6 +39,7 @@ from .conversation import Conversation
 from .guards import Guards
 from .job import Jobs
 from .lifeline import Lifeline
+from .log import keep_tracebacks
 from .parking import Parking
 from .sleep import Sleep
 from .startup import Startup
@@ -58,6 +59,16 @@ _STOP_GRACE = 1.5
 _HANGUP_GRACE = 0.2
 Equipment = tuple[Surroundings, "Preparation | None", "Proof | None"]
 Equip = Callable[[Jobs, Journal, Settings, Handoff], Equipment]
+
+
+def serve(folder: str, equip: Equip) -> None:
+    run = RunFolder.at(folder)
+    if received := receive_handoff(run):
+        keep_tracebacks(folder)  # With a head start, there was no folder at first.
+        handoff, lock, server = received
+        Worker(run, handoff, lock, server, equip).serve()
+    elif not os.path.isdir(folder):
+        remove(run.launch_socket)
 
 
 class Worker:
