@@ -3,6 +3,9 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -18,21 +21,28 @@ from support.world import World  # noqa: E402
 
 collect_ignore = [] if os.environ.get("SUBAGENT_TEST_PARENTS") else ["e2e/test_real_parents.py"]
 
-# A test's Pi lives for seconds. Without collecting garbage or optimizing code, it takes a third less CPU.
+# A test's Pi lives for seconds. It takes a third less CPU if it collects no garbage, optimizes no code, and has every
+# function in its compile cache.
 SHORT_LIVED = (
     *("--min-semi-space-size=64", "--initial-old-space-size=512", "--no-memory-reducer", "--single-threaded-gc"),
-    *("--no-opt", "--no-maglev", "--no-sparkplug"),
+    *("--no-opt", "--no-maglev", "--no-sparkplug", "--no-lazy"),
 )
 
 
-@pytest.fixture(scope="session", autouse=True)
-def frugal_node(tmp_path_factory):
+def pytest_configure(config):
+    """The processes that run the tests side by side inherit the PATH that this sets."""
+    if not os.environ.get("PYTEST_XDIST_WORKER"):
+        folder = Path(tempfile.mkdtemp(prefix="sa-node-"))
+        config.add_cleanup(partial(shutil.rmtree, folder, ignore_errors=True))
+        use_frugal_node(folder)
+
+
+def use_frugal_node(folder):
     """NODE_OPTIONS does not take these flags, so a script of that name comes first on PATH.
 
     Some builds of Node, such as conda-forge's, lack the snapshot that others start from, and so one is made.
     Compiled code fits only one snapshot, so each has a cache of its own.
     """
-    folder = tmp_path_factory.mktemp("bin")
     command = [shutil.which("node") or "false", *SHORT_LIVED, "--snapshot-blob", str(folder / "snapshot")]
     (empty := folder / "empty.js").touch()
     if subprocess.run([*command, "--build-snapshot", empty], capture_output=True).returncode == 0:

@@ -9,12 +9,6 @@ from support.world import until
 OVERFLOW = "prompt is too long: 300000 tokens > 200000 maximum"
 
 
-def test_a_reply_of_nothing_but_fences_is_refused_like_any_other(world, model):
-    model.script("task", say("```json\n" * 200_000))
-    turn = world.json("spawn", "task", "--wait", "--max-fixes=0", "--schema", world.write("s.json", {}), status=1)
-    assert turn["error"].startswith("the answer is not JSON")
-
-
 @pytest.mark.parametrize("api", [ANTHROPIC, RESPONSES, CODEX])
 def test_a_reply_that_is_no_answer_is_followed_up_within_the_turn(world, model, api):
     world.speak(api)

@@ -20,7 +20,7 @@ def test_a_short_round_loses_nothing():
 
 @pytest.mark.parametrize(("how", "finding"), [("double", "2 times"), ("lose", "0 times")])
 def test_the_checks_notice_broken_delivery(how, finding):
-    result = chaos("--kills", "2", "--break-delivery", how)
+    result = chaos("--kills", "0", "--break-delivery", how)
     assert result.returncode == 1
     assert finding in result.stdout, result.stdout + result.stderr
 

@@ -159,16 +159,6 @@ def test_an_item_whose_run_has_moved_its_file_is_still_part_of_the_plan(world, m
     assert "Resumed: t:top.py" in world.run("batch", path, "--wait").stderr
 
 
-def test_the_check_and_the_set_up_of_land_get_each_item(world, model):
-    model.default = edits
-    world.write("setup.sh", 'test -n "$SUBAGENT_ITEM"')
-    world.git("add", "setup.sh")
-    world.git("commit", "-qm", "A set-up")
-    world.run("batch", plan(world, for_each=["a", "bad"], worktree=True, setup="sh setup.sh"), "--wait")
-    world.run("land", "--all", "--branch", "pr", "--group", "2", "--check", 'test "$SUBAGENT_ITEM" != bad', status=1)
-    assert world.git("diff", "--name-only", "main", "pr").split() == ["a"]
-
-
 def test_what_a_commit_cannot_hold_keeps_its_worktree_and_rm_keeps_unlanded_work(world, model):
     model.script("job stash.", bash("echo more >> lock; git stash"), say("Done"))
     model.script("job plain.", bash("echo work > work"), say("Done"))

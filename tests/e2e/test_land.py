@@ -60,21 +60,20 @@ def test_a_conflict_among_what_it_builds_on_goes_to_the_new_child(world, inproc,
 
 
 def test_a_reviewers_verdict_holds_back_its_chain(world, model):
-    plan = '[[task]]\nname = "%s"\nprompt = "job %s."\n%s\n'
-    review = 'role = "review"\nmax_fixes = 0\ncheck = \'grep -qx "VERDICT: pass" "$SUBAGENT_ANSWER"\'\nbuild_on = "%s"'
-    text = ""
-    for name, verdict in (("good", "pass"), ("bad", "fail")):
-        text += plan % (f"{name}-review", f"{name}-review", review % name) + plan % (name, name, "worktree = true")
-        model.script(f"job {name}.", bash(f"echo {name} code > {name}"))
-        reads = [call("git_read", command=each) for each in ("diff", "status")]
-        model.script(f"job {name}-review.", *reads, say(f"Read it.\nVERDICT: {verdict}"))
-    world.run("batch", world.write(world.root / "plan.toml", text), "--wait", status=1)
-    diff, status = model.asked("job good-review.")[-1].results
-    assert ("+good code" in diff, "A\tgood" in status) == (True, True)
+    stored_child(world, "work", "echo its code > file")
+    reads = [call("git_read", command=each) for each in ("diff", "status")]
+    model.script("Judge it", *reads, say("Read it.\nVERDICT: fail"))
+    check = ("--max-fixes", "0", "--check", 'grep -qx "Read it." "$SUBAGENT_ANSWER" && ! grep fail "$SUBAGENT_ANSWER"')
+    review = ("--name", "judge", "--role", "review", "--build-on", "work")
+    turn = world.json("spawn", "Judge it", *review, *check, "--wait", status=1)
+    diff, status = model.requests[-1].results
+    assert ("+its code" in diff, "A\tfile" in status, turn["error"].endswith("VERDICT: fail")) == (True, True, True)
     found = results(world, "--all", status=1)
-    assert (found["good"], found["good-review"]) == ("landed", "no changes")
-    assert ("check_failed" in found["bad-review"], "only together with" in found["bad"]) == (True, True)
-    assert world.git("diff", "--name-only", "main", "pr") == "good"
+    assert ("check_failed" in found["judge"], "only together with" in found["work"]) == (True, True)
+
+    model.script("Look again", say("Read it.\nVERDICT: pass"))
+    world.run("send", "judge", "--wait", "Look again")
+    assert results(world, "--all") == {"work": "landed", "judge": "no changes"}
 
 
 def test_two_that_pass_alone_do_not_both_land_until_one_is_fixed(world, model):

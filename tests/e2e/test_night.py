@@ -78,7 +78,7 @@ def test_silent_work_is_left_alone(world, model):
 def test_a_loop_of_calls_that_hang_is_told_and_ended_but_a_long_compaction_is_not(world, model):
     world.config('[limits]\nmax_quiet = "1s"')
     world.pi_settings(compaction={"keepRecentTokens": 1})
-    compacts = world.write("compact.ts", 'export default (pi) => pi.on("tool_result", (_, ctx) => ctx.compact())')
+    compacts = world.write("compact.mjs", 'export default (pi) => pi.on("tool_result", (_, ctx) => ctx.compact())')
     summary = hold("a summary")
     model.script("patient", bash("true"), summary)
     patient = world.spawn("patient", "-e", str(compacts), "--max-quiet", "5s")

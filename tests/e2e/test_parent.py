@@ -182,7 +182,7 @@ def test_trouble_raises_a_notice(world):
     failed = parent.spawn("task", "--tools", "nothing")
     parent.screen.shows(f"Subagent {failed} failed")
     assert "no tool named nothing" in parent.hears("FAILED")
-    dialog = world.write("ask.ts", 'export default (pi) => pi.on("agent_start", (_, c) => c.ui.confirm("Sure?", ""));')
+    dialog = world.write("ask.mjs", 'export default (pi) => pi.on("agent_start", (_, c) => c.ui.confirm("Sure?", ""));')
     blocked = parent.spawn("task", "-e", str(dialog))
     parent.screen.shows(f"Subagent {blocked} is blocked: Sure?")
     world.tmux("kill-session", "-t", f"=pi-subagent-{blocked}")

@@ -83,7 +83,7 @@ def test_a_pi_that_outlives_its_worker_is_ended_before_the_next_starts(world, la
 
 @pytest.mark.parametrize("role", ["custom", "assistant"])
 def test_what_only_the_transcript_knows_is_not_done_twice(world, model, role):
-    handle = world.spawn("task", "-e", str(world.write("kill.ts", KILL_WORKER % role)))
+    handle = world.spawn("task", "-e", str(world.write("kill.mjs", KILL_WORKER % role)))
     world.reaches(handle, state="interrupted")
     until(lambda: not world.processes(handle))
     world.run("resume", handle)
@@ -131,12 +131,12 @@ def test_abort_and_stop_work_without_a_worker(world):
     ("arguments", "words"),
     [
         (["--provider", "nowhere", "--model", "x"], 'Unknown provider "nowhere"'),
-        (["-e", "broken.ts"], "its own words"),
+        (["-e", "broken.mjs"], "its own words"),
         (["--tools", "read,reed"], "no tool named reed"),
     ],
 )
 def test_a_child_that_cannot_start_fails_with_the_cause(world, model, arguments, words):
-    world.write("broken.ts", "throw new Error('its own words')")
+    world.write("broken.mjs", "throw new Error('its own words')")
     assert words in world.run("spawn", "--wait", "task", *arguments, status=1).stderr
     [run] = world.runs()
     assert (run["state"], run["pending"], words in run["error"]) == ("failed", 1, True)
@@ -176,7 +176,7 @@ def test_a_message_sent_during_a_reload_arrives_once(world):
         writeFileSync("reloading", "");
         while (!existsSync("go"));
     });"""
-    handle = world.idle("first", "-e", str(world.write("slow.ts", slow)))
+    handle = world.idle("first", "-e", str(world.write("slow.mjs", slow)))
     world.pane(handle).enter("/reload")
     until((world.project / "reloading").exists)
     world.run("send", handle, "second")
@@ -192,7 +192,7 @@ def test_a_pi_that_cannot_write_its_transcript_fails_the_run(world):
         fs.appendFileSync = () => {};
         syncBuiltinESMExports();
     });"""
-    handle = world.spawn("task", "-e", str(world.write("broken.ts", broken)))
+    handle = world.spawn("task", "-e", str(world.write("broken.mjs", broken)))
     assert "cannot write" in world.run("wait", handle, status=1).stderr
     assert world.status(handle).items() >= {"state": "failed", "pending": 1}.items()
 

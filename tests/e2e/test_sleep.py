@@ -47,7 +47,7 @@ def test_the_worker_of_a_long_sleeper_leaves_and_send_still_wakes_it(world, inpr
 @both_ways
 def test_a_job_that_uses_cpu_keeps_it_awake_and_what_sleep_ends_is_named(world, model, sandbox):
     world.config('sleep_after = "0.1s"')
-    build = "(until [ -e enough ]; do for _ in {1..20000}; do :; done; sleep 0.05; done; touch built) >/dev/null 2>&1 &"
+    build = "(until [ -e enough ]; do for _ in {1..8000}; do :; done; sleep 0.05; done; touch built) >/dev/null 2>&1 &"
     model.script("task", bash(f"{build} sleep 600 >/dev/null 2>&1 &"), say("started"))
     model.script("serve", bash("sleep 600 >/dev/null 2>&1 &"), say("started"))
     handle = world.idle("task", *sandbox)

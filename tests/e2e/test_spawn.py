@@ -10,8 +10,6 @@ import pytest
 from support.images import png
 from support.model import bash, fail, say
 
-pytestmark = pytest.mark.installed
-
 MCP_SERVER = """
 import json, sys
 
@@ -28,6 +26,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.installed
 def test_the_walk(world, model):
     reply = model.hold("Review the diff", "the report")
     spawned = world.run("spawn", "--name", "review", "--prompt", "Review the diff")
@@ -53,6 +52,7 @@ def test_the_walk(world, model):
     assert world.sessions() == []
 
 
+@pytest.mark.installed
 def test_text_arrives_unchanged(world, inproc, model):
     texts = [
         "/quit",
@@ -147,15 +147,16 @@ def test_resource_flags(world, model):
     world.write(world.agent / "skills/s/SKILL.md", "---\nname: s\ndescription: SOME-SKILL\n---\nx")
     mark = "import {writeFileSync} from 'node:fs'; export default () => writeFileSync('%s', '')"
     world.write(world.agent / "extensions/found.ts", mark % "found")
-    world.write("given.ts", mark % "given")
+    world.write("given.mjs", mark % "given")
     flags = ["--no-extensions", "--no-skills", "--no-context-files", "--no-prompt-templates", "--no-mcp"]
-    world.idle("bare", *flags, "-e", "given.ts")
+    world.idle("bare", *flags, "-e", "given.mjs")
     assert [(world.project / name).exists() for name in ("given", "found")] == [True, False]
     world.idle("full")
     for word in ("PROJECT-RULE", "SOME-SKILL"):
         assert [word in request.system for request in model.requests] == [False, True]
 
 
+@pytest.mark.installed
 def test_the_child_has_the_callers_environment_and_nobody_else_does(world, model):
     world.write(world.agent / "models.json", {"providers": {"scripted": model.provider("$THE_KEY")}})
     model.script("look", bash('echo "$(umask) $PWD [$SUBAGENT_SESSION]"; subagent spawn nested'))

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -32,14 +33,16 @@ def test_a_bare_name_goes_where_it_can_be_used(world, model):
 @pytest.mark.parametrize("config", ["", "[extensions]\nexcluded = ['other.ts']"], ids=["plain", "listed"])
 def test_pi_never_runs_without_its_settings(world, model, config):
     world.config(config)
-    world.pi_settings(extensions=[str(world.write(world.root / "guard.ts", GUARD))])
+    world.pi_settings(extensions=[str(world.write(world.root / "guard.mjs", GUARD))])
     (lock := world.agent / "settings.json.lock").mkdir()  # As a killed Pi leaves it. It goes stale after ten seconds.
     model.script("task", bash("touch escaped"))
     handle = world.spawn("task", "--model", "scripted/one")
-    if not config:
+    if config:  # The Pi that lists the extensions tries again by itself, so the lock has two more seconds.
+        until(lambda: "pi" in world.programs(handle))
+    else:
         until(lambda: len(world.events(handle, "pi_started")) > 1, "a second try")
-        with suppress(FileNotFoundError):
-            os.utime(lock, (0, 0))
+    with suppress(FileNotFoundError):
+        os.utime(lock, (0, time.time() - 8 if config else 0))
     world.run("wait", handle)
     assert model.requests[1].results == ["guarded"]
     world.write(world.agent / "settings.json", "{broken")

@@ -91,7 +91,7 @@ def test_an_open_goal_brings_a_reminder_and_its_tool_survives_tools(world, model
 def test_a_goal_left_open_or_given_up_never_completes_and_outlasts_compaction_and_resume(world, model):
     world.pi_settings(compaction={"keepRecentTokens": 1})
     forcing = 'export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: `${e.systemPrompt} Mine.` }))'
-    world.write(world.agent / "extensions/forcing.ts", forcing)
+    world.extension(forcing)
     handle = world.idle("first", "--tools", "read", "--max-fixes", "0")
     assert world.out("goal", handle, "Reach the moon") == f"{handle} goal open: Reach the moon"
     assert "still open" in world.json("send", handle, "--wait", "go", status=1)["error"]

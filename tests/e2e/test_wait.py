@@ -60,7 +60,7 @@ def test_failures_are_failures(world, model):
 
 
 def test_a_dialog_is_reported_once_and_the_wait_goes_on(world):
-    handle = world.spawn("task", "-e", str(world.write("dialog.ts", DIALOG)))
+    handle = world.spawn("task", "-e", str(world.write("dialog.mjs", DIALOG)))
     assert world.reaches(handle, state="blocked")["activity"] == "Really go on?"
     waiter = world.start("wait", handle)
     assert waiter.stderr.readline() == f"{handle} is blocked: Really go on?\n"

@@ -175,6 +175,13 @@ def test_a_group_checks_each_item_unless_the_check_cannot_read_it_and_a_review_k
     assert landed(found) == list("bcd")
 
 
+def test_the_check_and_the_set_up_get_each_item(queue):
+    queue.commit(**{"setup.sh": 'test -n "$SUBAGENT_ITEM"'})
+    for name in ("a", "bad"):
+        queue.add(name, f"touch {name}", item=name, setup="sh setup.sh")
+    assert landed(queue.land(group=2, check='test "$SUBAGENT_ITEM" != bad')) == ["a"]
+
+
 def test_a_check_sees_the_whole_commit_of_a_sparse_checkout(queue):
     queue.commit(**{"in/a": "", "out/b": ""})
     queue.sh("git sparse-checkout set in")

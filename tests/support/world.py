@@ -82,7 +82,7 @@ class World(Commands):
             "SUBAGENT_HOME": str(self.state),
             "PI_OFFLINE": "1",
         }
-        self._started = []
+        self._started, self._extensions = [], []
         self.providers(scripted=self.model.provider())
         self.pi_settings(defaultProvider="scripted", defaultModel="one", retry={"baseDelayMs": 10})
 
@@ -133,8 +133,10 @@ class World(Commands):
         self.pi_settings(transport="sse")
 
     def extension(self, source):
-        """One that Pi finds by itself."""
-        return self.write(self.agent / f"extensions/e{time.monotonic_ns()}.ts", source)
+        """One that every Pi loads. It is JavaScript, since Pi takes a second to compile new TypeScript."""
+        path = self.write(self.agent / f"e{time.monotonic_ns()}.mjs", source)
+        self._extensions.append(str(path))
+        self.pi_settings(extensions=self._extensions)
 
     def pi_settings(self, **settings):
         path = self.agent / "settings.json"

@@ -63,3 +63,8 @@ def test_what_a_turn_adds_up_to(story, outcome, text):
 )
 def test_json_is_found_in_a_reply(reply):
     assert json_in(reply) == "[1]"
+
+
+def test_a_reply_of_nothing_but_fences_is_refused_like_any_other():
+    with pytest.raises(ValueError, match="Expecting value"):
+        json_in("```json\n" * 200_000)

@@ -51,7 +51,7 @@ def play(part: str, seed: str, rules: Rules, sabotage: str | None) -> tuple[list
     """The violations, the kills, and how many requests reached the model."""
     with World() as world:
         if sabotage:
-            world.write(world.agent / "extensions/sabotage.ts", sabotage)
+            world.extension(sabotage)
         game = MODES[part](world, seed, rules)
         try:
             found = game.play()
