@@ -88,7 +88,7 @@ def test_tools_and_checks_get_no_editor_prompt_or_identity(world, model):
     names = ("ZELLIJ_PANE_ID", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_TOKEN", "CODEX_THREAD_ID")
     env = dict.fromkeys(names, "callers") | dict.fromkeys(("EDITOR", "VISUAL"), str(hangs))
     world.idle("task", "--check", commands, env=env | {"CLAUDE_CODE_OAUTH_TOKEN": "key"})
-    assert model.requests[1].results[0].endswith("fine key\n")
+    assert "fine key" in model.requests[1].results[0].splitlines()
 
 
 LOGIN = """import {existsSync, writeFileSync} from "node:fs";
