@@ -6,6 +6,7 @@ from contextlib import suppress
 from ..core import events as ev
 from ..core.errors import SubagentError
 from ..results.types import Status
+from ..session.stalls import Stalls
 from ..store import locks
 from ..store.journal import Journal
 from ..store.paths import SessionFolder
@@ -29,8 +30,9 @@ class Announcer:
     ) -> None:
         self._folder, self._statuses, self._conversation, self._memory = folder, statuses, conversation, memory
         self._inboxes: dict[str, Inbox | None] = {}
+        self._stalls = Stalls()
         self.reviving: Container[str] = ()
-        """The runs that are about to get a worker again, and so are not lost."""
+        """The runs to which this process is about to give a worker."""
 
     def refresh(self, handles: Collection[str]) -> None:
         for handle in handles:
@@ -65,9 +67,17 @@ class Announcer:
         return found
 
     def _unheard(self, inbox: Inbox) -> list[Announcement]:
-        reports, run = list(inbox.reports.values()), inbox.journal.run
-        interrupted = run.handle in self._statuses and self._statuses[run.handle].state == "interrupted"
-        is_lost = interrupted and run.handle not in self.reviving
-        if inbox.loss and is_lost and not (locks.is_held(run.worker_lock) or locks.is_held(run.control_lock)):
+        reports = list(inbox.reports.values())
+        if inbox.loss and self._is_lost(inbox.journal):
             reports.append(inbox.loss)
         return [report for report in reports if report.id not in self._memory.reports]
+
+    def _is_lost(self, journal: Journal) -> bool:
+        """Whether it is interrupted, and nobody is about to give it a worker."""
+        run, status = journal.run, self._statuses.get(journal.run.handle)
+        if not status or status.state != "interrupted" or run.handle in self.reviving:
+            return False
+        with suppress(SubagentError):
+            if (settings := load_settings(run)).plan and self._stalls.expects_restart(run, settings, journal.state):
+                return False
+        return not (locks.is_held(run.worker_lock) or locks.is_held(run.control_lock))

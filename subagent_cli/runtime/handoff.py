@@ -55,7 +55,7 @@ def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None
 
 
 SEATS = 256  # macOS has about 500 terminals.
-_VERSION = b"3"  # A holder greets with this. One of another version is passed by.
+_VERSION = b"4"  # A holder greets with this. One of another version is passed by.
 _FULL = b"F"
 _PROMPT_GREETING, _GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 2.0, 8.0, 60.0, 5.0
 

@@ -17,7 +17,7 @@ _started: dict[SessionFolder, NewWorker] = {}
 
 
 def begin(caller: Caller, session: SessionFolder) -> None:
-    """Where others are waiting, the run will wait too, and needs no worker."""
+    """Start the worker, unless the run would have to wait behind others. This makes no state folder."""
     run = session.run(new_handle())
     if os.path.isdir(session.home.locks) and not (os.path.lexists(run.link) or line.anyone_waits(session)):
         _started[session] = NewWorker(caller, run, "")

@@ -87,7 +87,10 @@ def rename_window(caller: Caller, socket: str, pane: str, title: str) -> None:
 
 
 def start_pane(caller: Caller, session: str, title: str, command: list[str]) -> PaneAddress:
-    """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive."""
+    """Run a command in a new detached session, or in a new window if a visitor's window kept the session alive.
+
+    With no `title`, the caller names the window later.
+    """
     target = f"={session}:"
     start = ["-n", "subagent", "-P", "-F", _PANE_FACTS, "--", *command]
     options = [

@@ -1,5 +1,6 @@
 """Deleting old runs, and what killed commands left."""
 
+import glob
 import os
 import shutil
 import time
@@ -96,6 +97,10 @@ def sweep(caller: Caller, home: Home, sessions: Sequence[SessionFolder]) -> None
     _tidy_repositories(caller, home, sessions)
     for name in (each for each in files.entries(f"{home.path}/worktrees") if each.startswith(".old-")):
         shutil.rmtree(f"{home.path}/worktrees/{name}", ignore_errors=True)
+    for path in glob.glob(f"{glob.escape(home.locks)}/*.sock"):
+        with suppress(OSError):
+            if os.stat(path).st_mtime + _LONGEST_SPAWN < time.time():
+                os.unlink(path)
     for plan in stored_plans(home):
         session = home.session(plan.session)
         if (

@@ -25,7 +25,7 @@ def merge(git: Git, base: str, ours: str, theirs: str) -> Merge:
         return Merge(their_tree)
     if their_tree in (base_tree, our_tree):
         return Merge(our_tree)
-    root = commit(git, base) if base == base_tree else base
+    root = commit(git, base)
     sides = [commit(git, side, root) for side in (ours, theirs)]
     result = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
     tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]

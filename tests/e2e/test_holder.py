@@ -1,7 +1,6 @@
 """Runs that only wait are kept by one process for their session."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 from support.installation import Installation
@@ -9,7 +8,7 @@ from support.model import bash, call, fail, say
 from support.world import command_line, is_alive, until
 
 from subagent_cli import Session
-from subagent_cli.parent.announcer import Announcer
+from subagent_cli.parent.announcer import Announcer, Memory
 from subagent_cli.store.paths import Home
 
 SEATS = 3
@@ -159,9 +158,7 @@ def test_past_the_last_seat_a_run_has_a_session_only_when_it_starts_or_is_visite
 
     # A parent is told of both, though one never had a pane.
     statuses = {handle: Session(env=world.env).get(handle).status() for handle in others}
-    announcer = Announcer(
-        Home(str(world.state)).session("held"), statuses, "parent", SimpleNamespace(reports=set(), missed=None)
-    )
+    announcer = Announcer(Home(str(world.state)).session("held"), statuses, "parent", Memory())
     announcer.refresh(others)
     assert [status.handle for status, _ in announcer.due()] == others
     announcer.reviving = others[:1]

@@ -11,6 +11,10 @@ import pytest
 from support.model import ANTHROPIC, RESPONSES, bash, call, fail, hold, limited, say
 from support.world import command_line, until
 
+from subagent_cli import Session
+from subagent_cli.parent.announcer import Announcer, Memory
+from subagent_cli.store.paths import Home
+
 
 def plan(world, *names, **more):
     world.env["SUBAGENT_SESSION"] = "night"
@@ -161,12 +165,20 @@ def test_a_plan_outlasts_its_workers_and_its_holder_and_keeps_the_machine_awake(
     world.env["PATH"] = f"{world.root}/bin:{world.env['PATH']}"
     replies = [hold(), hold()]
     model.script("job one.", *replies)
-    waiting = world.start("batch", plan(world, "one", "two", two='after = "one"'), "--wait")
+    world.run("batch", plan(world, "one", "two", two='after = "one"'))
     replies[0].wait()
     one = world.json("status", "one")["handle"]
-    world.worker(one).send_signal(signal.SIGTERM)
-    replies[1].wait()
     until(lambda: world.worker(world.json("status", "two")["handle"]).name() == "sh" and awake.exists())
+    holder(world).suspend()
+    world.worker(one).send_signal(signal.SIGTERM)
+    world.reaches(one, state="interrupted")
+    statuses = {one: Session(env=world.env).get(one).status()}
+    announcer = Announcer(Home(str(world.state)).session("night"), statuses, "parent", Memory())
+    announcer.refresh([one])
+    assert announcer.due() == [], "no parent is told of a run that is about to be restarted"
+    waiting = world.start("wait", "--all")
+    holder(world).resume()
+    replies[1].wait()
     holder(world).kill()
     until(lambda: counts(world, "two")[2])
     replies[1].release()

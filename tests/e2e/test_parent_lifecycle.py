@@ -102,17 +102,19 @@ def test_the_queue_keeps_its_order_when_the_parent_returns(world, model):
     ]
 
 
-def test_the_model_is_told_of_a_child_that_will_not_answer_and_not_of_one_whose_worker_is_replaced(world, model):
+def test_the_model_is_told_of_a_child_that_will_not_answer_and_one_whose_worker_is_killed_answers(world, model):
     world.config("[limits]\nparallel = 1")
     parent = Parent(world)
-    busy, _ = parent.busy("the long job")
+    busy, _ = parent.busy()
     queued = parent.spawn("later")
     world.run("stop", queued)
     parent.hears(f"{queued} was STOPPED")
-    again = model.hold("the long job")
     world.worker(busy).kill()
-    again.wait()
-    assert "INTERRUPTED" not in "".join(parent.reports())
+    parent.hears(f"{busy} completed")
+    assert "INTERRUPTED" not in parent.caught_up()
+    reply = model.hold("the next job")
+    world.run("send", busy, "the next job")
+    reply.wait()
     world.tmux("kill-session", "-t", f"=pi-subagent-{busy}")
     parent.hears(f"{busy} was INTERRUPTED")
     assert parent.caught_up().count("INTERRUPTED") == 1

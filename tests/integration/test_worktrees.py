@@ -86,13 +86,14 @@ def test_prune_clears_away_a_spawn_that_was_killed_halfway(world, inproc):
         process.kill()
     assert world.runs() == []
     (draft,) = world.state.glob("sessions/shell/.new-*")
+    door = world.write(world.state / "locks/abcdef.sock", "")
     inproc.run("prune", "--older-than", "0")
-    assert draft.exists(), "it might still be spawning"
-    os.utime(draft, (0, 0))
+    assert draft.exists() and door.exists(), "it might still be spawning"
+    for path in (draft, door):
+        os.utime(path, (0, 0))
     inproc.run("prune")
-    assert [
-        path for pattern in ("sessions/shell/.*", "handles/*", "worktrees/*") for path in world.state.glob(pattern)
-    ] == []
+    patterns = ("sessions/shell/.*", "handles/*", "worktrees/*", "locks/*.sock")
+    assert [path for pattern in patterns for path in world.state.glob(pattern)] == []
     assert len(world.git("worktree", "list").splitlines()) == len(world.git("for-each-ref").splitlines()) == 1
 
 

@@ -67,7 +67,7 @@ def serve(folder: str, equip: Equip) -> None:
         keep_tracebacks(folder)  # With a head start, there was no folder at first.
         handoff, lock, server = received
         Worker(run, handoff, lock, server, equip).serve()
-    elif not os.path.isdir(folder):
+    elif not os.path.isdir(folder):  # Its `spawn` made no run. If there is one, the socket may be for the next worker.
         remove(run.launch_socket)
 
 
