@@ -47,7 +47,8 @@ def use_frugal_node(folder):
     (empty := folder / "empty.js").touch()
     if subprocess.run([*command, "--build-snapshot", empty], capture_output=True).returncode == 0:
         script, cache = folder / "node", shlex.quote(str(folder / "cache"))
-        script.write_text(f'#!/bin/sh\nNODE_COMPILE_CACHE={cache} exec {shlex.join(command)} "$@"\n')
+        variables = f"NODE_COMPILE_CACHE={cache} PI_HYPERLINKS=0"  # Pi would otherwise ask tmux about links.
+        script.write_text(f'#!/bin/sh\n{variables} exec {shlex.join(command)} "$@"\n')
         script.chmod(0o755)
         os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"
         if pi := shutil.which("pi"):  # It fills the cache.

@@ -1,6 +1,7 @@
 """The table of commands. Only the one that is asked for is imported and built."""
 
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -105,10 +106,14 @@ class _LazyGroup(TyperGroup):
         if not (name := _COMMANDS.get(cmd_name) or _HIDDEN.get(cmd_name)):
             self.commands = dict.fromkeys(_COMMANDS, self)  # Typer suggests the nearest of these names.
             return None
-        module = import_module(f"{__package__}.{name}")
-        single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name, cls=_Command)(getattr(module, f"{cmd_name}_command"))
-        return typer.main.get_command(single)
+        return _built(cmd_name, name)
+
+
+@cache
+def _built(command: str, module: str) -> Any:
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(command, cls=_Command)(getattr(import_module(f"{__package__}.{module}"), f"{command}_command"))
+    return typer.main.get_command(single)
 
 
 app = typer.Typer(
