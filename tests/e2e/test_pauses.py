@@ -5,9 +5,13 @@ import time
 from datetime import datetime
 
 import pytest
+from support.installation import Installation
 from support.model import ANTHROPIC, CODEX, bash, fail, hold, limited, say
 from support.parent import pi_version
 from support.world import World, until
+
+from subagent_cli.store.paths import Home
+from subagent_cli.store.pauses import changing_pauses
 
 
 @pytest.fixture(autouse=True)
@@ -37,9 +41,8 @@ def paused(world, handle):
 
 def end_pauses(world):
     """As the clock would."""
-    path = world.state / "sessions/night/pauses.json"
-    pauses = {model: [time.time(), *rest] for model, (_, *rest) in json.loads(path.read_text()).items()}
-    world.write(path.with_name("draft"), pauses).rename(path)
+    with changing_pauses(Home(str(world.state)).session("night")) as pauses:
+        pauses |= {model: pause._replace(until=time.time()) for model, pause in pauses.items()}
 
 
 @pytest.mark.parametrize("api", ["openai-completions", ANTHROPIC])
@@ -126,6 +129,10 @@ def test_a_paused_run_can_be_moved_aborted_and_gives_up_with_its_task_kept(world
 
 @pytest.mark.usefixtures("retry_after")
 def test_a_fallback_finishes_the_turn_and_the_next_starts_on_the_first_that_is_free(world, model):
+    # While the gate is there, a worker that has ended a turn stands still, so the next message comes within that step.
+    gate, step = world.root / "gate", "        self._renew_slot()\n"
+    stand = f"        while os.path.exists('{gate}') and not self._journal.state.is_active: time.sleep(0.01)\n"
+    Installation(world).put_todays_with("runtime/worker/worker.py", step, stand + step)
     world.providers(scripted=model.provider(), other=model.provider(api=ANTHROPIC, models=["spare"]))
     model.script("task", bash("echo once >> log"), limited(3600))
     fallbacks = ["--fallback-model", "keyless/x", "--fallback-model", "spare"]
@@ -140,9 +147,12 @@ def test_a_fallback_finishes_the_turn_and_the_next_starts_on_the_first_that_is_f
     world.worker(handle).kill()
     world.reaches(handle, state="interrupted")
     world.run("resume", handle)
+    gate.touch()
     end_pauses(world)
-    assert world.json("wait", handle)["model"] == "other/spare"
-    assert world.json("send", handle, "fourth", "--wait")["model"] == "scripted/one"
+    assert until(lambda: world.events(handle, "turn_ended")[2:])[0]["outcome"] == "completed"
+    world.run("send", handle, "fourth")
+    gate.unlink()
+    assert world.json("wait", handle)["model"] == "scripted/one"
     assert [each.model for each in model.requests] == ["one", "one", *["spare"] * 4, "one"]
     assert world.json("wait", handle, "--turn", "1")["model"] == "other/spare"
 

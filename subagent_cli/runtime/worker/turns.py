@@ -19,6 +19,7 @@ class Turns:
         self.routing, self.purse = Routing(loop, recorder.journal, settings), Purse(recorder.journal.run)
         self.recorder, self.activity, self.verifier = recorder, activity, verifier
         self._loop, self._journal, self._settings = loop, recorder.journal, settings
+        self._routed: tuple[int, bool] | None = None
 
     def work(self) -> TurnSoFar:
         return self.recorder.work(self.activity.worked)
@@ -65,9 +66,15 @@ class Turns:
     def route(self) -> bool:
         """The child must not be working. True if Pi must be started anew, on another model."""
         state, work = self._journal.state, self.work()
+        self._routed = (state.turns, state.is_active)
         is_verifying = decisions.awaits_verifying(state, work) and not self.verifier.fix_due(work.reading)
         waits = state.order.awaits or state.open_question or state.is_aborting or is_verifying
         return self.routing.advance(work if state.is_active and not waits else None)
+
+    @property
+    def is_routed(self) -> bool:
+        """False if work has come since `route` last looked. A turn keeps the model on which it begins."""
+        return self._routed == (self._journal.state.turns, self._journal.state.is_active)
 
     def keep_time(self, *, child_works: bool) -> None:
         """Time is the only limit that ends a turn in the middle of a step."""

@@ -256,7 +256,9 @@ class Worker:
             parts = [label(self._run.handle, state), waits_for, way_back(self._handoff.prefix_key)]
             pi.show_footer(" · ".join(filter(None, parts)))
             pi.tell_goal()
-            if state.has_slot and not state.is_aborting:
+            if not (pi.is_working or self._turns.is_routed):
+                self._loop.wake_at(time.time() + 0.01)
+            elif state.has_slot and not state.is_aborting:
                 pi.deliver()
             if pi.must_restart:
                 self._restart()
