@@ -34,3 +34,4 @@ jobs:
           node-version: "22"
       - run: ${{ matrix.install }}
       - run: scripts/test
+      - run: scripts/chaos --kills 6 --rate 3 --tasks 2

@@ -4,16 +4,17 @@ import sys
 
 import pytest
 from support.paths import ROOT
+from support.world import ROOTS
 
 
 def chaos(*arguments):
     command = [sys.executable, "-m", "chaos", "--seed", "1", *arguments]
-    path = f"{ROOT}/scripts/lib:{ROOT}/tests"
-    return subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    env = os.environ | {"PYTHONPATH": f"{ROOT}/scripts/lib:{ROOT}/tests", "SUBAGENT_TEST_ROOTS": ROOTS}
+    return subprocess.run(command, env=env, capture_output=True, text=True)
 
 
 def test_a_short_round_loses_nothing():
-    result = chaos("--kills", "6", "--rate", "3", "--tasks", "2")
+    result = chaos("--kills", "6", "--rate", "3", "--only", "messages")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "messages: 6 kills" in result.stdout
 

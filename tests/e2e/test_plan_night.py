@@ -10,8 +10,6 @@ from support.night import toml, with_message
 from support.shop import LINES
 from support.world import command_line, until
 
-pytestmark = pytest.mark.installed
-
 BOTH = "sed -i.log '/^[<=>]\\{7\\}/d' shared"
 
 
@@ -25,6 +23,7 @@ def running(world, module):
     return [each for each in world.processes() if f"subagent_cli.{module}" in command_line(each)[:5]]
 
 
+@pytest.mark.installed
 def test_it_lands_with_no_command_running_whatever_is_killed_and_waits_for_a_checkout(world, model):
     told, gate = world.write(world.root / "told", ""), world.root / "gate"
     world.config(f'notify = ["sh", "-c", "(cat; git -C {world.project} log --oneline pr | wc -l) >> {told}"]')

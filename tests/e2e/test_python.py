@@ -1,4 +1,3 @@
-import json
 import signal
 import subprocess
 import sys
@@ -104,9 +103,9 @@ def test_the_recipe_for_a_verdict_lands_only_what_passes(world, model):
     world.repository({"a": ""})
     world.git("config", "user.name", "The User")
     world.git("config", "user.email", "user@localhost")
-    for name, verdicts, status in (("good", ["pass"], 0), ("bad", ["fail"] * 3, 1)):
+    for name, verdict, status in (("good", say('{"verdict": "pass", "findings": []}'), 0), ("unjudged", fail(), 1)):
         model.script(f"Add {name}", bash(f"touch {name}"), say("Added"))
-        model.script("Review another", *[say(json.dumps({"verdict": each, "findings": [name]})) for each in verdicts])
+        model.script("Review another", verdict)
         recipe(world, "reviewed.sh", f"Add {name}", status=status)
     assert world.git("diff", "--name-only", "main", "pr/reviewed") == "good"
 

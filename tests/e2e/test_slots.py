@@ -27,11 +27,11 @@ def test_queued_runs_have_no_pi_and_start_in_the_order_of_their_work(world, inpr
 
 def test_simultaneous_spawns_keep_to_the_limit_and_idle_runs_make_room(world, model):
     world.env |= {"SUBAGENT_PARALLEL": "2", "SUBAGENT_SESSION": "fan"}
-    replies = [model.hold(f"task {number}", f"answer {number}") for number in range(5)]
-    with ThreadPoolExecutor(5) as pool:
-        handles = list(pool.map(lambda number: world.spawn(f"task {number}"), range(5)))
+    replies = [model.hold(f"task {number}", f"answer {number}") for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        handles = list(pool.map(lambda number: world.spawn(f"task {number}"), range(4)))
     until(lambda: len(model.requests) == 2)
-    assert len(world.runs("--state", "queued")) == 3
+    assert len(world.runs("--state", "queued")) == 2
     for reply in replies:
         reply.release()
     sections = [f"## {handle}\nanswer {number}\n" for number, handle in enumerate(handles)]

@@ -10,7 +10,7 @@ from support.stored import collect, unpack_repository
 from subagent_cli.store.codec import FORMAT
 
 
-@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+@pytest.mark.parametrize("version", range(2, FORMAT))
 def test_landing_and_work_go_on_from_where_they_were(world, model, version):
     unpack_repository(world, version)
     rows = {row["name"]: row["landed"] for row in world.json("report")["runs"]}

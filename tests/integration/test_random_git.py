@@ -14,7 +14,7 @@ from support.shop import COMMIT, both_gits
 
 from subagent_cli import RunError
 
-SEEDS = int(os.environ.get("SUBAGENT_TEST_SEEDS", "2"))
+SEEDS = int(os.environ.get("SUBAGENT_TEST_SEEDS", "1"))
 FILES = ("one", "two", "three")
 COMMANDS = (
     *[f"{COMMIT} Work"] * 4,

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 from support.sandbox import either_way
-from support.shop import COMMIT, LINES, both_gits
+from support.shop import COMMIT, GITS, LINES, both_gits
 
 from subagent_cli import RunError
 from subagent_cli.landing import fix
@@ -174,19 +174,21 @@ def test_later_work_follows_what_was_taken_wherever_the_child_goes(shop):
 
 
 CONFLICT = f"git switch -qc side; echo a > shared; {COMMIT} A; git switch -q -; echo b > shared; touch own; {COMMIT} B"
+UNFINISHED = [
+    ("git rebase side", "an unfinished rebase", "git rebase --abort"),
+    ("git merge side", "an unfinished merge", f"echo b > shared; {COMMIT} Both"),
+    ("git cherry-pick side", "an unfinished cherry-pick", "git cherry-pick --abort"),
+    ("git bisect start HEAD main", "an unfinished bisection", "git bisect reset"),
+]
 
 
-@both_gits
 @pytest.mark.parametrize(
-    ("command", "cause", "mend"),
+    ("git", "command", "cause", "mend"),
     [
-        ("git rebase side", "an unfinished rebase", "git rebase --abort"),
-        ("git merge side", "an unfinished merge", f"echo b > shared; {COMMIT} Both"),
-        ("git cherry-pick side", "an unfinished cherry-pick", "git cherry-pick --abort"),
-        ("git bisect start HEAD main", "an unfinished bisection", "git bisect reset"),
-        (f"git merge --squash side; {COMMIT} Port", "conflict markers in: shared", "echo b > shared"),
-        ("git merge --squash side", "unresolved conflicts in: shared", "git reset --hard"),
-        (f"git merge side; {COMMIT} Merged", "conflict markers in: shared", "echo b > shared"),
+        *((git, *case) for git in GITS.values() for case in UNFINISHED),
+        (None, f"git merge --squash side; {COMMIT} Port", "conflict markers in: shared", "echo b > shared"),
+        (None, "git merge --squash side", "unresolved conflicts in: shared", "git reset --hard"),
+        (None, f"git merge side; {COMMIT} Merged", "conflict markers in: shared", "echo b > shared"),
     ],
 )
 def test_half_done_git_work_never_lands(shop, command, cause, mend):

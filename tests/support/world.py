@@ -24,7 +24,8 @@ from support.model import DEADLINE, Model
 SUBAGENT = str(Path(sys.executable).parent / "subagent")
 _PROGRAMS = "git git-lfs bwrap pi node tmux sh bash sed rm mv cp ln cat mkdir touch env ls head tail tee grep tr chmod"
 _PROGRAMS += " true false"
-_PROCESS = os.urandom(3).hex()
+ROOTS = os.environ.get("SUBAGENT_TEST_ROOTS") or os.urandom(3).hex()
+"""Part of the path of each world of this process."""
 
 
 def until(condition, what="the condition", deadline=DEADLINE):
@@ -55,7 +56,7 @@ def command_line(process):
 
 def _new_root():
     """It is short, for tmux's socket. A path is used again, since Pi keeps the compiled bridge by its path."""
-    root = next(path for number in itertools.count() if not (path := Path(f"/tmp/sa-{_PROCESS}{number:02}")).exists())
+    root = next(path for number in itertools.count() if not (path := Path(f"/tmp/sa-{ROOTS}{number:02}")).exists())
     root.mkdir(0o700)
     return root.resolve()
 
