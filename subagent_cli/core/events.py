@@ -1,14 +1,13 @@
 """What can happen to a run. These are the lines of its journal, so their names and fields are a stored format.
 
-They are named tuples because defining a frozen dataclass costs five times as much, at every command's start.
-Unlike tuples, two of different kinds are never equal, and none is false.
 `line` is a count of the transcript's lines: how far it has been taken into account. `by` is the session that acted.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from .changes import Change
+from .fact import Fact
 from .failures import Cause, ErrorKind
 from .usage import Tally
 
@@ -21,11 +20,11 @@ TYPED = "typed-"
 """How the id of a message starts if a person typed it while the child was working."""
 
 
-class Named(NamedTuple):
+class Named(Fact):
     name: str | None
 
 
-class Accepted(NamedTuple):
+class Accepted(Fact):
     """A message is stored. Each image has a `name`, a `mime` type and base64 `data`."""
 
     id: str
@@ -38,17 +37,17 @@ class Accepted(NamedTuple):
     """`land` has written it, and waits for the answer."""
 
 
-class Admitted(NamedTuple):
+class Admitted(Fact):
     """The run has a slot, until its turn ends."""
 
 
-class Ordered(NamedTuple):
+class Ordered(Fact):
     """The task waits for these runs to complete."""
 
     after: Sequence[str]
 
 
-class Inherited(NamedTuple):
+class Inherited(Fact):
     """A run that the task waits for has completed, with this answer."""
 
     handle: str
@@ -60,17 +59,17 @@ class Inherited(NamedTuple):
     """Why it has not completed after all, for a task that allows that."""
 
 
-class Prepared(NamedTuple):
+class Prepared(Fact):
     """The run's worktree is made and set up."""
 
 
-class IgnoredFiles(NamedTuple):
+class IgnoredFiles(Fact):
     """The child has made these in its worktree, git ignores them, and they have not been fetched."""
 
     paths: Sequence[str]
 
 
-class Changed(NamedTuple):
+class Changed(Fact):
     """The first of the `files` that the child has changed, and the protected ones that it has not merely added to."""
 
     files: Sequence[str]
@@ -80,53 +79,53 @@ class Changed(NamedTuple):
     is_applied: bool = False
 
 
-class Forked(NamedTuple):
+class Forked(Fact):
     """The transcript begins with lines from another conversation, which count for nothing."""
 
     line: int
 
 
-class Taken(NamedTuple):
+class Taken(Fact):
     """A message is in the transcript."""
 
     id: str
     line: int
 
 
-class Typed(NamedTuple):
+class Typed(Fact):
     """A person wrote in the pane."""
 
     line: int
 
 
-class Replied(NamedTuple):
+class Replied(Fact):
     """A model request ended, well or not."""
 
     usage: Tally
     line: int
 
 
-class Spent(NamedTuple):
+class Spent(Fact):
     """Something other than a reply used the model: a compaction, or a tool."""
 
     usage: Tally
     line: int
 
 
-class Active(NamedTuple):
+class Active(Fact):
     """What the child is doing, and for how many seconds the open turn has been worked on."""
 
     activity: str
     worked: float
 
 
-class Blocked(NamedTuple):
+class Blocked(Fact):
     """A dialog opened in the pane, or with None, closed."""
 
     dialog: str | None
 
 
-class Asked(NamedTuple):
+class Asked(Fact):
     """A tool call waits for a person. `scope` is what a grant for it would cover."""
 
     id: str
@@ -135,7 +134,7 @@ class Asked(NamedTuple):
     scope: str
 
 
-class Decided(NamedTuple):
+class Decided(Fact):
     """A tool call is allowed or denied. Here `by` is who decided, such as `terminal` or `reviewer`."""
 
     id: str
@@ -148,32 +147,32 @@ class Decided(NamedTuple):
     """A digest of the whole call, of which `call` is only a summary."""
 
 
-class Questioned(NamedTuple):
+class Questioned(Fact):
     """The child has asked this, and its turn waits for the next message that is no follow-up."""
 
     text: str
 
 
-class Warned(NamedTuple):
+class Warned(Fact):
     """Something that whoever reads the open turn's answer should know."""
 
     text: str
 
 
-class Intervened(NamedTuple):
+class Intervened(Fact):
     """Something silent was cut, the child was nudged out of a loop, or its Pi is restarted."""
 
     kind: Literal["cut", "nudge", "restart"]
     text: str
 
 
-class Restarted(NamedTuple):
+class Restarted(Fact):
     """Its worker was killed, and it gets another. That makes this many `deaths` with no progress between them."""
 
     deaths: int
 
 
-class Faulted(NamedTuple):
+class Faulted(Fact):
     """This model has failed the open turn, which may go on later or on another."""
 
     model: str
@@ -182,40 +181,40 @@ class Faulted(NamedTuple):
     retry_at: float | None
 
 
-class Paused(NamedTuple):
+class Paused(Fact):
     """No model can be called for now, so the run gives up its slot."""
 
     until: float
     reason: str
 
 
-class Unpaused(NamedTuple):
+class Unpaused(Fact):
     pass
 
 
-class Recovered(NamedTuple):
+class Recovered(Fact):
     """A model has answered since the last pause."""
 
 
-class Rerouted(NamedTuple):
+class Rerouted(Fact):
     """Pi is now launched on this fallback, or with None, on the run's own model again."""
 
     model: str | None
     thinking: str | None
 
 
-class GoalSet(NamedTuple):
+class GoalSet(Fact):
     """A standing goal, or with None, none."""
 
     text: str | None
 
 
-class GoalClosed(NamedTuple):
+class GoalClosed(Fact):
     status: Literal["done", "given_up"]
     note: str
 
 
-class Rejected(NamedTuple):
+class Rejected(Fact):
     """The open turn's answer, as it stood after this many final replies, goes back to the child with `text`."""
 
     replies: int
@@ -224,7 +223,7 @@ class Rejected(NamedTuple):
     """It is told to put protected files back."""
 
 
-class Disputed(NamedTuple):
+class Disputed(Fact):
     """Only these changes keep the work from passing.
 
     `tree` is the work that has passed in all else, and `json` the part of its answer that fits the schema.
@@ -235,14 +234,14 @@ class Disputed(NamedTuple):
     json: str | None = None
 
 
-class ChangesAccepted(NamedTuple):
+class ChangesAccepted(Fact):
     """These changes to protected files are right. Here `by` is `person`, `agent` or `review`."""
 
     changes: Sequence[Change]
     by: str
 
 
-class Reviewed(NamedTuple):
+class Reviewed(Fact):
     """The run `reviewer` has ended, with a verdict or without. What it used now counts as this run's."""
 
     reviewer: str
@@ -255,13 +254,13 @@ class Reviewed(NamedTuple):
     tree: str
 
 
-class Verified(NamedTuple):
+class Verified(Fact):
     """The work in the worktree has passed all that the run is held to, as this tree."""
 
     tree: str
 
 
-class Aborting(NamedTuple):
+class Aborting(Fact):
     """The open turn is to end like this, and the messages now waiting are to be cancelled."""
 
     outcome: Outcome
@@ -269,22 +268,22 @@ class Aborting(NamedTuple):
     by: str | None = None
 
 
-class Cancelled(NamedTuple):
+class Cancelled(Fact):
     ids: Sequence[str]
     reason: str
 
 
-class TakenBack(NamedTuple):
+class TakenBack(Fact):
     """The person who typed these messages has taken them back into the editor."""
 
     ids: Sequence[str]
 
 
-class CheckPassed(NamedTuple):
+class CheckPassed(Fact):
     command: str
 
 
-class TurnEnded(NamedTuple):
+class TurnEnded(Fact):
     turn: int
     outcome: Outcome
     text: str
@@ -298,25 +297,25 @@ class TurnEnded(NamedTuple):
     commit_message: str | None = None
 
 
-class Landed(NamedTuple):
+class Landed(Fact):
     """The branch has all its work. Without `has_commit`, there was nothing to add."""
 
     branch: str
     has_commit: bool
 
 
-class LeftOut(NamedTuple):
+class LeftOut(Fact):
     branch: str
     reason: str
     by_broken_hook: bool = False
     """A hook refuses the branch even without this work."""
 
 
-class LandingDue(NamedTuple):
+class LandingDue(Fact):
     """Its plan is to try again to land it."""
 
 
-class Collected(NamedTuple):
+class Collected(Fact):
     """The run's own session got this turn from `wait`, or with None, an error; or without setbacks, its question."""
 
     turn: int | None
@@ -324,41 +323,41 @@ class Collected(NamedTuple):
     by_agent: bool = False
 
 
-class Told(NamedTuple):
+class Told(Fact):
     """These reports are in a conversation of a parent Pi."""
 
     ids: Sequence[str]
     conversation: str
 
 
-class WorkerStarted(NamedTuple):
+class WorkerStarted(Fact):
     tmux_socket: str
 
 
-class PiStarted(NamedTuple):
+class PiStarted(Fact):
     line: int
 
 
-class PiReady(NamedTuple):
+class PiReady(Fact):
     model: str | None
     thinking: str | None
     notice: str | None
     sees_images: bool = True
 
 
-class PiEnded(NamedTuple):
+class PiEnded(Fact):
     """`jobs` are the commands that the child had left running, and that were ended with it."""
 
     jobs: Sequence[str] = ()
 
 
-class JobsEnded(NamedTuple):
+class JobsEnded(Fact):
     """These commands that the child had left running were ended, since another run needs their ports."""
 
     jobs: Sequence[str]
 
 
-class Dismissed(NamedTuple):
+class Dismissed(Fact):
     """The worker is to leave, with the open turn left open."""
 
     reason: str
@@ -366,41 +365,41 @@ class Dismissed(NamedTuple):
     """Someone has ended its tmux session."""
 
 
-class Stopped(NamedTuple):
+class Stopped(Fact):
     by: str | None = None
     is_replaced: bool = False
     """Its plan is spawning the task anew."""
 
 
-class Failed(NamedTuple):
+class Failed(Fact):
     cause: Cause
 
 
-class Renewing(NamedTuple):
+class Renewing(Fact):
     """The run, which is stopped, is to start this task afresh. A new worktree starts from the commit `base`, if any."""
 
     task: Accepted
     base: str | None
 
 
-class Renewed(NamedTuple):
+class Renewed(Fact):
     """Its conversation begins anew after this `line`, and its worktree is gone."""
 
     line: int
 
 
-class Resumed(NamedTuple):
+class Resumed(Fact):
     pass
 
 
-class Switched(NamedTuple):
+class Switched(Fact):
     """The model or its thinking level was changed inside Pi, as with `/model`. Later launches keep that."""
 
     model: str | None
     thinking: str | None
 
 
-class Remodelled(NamedTuple):
+class Remodelled(Fact):
     """The stored settings changed, so what Pi last said of its model no longer holds."""
 
 
@@ -462,12 +461,6 @@ Event = (
     | Switched
     | Remodelled
 )
-
-
-for _kind in get_args(Event):
-    _kind.__eq__ = lambda self, other: type(self) is type(other) and tuple.__eq__(self, other)
-    _kind.__ne__ = object.__ne__
-    _kind.__bool__ = lambda _: True
 
 
 class Record(NamedTuple):

@@ -435,8 +435,9 @@ def held_for(state: State) -> str | None:
         return f"waiting for {listed(state.order.awaits)}"
     if state.open_question:
         return one_line(printable(f"asks: {state.open_question}"))
-    pause = state.pauses.current
-    return pause and printable(f"paused until {moment(pause.until)} by {pause.reason}")
+    if pause := state.pauses.current:
+        return printable(f"paused until {moment(pause.until)} by {pause.reason}")
+    return None
 
 
 def is_behind(state: State, cached: State) -> bool:

@@ -1,7 +1,6 @@
-"""Named tuples as JSON: events, states and settings. Their annotations say how each field is read back."""
+"""Events, states and settings as JSON. Their annotations say how each field is read back."""
 
 import json
-import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
@@ -9,6 +8,7 @@ from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from ..core import events as ev
+from ..core.fact import Fact
 from ..core.fold import FOLD_VERSION
 from ..core.state import State
 from . import upgrade
@@ -18,9 +18,17 @@ FORMAT = 3
 
 _Record = TypeVar("_Record")
 _Decoder = Callable[[Any], Any]
-_NAMES = {kind: re.sub(r"\B([A-Z])", r"_\1", kind.__name__).lower() for kind in get_args(ev.Event)}
-"""An event is stored under the name of its class, as in `turn_ended`."""
-_KINDS = {name: kind for kind, name in _NAMES.items()}
+
+
+@cache
+def _name_of(kind: str) -> str:
+    """An event is stored under the name of its class, as in `turn_ended`."""
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in kind)[1:]
+
+
+@cache
+def _kinds() -> dict[str, type[ev.Event]]:
+    return {_name_of(kind.__name__): kind for kind in get_args(ev.Event)}
 
 
 def encoded(value: Any, *, with_defaults: bool = True) -> Any:
@@ -65,21 +73,21 @@ def _decoder(hint: Any) -> _Decoder | None:
 
 
 def _dump(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return json.dumps(value, separators=(",", ":"), default=Fact._asdict).encode()
 
 
 def encode_event(event: ev.Event, at: float) -> bytes:
     """A switch that is off is left out."""
     defaults = event._field_defaults
     fields = {name: value for name, value in encoded(event).items() if not (value is defaults.get(name) is False)}
-    return _dump({"event": _NAMES[type(event)], "at": at, **fields}) + b"\n"
+    return _dump({"event": _name_of(type(event).__name__), "at": at, **fields}) + b"\n"
 
 
 def decode_record(line: bytes, offset: int) -> ev.Record | None:
     """None if the line is damaged."""
     try:
         fields = upgrade.event(json.loads(line.decode()))
-        kind, at = _KINDS[fields.pop("event")], fields.pop("at")
+        kind, at = _kinds()[fields.pop("event")], fields.pop("at")
         return ev.Record(decoded(kind, fields), at, offset)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
@@ -121,6 +129,6 @@ def _seed() -> int:
     def shape(hint: Any) -> list[Any]:
         if hasattr(hint, "_fields"):
             return [hint._fields, *map(shape, hint.__annotations__.values())]
-        return [*map(shape, get_args(hint))]
+        return [*map(shape, getattr(hint, "__args__", ()))]
 
     return FOLD_VERSION + zlib.crc32(str(shape(Cached)).encode())

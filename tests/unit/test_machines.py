@@ -1,5 +1,6 @@
 """The real decisions, fold and admission, as state machines that are judged by what they promise."""
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -221,6 +222,15 @@ def test_events_are_distinct_values():
     assert not (ev.Resumed() == ev.PiEnded() or ("x",) == ev.Failed("x"))  # noqa: SIM300
     assert len({ev.Resumed(), ev.Resumed(), ev.Admitted()}) == 2
     assert ev.Resumed()
+
+
+def test_an_event_has_each_of_its_fields_once_and_no_other():
+    assert vars(ev.LeftOut("pr", reason="why")) == {"branch": "pr", "reason": "why", "by_broken_hook": False}
+    for values, named in [(["pr"], {}), ("abcd", {}), ("ab", {"branch": "pr"}), ("ab", {"other": 1})]:
+        with pytest.raises(TypeError):
+            ev.LeftOut(*values, **named)
+    with pytest.raises(AttributeError):
+        ev.Resumed().other = 1
 
 
 class Admission(RuleBasedStateMachine):
