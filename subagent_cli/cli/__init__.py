@@ -11,8 +11,7 @@ import typer
 from ..core.errors import SubagentError
 from ..store.files import MANY_FILES, allow_many_files
 from ..system.processes import end_own
-from . import output
-from .app import app
+from . import app, output
 
 
 def main() -> NoReturn:
@@ -43,7 +42,7 @@ def _end(number: int, _: object) -> None:
 
 def _run() -> int:
     try:
-        return int(app(prog_name="subagent", standalone_mode=False) or 0)
+        return app.run(sys.argv[1:])
     except SubagentError as error:
         output.error(str(error))
         return output.exit_status(error)

@@ -32,6 +32,7 @@ _HIDDEN = {"hook": "parents"}
 _ALIASES = {"ls": "list"}
 
 _HELP = "Run Pi coding agents in the background. `subagent help COMMAND` shows examples and options."
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 _NOT_AN_OPTION = "\0"  # No real argument can hold this.
 
 
@@ -102,15 +103,25 @@ class _LazyGroup(TyperGroup):
         super()._main_shell_completion(*arguments, **options)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        cmd_name = _ALIASES.get(cmd_name, cmd_name)
-        if not (name := _COMMANDS.get(cmd_name) or _HIDDEN.get(cmd_name)):
+        if not (command := _command(cmd_name)):
             self.commands = dict.fromkeys(_COMMANDS, self)  # Typer suggests the nearest of these names.
-            return None
-        return _built(cmd_name, name)
+        return command
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status. The group of all commands is built only if the first word names none of them."""
+    if arguments and (command := _command(arguments[0])):
+        status = command.main(arguments[1:], f"subagent {arguments[0]}", standalone_mode=False, **_SETTINGS)
+    else:
+        status = app(arguments, prog_name="subagent", standalone_mode=False)
+    return int(status or 0)
 
 
 @cache
-def _built(command: str, module: str) -> Any:
+def _command(word: str) -> Any:
+    command = _ALIASES.get(word, word)
+    if not (module := _COMMANDS.get(command) or _HIDDEN.get(command)):
+        return None
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
     single.command(command, cls=_Command)(getattr(import_module(f"{__package__}.{module}"), f"{command}_command"))
     return typer.main.get_command(single)
@@ -121,7 +132,7 @@ app = typer.Typer(
     help=_HELP,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings=_SETTINGS,
 )
 
 

@@ -10,7 +10,6 @@ from ..core.errors import InputError
 from ..core.values import several
 from ..request.options import SpawnOptions
 from . import output
-from .answers import Progress, show_notice, show_turn
 from .finding import find
 from .flags import with_flags
 from .parameters import MOST_USED, Json, Raw, SessionName, Timeout, argument, read_prompts, switch
@@ -61,6 +60,8 @@ def spawn_command(
         output.hint(f"{spawned}; watch it with {ways}." if wait else f"Watch it with {ways}.")
     if not wait:
         return 0
+    from .answers import Progress, show_notice, show_turn  # At the top, it would hold up the child's start.
+
     with Progress(as_json) as progress:
         turn = run.task.wait(limit, progress=progress)
     exit_status = show_turn(turn, as_json=as_json, raw=raw)

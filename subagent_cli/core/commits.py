@@ -11,20 +11,21 @@ RUN_TRAILER, MODEL_TRAILER = "Subagent-Run", "Subagent-Model"
 OPENING, CLOSING = "<commit-message>", "</commit-message>"
 
 _WIDTH, _LONGEST_SUBJECT, _LONGEST_BODY = 72, 120, 4000
+# Every `spawn` and worker imports these patterns, so they are compiled only when they are used.
 _FENCE = r"[ \t]*```\w*[ \t]*\n"
-_BLOCK = re.compile(
+_BLOCK = (
     rf"(?ms)(?:^(?P<fence>{_FENCE})?[ \t]*{OPENING}|(?<!`){OPENING}(?=.*{CLOSING}))"
     rf"(?P<text>(?:(?!{OPENING}).)*?)(?:{CLOSING}|\Z)(?(fence)(?:\s*```)?)"
 )
-_ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
+_ESCAPE = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))"
 _JOINERS = "\u200c\u200d"  # Some scripts cannot be written without them.
-_TRAILER = re.compile(r"(?i)([a-z-]+-by|change-id|fixes|closes|refs|resolves|cc|link): \S.*")
-_OURS = re.compile(rf"(?i)\s*({RUN_TRAILER}|{MODEL_TRAILER})\s*:")
-_STOPGAP = re.compile(
+_TRAILER = r"(?i)([a-z-]+-by|change-id|fixes|closes|refs|resolves|cc|link): \S.*"
+_OURS = rf"(?i)\s*({RUN_TRAILER}|{MODEL_TRAILER})\s*:"
+_STOPGAP = (
     r"(?i)\W*((wip|work in progress|checkpoint|tmp)\b(?!-).*|(fixup|squash|amend)! .*"
     r"|(temp|save|commit|changes?|updates?|fix(es)?|stuff|work|progress|test|subject|initial commit)\W*\d*|\W*)"
 )
-_CHAT = re.compile(
+_CHAT = (
     r"(?i)\W*((all )?(done|perfect|great|excellent|sure|ok(ay)?|finished)(\s*[!.,:—]|\s+-|\s*$)"
     r"|(i|i['’](ve|m|ll)|here['’]s|here (is|are)|let me)\s)"
 )
@@ -44,7 +45,7 @@ class Message(NamedTuple):
 
 def split_reply(reply: str) -> tuple[str, str | None]:
     """The reply without its commit message, and that message. A reply that has nothing else says the message."""
-    if not (blocks := list(_BLOCK.finditer(reply))):
+    if not (blocks := list(re.finditer(_BLOCK, reply))):
         return reply, None
     last = blocks[-1]
     message = textwrap.dedent(last["text"]).strip()
@@ -54,7 +55,7 @@ def split_reply(reply: str) -> tuple[str, str | None]:
 
 def cleaned(text: str) -> str:
     """Without escape sequences, control characters, and what could turn the text round."""
-    lines = _ESCAPE.sub("", text).expandtabs(4).splitlines()
+    lines = re.sub(_ESCAPE, "", text).expandtabs(4).splitlines()
     kept = (
         "".join(each for each in line if each.isprintable() or each.isspace() or each in _JOINERS) for line in lines
     )
@@ -63,12 +64,12 @@ def cleaned(text: str) -> str:
 
 def parse(text: str) -> Message:
     """Trailers are gathered from wherever they stand. Ours are dropped, since they say which work a branch has."""
-    subject, *lines = [line for line in cleaned(text).strip().split("\n") if not _OURS.match(line)] or [""]
+    subject, *lines = [line for line in cleaned(text).strip().split("\n") if not re.match(_OURS, line)] or [""]
     paragraphs, trailers = [], []
     for paragraph in (parts := re.split(r"\n{2,}", "\n".join(lines).strip("\n"))):
         prose, found = paragraph.split("\n"), list[str]()
         are_trailers = paragraph == parts[-1] and all(re.fullmatch(r"[\w-]+: \S.*(?<![.!?])", line) for line in prose)
-        while prose and (are_trailers or _TRAILER.fullmatch(prose[-1])):
+        while prose and (are_trailers or re.fullmatch(_TRAILER, prose[-1])):
             found.insert(0, prose.pop())
         paragraphs.append("\n".join(prose))
         trailers += found
@@ -79,7 +80,7 @@ def parse(text: str) -> Message:
 def is_fit(message: Message) -> bool:
     """Whether its subject describes a change, and is neither a stopgap such as `wip` nor chat."""
     subject = message.subject
-    return len(subject) <= _LONGEST_SUBJECT and not (_STOPGAP.fullmatch(subject) or _CHAT.match(subject))
+    return len(subject) <= _LONGEST_SUBJECT and not (re.fullmatch(_STOPGAP, subject) or re.match(_CHAT, subject))
 
 
 def choose(stated: str | None, committed: Sequence[str], task: str, otherwise: str) -> Message:

@@ -26,7 +26,7 @@ _SETTINGS = (
     "checkout.workers=8",  # A checkout mostly waits for the disk, so it gains from more workers than there are cores.
 )
 _SANDBOX_PATIENCE = 120.0
-_NO_ROOM = re.compile("(?i)no space left on device|dis[ck] quota exceeded|out of diskspace")
+_NO_ROOM = "(?i)no space left on device|dis[ck] quota exceeded|out of diskspace"
 OUR_ADDRESS = "subagent@localhost"
 _IDENTITY = {
     f"GIT_{who}_{what}": value
@@ -97,7 +97,7 @@ class Git(NamedTuple):
             raise RunError(f"git {arguments[0]} does not answer in the sandbox of {self.folder}") from None
         if result.returncode not in ok:
             words = " ".join(os.fsdecode(result.stderr).split())[-400:]
-            if _NO_ROOM.search(words):
+            if re.search(_NO_ROOM, words):
                 raise FullDiskError(f"the disk is full: git {arguments[0]} failed in {self.folder}: {words}")
             raise GitError(f"git {arguments[0]} failed in {self.folder}: {words}")
         return result

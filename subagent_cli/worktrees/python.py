@@ -27,7 +27,7 @@ sites = [entry for entry in sys.path if entry in site.getsitepackages() + [site.
 print(json.dumps([sites, sysconfig.get_path("scripts"), sys.executable, sys.prefix != sys.base_prefix]))
 """
 # The first line of a script cannot hold a space or be long, so pip has a second form, which the shell and Python read.
-_FIRST_LINES = re.compile(rb"""#!(?:/bin/sh\n'''exec' (["']?)(.+?)\1( -\w+)? "\$0" "\$@"\n' '''|(/.+?)( -\w+)?)\n""")
+_FIRST_LINES = rb"""#!(?:/bin/sh\n'''exec' (["']?)(.+?)\1( -\w+)? "\$0" "\$@"\n' '''|(/.+?)( -\w+)?)\n"""
 _PATIENCE = 60.0
 ENVIRONMENTS = (".venv", "venv")
 
@@ -115,7 +115,7 @@ def rehome(original: str, copy: str, checkout: str, worktree: str) -> None:
         if os.path.islink(path := f"{copy}/bin/{name}") or not os.path.isfile(path):
             continue
         text = before = read_file(path)
-        if (found := _FIRST_LINES.match(text)) and (python := found[2] or found[4]).startswith(old + b"/"):
+        if (found := re.match(_FIRST_LINES, text)) and (python := found[2] or found[4]).startswith(old + b"/"):
             command = os.fsencode(shlex.quote(os.fsdecode(python.replace(old, new, 1)))) + (found[3] or found[5] or b"")
             text = b"""#!/bin/sh\n'''exec' %s "$0" "$@"\n' '''\n%s""" % (command, text[found.end() :])
         elif name.startswith("activate"):
@@ -148,7 +148,7 @@ def _add_scripts(prefix: str, scripts: str, executable: str, *, all_of_them: boo
     home = os.path.dirname(executable)
     for path in _programs(dict.fromkeys([scripts, home])):
         with open(path, "rb") as file:
-            found = _FIRST_LINES.match(file.read(2000))
+            found = re.match(_FIRST_LINES, file.read(2000))
         folder, name = os.path.split(os.fsdecode(found[2] or found[4])) if found else ("", "")
         is_python = name.startswith("python") and os.path.realpath(folder) == os.path.realpath(home)
         new = f"{prefix}/bin/{os.path.basename(path)}"

@@ -37,9 +37,9 @@ def commands() -> None:
             lambda: timed(world, world.command, "list"),
             lambda: timed(world, world.command, "send", handle, "--follow-up", "more"),
         )
-    report("status", status, floor, 1.3)
-    report("list", listing, floor, 1.3)
-    report("send", send, floor, 1.5)
+    report("status", status, floor, 1.2)
+    report("list", listing, floor, 1.2)
+    report("send", send, floor, 1.2)
 
 
 def answer() -> None:
