@@ -80,11 +80,11 @@ def find_touched(made: Made, settings: Settings, check: str | None, folder: str)
     git = made.git
     if not (found := [each for each in changes(git, made.base, made.tree) if SUBMODULE not in each[1:3]]):
         return Touched()
-    existing = set(git.paths("ls-tree", "-r", "--name-only", made.base))
-    protected = Protected(settings, made.root, check or "", folder, existing, partial(_file_of, git, made.base))
+    list_files = partial(git.paths, "ls-tree", "-r", "--name-only", made.base)
+    protected = Protected(settings, made.root, check or "", folder, list_files, partial(_file_of, git, made.base))
     changed, old_tests, old_settings, new_tests, new_data = (list[Change]() for _ in Touched._fields)
     for change in found:
-        kind = protected.kind(change.path)
+        kind = protected.kind(change.path, is_new=change.old_mode == ABSENT)
         if kind == "test" and change.old_mode == ABSENT:
             (new_tests if _CODE.fullmatch(change.path) else new_data).append(change)
         elif kind and (undone := _undone(git, change, protected) if kind == "setting" else change.undone):

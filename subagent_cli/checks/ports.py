@@ -77,10 +77,12 @@ def undisturbed(
                     seen.update(each.port for each in lookout.look())
             except StopIteration as end:
                 failure: FailedCommand | None = end.value
+        could_not_listen = failure and _IN_USE.search(failure.output)
+        if accepted is not None and accepted == _accepted() and not could_not_listen:
+            return failure
         seen.update(each.port for each in lookout.look())
         suspects = seen if suspects is None else suspects & seen
-        could_not_listen = failure and _IN_USE.search(failure.output)
-        if not suspects or (accepted is not None and accepted == _accepted() and not could_not_listen):
+        if not suspects:
             return failure
         while listeners := [each for each in lookout.look() if each.port in suspects]:
             say(f"waiting for port {listeners[0].port}, which {listeners[0].owner} uses")

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal
 
 from ..core.settings import Settings
@@ -48,7 +49,10 @@ def is_test_or_setting(path: str) -> bool:
 
 
 class Protected:
-    """Paths start from `root`, and the check is run in `folder`. `existing` are the files before the work."""
+    """Paths start from `root`, and the check is run in `folder`.
+
+    `list_files` and `read` give the files as they were before the work. A plain new file is judged without them.
+    """
 
     def __init__(
         self,
@@ -56,25 +60,32 @@ class Protected:
         root: str,
         check: str,
         folder: str,
-        existing: Collection[str],
+        list_files: Callable[[], Iterable[str]],
         read: Callable[[str], bytes],
     ) -> None:
-        self._root, self._cwd, self.existing = root, folder, existing
+        self._root, self._check, self._cwd = root, check, folder
+        self._list_files, self._read = list_files, read
         self._users = Claim(settings.cwd, settings.verification.protect)
         names = (each for each in settings.access.only_write if not re.search(r"^!|(?<!\\)[*?]|/$", each))
         self._claimed = Claim(settings.cwd, list(names))
         self._words = {os.path.relpath(path, root) for path in named_paths(check, folder)}
         self._globs = [word for word in self._words if "*" in word or "?" in word]
-        self._scripts = self._run_by_scripts(check, read)
-        self._test_folders = {folder for path in existing if _TEST.fullmatch(path) for folder in _folders_of(path)}
+
+    @cached_property
+    def _existing(self) -> set[str]:
+        return set(self._list_files())
+
+    @cached_property
+    def _test_folders(self) -> set[str]:
+        return {folder for path in self._existing if _TEST.fullmatch(path) for folder in _folders_of(path)}
 
     @property
     def has_tests(self) -> bool:
         return bool(self._test_folders)
 
-    def kind(self, path: str) -> Kind | None:
+    def kind(self, path: str, *, is_new: bool) -> Kind | None:
         """A file that is new has a kind too, since it may change what the old tests do."""
-        is_new, name = path not in self.existing, os.path.basename(path)
+        name = os.path.basename(path)
         verdict = self._users.verdict(f"{self._root}/{path}")
         if verdict is False or (not verdict and self._is_claimed(path)):
             return None
@@ -93,9 +104,9 @@ class Protected:
         folder, name = os.path.split(path)
         if FOR_TESTS.search(name):
             return folder in self._test_folders
-        if path in self.existing:
+        if path in self._existing:
             return True
-        is_old_folder = not folder or any(each.startswith(f"{folder}/") for each in self.existing)
+        is_old_folder = not folder or any(each.startswith(f"{folder}/") for each in self._existing)
         return is_old_folder and not _MAY_BE_NEW.fullmatch(name)
 
     def _is_named(self, path: str) -> bool:
@@ -108,18 +119,19 @@ class Protected:
         is_shared = os.path.basename(path) in SHARED  # It is claimed for the sake of its dependencies.
         return not is_shared and self._claimed.covers(full) and not self._claimed.covers(os.path.dirname(full))
 
-    def _run_by_scripts(self, check: str, read: Callable[[str], bytes]) -> set[str]:
+    @cached_property
+    def _scripts(self) -> set[str]:
         """The files that the check's scripts name in turn, if by their names they are part of it."""
         here = os.path.relpath(self._cwd, self._root)
-        tasks = (name for name, programs in _TASK_FILES.items() if re.search(rf"\b({programs})\b", check))
+        tasks = (name for name, programs in _TASK_FILES.items() if re.search(rf"\b({programs})\b", self._check))
         due = [*self._words, *(os.path.normpath(f"{here}/{name}") for name in tasks)]
         found = set[str]()
-        for script in (each for each in due if each in self.existing):
-            words = [word for word in words_in(read(script).decode(errors="replace")) if _RUNS_TESTS.search(word)]
+        for script in (each for each in due if each in self._existing):
+            words = [word for word in words_in(self._read(script).decode(errors="replace")) if _RUNS_TESTS.search(word)]
             paths = {
                 os.path.normpath(f"{at or '.'}/{word}") for at in (here, os.path.dirname(script)) for word in words
             }
-            due += (new := {path for path in paths if path in self.existing} - found)
+            due += (new := {path for path in paths if path in self._existing} - found)
             found |= new
         return {path for path in found if not is_setting(path)}
 

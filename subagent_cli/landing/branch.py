@@ -12,6 +12,7 @@ from ..store.plans import StoredPlan
 from ..system.caller import Caller
 from ..system.git import Git, GitError
 from ..worktrees.storage import Storage
+from ..worktrees.trees import note_tree
 
 
 class Branch:
@@ -34,7 +35,9 @@ class Branch:
         """Make a commit with the user's identity and signature. It is on no branch yet."""
         text = os.fsencode(f"{message}\n")
         git = self.git._replace(as_user=True, env={**self.git.env, **(author or {})})
-        return git("commit-tree", *self._signing, "-p", parent, tree, input=text)
+        commit = git("commit-tree", *self._signing, "-p", parent, tree, input=text)
+        note_tree(git, commit, tree)
+        return commit
 
     def move(self, old: str | None, new: str, below: str | None) -> None:
         """The user's repository has the commit `below` already."""

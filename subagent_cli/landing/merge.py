@@ -1,6 +1,7 @@
 """Making one run's changes into a commit on top of another, or saying why that cannot be done."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.calls import listed, printable
@@ -18,7 +19,7 @@ from ..worktrees.opening import exclusive
 from ..worktrees.runs import WorktreeRun, less_resolved
 from ..worktrees.state import Delta, WorktreeState
 from ..worktrees.taken import base_after, landed_in
-from ..worktrees.trees import changes, patched, with_files_of
+from ..worktrees.trees import changes, compare_ahead, patched, with_files_of
 from . import fix
 from .branch import Branch
 from .fix import Retry
@@ -54,6 +55,12 @@ class Obstacle(Exception):
     def __init__(self, own: WorktreeRun, cause: str, retry: Retry | None = None, way_out: str = "") -> None:
         super().__init__(f"{cause}\n{way_out}".strip())
         self.own, self.cause, self.retry, self.way_out = own, cause, retry, way_out
+
+
+def look_ahead(branch: Branch, runs: Sequence[WorktreeRun]) -> None:
+    """Spare `merge_run` two calls to git for each run that is packed. Any error is left for `merge_run` to report."""
+    with suppress(SubagentError):
+        compare_ahead(branch.git, [packed.work for own in runs if (packed := own.tree.state().packed)])
 
 
 def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str, chain: Sequence[WorktreeRun]) -> MergedRun:
@@ -100,7 +107,7 @@ def merge_run(home: Home, branch: Branch, own: WorktreeRun, tip: str, chain: Seq
         work.head,
         Retry(tip, taken, merged.tree, fix.REPAIR),
         message,
-        own.unaccepted(work),
+        changes(git, own.accepted_base(work), result),
         own.is_verified(work),
         state.turns if state else 0,
         has_commit=bool(landing.commit or earlier),

@@ -20,7 +20,7 @@ from ..worktrees.taken import landed_in, note_landings
 from .branch import Branch
 from .children import await_completion, send_back
 from .fix import RESOLVE, Children
-from .merge import MergedRun, Obstacle, landing_of, merge_run, signed, stands_on
+from .merge import MergedRun, Obstacle, landing_of, look_ahead, merge_run, signed, stands_on
 from .reviews import Reviews
 from .start import first_commit
 from .trial import Failure, Trial
@@ -174,6 +174,7 @@ class Queue:
         """Only the last commit is checked. Returns the groups to try instead, if it has not landed."""
         old, steps = self._branch.tip(), dict[str, MergedRun]()
         tip, halves = self._top(old), [group[: len(group) // 2], group[len(group) // 2 :]]
+        look_ahead(self._branch, [chain[-1] for chain in group])
         for place, chain in enumerate(group):
             try:
                 self._check_open(chain, due := [own for own in self._due(chain) if own.tree.handle not in steps])

@@ -66,6 +66,8 @@ class Git(NamedTuple):
     """A file of the commits that are to count as having no parent."""
     compared: dict[tuple[str, str], list[str]] | None = None
     """What `diff-tree` has said of two ids, which can never change."""
+    trees: dict[str, str] | None = None
+    """The tree of each id for which that is known."""
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self.env)

@@ -1,12 +1,15 @@
-"""Carrying one change onto another tree. This touches no file."""
+"""Carrying one change onto another tree. This touches no checkout."""
 
+import hashlib
 import os
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core.changes import Change
-from ..system.git import Git
-from .trees import ABSENT, changes, commit
+from ..store.files import make_folder, replace_file, storing
+from ..system.git import OUR_ADDRESS, Git
+from .trees import ABSENT, changes, trees_of
 
 
 class Merge(NamedTuple):
@@ -19,14 +22,17 @@ class Merge(NamedTuple):
 
 
 def merge(git: Git, base: str, ours: str, theirs: str) -> Merge:
-    """`ours` with the change from `base` to `theirs`. Each is a tree or a commit."""
-    base_tree, our_tree, their_tree = git("rev-parse", *(f"{each}^{{tree}}" for each in (base, ours, theirs))).split()
+    """`ours` with the change from `base` to `theirs`. Each is a tree or a commit.
+
+    `git` must have `objects` of ours, so that nothing is written among the user's.
+    """
+    base_tree, our_tree, their_tree = trees_of(git, base, ours, theirs)
     if base_tree == our_tree:
         return Merge(their_tree)
     if their_tree in (base_tree, our_tree):
         return Merge(our_tree)
-    root = commit(git, base)
-    sides = [commit(git, side, root) for side in (ours, theirs)]
+    root = _stand_in(git, base_tree)
+    sides = [_stand_in(git, side, root) for side in (our_tree, their_tree)]
     result = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
     tree, *conflicts = os.fsdecode(result.stdout).split("\0")[:-1]
     if result.returncode:
@@ -62,6 +68,23 @@ def lines_after(git: Git, change: Change) -> set[bytes]:
     if change.new_mode == ABSENT:
         return set()
     return set(git.run("cat-file", "blob", change.new_id, ok=(0, 128)).stdout.split(b"\n"))
+
+
+def _stand_in(git: Git, tree: str, parent: str | None = None) -> str:
+    """A commit for a tree, since before git 2.45 `merge-tree` takes only commits. Nothing needs it afterwards.
+
+    It is written as a loose object, because three calls of `commit-tree` take longer than the merge itself.
+    """
+    header = [f"tree {tree}", f"parent {parent}"] if parent else [f"tree {tree}"]
+    header += [f"{role} subagent <{OUR_ADDRESS}> 0 +0000" for role in ("author", "committer")]
+    body = "\n".join(header) + "\n\n"
+    data = f"commit {len(body)}\0{body}".encode()
+    id = hashlib.new("sha1" if len(tree) == 40 else "sha256", data, usedforsecurity=False).hexdigest()
+    with storing(objects := git.objects[0]):
+        make_folder(folder := f"{objects}/{id[:2]}")
+        draft = f"{folder}/tmp_obj_{os.urandom(4).hex()}"
+        replace_file(f"{folder}/{id[2:]}", zlib.compress(data), durable=False, draft=draft)
+    return id
 
 
 def _holds(merged: set[bytes], old: set[bytes], side: set[bytes], other: set[bytes]) -> bool:

@@ -59,8 +59,11 @@ class WorktreeRun(NamedTuple):
 
     def unaccepted(self, work: Work) -> list[Change]:
         """Its changes, less those to protected files that have been accepted."""
-        git, (base, tree) = self.tree.git, work.delta
-        return changes(git, with_accepted(git, Journal(self.run), base, tree) if self.run else base, tree)
+        return changes(self.tree.git, self.accepted_base(work), work.delta.tree)
+
+    def accepted_base(self, work: Work) -> str:
+        """The base of its work, with those of its changes to protected files that have been accepted."""
+        return with_accepted(self.tree.git, Journal(self.run), *work.delta) if self.run else work.delta.base
 
     def is_verified(self, work: Work) -> bool:
         """Whether this is the very work that passed its check or its review."""

@@ -40,7 +40,8 @@ class Storage:
         self.git_folder, self._path, self._users = git_folder, f"{git_folder}/subagent", checkout
         self._objects, self.sandboxed = f"{self._path}/objects", f"{self._path}/sandboxed"
         self._roots = f"{self._path}/roots"
-        self.git = checkout._replace(objects=(self._objects, f"{git_folder}/objects"), roots=self._roots, compared={})
+        objects = (self._objects, f"{git_folder}/objects")
+        self.git = checkout._replace(objects=objects, roots=self._roots, compared={}, trees={})
 
     # States
 

@@ -4,15 +4,16 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..core.calls import cut_patch
 from ..core.changes import Change
-from ..system.git import FullDiskError, Git, GitError, nul_separated
+from ..system.git import FullDiskError, Git, GitError, nul_separated, one_a_line
 
 LINK, ABSENT = "120000", "000000"
 _ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_COMPARE = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
 _COMPARISONS_KEPT = 128
 
 
@@ -56,7 +57,23 @@ def snapshot(checkout: Git, *, skips_trouble: bool = False) -> str:
 
 
 def tree_of(git: Git, commit: str) -> str:
-    return git("rev-parse", f"{commit}^{{tree}}")
+    return trees_of(git, commit)[0]
+
+
+def trees_of(git: Git, *names: str) -> list[str]:
+    """Each names a commit or a tree."""
+    if git.trees and all(name in git.trees for name in names):
+        return [git.trees[name] for name in names]
+    trees = git("rev-parse", *(f"{name}^{{tree}}" for name in names)).split()
+    for name, tree in zip(names, trees, strict=True):
+        note_tree(git, name, tree)
+    return trees
+
+
+def note_tree(git: Git, name: str, tree: str) -> None:
+    """Spare `trees_of` a call to git. Only an id is noted, since any other name may move."""
+    if git.trees is not None and _ID.fullmatch(name) and _ID.fullmatch(tree):
+        git.trees[name] = git.trees[tree] = tree
 
 
 def commit(git: Git, tree: str, *parents: str, message: str = "Work in progress") -> str:
@@ -72,8 +89,26 @@ def changes(git: Git, old: str, new: str) -> list[Change]:
     if (fields := known.get((old, new))) is None:
         if len(known) >= _COMPARISONS_KEPT:
             known.clear()
-        fields = known[old, new] = git.paths("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", old, new)
+        fields = known[old, new] = git.paths(*_COMPARE, old, new)
     return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
+
+
+def compare_ahead(git: Git, pairs: Sequence[tuple[str, str]]) -> None:
+    """Ask git at once about these pairs of ids, so that `changes` need not ask about each."""
+    if git.compared is None or not pairs:
+        return
+    pairs = pairs[: _COMPARISONS_KEPT // 2]  # More would be forgotten before they are used.
+    trees = trees_of(git, *(id for pair in pairs for id in pair))
+    lines = [f"{old} {new}" for old, new in zip(trees[::2], trees[1::2], strict=True)]
+    output = git.run(*_COMPARE, "-z", "--stdin", input=one_a_line(lines)).stdout
+    found, fields = list[list[str]](), iter(os.fsdecode(output).split("\0"))
+    for field in fields:
+        *echoes, facts = field.split("\n")  # git repeats each line that it was given, before that pair's changes.
+        found += ([] for _ in echoes)
+        if facts:
+            found[-1] += [facts, next(fields)]
+    git.compared.clear()
+    git.compared.update(zip(pairs, found, strict=True))
 
 
 def changed_paths(git: Git, old: str, new: str) -> set[str]:

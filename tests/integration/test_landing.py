@@ -3,13 +3,16 @@
 import os
 import subprocess
 import threading
+from collections import Counter
 
 import pytest
-from support.shop import COMMIT, LINES, Shop
+from support.shop import COMMIT, LINES, Shop, both_gits
 from support.world import until
 
 from subagent_cli import InputError, RunError
+from subagent_cli.system.git import Git
 from subagent_cli.verbs import land
+from subagent_cli.worktrees.trees import changes, compare_ahead
 
 
 class Queue(Shop):
@@ -418,3 +421,41 @@ def test_one_runs_broken_set_up_holds_back_no_other(queue):
     found = queue.land(check="true")
     assert (landed(found), "set-up `false` failed" in found["bad"]) == (["good"], True)
     assert not os.listdir(queue.world.state / "trials")
+
+
+def test_each_further_run_of_a_group_costs_three_calls_to_git(queue, monkeypatch):
+    for name in "abcde":
+        queue.add(name, f"echo {name} > {name}")
+        queue.children[name].pack()
+    calls, run = [], Git.run
+    monkeypatch.setattr(Git, "run", lambda git, *words, **more: calls.append(words[0]) or run(git, *words, **more))
+
+    def cost(names):
+        calls.clear()
+        runs = [queue.children[name].run for name in names]
+        assert all(each.ok for each in queue.session.land(runs, branch=names, check="true", group=5))
+        return Counter(calls)
+
+    assert cost("abcde") - cost("abcd") == {"diff-tree": 1, "merge-tree": 1, "commit-tree": 1}
+
+
+@both_gits
+def test_pairs_that_are_compared_at_once_have_the_changes_of_each_alone(shop):
+    shop.write("two\nlines", "")
+    shop.write(os.fsdecode(b"deep/\xff: x"), "")
+    shop.sh(f"{COMMIT} Odd; git rm -q shared; chmod +x two*; {COMMIT} More")
+    first, odd, last, tree = shop.sh("git rev-parse @~2 @~ @ @^{tree}").split()
+    pairs = [(last, tree), (first, odd), (odd, odd), (odd, tree), (first, odd), (tree, last)]
+    alone = Git(str(shop.folder), shop.world.env)
+    compare_ahead(ahead := alone._replace(compared={}), pairs)
+    found = [changes(ahead._replace(folder="/nowhere"), *pair) for pair in pairs]
+    assert (found, [*map(len, found)]) == ([changes(alone, *pair) for pair in pairs], [0, 2, 0, 2, 2, 0])
+
+
+def test_work_is_merged_in_a_repository_whose_ids_are_sha256(world):
+    world.git("init", "-q", "-b", "main", "--object-format=sha256")
+    shop = Shop(world, None)
+    for child in [shop.child(f"sed -i.old 's/line {number}$/new/' shared; rm shared.old") for number in (3, 30)]:
+        assert child.land() == "landed"
+    assert len(shop.sh("git rev-parse pr")) == 64
+    assert shop.sh("git grep -c new pr -- shared; git fsck --strict") == "pr:shared:2"

@@ -29,7 +29,8 @@ FILES = {
 
 def kind(path, check="true", files=FILES, **settings):
     settings = Settings.of({"session": "s", "created_at": 0, "cwd": "/r", "pi": "pi", **settings})
-    return Protected(settings, "/r", check, "/r", files, lambda name: files[name].encode()).kind(path)
+    protected = Protected(settings, "/r", check, "/r", files.keys, lambda name: files[name].encode())
+    return protected.kind(path, is_new=path not in files)
 
 
 @pytest.mark.parametrize(
