@@ -178,3 +178,10 @@ def test_the_worker_loads_while_spawn_reads_its_task_and_leaves_if_no_run_needs_
     until(lambda: not is_alive(worker))
     reply.release()
     assert world.out("wait", queued) == "re: it waits"
+
+
+def test_a_child_leaves_pis_release_notes_for_the_person_to_see(world):
+    world.pi_settings(lastChangelogVersion="1.0.0")
+    settings = (world.agent / "settings.json").read_text()
+    world.run("stop", world.idle())
+    assert (world.agent / "settings.json").read_text() == settings

@@ -10,6 +10,9 @@ export function spareUnseen(): void {
 	// Each starts programs, to give advice that the person gets from their own Pi.
 	wrapIfThere(screen, "checkTmuxKeyboardSetup", async () => undefined);
 	wrapIfThere(screen, "checkForPackageUpdates", async () => []);
+	// Each would mark release notes as seen, and the person's own Pi would then never show them.
+	wrapIfThere(screen, "getChangelogForDisplay", () => undefined);
+	wrapIfThere(screen, "getExtensionChangelogUpdates", () => []);
 	wrapIfThere(screen, "init", async (init, _values, { renderer }) => {
 		if (renderer?.doRender) drawLater(renderer);
 		const soon = globalThis.setImmediate;
