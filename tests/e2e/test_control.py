@@ -39,6 +39,14 @@ def test_abort_ends_the_turn_cancels_what_waits_and_keeps_the_child(world):
     world.run("send", handle, "--wait", "last")
     assert world.delivered(handle) == ["task", "again", "last"]
 
+    # A Pi that does not heed the abort is ended.
+    reply = world.model.hold("stuck")
+    world.run("send", handle, "stuck")
+    reply.wait()
+    (pi := world.pi(handle)).suspend()
+    world.run("abort", handle)
+    assert (is_alive(pi), world.status(handle)["outcome"]) == (False, "aborted")
+
 
 def test_stop_leaves_no_process_and_keeps_messages(world, model):
     model.script("task", bash(LINGER))

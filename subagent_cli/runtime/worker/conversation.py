@@ -7,7 +7,7 @@ from ...core import events as ev
 from ...core.calls import listed, no_images, one_line, summarize_call
 from ...core.entries import Call
 from ...core.errors import RunError
-from ...core.failures import Cause, Response
+from ...core.failures import Response
 from ...core.models import Usable
 from ...core.settings import Settings
 from ...core.state import message_kind
@@ -16,29 +16,22 @@ from ...pi.tools import READING_TOOLS, WRITING_TOOLS
 from ...pi.wire import Bridge, Settling
 from ...session.answers import task_text
 from ...store.files import check_room
-from ...system import clock
 from ...system.loop import Peer
-from ...system.processes import MARK, kill
+from ...system.processes import MARK
 from ..followers import Followers
 from .approvals import Approver
 from .background import end_job_of
 from .child import Child
 from .guards import Guards
+from .interruptions import Interruptions
 from .startup import Startup
 from .surroundings import Surroundings
 from .turns import Turns
-from .watchdog import Hang, Watchdog
+from .watchdog import Watchdog
 
 _AFTER_A_COMPACTION = "You were cut off so that the conversation could be compacted. Go on with the task."
 _AFTER_A_WAIT = "You were cut off because the model could not be reached. Go on with the task."
 _JOBS_ENDED = "Since your last reply, what you had left running in the background was ended"
-_IN_A_LOOP = (
-    "You have made {loop}\nDoing that again will change nothing. Try another way, or give your final answer, "
-    "and say there what is left."
-)
-_LAST_WORD = (
-    "Your turn is ending, since {cause}\nYou can call no more tools. Say now what is done, and what is left to do."
-)
 _AFTER_A_CRASH = (
     "You were interrupted and have been restarted. Your last tool call may or may not have run: "
     "check before you repeat it. Then finish the task."
@@ -72,6 +65,7 @@ class Conversation:
         for warning in surroundings.rebuild_warnings:
             setup["addition"] += f"\n\nYour worktree was made again, but {warning}"
         self.bridge = Bridge(lambda line: self.peer.send(line) if self.peer else None, settings, setup, self)
+        self.interruptions = Interruptions(self.bridge, watchdog, turns, approvals)
         self._surroundings = surroundings
         self.is_ready = False
         """It takes messages: it has started, and is not reloading."""
@@ -87,15 +81,9 @@ class Conversation:
         self._folder = turns.verifier.proof and turns.verifier.proof.folder
         self._notices: dict[str | None, None] = dict.fromkeys(surroundings.warnings())
         self._carry_on, self._news = _AFTER_A_CRASH, carry_on
-        self._hang: Hang | None = None
-        self._last_word: Cause | None = None
-        """Why the turn is ending, while the child may still say where it stands."""
-        self._asked_for: Cause | None = None
-        self._may_speak = False
         self._overflowed = self._held_back = False
         self._given_to_pi: set[str | None] = set()
         self._lengths: list[int] = []
-        self._aborted_at: float | None = None
         self._footer: str | None = None
         self._output = ""
         self._goal: str | None = None
@@ -177,46 +165,9 @@ class Conversation:
         has_waited = (state.pauses.since or state.model.detour or state.turn.faults) and not reading.in_call
         return reading.reminder or (_AFTER_A_WAIT if has_waited else self._carry_on)
 
-    def abort(self) -> float:
-        """Tell Pi to abort. Returns when it was first told to."""
-        if self._aborted_at is None:
-            self._aborted_at = clock.now()
-            self.bridge.abort()
-        self._approvals.deny_all("the turn was aborted")
-        return self._aborted_at
-
-    def cut_if_hung(self) -> float | None:
-        """Abort a call or a reply that has been silent for too long. Returns when that was done."""
-        if self._aborted_at is None and (hang := self.watchdog.hang()):
-            self._hang, self._last_word = hang, None
-            self.abort()
-            kill(hang.processes)
-        return self._hang and self._aborted_at
-
-    def after_hang(self, *, has_pi: bool) -> str | None:
-        """It has stopped since it was cut. Returns what to tell the child."""
-        hang, self._hang = self._hang, None
-        if hang and hang.kind == "reply":
-            self._turns.stall(hang.words)
-        if not hang or hang.kind == "reply":
-            return None
-        loop = self.watchdog.calls_end(was_cut=True)
-        if self._turns.reaches_last_word(str(loop) if loop and loop.is_too_many else None) and has_pi:
-            self._last_word = self._journal.state.aborts_for  # It is asked for later: a Pi that settles takes nothing.
-        if self._journal.state.is_aborting:
-            return None
-        return f"{hang.words}\n\n{_IN_A_LOOP.format(loop=loop)}" if loop else hang.words
-
-    def ask_for_last_word(self) -> None:
-        """Ask the child what is done and what is left, if its turn is ending and it has not been asked yet."""
-        if self._last_word and self._last_word is not self._asked_for:
-            self._asked_for, self._may_speak = self._last_word, True
-            self.bridge.deliver(None, _LAST_WORD.format(cause=self._last_word))
-
     @property
     def has_last_word(self) -> bool:
-        is_ours = self._last_word is not None and self._last_word == self._journal.state.aborts_for
-        return is_ours and self.is_working and not self._turns.is_out_of_time
+        return self.is_working and self.interruptions.allows_last_word
 
     # What it says
 
@@ -286,8 +237,7 @@ class Conversation:
         self._followers.begin_reply()
         self.watchdog.request_begins()
         if self.has_last_word:
-            may_speak, self._may_speak = self._may_speak, False
-            return may_speak
+            return self.interruptions.grant_last_request()
         if not (self._journal.state.question or self._turns.may_request()):
             return False
         state, routing = self._journal.state, self._turns.routing
@@ -298,14 +248,7 @@ class Conversation:
 
     def stepped(self) -> None:
         self._catch_up()
-        if self._hang:
-            return
-        loop = self.watchdog.calls_end()
-        if self._turns.reaches_last_word(str(loop) if loop and loop.is_too_many else None):
-            self._last_word = self._journal.state.aborts_for
-            self.ask_for_last_word()
-        elif loop and not self._journal.state.is_aborting:
-            self.bridge.deliver(None, _IN_A_LOOP.format(loop=loop))
+        self.interruptions.after_step()
 
     def wants_compaction(self) -> bool:
         self._catch_up()
@@ -338,7 +281,7 @@ class Conversation:
         if self._folder and (call.tool in WRITING_TOOLS or call.tool not in READING_TOOLS):
             self._folder.begin_command()
         self.watchdog.call_begins(call.tool, summary)
-        if reason := "your turn is over." if self._last_word else self._guards.refusal(call, path):
+        if reason := "your turn is over." if self.interruptions.is_at_last_word else self._guards.refusal(call, path):
             decide(f"Denied: {reason}")
         else:
             self._approvals.ask(call, path, decide)
@@ -407,16 +350,16 @@ class Conversation:
     def settled(self, how: Settling) -> None:
         self._catch_up()
         self._surroundings.after_work()
-        cut_by = "worker" if (self._held_back or self._hang) and how.cut_by != "person" else how.cut_by
-        self._aborted_at, self._overflowed, self._held_back = None, how.overflowed, False
+        was_stopped = self._held_back or self.interruptions.has_cut
+        cut_by = "worker" if was_stopped and how.cut_by != "person" else how.cut_by
+        self._overflowed, self._held_back = how.overflowed, False
         self._carry_on = {"compaction": _AFTER_A_COMPACTION, "worker": _AFTER_A_WAIT}.get(cut_by or "", _AFTER_A_CRASH)
-        self._last_word = self._asked_for = None
-        self._news = self.after_hang(has_pi=True)
+        self._news = self.interruptions.after_stop(has_pi=True)
         self.watchdog.calls_end()
         if not how.cut_by:
             self._check_transcript()
         # Pi may have put a message of ours behind a person's prompt, and then starts on it next.
-        self._given_to_pi, self.is_working = set(how.holding), bool(how.holding or self._last_word)
+        self._given_to_pi, self.is_working = set(how.holding), bool(how.holding or self.interruptions.is_at_last_word)
         if not self.is_working:
             self._turns.settle(cut_by, how.trouble)
 

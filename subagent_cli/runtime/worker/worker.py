@@ -163,7 +163,7 @@ class Worker:
             self._on_exit(self._pi)
         self._turns.keep_time(child_works=self._child_works)
         if self._pi:
-            self._pi.ask_for_last_word()
+            self._pi.interruptions.ask_for_last_word()
             self._watch_over(self._pi)
         if self._journal.state.is_aborting and not (self._pi and self._pi.has_last_word):
             self._abort()
@@ -200,10 +200,10 @@ class Worker:
         """A Pi that does not heed the abort of a call that hangs is itself what hangs."""
         if not pi.is_working or self._journal.state.needs_person or self._approvals.is_holding:
             pi.watchdog.alive()
-        elif (since := pi.cut_if_hung()) and self._loop.passed(since + _ABORT_TIMEOUT):
+        elif (since := pi.interruptions.cut_if_hung()) and self._loop.passed(since + _ABORT_TIMEOUT):
             self._end_pi(_HANGUP_GRACE)
             self._journal.append(ev.Intervened("restart", "Pi was restarted, since it did not respond"))
-            self._carry_on = pi.after_hang(has_pi=False)
+            self._carry_on = pi.interruptions.after_stop(has_pi=False)
 
     def _renew_slot(self) -> None:
         """A slot is kept until the turn ends, so a run that has one has no need to look at the line."""
@@ -319,7 +319,7 @@ class Worker:
             self._preparation.cancel()
         self._verifier.cancel()
         if self._pi and self._pi.is_working:
-            if not self._loop.passed(self._pi.abort() + _ABORT_TIMEOUT):
+            if not self._loop.passed(self._pi.interruptions.abort() + _ABORT_TIMEOUT):
                 return
             self._end_pi(_HANGUP_GRACE)
         self._journal.decide(decisions.conclude, self._turns.work())
