@@ -39,23 +39,33 @@ def send_handoff(connection: socket.socket, handoff: Handoff, lock: int, server:
         raise ConnectionError("the process ended right after it started")
 
 
-def receive_handoff(run: RunFolder) -> tuple[Handoff, int, socket.socket] | None:
+def receive_handoff(launcher: socket.socket) -> tuple[Handoff, int, socket.socket] | None:
     """None if the launching command is gone."""
-    if (connection := sockets.connect(run.launch_socket)) is None:
-        return None
-    connection.setblocking(True)
-    with suppress(ConnectionError), connection, connection.makefile("rb") as stream:
-        descriptors = socket.recv_fds(connection, 1, 2)[1]
+    launcher.setblocking(True)
+    with suppress(ConnectionError), launcher.makefile("rb") as stream:
+        descriptors = socket.recv_fds(launcher, 1, 2)[1]
         if (line := stream.readline()).endswith(b"\n"):
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
-            connection.sendall(b"\n")
+            launcher.sendall(b"\n")
             return Handoff(*json.loads(line)), descriptors[0], socket.socket(fileno=descriptors[1])
     return None
 
 
+def release_launcher(launcher: socket.socket) -> None:
+    """Tell the launcher to stop watching. Until a plan's worker has found the holder, nobody else would restart it."""
+    with launcher, suppress(OSError):
+        launcher.sendall(b"\n")
+
+
+def await_release(worker: socket.socket) -> None:
+    """Raise if the worker dies before `release_launcher`. A timeout is no error, since the worker has the run."""
+    if clock.is_readable(worker, START_TIMEOUT) and not worker.recv(1):
+        raise ConnectionError("the process ended right after it started")
+
+
 SEATS = 256  # macOS has about 500 terminals.
-_VERSION = b"4"  # A holder greets with this. One of another version is passed by.
+_VERSION = b"5"  # A holder greets with this. One of another version is passed by.
 _FULL = b"F"
 _PROMPT_GREETING, _GREETING_TIMEOUT, _ANSWER_TIMEOUT, _OFFER_TIMEOUT = 2.0, 8.0, 60.0, 5.0
 
@@ -77,6 +87,8 @@ class Offer(NamedTuple):
     only_guards: bool = False
     """Its worker keeps the run, and the holder is to have it started again if that is killed."""
     lost_holder: bool = False
+    is_second_hand: bool = False
+    """A restart sends it, for a worker that may not have found this holder yet."""
 
 
 StartHolder = Callable[[int], None]

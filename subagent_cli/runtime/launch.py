@@ -13,6 +13,7 @@ from ..store.files import remove, storing
 from ..store.journal import Journal
 from ..store.parents import has_parent
 from ..store.paths import RunFolder
+from ..store.settings import load_settings
 from ..system import tmux
 from ..system.caller import Caller
 from . import head_start
@@ -84,7 +85,7 @@ def _start_worker(
 def _start_once(caller: Caller, run: RunFolder, title: str, handoff: Handoff, lock: int, server: socket.socket) -> None:
     early = head_start.take(run)
     with closing(early or NewWorker(caller, run, title)) as worker:
-        worker.hand_over(handoff, lock, server)
+        worker.hand_over(handoff, lock, server, is_planned=bool(load_settings(run).plan))
     if early:
         with suppress(SubagentError):  # The run has started, whatever its window is called.
             tmux.rename_window(caller, early.pane.socket, early.pane.id, title)

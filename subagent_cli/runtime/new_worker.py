@@ -10,7 +10,7 @@ from ..store.paths import RunFolder
 from ..system import clock, tmux
 from ..system.caller import Caller
 from ..system.processes import WORKER_MODULE, has_ended
-from .handoff import START_TIMEOUT, Handoff, send_handoff
+from .handoff import START_TIMEOUT, Handoff, await_release, send_handoff
 
 
 def worker_command(python: str, run: RunFolder) -> list[str]:
@@ -31,11 +31,13 @@ class NewWorker:
             self.close()
             raise
 
-    def hand_over(self, handoff: Handoff, lock: int, server: socket.socket) -> None:
+    def hand_over(self, handoff: Handoff, lock: int, server: socket.socket, *, is_planned: bool) -> None:
         """Raises `ConnectionError` if the worker has died."""
         with self._greet() as connection:
             handoff = handoff._replace(tmux_socket=self.pane.socket, prefix_key=self.pane.prefix_key)
             send_handoff(connection, handoff, lock, server)
+            if is_planned:
+                await_release(connection)
 
     def close(self) -> None:
         self._door.close()

@@ -7,6 +7,7 @@ land, since there may be no holder to do that.
 
 import os
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -17,14 +18,16 @@ from ..pi.transcript import Transcript
 from ..session.plans import has_work
 from ..session.slots import line_up
 from ..store.journal import Journal
-from ..store.locks import BusyError, exclusive
+from ..store.locks import BusyError, exclusive, is_held
+from ..store.parents import has_parent
 from ..store.paths import RunFolder, SessionFolder
 from ..store.plans import StoredPlan, plans_of
 from ..store.roster import roster_of
 from ..store.settings import load_settings, readable
 from ..system.caller import PROCESS, Caller
+from ..system.processes import worker_folders
 from .control import controlling, take_over
-from .handoff import SEATS
+from .handoff import SEATS, Handoff, Offer, offer_to_holder
 from .lander import start_lander
 from .launch import launch, worker_lock
 from .notifier import Notifier
@@ -57,6 +60,7 @@ def main() -> None:
     if not (runs := [*map(session.run, handles)]):
         found = sorted(roster_of(session.home).of(session), key=lambda each: each[1].created_at)
         runs = [run for run, settings in found if settings.plan == plan]
+        _have_guarded(runs)
     for run in runs:
         try:
             restart(PROCESS, run, needs_pane=len(runs) <= SEATS)
@@ -66,6 +70,21 @@ def main() -> None:
     if lands:
         _land(session, runs)
     sys.exit(status)
+
+
+def _have_guarded(runs: Sequence[RunFolder]) -> None:
+    """Tell the next holder which runs still have a worker, in case one is killed before it has connected to it.
+
+    Those workers start that holder, so this waits until it is there, or the worker is gone.
+    """
+    umask = os.umask(0)  # Not `read_umask`, whose file a command that launches the run may be using.
+    os.umask(umask)
+    folders = worker_folders()
+    for run in (each for each in runs if each.path in folders):
+        handoff = Handoff(dict(PROCESS.env), umask, "", "", awake=False, had_parent=has_parent(run.session))
+        offer = Offer(run.handle, handoff, sys.executable, only_guards=True, is_second_hand=True)
+        while is_held(run.worker_lock) and not offer_to_holder(run, offer, []):
+            time.sleep(0.05)
 
 
 def _land(session: SessionFolder, runs: Sequence[RunFolder]) -> None:

@@ -171,6 +171,18 @@ def end_worker(run: RunFolder) -> None:
     kill(_matching(lambda process: _is_worker(process.cmdline(), run)))
 
 
+def worker_folders() -> set[str]:
+    """The folder of each run that has a worker. A shell that waits to become one does not count."""
+    import psutil
+
+    found = set()
+    for pid in psutil.pids():
+        with if_still_there():
+            if (words := psutil.Process(pid).cmdline())[-2:-1] == [WORKER_MODULE] and words[0] != "/bin/sh":
+                found.add(words[-1])
+    return found
+
+
 def wake_holder(session: SessionFolder) -> None:
     """Have the session's holder go on, if it has been suspended."""
 

@@ -9,6 +9,7 @@ from support.world import command_line, is_alive, until
 
 from subagent_cli import Session
 from subagent_cli.parent.announcer import Announcer, Memory
+from subagent_cli.runtime.worker.parking import Parking
 from subagent_cli.store.paths import Home
 
 SEATS = 3
@@ -22,10 +23,6 @@ def one_slot(world):
 @pytest.fixture
 def few_seats(world):
     Installation(world).put_todays_with("runtime/handoff.py", "SEATS = 256", f"SEATS = {SEATS}")
-
-
-def holders(world):
-    return [each for each in world.processes() if "subagent_cli.runtime.holder" in command_line(each)]
 
 
 def held(world, *arguments, **options):
@@ -44,7 +41,7 @@ def test_killing_the_holder_interrupts_its_runs_and_resume_keeps_their_messages_
     first, second, third = (held(world, task) for task in ("a", "b", "c"))
     world.run("send", third, "--follow-up", "d")
     waiter = world.waiting("wait", second, handle=second)
-    [holder] = holders(world)
+    holder = world.holder()
     holder.kill()
     assert "interrupted" in world.finish(waiter, 1).stderr
     until(lambda: world.sessions() == [f"pi-subagent-{busy}"])
@@ -62,7 +59,7 @@ def test_resuming_many_starts_no_pi_that_has_nothing_to_do(world, model):
     model.script("unsure", call("subagent_ask", question="Red or blue?"))
     handles = [held(world, "unsure", "--can-ask"), held(world, "done")]
     world.run("stop", handles[1])
-    holders(world)[0].kill()
+    world.holder().kill()
     world.reaches(handles[0], state="interrupted")
     world.run("resume", *handles)
     for handle in handles:
@@ -88,7 +85,7 @@ def test_each_run_keeps_its_own_environment_and_no_key_is_shown_or_stored(world,
     for number in (1, 2):
         model.script(f"job {number}", bash("umask"), say("done"))
         last = held(world, f"job {number}", env={"THE_KEY": f"dummy-key-{number}"}, umask=0o011 * number)
-    [holder] = holders(world)
+    holder = world.holder()
     shown = [*map(command_line, world.processes()), holder.environ(), world.worker(last).environ()]
     shown += [world.tmux("show-environment", *scope) for scope in (["-g"], ["-t", f"=pi-subagent-{last}"])]
     shown += [path.read_bytes() for path in world.state.rglob("*") if path.is_file()]
@@ -102,7 +99,7 @@ def test_each_run_keeps_its_own_environment_and_no_key_is_shown_or_stored(world,
 def test_the_holder_leaves_with_its_last_run(world):
     world.busy()
     stopped, killed = held(world, "a"), held(world, "b")
-    [holder] = holders(world)
+    holder = world.holder()
     world.run("stop", stopped)
     assert world.status(killed)["state"] == "queued"
     world.tmux("kill-session", "-t", f"=pi-subagent-{killed}")
@@ -149,7 +146,7 @@ def test_past_the_last_seat_a_run_has_a_session_only_when_it_starts_or_is_visite
     # The holder learns of the server's end through a pane, and so makes sure that it has one.
     world.run("stop", busy, visited, *seated)
     until(lambda: f"pi-subagent-{others[0]}" in world.sessions())
-    [holder] = holders(world)
+    holder = world.holder()
     world.tmux("kill-server")
     until(lambda: not is_alive(holder))
     assert {states(world)[handle] for handle in others} == {"interrupted"}
@@ -182,10 +179,20 @@ def test_runs_that_a_full_holder_cannot_take_go_to_another_and_keep_their_order(
     Installation(world).put_todays_with("runtime/holder/holder.py", "allow_many_files(_FILES) // _FILES_A_RUN", "2")
     _, reply = world.busy()
     handles = [world.spawn(task) for task in "abc"]
-    until(lambda: len(holders(world)) == 2)
+    until(lambda: len(world.holders()) == 2)
     assert {states(world)[handle] for handle in handles} == {"queued"}
     reply.release()
     assert [world.out("wait", handle) for handle in handles] == [f"re: {task}" for task in "abc"]
     assert [each.prompts[-1] for each in model.requests] == ["task", *"abc"]
     world.run("stop", "--all")
-    until(lambda: not holders(world))
+    until(lambda: not world.holders())
+
+
+@pytest.mark.parametrize(("ending", "starts"), [("kill -9 $$", 2), ("exit 1", 1)])
+def test_a_holder_killed_as_it_loads_is_started_again_and_a_broken_one_is_not(world, monkeypatch, ending, starts):
+    (python := world.write("python", f"#!/bin/sh\necho >> {world.root}/starts; {ending}")).chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(python))
+    parking = Parking(Home(str(world.state)).session("night").reserve(), 0, 0)
+    parking.start_holder(0)
+    parking.start_holder(0)
+    assert (world.root / "starts").read_text() == "\n" * starts

@@ -1,5 +1,6 @@
 """A night that keeps going: past silence, loops, providers and kills."""
 
+import os
 import signal
 import socket
 import sys
@@ -8,25 +9,21 @@ import time
 
 import psutil
 import pytest
-from support.model import ANTHROPIC, RESPONSES, bash, call, fail, hold, limited, say
-from support.world import command_line, until
+from support.model import ANTHROPIC, DEADLINE, RESPONSES, bash, call, fail, hold, limited, say
+from support.world import command_line, is_alive, until
 
 from subagent_cli import Session
 from subagent_cli.parent.announcer import Announcer, Memory
-from subagent_cli.store.paths import Home
+from subagent_cli.runtime.worker.parking import Parking
+from subagent_cli.store import sockets
+from subagent_cli.store.locks import locked
+from subagent_cli.store.paths import Home, RunFolder
 
 
 def plan(world, *names, **more):
     world.env["SUBAGENT_SESSION"] = "night"
     tables = (f'[[task]]\nname = "{name}"\nprompt = "job {name}."\n{more.get(name, "")}\n' for name in names)
     return world.write(world.root / "plan.toml", "".join(tables))
-
-
-def holder(world):
-    def find():
-        return [each for each in world.processes() if "subagent_cli.runtime.holder" in command_line(each)]
-
-    return until(find, "the holder")[0]
 
 
 def counts(world, handle):
@@ -165,11 +162,12 @@ def test_a_plan_outlasts_its_workers_and_its_holder_and_keeps_the_machine_awake(
     world.env["PATH"] = f"{world.root}/bin:{world.env['PATH']}"
     replies = [hold(), hold()]
     model.script("job one.", *replies)
-    world.run("batch", plan(world, "one", "two", two='after = "one"'))
+    batch = world.start("batch", plan(world, "one", "two", two='after = "one"'), "--wait")
     replies[0].wait()
     one = world.json("status", "one")["handle"]
+    until(lambda: len(world.runs()) == 2)
     until(lambda: world.worker(world.json("status", "two")["handle"]).name() == "sh" and awake.exists())
-    holder(world).suspend()
+    world.holder().suspend()
     world.worker(one).send_signal(signal.SIGTERM)
     world.reaches(one, state="interrupted")
     statuses = {one: Session(env=world.env).get(one).status()}
@@ -177,14 +175,50 @@ def test_a_plan_outlasts_its_workers_and_its_holder_and_keeps_the_machine_awake(
     announcer.refresh([one])
     assert announcer.due() == [], "no parent is told of a run that is about to be restarted"
     waiting = world.start("wait", "--all")
-    holder(world).resume()
+    world.holder().resume()
     replies[1].wait()
-    holder(world).kill()
+    world.holder().kill()
     until(lambda: counts(world, "two")[2])
     replies[1].release()
-    world.finish(waiting)
+    for each in (batch, waiting):
+        world.finish(each)
     assert (counts(world, "one"), len(model.asked("job two."))) == ((0, 0, 1), 1)
     until(lambda: not awake.exists())
+
+
+def test_a_worker_that_is_killed_before_it_has_found_the_next_holder_is_started_again(world, model):
+    model.script("job one.", first := hold(), say("Done"))
+    world.run("batch", plan(world, "one"))
+    first.wait()
+    run = RunFolder.at(str(world.folder(world.status("one")["handle"])))
+    worker, holder = world.worker(run.handle), world.holder()
+    [standby] = [each for each in holder.children() if "standby" in command_line(each)]
+    for process in (server := worker.parent(), worker):  # The server first, since it resumes a suspended pane.
+        process.suspend()
+        until(lambda process=process: process.status() == psutil.STATUS_STOPPED)
+    holder.kill()
+    with world.entered():  # As another worker would.
+        until(lambda: Parking(run, 0, 0).start_holder(0) or not is_alive(standby))
+    worker.kill()
+    server.resume()
+    until(lambda: counts(world, "one")[2])
+    assert world.out("wait", "one") == "Done"
+
+
+def test_a_worker_that_is_killed_before_it_has_found_any_holder_is_started_again(world, model):
+    path, session = plan(world, "one"), Home(str(world.state)).session("night")
+    os.makedirs(session.path)
+    with locked(session.holder_lock(0)), sockets.listen(session.holder_socket(0)) as slow_holder:
+        batch = world.start("batch", path)
+        slow_holder.settimeout(DEADLINE)
+        slow_holder.accept()[0].close()  # As one does that is killed while it loads.
+        connection = slow_holder.accept()[0]
+        worker = world.worker(world.status("one")["handle"])
+    with connection:
+        worker.kill()
+    world.finish(batch)
+    until(lambda: model.asked("job one."))
+    assert world.out("wait", "one") == "re: job one."
 
 
 def test_three_deaths_fail_a_run_and_an_ended_session_stays_ended(world, model):
@@ -212,7 +246,7 @@ def test_a_suspended_holder_is_woken(world, model):
     world.run("batch", plan(world, "one", "two"))
     reply.wait()
     until(lambda: world.worker(world.json("status", "two")["handle"]).name() == "sh")
-    (process := holder(world)).suspend()
+    (process := world.holder()).suspend()
     until(lambda: process.status() == psutil.STATUS_STOPPED)
     reply.release()
     world.run("wait", "--all")

@@ -138,11 +138,14 @@ def test_another_pis_renewal_is_not_waited_for(world):
     assert not world.processes(handle)
 
 
-@pytest.mark.parametrize("before", ["if (connection := sockets.connect(run.launch_socket))", "connection.setblocking("])
-def test_a_worker_that_is_killed_as_it_starts_is_started_again_but_not_for_ever(world, model, before):
+@pytest.mark.parametrize(
+    ("module", "before"),
+    [("worker/worker.py", "if (launcher := sockets.connect("), ("handoff.py", "launcher.setblocking(")],
+)
+def test_a_worker_that_is_killed_as_it_starts_is_started_again_but_not_for_ever(world, model, module, before):
     (kills := world.root / "kills").mkdir()
     die = f"for each in os.scandir({str(kills)!r}): os.remove(each); os.kill(os.getpid(), 9)"
-    Installation(world).put_todays_with("runtime/handoff.py", before, f"{die}\n    {before}")
+    Installation(world).put_todays_with(f"runtime/{module}", before, f"{die}\n    {before}")
     for name in "ab":
         (kills / name).touch()
     assert world.out("spawn", "--wait", "first") == "re: first"

@@ -23,7 +23,7 @@ from support.model import DEADLINE, Model
 
 SUBAGENT = str(Path(sys.executable).parent / "subagent")
 _PROGRAMS = "git git-lfs bwrap pi node tmux sh bash sed rm mv cp ln cat mkdir touch env ls head tail tee grep tr chmod"
-_PROGRAMS += " true false"
+_PROGRAMS += " true false sleep wc fd rg subagent"
 ROOTS = os.environ.get("SUBAGENT_TEST_ROOTS") or os.urandom(3).hex()
 """Part of the path of each world of this process."""
 
@@ -203,6 +203,11 @@ class World(Commands):
         """As `list --json` prints them."""
         return self.inproc.json("list", *flags, **options)
 
+    def finding(self, name, env=None):
+        """What `doctor` says of one thing. It is given no Pi, which it would start three times."""
+        findings = self.json("doctor", env={"SUBAGENT_PI": "/nonesuch", **(env or {})}, status=1)
+        return next(each for each in findings if each["name"] == name)
+
     def _session(self):
         return Session(cwd=self.project, env=self.env)
 
@@ -255,6 +260,13 @@ class World(Commands):
     def worker(self, handle):
         pid = self.tmux("display", "-p", "-t", f"=pi-subagent-{handle}:", "#{pane_pid}")
         return psutil.Process(int(pid))
+
+    def holders(self):
+        return [each for each in self.processes() if "subagent_cli.runtime.holder" in command_line(each)]
+
+    def holder(self):
+        """For a moment, what a holder starts looks like a second one."""
+        return until(lambda: found if len(found := self.holders()) == 1 else None, "one holder")[0]
 
     def pi(self, handle):
         """A worker also adopts what tools leave behind, and their ids are lower once the system's have wrapped."""

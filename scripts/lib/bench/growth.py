@@ -46,8 +46,7 @@ def clearing() -> None:
 
 
 def holders_cpu(world: World) -> float:
-    holders = (each for each in world.processes() if "subagent_cli.runtime.holder" in command_line(each))
-    return float(sum(sum(each.cpu_times()[:2]) for each in holders))
+    return float(sum(sum(each.cpu_times()[:2]) for each in world.holders()))
 
 
 def pairs() -> None:

@@ -120,8 +120,7 @@ class Holder:
                 offer, descriptors = received
                 if offer.only_guards:
                     with suppress(SubagentError):
-                        self._add_ward(offer, load_settings(self._session.run(offer.handle)), connection.dup())
-                        accept_offer(connection)
+                        self._receive_ward(offer, connection)
                     return
                 lock, server, *pipe = descriptors
                 try:
@@ -134,18 +133,26 @@ class Holder:
                     for descriptor in pipe:
                         os.close(descriptor)
                 held.custody.take(lock, socket.socket(fileno=server))
+                if held.settings.plan:
+                    self._standby.keep(held.settings.plan, offer.handoff)
                 accept_offer(connection)
                 if earlier := self._held.get(offer.handle):
                     self._forget(earlier)
                 self._held[offer.handle] = held
                 self._guard.discard(offer.handle)
-                if held.settings.plan:
-                    self._standby.keep(held.settings.plan, offer.handoff)
                 self._landers.note(held.run, held.settings, offer.handoff)
                 self._guarded(held, self._awaited.add)
                 self._on_news(held)
                 if self._pausing.learn(held):
                     self._reconsider()
+
+    def _receive_ward(self, offer: Offer, connection: socket.socket) -> None:
+        settings = load_settings(self._session.run(offer.handle))
+        if not offer.is_second_hand:
+            self._add_ward(offer, settings, connection.dup())
+        elif offer.handle not in self._held and offer.handle not in self._guard.wards:
+            self._add_ward(offer, settings)
+        accept_offer(connection)
 
     def _add_ward(self, offer: Offer, settings: Settings, connection: socket.socket | None = None) -> None:
         if settings.plan:

@@ -1,6 +1,7 @@
 """The tie between a plan's worker and the holder. Whichever of them is killed, the other has it started again."""
 
 import socket
+import time
 from contextlib import suppress
 
 from ...core.state import State
@@ -12,6 +13,7 @@ from ..handoff import Offer, tie_to_holder
 from .parking import Parking
 
 _AGAIN, _WAKE_EVERY = 0.5, 15.0
+_FIRST_PAUSES = (0.0, 0.05, 0.1, 0.3)
 
 
 class Lifeline:
@@ -28,16 +30,27 @@ class Lifeline:
             with suppress(OSError):
                 self._connection.send(b"\n")
 
+    def begin(self) -> None:
+        """Try a few times while the launcher still watches: a holder may be leaving, or be killed as it loads."""
+        for pause in _FIRST_PAUSES:
+            if not self._connection:
+                time.sleep(pause)
+                self._tie()
+
     def keep(self) -> None:
         if not self._loop.passed(self._due):
             return
         if self._connection:  # A holder that is suspended starts no run, and nobody else would notice.
             wake_holder(self._run.session)
-        elif connection := tie_to_holder(self._run, self._offer, self._parking.start_holder):
-            self._connection = connection
-            self._loop.watch(connection.fileno(), self._on_loss)
+        else:
+            self._tie()
         self._due = clock.now() + (_WAKE_EVERY if self._connection else _AGAIN)
         self._loop.passed(self._due)
+
+    def _tie(self) -> None:
+        if connection := tie_to_holder(self._run, self._offer, self._parking.start_holder):
+            self._connection, self._due = connection, clock.now() + _WAKE_EVERY
+            self._loop.watch(connection.fileno(), self._on_loss)
 
     def _on_loss(self) -> None:
         if self._connection:

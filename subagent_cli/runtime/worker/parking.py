@@ -61,4 +61,4 @@ class Parking:
                 pass_fds=[lock, door.fileno()],
                 start_new_session=True,
             )
-            self._can_start_holder = not started.returncode
+            self._can_start_holder = started.returncode <= 0  # A kill is no failure of its own.

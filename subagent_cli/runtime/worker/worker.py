@@ -18,6 +18,7 @@ from ...core.settings import Settings
 from ...pi.wire import is_greeting
 from ...session.answers import write_answers
 from ...session.claims import has_claim, release, stake
+from ...store import sockets
 from ...store.files import check_room, remove
 from ...store.journal import Journal
 from ...store.paths import RunFolder
@@ -28,7 +29,7 @@ from ...system.loop import Loop, Peer
 from ...system.orphans import Orphans, adopt
 from ...system.processes import end_session, find_leftovers, kill
 from ..custody import Custody
-from ..handoff import Handoff, Offer, receive_handoff
+from ..handoff import Handoff, Offer, receive_handoff, release_launcher
 from ..pane import Pane, Terminal, in_this_pane, label, waiting_notice, way_back
 from ..recorder import Recorder
 from .activity import TurnClock
@@ -63,10 +64,10 @@ Equip = Callable[[Jobs, Journal, Settings, Handoff], Equipment]
 
 def serve(folder: str, equip: Equip) -> None:
     run = RunFolder.at(folder)
-    if received := receive_handoff(run):
+    if (launcher := sockets.connect(run.launch_socket)) and (received := receive_handoff(launcher)):
         keep_tracebacks(folder)  # With a head start, there was no folder at first.
         handoff, lock, server = received
-        Worker(run, handoff, lock, server, equip).serve()
+        Worker(run, handoff, lock, server, equip).serve(launcher)
     elif not os.path.isdir(folder):  # Its `spawn` made no run. If there is one, the socket may be for the next worker.
         remove(run.launch_socket)
 
@@ -106,13 +107,14 @@ class Worker:
         self._hung_up = self._lost_terminal = False
         self._name = journal.state.name
 
-    def serve(self) -> None:
+    def serve(self, launcher: socket.socket) -> None:
         self._listen()
         failure: Cause | None = None
         try:
             self._journal.decide(decisions.take_up, self._handoff.tmux_socket)
             if self._lifeline:
-                self._lifeline.keep()
+                self._lifeline.begin()
+            release_launcher(launcher)
             self._recorder.take_over()
             if self._verifier.proof:
                 self._verifier.proof.recover()
