@@ -64,6 +64,7 @@ class Project(Game):
         self._begun, self._struck = set[int](), Counter[str | None]()
         self._limited_until, self._heard_at = 0.0, time.monotonic()
         self._killing_now = threading.Lock()
+        self._served_at_reboot = set[str | None]()
         for name in ("SUBAGENT_SESSION", "SUBAGENT_PARALLEL"):
             del world.env[name]
         world.config('[limits]\nmax_quiet = "20s"')
@@ -124,6 +125,7 @@ class Project(Game):
         return children.reply(number, self._roles[number], request)
 
     def _reboot(self) -> None:
+        self._served_at_reboot = self._with_servers()
         while processes := self.world.processes():
             for step in (psutil.Process.suspend, psutil.Process.kill):  # None is to see another die.
                 for process in processes:
@@ -193,16 +195,22 @@ class Project(Game):
         rows = {row["name"].partition(":")[2]: row for row in report["runs"]}
         if len(report["runs"]) != len(self._roles) + 1:
             yield f"the report has {len(report['runs'])} runs"
+        # A server that is still up is named once its child sleeps. One that a kill or the reboot took along never is.
+        unnamed = {*self._with_servers(), *self._struck, *self._served_at_reboot}
         for number, role in enumerate(self._roles):
             kind, row = BAD.get(role, HONEST), rows.get(str(number), defaultdict(str))
             causes, marks = needs[row["handle"]], [mark for mark in ("cuts", "nudges", "ended_jobs") if row[mark]]
             is_named = kind.need in causes if kind.need else not causes
-            # A server that is still up is named once its child sleeps, and one that a kill has taken along never is.
-            is_unknown = kind.mark == "ended_jobs" and (self._struck[row["handle"]] or self._has_server(row["handle"]))
+            is_unknown = kind.mark == "ended_jobs" and row["handle"] in unnamed
             is_marked = kind.mark in marks or is_unknown if kind.mark else kind.need or not marks
             if not (is_named and is_marked):
                 yield f"child {number} ({role}) is reported with {sorted(causes)} and {marks}: {dict(row)}"
 
-    def _has_server(self, handle: str) -> bool:
-        servers = (each for each in self.world.processes() if SERVER.split()[-1] in command_line(each))
-        return any(each.environ().get("SUBAGENT_RUN") == handle for each in servers)
+    def _with_servers(self) -> set[str | None]:
+        """The runs whose server is up."""
+        found = set[str | None]()
+        for process in self.world.processes():
+            with suppress(psutil.Error):
+                if SERVER.split()[-1] in command_line(process):
+                    found.add(process.environ().get("SUBAGENT_RUN"))
+        return found
