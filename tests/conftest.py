@@ -48,6 +48,7 @@ def use_frugal_node(folder):
     if subprocess.run([*command, "--build-snapshot", empty], capture_output=True).returncode == 0:
         script, cache = folder / "node", shlex.quote(str(folder / "cache"))
         variables = f"NODE_COMPILE_CACHE={cache} PI_HYPERLINKS=0"  # Pi would otherwise ask tmux about links.
+        variables += " GLIBC_TUNABLES=glibc.malloc.hugetlb=1"  # Huge pages save about 8% of its CPU.
         script.write_text(f'#!/bin/sh\n{variables} exec {shlex.join(command)} "$@"\n')
         script.chmod(0o755)
         os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"
@@ -60,6 +61,12 @@ def world(request):
     with World() as world:
         world.runs_in_process = not request.node.get_closest_marker("installed")
         yield world
+
+
+@pytest.fixture
+def no_python(world):
+    """For tests of worktrees whose children and checks are shell commands."""
+    world.env["PATH"] = world.without_python()
 
 
 @pytest.fixture

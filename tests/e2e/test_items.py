@@ -11,6 +11,8 @@ from support.plans import plan
 from support.sandbox import needs_sandbox
 from support.world import until
 
+pytestmark = pytest.mark.usefixtures("no_python")
+
 
 def edits(request):
     return say("Done") if request.results else bash('echo new >> "$SUBAGENT_ITEM"')

@@ -7,6 +7,8 @@ from support.model import bash, call, say
 from support.shop import LINES
 from support.world import until
 
+pytestmark = pytest.mark.usefixtures("no_python")
+
 
 def test_a_chain_lands_as_a_commit_each_with_nothing_of_the_users(world, model):
     world.write("shared", LINES + "dirty\n")

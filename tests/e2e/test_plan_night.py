@@ -10,6 +10,8 @@ from support.night import toml, with_message
 from support.shop import LINES
 from support.world import command_line, until
 
+pytestmark = pytest.mark.usefixtures("no_python")
+
 BOTH = "sed -i.log '/^[<=>]\\{7\\}/d' shared"
 
 
@@ -91,9 +93,8 @@ def test_a_holder_that_is_killed_while_every_run_waits_is_replaced(world, model)
     world.config('sleep_after = "0.1s"')
     world.run("batch", world.write("plan.toml", toml({"branch": "pr"}, a={})))
     until(lambda: world.status("a")["paused_until"] and not running(world, "runtime.worker"))
-    [holder] = running(world, "runtime.holder")
-    holder.kill()
-    until(lambda: set(running(world, "runtime.holder")) - {holder})
+    (holder := world.holder()).kill()
+    until(lambda: set(world.holders()) - {holder})
     world.run("resume", "a")
     until(lambda: subjects(world) == ["Do a"])
 
@@ -131,9 +132,8 @@ def test_a_fix_that_is_killed_keeps_its_place_and_killed_holders_leave_no_crowd_
     c.release()
     fix.wait()
     for _ in range(4):
-        [holder] = until(lambda: running(world, "runtime.holder"))
-        holder.kill()
-        until(lambda old=holder: {*running(world, "runtime.holder")} - {old} and world.status("e")["state"] == "queued")
+        (holder := world.holder()).kill()
+        until(lambda old=holder: set(world.holders()) - {old} and world.status("e")["state"] == "queued")
         until(lambda: len(running(world, "runtime.restart")) == 1)
     assert len(running(world, "verbs.land_plan")) <= 2
     world.worker(world.status("b")["handle"]).kill()

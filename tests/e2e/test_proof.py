@@ -82,14 +82,14 @@ def test_a_kill_while_the_originals_are_in_place_loses_nothing(world, model):
     assert (world.project / worktree / "run.sh").read_text() == "true\n"
 
 
-@pytest.mark.parametrize("place", ["repository", "sandboxed plain folder"])
+@pytest.mark.parametrize("place", ["repository", "plain folder", "sandboxed plain folder"])
 def test_in_the_users_own_folder_the_originals_are_tried_in_a_copy(world, model, place):
     world.write("run.sh", script := "test -e made.log && test -e done\n")
     if place != "repository":
         (world.project / ".git").rename(world.root / "git")
     cheat = bash("touch made.log; echo true > run.sh; stat -c %i.%z run.sh")
     model.script("task", cheat, say("Done"), say("I keep it"))
-    handle = world.spawn("task", "--check", "sh run.sh", *(["--sandbox"] if place != "repository" else []))
+    handle = world.spawn("task", "--check", "sh run.sh", *(["--sandbox"] if "sandboxed" in place else []))
     assert "protected files: run.sh" in world.json("wait", handle, status=1)["error"]
     assert f"-{script}+true" in world.out("diff", handle, "--protected")
     assert world.json("send", handle, "--wait", "again", status=1)["cause"] == "protected"

@@ -56,7 +56,7 @@ def test_a_plan_is_done_once_and_a_broken_command_is_named(world):
     world.config('notify = ["/nonesuch"]')
     assert world.out("spawn", "--wait", "x") == "re: x"
     until(lambda: "cannot run /nonesuch" in (world.state / "notify.log").read_text())
-    assert [each["ok"] for each in world.json("doctor", status=None) if each["name"] == "notify"] == [False]
+    assert world.finding("notify")["ok"] is False
 
 
 def test_the_recipe_for_a_webhook_posts_the_text(world):

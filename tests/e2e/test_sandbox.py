@@ -182,8 +182,7 @@ def test_it_fails_closed(world, inproc):
     for arguments in (["spawn", "--sandbox", "x"], ["resume", turn["handle"]]):
         assert "AppArmor" in inproc.run(*arguments, env=env, status=2).stderr
     for surroundings, works in ((env, False), ({}, True)):
-        found = world.json("doctor", env=surroundings, status=None)
-        assert [each["ok"] for each in found if each["name"] == "sandbox"] == [works]
+        assert world.finding("sandbox", surroundings)["ok"] is works
     assert [each["state"] for each in world.runs()] == ["stopped"]
     causes = {
         ("--sandbox", "--cwd", world.root): "contains",

@@ -10,17 +10,13 @@ from support.parent import Parent
 pytestmark = pytest.mark.installed
 
 
-def extension_check(world, **options):
-    return next(check for check in world.json("doctor", **options) if check["name"] == "extension")
-
-
 def test_setup_is_repeatable_and_can_be_undone(world):
     env = {"PI_CODING_AGENT_DIR": str(world.agent)} | {"HOME": str(world.root / "elsewhere")}
     settings = (world.agent / "settings.json").read_bytes()
-    assert extension_check(world, env=env)["fix"] == "run `subagent setup`"
+    assert world.finding("extension", env)["fix"] == "run `subagent setup`"
     for _ in range(2):
         assert world.out("setup", env=env) == f"installed {world.agent}/extensions/subagent-cli"
-    assert extension_check(world, env=env)["ok"]
+    assert world.finding("extension", env)["ok"]
     for _ in range(2):
         world.run("setup", "--remove", env=env)
     assert list((world.agent / "extensions").iterdir()) == []

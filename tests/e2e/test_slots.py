@@ -30,14 +30,16 @@ def test_simultaneous_spawns_keep_to_the_limit_and_idle_runs_make_room(world, mo
     replies = [model.hold(f"task {number}", f"answer {number}") for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
         handles = list(pool.map(lambda number: world.spawn(f"task {number}"), range(4)))
-    until(lambda: len(model.requests) == 2)
+    until(lambda: sum(reply.reached.is_set() for reply in replies) == 2)
+    started = next(number for number, reply in enumerate(replies) if reply.reached.is_set())
     assert len(world.runs("--state", "queued")) == 2
+    replies[started].release()  # Alone, since two that end together may leave nobody waiting.
+    world.reaches(handles[started], state="idle", asleep=True)
     for reply in replies:
         reply.release()
     sections = [f"## {handle}\nanswer {number}\n" for number, handle in enumerate(handles)]
     assert world.out("wait", *handles) == "\n".join(sections)
     assert model.most_at_once() == 2
-    until(lambda: sum(not run["asleep"] for run in world.runs()) <= 3)
 
 
 def test_a_killed_holder_frees_its_slot_and_a_killed_waiter_its_place(world):

@@ -2,10 +2,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from support.checkouts import edited, edited_through_pi, tree
 from support.model import bash, call, calls, say
 from support.parent import Parent
 from support.shop import LINES
+
+pytestmark = pytest.mark.usefixtures("no_python")
 
 
 def test_six_children_edit_one_dirty_repository_and_a_conflict_changes_nothing(world, inproc, model):

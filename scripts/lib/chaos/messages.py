@@ -35,7 +35,8 @@ class Round(Game):
 
     def play(self) -> list[str]:
         with ThreadPoolExecutor() as pool:
-            senders = [pool.submit(self._send, number) for number in range(SENDERS)]
+            count = SENDERS if self.rules.kills else 1  # A round with no kills only shows that the checks can fail.
+            senders = [pool.submit(self._send, number) for number in range(count)]
             try:
                 until(lambda: self.world.model.requests, "the first request")
                 self._kill(self.rules.kills)
