@@ -53,7 +53,7 @@ def receive_handoff(launcher: socket.socket) -> tuple[Handoff, int, socket.socke
 
 
 def release_launcher(launcher: socket.socket) -> None:
-    """Tell the launcher to stop watching. Until a plan's worker has found the holder, nobody else would restart it."""
+    """Tell the launcher to stop watching. While a plan's worker looks for the holder, nobody else would restart it."""
     with launcher, suppress(OSError):
         launcher.sendall(b"\n")
 
@@ -88,7 +88,7 @@ class Offer(NamedTuple):
     """Its worker keeps the run, and the holder is to have it started again if that is killed."""
     lost_holder: bool = False
     is_second_hand: bool = False
-    """A restart sends it, for a worker that may not have found this holder yet."""
+    """A restart sends it for a worker that may not have found this holder yet. The worker's own offer outranks it."""
 
 
 StartHolder = Callable[[int], None]

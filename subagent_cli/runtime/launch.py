@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from ..core.errors import RunError, SubagentError
+from ..core.errors import RunError, SubagentError, UnknownRunError
 from ..store import locks, sockets
 from ..store.bell import ring
 from ..store.files import remove, storing
@@ -79,7 +79,17 @@ def _start_worker(
     for _ in range(_STARTS - 1):
         with suppress(ConnectionError):
             return _start_once(caller, run, title, handoff, lock, server)
+        if _was_ended(run):
+            return None
     return _start_once(caller, run, title, handoff, lock, server)
+
+
+def _was_ended(run: RunFolder) -> bool:
+    """`stop` and `rm` kill a worker that is slow to leave, and no other is to take its place."""
+    try:
+        return Journal(run).refresh().must_leave
+    except UnknownRunError:
+        return True
 
 
 def _start_once(caller: Caller, run: RunFolder, title: str, handoff: Handoff, lock: int, server: socket.socket) -> None:

@@ -24,6 +24,7 @@ from ..store.paths import RunFolder, SessionFolder
 from ..store.plans import StoredPlan, plans_of
 from ..store.roster import roster_of
 from ..store.settings import load_settings, readable
+from ..system import clock
 from ..system.caller import PROCESS, Caller
 from ..system.processes import worker_folders
 from .control import controlling, take_over
@@ -31,6 +32,8 @@ from .handoff import SEATS, Handoff, Offer, offer_to_holder
 from .lander import start_lander
 from .launch import launch, worker_lock
 from .notifier import Notifier
+
+_NEXT_HOLDER = 5.0
 
 
 def restart(caller: Caller, run: RunFolder, *, needs_pane: bool = True) -> None:
@@ -75,15 +78,15 @@ def main() -> None:
 def _have_guarded(runs: Sequence[RunFolder]) -> None:
     """Tell the next holder which runs still have a worker, in case one is killed before it has connected to it.
 
-    Those workers start that holder, so this waits until it is there, or the worker is gone.
+    Those workers start that holder. If none does so soon, the other runs are restarted without it.
     """
     umask = os.umask(0)  # Not `read_umask`, whose file a command that launches the run may be using.
     os.umask(umask)
-    folders = worker_folders()
+    folders, deadline = worker_folders(), clock.now() + _NEXT_HOLDER
     for run in (each for each in runs if each.path in folders):
         handoff = Handoff(dict(PROCESS.env), umask, "", "", awake=False, had_parent=has_parent(run.session))
         offer = Offer(run.handle, handoff, sys.executable, only_guards=True, is_second_hand=True)
-        while is_held(run.worker_lock) and not offer_to_holder(run, offer, []):
+        while is_held(run.worker_lock) and not offer_to_holder(run, offer, []) and clock.now() < deadline:
             time.sleep(0.05)
 
 

@@ -190,9 +190,11 @@ def test_runs_that_a_full_holder_cannot_take_go_to_another_and_keep_their_order(
 
 @pytest.mark.parametrize(("ending", "starts"), [("kill -9 $$", 2), ("exit 1", 1)])
 def test_a_holder_killed_as_it_loads_is_started_again_and_a_broken_one_is_not(world, monkeypatch, ending, starts):
-    (python := world.write("python", f"#!/bin/sh\necho >> {world.root}/starts; {ending}")).chmod(0o755)
+    python = world.write("python", f"#!/bin/sh\necho >> {world.root}/starts; {ending}")
     monkeypatch.setattr("sys.executable", str(python))
     parking = Parking(Home(str(world.state)).session("night").reserve(), 0, 0)
+    parking.start_holder(0)  # It cannot be run yet, which may pass.
+    python.chmod(0o755)
     parking.start_holder(0)
     parking.start_holder(0)
     assert (world.root / "starts").read_text() == "\n" * starts

@@ -221,6 +221,34 @@ def test_a_worker_that_is_killed_before_it_has_found_any_holder_is_started_again
     assert world.out("wait", "one") == "re: job one."
 
 
+def test_a_task_that_is_removed_as_its_worker_looks_for_the_holder_is_not_started_again(world, model):
+    path, session = plan(world, "one", "two"), Home(str(world.state)).session("night")
+    os.makedirs(session.path)
+    with locked(session.holder_lock(0)), sockets.listen(session.holder_socket(0)) as slow_holder:
+        batch = world.start("batch", path)
+        slow_holder.settimeout(DEADLINE)
+        with slow_holder.accept()[0]:
+            world.run("rm", "--force", "one")
+    world.finish(batch)
+    assert world.out("wait", "two") == "re: job two."
+    assert world.sessions() == [f"pi-subagent-{world.status('two')['handle']}"]
+
+
+def test_a_killed_holders_runs_go_on_though_no_other_holder_can_start(world, model):
+    model.script("job one.", first := hold())
+    world.run("batch", plan(world, "one", "two", two='after = "one"'))
+    first.wait()
+    until(lambda: world.worker(world.status("two")["handle"]).name() == "sh")
+    os.remove(log := Home(str(world.state)).session("night").holder_log)
+    os.mkdir(log)
+    world.holder().kill()
+    until(lambda: counts(world, "two")[2])
+    os.rmdir(log)
+    first.release()
+    assert world.out("wait", "two").startswith("re: ")
+    assert world.holder()
+
+
 def test_three_deaths_fail_a_run_and_an_ended_session_stays_ended(world, model):
     told = world.root / "told"
     world.config(f'notify = ["sh", "-c", "cat >> {told}"]')

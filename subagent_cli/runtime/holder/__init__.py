@@ -14,8 +14,10 @@ back. The lock travels as an open descriptor, so it is never free in between.
   only one pane.
 
 Each worker of a plan keeps a connection to the holder, and gives it the environment. Whoever launches the worker
-watches it until then. If the worker dies, the holder runs `runtime/restart.py` for it. If the holder dies, a worker or
-`standby.py` does so for all that plan's runs, and the restart tells the next holder of those that still have a worker.
+watches it during its first four tries; if all fail, the worker goes on unguarded until a later one succeeds. If the
+worker dies, the holder runs `runtime/restart.py` for it. If the holder dies, a worker or `standby.py` does so for all
+that plan's runs, and the restart tells the next holder of those that still have a worker.
+
 A parent Pi's watcher restarts its session's runs in the same way. A worker or a holder that loses a pane records
 `dismissed`, and such a run stays as it is. Whoever finds the holder suspended sends it SIGCONT.
 """

@@ -44,7 +44,6 @@ class Parking:
     def _start_holder(self, session: SessionFolder, number: int) -> None:
         if not self._can_start_holder or (lock := locks.acquire(session.holder_lock(number), timeout=0)) is None:
             return
-        self._can_start_holder = False
         with (
             open(lock),
             sockets.listen(session.holder_socket(number)) as door,
@@ -61,4 +60,4 @@ class Parking:
                 pass_fds=[lock, door.fileno()],
                 start_new_session=True,
             )
-            self._can_start_holder = started.returncode <= 0  # A kill is no failure of its own.
+            self._can_start_holder = started.returncode <= 0  # One that is killed as it loads may be started again.
