@@ -4,10 +4,11 @@ import hashlib
 import os
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.changes import Change
-from ..store.files import make_folder, replace_file, storing
+from ..store.files import replace_file, storing
 from ..system.git import OUR_ADDRESS, Git
 from .trees import ABSENT, changes, trees_of
 
@@ -81,7 +82,8 @@ def _stand_in(git: Git, tree: str, parent: str | None = None) -> str:
     data = f"commit {len(body)}\0{body}".encode()
     id = hashlib.new("sha1" if len(tree) == 40 else "sha256", data, usedforsecurity=False).hexdigest()
     with storing(objects := git.objects[0]):
-        make_folder(folder := f"{objects}/{id[:2]}")
+        with suppress(FileExistsError):  # Not its parents, which go with the last run.
+            os.mkdir(folder := f"{objects}/{id[:2]}", 0o700)
         draft = f"{folder}/tmp_obj_{os.urandom(4).hex()}"
         replace_file(f"{folder}/{id[2:]}", zlib.compress(data), durable=False, draft=draft)
     return id

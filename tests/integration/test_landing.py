@@ -9,9 +9,11 @@ import pytest
 from support.shop import COMMIT, LINES, Shop, both_gits
 from support.world import until
 
-from subagent_cli import InputError, RunError
+from subagent_cli import InputError, RunError, SubagentError
 from subagent_cli.system.git import Git
 from subagent_cli.verbs import land
+from subagent_cli.worktrees.merging import merge
+from subagent_cli.worktrees.storage import Storage
 from subagent_cli.worktrees.trees import changes, compare_ahead
 
 
@@ -450,6 +452,19 @@ def test_pairs_that_are_compared_at_once_have_the_changes_of_each_alone(shop):
     compare_ahead(ahead := alone._replace(compared={}), pairs)
     found = [changes(ahead._replace(folder="/nowhere"), *pair) for pair in pairs]
     assert (found, [*map(len, found)]) == ([changes(alone, *pair) for pair in pairs], [0, 2, 0, 2, 2, 0])
+
+
+def test_a_merge_does_not_bring_back_the_storage_that_went_with_the_last_run(shop):
+    shop.sh(f"echo a > a; {COMMIT} A; echo b > b; {COMMIT} B")
+    trees = shop.sh("git rev-parse @~2^{tree} @~^{tree} @^{tree}").split()
+    storage = Storage(Git(str(shop.folder), shop.world.env), f"{shop.folder}/.git")
+    storage.reserve("last")
+    git = storage.git
+    assert merge(git, *trees).tree == trees[2]
+    storage.forget("last")
+    with pytest.raises(SubagentError):
+        merge(git, *trees)
+    assert not storage.is_in_use
 
 
 def test_work_is_merged_in_a_repository_whose_ids_are_sha256(world):
