@@ -51,7 +51,8 @@ def is_test_or_setting(path: str) -> bool:
 class Protected:
     """Paths start from `root`, and the check is run in `folder`.
 
-    `list_files` and `read` give the files as they were before the work. A plain new file is judged without them.
+    `list_files` and `read` give the files as they were before the work. A new file that is neither a test nor a
+    setting is judged without them.
     """
 
     def __init__(

@@ -19,13 +19,18 @@ def flag(limit: str) -> str:
     return f"--{limit.replace('_', '-')}"
 
 
+def as_option(limit: str, value: float) -> str:
+    """As it is typed, such as `--max-time 30s`."""
+    unit = "s" if limit == "max_time" else ""
+    return f"{flag(limit)} {value:.12g}{unit}"
+
+
 def reached(limits: Limits, usage: Tally, seconds: float = 0.0, steps: int = 0) -> Cause | None:
     """Why no further model request may be made, if that is so."""
     used = (usage.cost, usage.total_tokens, seconds, steps)
     for name, limit, amount in zip(Limits._fields, limits, used, strict=True):
         if limit is not None and amount >= limit:
-            unit = "s" if name == "max_time" else ""
-            return Cause(f"it reached {flag(name)} {limit:.12g}{unit}", "over_limit", limit=name)
+            return Cause(f"it reached {as_option(name, limit)}", "over_limit", limit=name)
     return None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..core.durations import format_duration
-from ..core.limits import flag, reached
+from ..core.limits import as_option, reached
 from ..core.settings import Settings
 from ..core.state import State
 from .records import Need, Row
@@ -172,4 +172,4 @@ def _while_unfinished(status: Status, state: State, settings: Settings) -> Troub
 def _doubled(settings: Settings, limit: str | None) -> str:
     if not (limit and (value := getattr(settings.limits, limit))):
         return ""
-    return f"{flag(limit)} {2 * value:.12g}{'s' if limit == 'max_time' else ''}"
+    return as_option(limit, 2 * value)
