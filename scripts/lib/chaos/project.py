@@ -93,7 +93,8 @@ class Project(Game):
                 while self._share < _REBOOT_AT and not self._has_stalled:
                     time.sleep(0.2)
                 with self._killing_now:
-                    self._reboot()
+                    with self._user.typing:
+                        self._reboot()
                     self._insist("batch", plan)
                 report = self._await_morning()
             finally:

@@ -10,27 +10,33 @@ from support.world import World
 class User:
     def __init__(self, world: World) -> None:
         self._world, self.violations = world, list[str]()
+        self.typing = threading.Lock()
+        """A reboot waits for this, since it would kill the user's git too."""
         world.write("mine", "committed\n")
         world.git("add", "mine")
         world.git("commit", "-qm", "Add my file")
         self._left = self._belongings()
 
     def work(self, until: threading.Event) -> None:
-        world = self._world
         for number in itertools.count():
             if until.wait(3):
                 return
-            self.violations += self.look()
-            world.write("mine", f"edit {number}\n")
-            if number % 3 == 0:
-                world.git("commit", "-qm", f"Edit {number}", "mine")
-            elif number % 3 == 1:
-                world.git("stash", "-q")
-            else:
-                world.write(f"mine-{number}", "staged\n")
-                world.git("add", f"mine-{number}")
-                world.write("untracked", f"{number}\n")
-            self._left = self._belongings()
+            with self.typing:
+                self.violations += self.look()
+                self._edit(number)
+                self._left = self._belongings()
+
+    def _edit(self, number: int) -> None:
+        world = self._world
+        world.write("mine", f"edit {number}\n")
+        if number % 3 == 0:
+            world.git("commit", "-qm", f"Edit {number}", "mine")
+        elif number % 3 == 1:
+            world.git("stash", "-q")
+        else:
+            world.write(f"mine-{number}", "staged\n")
+            world.git("add", f"mine-{number}")
+            world.write("untracked", f"{number}\n")
 
     def look(self) -> Iterator[str]:
         now = self._belongings()
