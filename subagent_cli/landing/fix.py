@@ -4,7 +4,6 @@ import os
 from typing import NamedTuple, Protocol
 
 from ..core.errors import RunError
-from ..core.events import Accepted, Taken
 from ..core.limits import reached
 from ..pi.handshake import SENT_BACK_REF
 from ..session.spending import Purse
@@ -76,10 +75,10 @@ def deliver(children: Children, own: WorktreeRun, due: Move) -> None:
     """Each step may be repeated, and the message has the id of the move, so that it is sent once."""
     assert own.run
     tree, journal = own.tree, Journal(own.run)
-    if not any(isinstance(event, Accepted | Taken) and event.id == due.id for event, *_ in journal.records()):
+    if not journal.has_message(due.id):
         if journal.refresh().may_write:
             raise RunError("it was given more work while `land` was running")
         with exclusive(own.run.session.home, tree.git):
             move(tree, due)
         children.tell(own.run, due.words, due.id)
-    tree.storage.change(tree.handle, WorktreeState.end_move)
+    tree.storage.change(tree.handle, WorktreeState.end_move, due)

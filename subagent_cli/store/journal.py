@@ -90,6 +90,9 @@ class Journal:
         """Read from any offset, without folding."""
         return (record for record, _ in self._read(offset))
 
+    def has_message(self, id: str) -> bool:
+        return any(isinstance(event, ev.Accepted | ev.Taken) and event.id == id for event, *_ in self.records())
+
     def event_at(self, offset: int) -> ev.Event:
         for record in self.records(offset):
             return record.event

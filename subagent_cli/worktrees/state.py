@@ -270,8 +270,9 @@ class WorktreeState(NamedTuple):
             result=None,
         )
 
-    def end_move(self) -> "WorktreeState":
-        return self._replace(move=None)
+    def end_move(self, move: Move) -> "WorktreeState":
+        """Its child has the message. Both `land` and the worker say so, and another move may be due by then."""
+        return self._replace(move=None) if self.move and self.move.id == move.id else self
 
     # The folder
 

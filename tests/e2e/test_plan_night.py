@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from support.installation import Installation
 from support.landing import subjects
 from support.model import bash, fail, hold, limited, say
 from support.night import toml, with_message
@@ -116,6 +117,19 @@ def test_a_child_that_cuts_a_test_down_is_asked_once_and_what_it_keeps_is_report
     model.script("By hand", bash("echo pass > tests/test_a.py"))
     world.run("spawn", "--wait", "--worktree", "--check", "true", "By hand")
     assert len(model.asked("By hand")) == 2
+
+
+def test_a_fix_lands_though_its_lander_was_killed_just_after_asking_for_it(world, model):
+    asks = "children.tell(own.run, due.words, due.id)"
+    Installation(world).put_todays_with("landing/fix.py", asks, f"{asks}; os.kill(os.getpid(), 9)")
+    world.env["SUBAGENT_PARALLEL"] = "1"
+    world.write("plan.toml", toml({"branch": "pr"}, a={}, b={}))
+    for name in "ab":
+        model.script(f"Do {name}", bash(f"echo {name} >> shared"))
+    model.script("could not land", bash(BOTH), say("Resolved."))
+    world.run("batch", "plan.toml", "--wait")
+    assert (subjects(world), world.git("show", "pr:shared").split()[-2:]) == (["Do a", "Do b"], ["a", "b"])
+    assert len(world.delivered(world.status("b")["handle"])) == 2
 
 
 def test_a_fix_that_is_killed_keeps_its_place_and_killed_holders_leave_no_crowd_of_landers(world, model):

@@ -26,6 +26,7 @@ from ...worktrees import turns
 from ...worktrees.messages import recent_subjects
 from ...worktrees.opening import MissingRepositoryError, located, note_ignored, worktree_of
 from ...worktrees.runs import mirror_of, shows_uncommitted
+from ...worktrees.state import WorktreeState
 from ...worktrees.trees import changes, shortened_patch, tree_of
 from ...worktrees.worktree import Work, Worktree
 
@@ -133,7 +134,7 @@ class OwnWorktree:
     def work(self) -> Work:
         """The child must not be working. Its files are looked at once, until a command is run."""
         with storing(self.tree.path):
-            self._work = self._work or self.tree.work()
+            self._work = self._work or self._read_work()
         return self._work
 
     def before_judging(self) -> None:
@@ -152,9 +153,15 @@ class OwnWorktree:
             with suppress(SubagentError):
                 self._take_stock(None)
 
+    def _read_work(self) -> Work:
+        """`land` may have been killed between sending the work back and noting that it had."""
+        if (move := (tree := self.tree).state().move) and self._journal.has_message(move.id):
+            tree.storage.change(tree.handle, WorktreeState.end_move, move)
+        return tree.work()
+
     def _take_stock(self, work: Work | None) -> None:
         with storing((tree := self.tree).path):
-            work = work or tree.work()
+            work = work or self._read_work()
             turns.end_turn(tree, work, shows_commits=self._settings.item is None and not work.half_done)
             patch = shortened_patch(tree.git, *work.delta, LONGEST_DIFFS)
             replace_file(self._journal.run.patch, patch.encode(), durable=False)
