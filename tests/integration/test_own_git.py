@@ -178,6 +178,7 @@ def test_gc_after_the_user_has_dropped_all_that_a_child_stands_on(shop):
 def test_gc_at_every_moment(shop):
     shop.write("untracked", "mine")
     done = threading.Event()
+    reads_all = "git log -p"  # Unlike this, `git fsck` fails if gc renames a pack while it runs.
 
     def collect():
         while not done.is_set():
@@ -187,7 +188,7 @@ def test_gc_at_every_moment(shop):
     try:
         for name in "abc":
             child = shop.child(f"echo {name} > {name}; {COMMIT} {name}; echo {name} > {name}2")
-            assert (child.land(check="git fsck"), child.run.apply()) == ("landed", [name, f"{name}2"])
+            assert (child.land(check=reads_all), child.run.apply()) == ("landed", [name, f"{name}2"])
             assert child.run.remove().kept_worktree is None
     finally:
         done.set()
