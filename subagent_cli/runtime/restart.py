@@ -33,7 +33,7 @@ from .lander import start_lander
 from .launch import launch, worker_lock
 from .notifier import Notifier
 
-_NEXT_HOLDER = 5.0
+_NEXT_HOLDER = 5.0  # Seconds to wait for a worker to start one.
 
 
 def restart(caller: Caller, run: RunFolder, *, needs_pane: bool = True) -> None:

@@ -82,7 +82,7 @@ def _stand_in(git: Git, tree: str, parent: str | None = None) -> str:
     data = f"commit {len(body)}\0{body}".encode()
     id = hashlib.new("sha1" if len(tree) == 40 else "sha256", data, usedforsecurity=False).hexdigest()
     with storing(objects := git.objects[0]):
-        with suppress(FileExistsError):  # Not its parents, which go with the last run.
+        with suppress(FileExistsError):  # Not `make_folder`: it would bring back storage that `rm` has deleted.
             os.mkdir(folder := f"{objects}/{id[:2]}", 0o700)
         draft = f"{folder}/tmp_obj_{os.urandom(4).hex()}"
         replace_file(f"{folder}/{id[2:]}", zlib.compress(data), durable=False, draft=draft)

@@ -271,7 +271,7 @@ class WorktreeState(NamedTuple):
         )
 
     def end_move(self, move: Move) -> "WorktreeState":
-        """Its child has the message. Both `land` and the worker say so, and another move may be due by then."""
+        """The child has been told of this move. `land` and the worker both call this, so a newer move must stay."""
         return self._replace(move=None) if self.move and self.move.id == move.id else self
 
     # The folder
